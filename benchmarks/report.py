@@ -1,0 +1,32 @@
+"""Timing and tables."""
+
+import time
+
+import numpy as np
+
+
+def seconds(call, repeats=1):
+    """Return the least time that ``call`` takes."""
+    times = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        call()
+        times.append(time.perf_counter() - start)
+    return min(times)
+
+
+def mean_and_error(values, digits=2):
+    """Format a mean with its standard error."""
+    error = np.std(values, ddof=1) / np.sqrt(len(values))
+    return f"{np.mean(values):.{digits}f} ± {error:.{digits}f}"
+
+
+def print_row(*cells):
+    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+
+
+def print_header(*cells):
+    """Start a Markdown table."""
+    print()
+    print_row(*cells)
+    print_row(*["---"] * len(cells))

@@ -1,0 +1,53 @@
+"""Checks of constructor parameters, made when ``fit`` is called."""
+
+from collections.abc import Collection
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator
+
+from sidelearn._typing import Array, Grid
+
+
+def check_grid(value: Grid, name: str, default: Any, *, allow_zero: bool = False) -> Array:
+    """Return the candidates for a setting: a number, a sequence, or ``default`` for None."""
+    grid = np.atleast_1d(np.asarray(default if value is None else value))
+    numbers = grid.ndim == 1 and grid.size > 0 and grid.dtype.kind in "iuf"
+    if not (numbers and np.isfinite(grid).all() and (grid >= 0 if allow_zero else grid > 0).all()):
+        raise ValueError(
+            f"{name} must be a {'non-negative' if allow_zero else 'positive'} finite number, a "
+            f"sequence of them to search, or None to choose automatically, not {value!r}."
+        )
+    return grid.astype(np.float64)
+
+
+def check_option(value: Any, name: str, options: Collection[Any]) -> None:
+    if not isinstance(value, str | bool | np.bool_ | None) or value not in options:
+        listed = ", ".join(map(repr, options))
+        raise ValueError(f"{name} must be one of {listed}, not {value!r}.")
+
+
+def check_count(value: Any, name: str, minimum: int = 1) -> int:
+    if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < minimum:
+        raise ValueError(f"{name} must be an integer of at least {minimum}, not {value!r}.")
+    return int(value)
+
+
+def check_estimator_parameter(value: Any, name: str, method: str, example: str) -> None:
+    """Require an estimator instance that has ``fit`` and ``method``."""
+    if isinstance(value, type) or not (hasattr(value, "fit") and hasattr(value, method)):
+        raise ValueError(
+            f"{name} must be an estimator instance with fit and {method}, such as {example}, "
+            f"not {value!r}."
+        )
+
+
+def check_unused(estimator: BaseEstimator, given: str, unused: Collection[str]) -> None:
+    """Refuse settings of the default model when the parameter ``given`` replaces that model."""
+    for name in unused:
+        if getattr(estimator, name) is not None:
+            raise ValueError(
+                f"{name} sets the default model, so it cannot be given together with {given}. "
+                f"Leave {name}=None, and set it on the {given} itself."
+            )

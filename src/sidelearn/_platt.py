@@ -1,0 +1,80 @@
+"""Platt scaling: from class scores to probabilities.
+
+Class scores have one column per class. A binary decision value s is the pair (-s, s).
+"""
+
+from typing import Self
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.special import log_softmax, softmax
+from sklearn.base import BaseEstimator
+
+from sidelearn._typing import Array
+
+# The least slope, per standard deviation of the scores. On a few rows or on noise the best
+# slope can be negative, which would reverse the classifier; a slope of 0 would lose its ranking.
+_MIN_SLOPE = 5e-3
+
+
+def class_scores(decision: Array) -> Array:
+    """Return decision values, one column or one per class, as class scores."""
+    decision = decision[:, None] if decision.ndim == 1 else decision
+    return np.concatenate([-decision, decision], axis=-1) if decision.shape[-1] == 1 else decision
+
+
+def signed_targets(codes: Array, n_classes: int) -> Array:
+    """Return one-against-rest targets of +1 and -1: a single column for two classes."""
+    return np.where(codes[:, None] == np.arange(n_classes == 2, n_classes), 1.0, -1.0)
+
+
+class PlattScaler(BaseEstimator):
+    """Fit ``softmax(slope * scores + intercepts)``, which for two classes is Platt's sigmoid.
+
+    One slope serves all classes, so that a class of a few rows needs only its intercept. A
+    class with no weight gets probability 0.
+    """
+
+    def fit(self, scores: Array, codes: Array, weights: Array) -> Self:
+        n_classes = scores.shape[1]
+        used = weights > 0
+        seen, codes = np.unique(codes[used], return_inverse=True)
+        scores, shares = scores[used][:, seen], weights[used] / weights.sum()
+        self.slope_, self.intercepts_ = 1.0, np.full(n_classes, -np.inf)
+        self.intercepts_[seen] = 0.0
+        if len(seen) < 2:
+            return self
+        # Platt trusts a class of n rows (n + 1) / (n + 2), so that slopes stay finite. Here n is
+        # the mean class size: doubting a small class more would push the boundary into it.
+        doubt = 1 / (len(codes) / len(seen) + 2)
+        targets = np.where(
+            codes[:, None] == np.arange(len(seen)), 1 - doubt, doubt / (len(seen) - 1)
+        )
+        center = shares @ scores
+        spread = max(np.sqrt(shares @ ((scores - center) ** 2).mean(axis=1)), 1e-9)
+        slope, intercepts = _maximize_likelihood((scores - center) / spread, targets, shares)
+        self.slope_ = slope / spread
+        self.intercepts_[seen] = intercepts - self.slope_ * center
+        return self
+
+    def predict_proba(self, scores: Array) -> Array:
+        return softmax(self.slope_ * scores.astype(np.float64) + self.intercepts_, axis=1)
+
+
+def _maximize_likelihood(scores: Array, targets: Array, shares: Array) -> tuple[float, Array]:
+    def cross_entropy(theta: Array) -> tuple[float, Array]:
+        logs = log_softmax(theta[0] * scores + theta[1:], axis=1)
+        residuals = shares[:, None] * (np.exp(logs) - targets)
+        gradient = np.append((residuals * scores).sum(), residuals.sum(axis=0))
+        return -shares @ (targets * logs).sum(axis=1), gradient
+
+    n_classes = scores.shape[1]
+    theta = minimize(
+        cross_entropy,
+        np.append(1.0, np.zeros(n_classes)),
+        jac=True,
+        method="L-BFGS-B",
+        bounds=[(_MIN_SLOPE, None)] + [(None, None)] * n_classes,
+        options={"ftol": 1e-15, "gtol": 1e-9},
+    ).x
+    return float(theta[0]), theta[1:]

@@ -1,0 +1,211 @@
+"""Checks of the data that users pass to ``fit`` and ``predict``."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import BaseEstimator
+from sklearn.utils import check_array, column_or_1d
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from sidelearn._typing import Array, ClassWeight, Data
+
+
+def is_missing(values: Array) -> Array:
+    """Mark the NaN, None and pd.NA entries of an array."""
+    if values.dtype != object:
+        return values != values
+
+    def missing(value: Any) -> bool:
+        equal = value == value  # False for NaN, and not a boolean at all for pd.NA
+        return value is None or not (isinstance(equal, bool | np.bool_) and equal)
+
+    return np.frompyfunc(missing, 1, 1)(values).astype(bool)
+
+
+@contextmanager
+def naming_bad_column(data: Data, name: str, remedy: str) -> Iterator[None]:
+    """Turn a failed conversion to numbers into an error that names the column at fault."""
+    try:
+        yield
+    except (TypeError, ValueError) as error:
+        cells = np.asarray(data, dtype=object)
+        if cells.ndim != 2 or "feature names" in str(error):
+            raise
+        for label, column in zip(
+            getattr(data, "columns", range(cells.shape[1])), cells.T, strict=True
+        ):
+            try:
+                column[~is_missing(column)].astype(complex if "omplex" in str(error) else float)
+            except (TypeError, ValueError) as cause:
+                kind = TypeError if isinstance(cause, TypeError) else ValueError
+                raise kind(
+                    f"Column {label!r} of {name} is not numeric ({cause}). {remedy}"
+                ) from None
+        raise
+
+
+def check_features(
+    estimator: BaseEstimator, X: Data, *, reset: bool, as_stored: bool = False
+) -> Array:
+    """Return ``X`` as finite numbers, and record or compare its width and column names.
+
+    The result is dense C-ordered float64. With ``as_stored``, sparse matrices and numeric
+    arrays of any type and order pass through uncopied, for callers that work in row blocks.
+    """
+    remedy = "Drop it, or encode it in an earlier Pipeline step such as OneHotEncoder."
+    stored = as_stored and getattr(getattr(X, "dtype", None), "kind", "O") in "biuf"
+    dtype = None if stored else [np.float64, np.float32] if as_stored else np.float64
+    with naming_bad_column(X, "X", remedy):
+        X = validate_data(estimator, X, reset=reset, accept_sparse="csr", dtype=dtype)
+    return X if as_stored else np.ascontiguousarray(densify(X))
+
+
+def check_new_rows(estimator: BaseEstimator, X: Data, *, as_stored: bool = False) -> Array:
+    """Return the rows to predict, as `check_features` does, once the estimator is fitted."""
+    check_is_fitted(estimator)
+    return check_features(estimator, X, reset=False, as_stored=as_stored)
+
+
+def densify(X: Any) -> Array:
+    return X.toarray() if sparse.issparse(X) else X
+
+
+def check_length(name: str, length: int, n_rows: int) -> None:
+    if length != n_rows:
+        raise ValueError(
+            f"Found inconsistent numbers of samples: {name} has {length} rows but X has "
+            f"{n_rows}. Pass one row of {name} for each row of X, in the same order."
+        )
+
+
+def require_target(y: Data) -> None:
+    if y is None:
+        raise ValueError("This estimator requires y to be passed, but the target y is None.")
+
+
+def read_labels(y: Data, n_rows: int) -> Array:
+    """Return one label per row, as given: missing ones included, numbers not turned to text."""
+    require_target(y)
+    labels = np.asarray(densify(y))
+    if labels.dtype.kind == "U" and isinstance(y, list | tuple):
+        labels = np.asarray(y, dtype=object)  # numpy would spell NaN as "nan" and -1 as "-1"
+    elif labels.dtype.kind == "f" and hasattr(y, "to_list") and np.isnan(labels).any():
+        labels = np.asarray(y.to_list(), dtype=object)  # nullable integers stay integers
+    if labels.ndim == 2 and labels.shape[1] > 1:
+        raise ValueError(
+            f"y should be a 1d array of labels, but has shape {labels.shape}. If it is one-hot "
+            "encoded, pass y.argmax(axis=1); for several targets use MultiOutputClassifier."
+        )
+    labels = column_or_1d(labels, warn=True)
+    check_length("y", len(labels), n_rows)
+    return labels
+
+
+def settle_labels(labels: Array) -> Array:
+    """Return labels in their natural dtype, having checked that they name classes."""
+    if (missing := is_missing(labels)).any():
+        raise ValueError(
+            f"Input y contains NaN or another missing label, first in row {missing.argmax()}. "
+            "Drop those rows, or learn from them with TELMClassifier or TSVMClassifier."
+        )
+    if labels.dtype == object:
+        text = [isinstance(label, str) for label in labels]
+        if any(text) and not all(text):
+            raise ValueError("y mixes text and numbers. Give all its labels one type.")
+        labels = labels if any(text) else np.array(labels.tolist())
+    if labels.dtype.kind == "f":
+        check_array(labels, ensure_2d=False, input_name="y")
+    # Twice the distinct labels: scikit-learn warns when most rows have a class of their own.
+    check_classification_targets(np.repeat(np.unique(labels), 3))
+    return labels
+
+
+def encode_labels(labels: Array) -> tuple[Array, Array]:
+    """Return the sorted classes, and each row's position among them."""
+    classes, codes = np.unique(settle_labels(labels), return_inverse=True)
+    if len(classes) < 2:
+        raise ValueError(
+            f"y has only one class, {classes.tolist()[0]!r}. Give rows of at least two classes."
+        )
+    return classes, codes
+
+
+def check_sample_weight(sample_weight: Data, n_rows: int) -> Array | None:
+    """Return non-negative float weights, or None where none were given."""
+    if sample_weight is None:
+        return None
+    if np.isscalar(sample_weight):
+        sample_weight = np.full(n_rows, sample_weight)
+    weights = check_array(
+        sample_weight, ensure_2d=False, dtype=np.float64, input_name="sample_weight"
+    )
+    if weights.ndim != 1:
+        raise ValueError(f"sample_weight has shape {weights.shape}. Pass one number per row.")
+    check_length("sample_weight", len(weights), n_rows)
+    if (weights < 0).any():
+        raise ValueError("sample_weight has negative values. Use 0 to leave a row out.")
+    if not weights.any():
+        raise ValueError("Every sample_weight is zero. Give some rows a positive weight.")
+    return weights
+
+
+def class_factors(class_weight: ClassWeight, classes: Array, totals: Array) -> Array:
+    """Return the weight of each class, given the total sample weight that each has."""
+    if class_weight is None:
+        return np.ones(len(classes))
+    if isinstance(class_weight, str) and class_weight == "balanced":
+        present = totals > 0
+        return totals.sum() / present.sum() / np.where(present, totals, np.inf)
+    if not isinstance(class_weight, Mapping):
+        raise ValueError(
+            f"class_weight must be None, 'balanced' or a dict by class, not {class_weight!r}."
+        )
+    names = classes.tolist()
+    unknown = [key for key in class_weight if key not in names]
+    # A fold can lack a class, so a spare key is a mistake only if a class goes without.
+    if unknown and any(name not in class_weight for name in names):
+        raise ValueError(f"class_weight names {unknown}, but the classes are {names}. Use those.")
+    factors = np.array([class_weight.get(name, 1.0) for name in names], dtype=float)
+    if not (np.isfinite(factors) & (factors >= 0)).all():
+        raise ValueError(f"class_weight must be finite and not negative, but is {class_weight}.")
+    return factors
+
+
+def loss_weights(
+    class_weight: ClassWeight, classes: Array, codes: Array, sample_weight: Array | None
+) -> Array:
+    """Return each row's sample weight times the weight of its class."""
+    weights = np.ones(len(codes)) if sample_weight is None else sample_weight
+    totals = np.bincount(codes, weights, len(classes))
+    factors = class_factors(class_weight, classes, totals)
+    if np.count_nonzero(totals * factors) < 2:
+        raise ValueError(
+            "sample_weight and class_weight leave only one class with any weight. Give a "
+            "positive weight to rows of at least two classes."
+        )
+    return weights * factors[codes]
+
+
+def check_groups(groups: Data, n_rows: int) -> Array | None:
+    """Return each row's group as an integer, or None where there are no groups."""
+    if groups is None:
+        return None
+    groups = np.asarray(groups)
+    if groups.ndim == 0 or groups.size != len(groups):
+        raise ValueError(f"groups has shape {groups.shape}. Pass one group name per row.")
+    check_length("groups", len(groups), n_rows)
+    if is_missing(groups).any():
+        raise ValueError("groups has missing values. Give each such row a group of its own.")
+    codes = np.unique(groups.ravel(), return_inverse=True)[1]
+    if not codes.any():
+        raise ValueError("groups names one group, so none can be held out. Omit it, or add more.")
+    return codes
+
+
+def take(values: Array | None, rows: Array | slice) -> Array | None:
+    """Index an optional array."""
+    return None if values is None else values[rows]

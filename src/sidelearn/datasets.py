@@ -1,0 +1,85 @@
+"""Small data sets with privileged features. Each function returns ``X, X_priv, y``."""
+
+import numpy as np
+from sklearn.datasets import load_breast_cancer
+from sklearn.utils import check_random_state
+
+from sidelearn._parameters import check_count
+from sidelearn._typing import Array, Data, Seed
+
+__all__ = ["load_breast_cancer_privileged", "make_diagonal"]
+
+_PRIVILEGED_COLUMNS = [0, 2, 3, 6, 7, 13, 20, 22, 23, 27]
+
+
+def make_diagonal(
+    n_samples: int = 100, *, noise: float = 0.01, random_state: Seed = None
+) -> tuple[Array, Array, Array]:
+    """Generate points in a square, labelled by their side of its diagonal.
+
+    This is Experiment 1 of Gauraha, Söderdahl and Spjuth, "Split Knowledge Transfer in Learning
+    Under Privileged Information Framework".
+
+    Parameters
+    ----------
+    n_samples : int, default=100
+        Number of rows.
+    noise : float, default=0.01
+        Standard deviation of the noise on the privileged feature.
+    random_state : int, RandomState or None, default=None
+        Seeds the draw.
+
+    Returns
+    -------
+    X : ndarray of shape (n_samples, 2)
+        Uniform on [-1, 1] in each column.
+    X_priv : ndarray of shape (n_samples, 1)
+        The sum of the two columns, plus noise.
+    y : ndarray of shape (n_samples,)
+        The sign of that sum without noise: -1 or 1.
+
+    Examples
+    --------
+    >>> from sidelearn.datasets import make_diagonal
+    >>> X, X_priv, y = make_diagonal(25, random_state=0)
+    >>> X.shape, X_priv.shape
+    ((25, 2), (25, 1))
+    """
+    if not 0 <= noise < np.inf:
+        raise ValueError(f"noise must be a finite number of at least 0, not {noise!r}.")
+    rng = check_random_state(random_state)
+    X = rng.uniform(-1, 1, (check_count(n_samples, "n_samples"), 2))
+    margin = X.sum(axis=1)
+    return X, (margin + noise * rng.standard_normal(len(X)))[:, None], np.where(margin > 0, 1, -1)
+
+
+def load_breast_cancer_privileged(*, as_frame: bool = False) -> tuple[Data, Data, Data]:
+    """Load the Wisconsin diagnostic breast cancer data, with ten columns set apart.
+
+    The data, by Wolberg, Street and Mangasarian, comes with scikit-learn. Ten strong measures
+    of the cell nuclei's size and concavity play the part of costly features.
+
+    Parameters
+    ----------
+    as_frame : bool, default=False
+        Whether to return pandas objects, with column names.
+
+    Returns
+    -------
+    X : ndarray or DataFrame of shape (569, 20)
+        The standard features.
+    X_priv : ndarray or DataFrame of shape (569, 10)
+        Columns 0, 2, 3, 6, 7, 13, 20, 22, 23 and 27 of the original.
+    y : ndarray or Series of shape (569,)
+        0 for malignant, 1 for benign.
+
+    Examples
+    --------
+    >>> from sidelearn.datasets import load_breast_cancer_privileged
+    >>> X, X_priv, y = load_breast_cancer_privileged()
+    >>> X.shape, X_priv.shape
+    ((569, 20), (569, 10))
+    """
+    table, y = load_breast_cancer(return_X_y=True, as_frame=as_frame)
+    standard = np.setdiff1d(np.arange(table.shape[1]), _PRIVILEGED_COLUMNS)
+    return table.take(standard, axis=1), table.take(_PRIVILEGED_COLUMNS, axis=1), y

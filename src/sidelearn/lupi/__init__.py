@@ -1,0 +1,1 @@
+"""Learning using privileged information."""

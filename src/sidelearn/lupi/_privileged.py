@@ -1,0 +1,129 @@
+"""Reading ``X_priv``, and the base of the estimators that take it."""
+
+import warnings
+from contextlib import suppress
+from typing import Any, ClassVar
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.utils import check_array
+
+from sidelearn._base import Estimator
+from sidelearn._parameters import check_estimator_parameter
+from sidelearn._typing import Array, Data
+from sidelearn._validation import check_length, densify, is_missing, naming_bad_column
+from sidelearn.exceptions import MissingPrivilegedWarning
+
+
+class PrivilegedEstimator(Estimator):
+    """Base of the estimators whose ``fit`` takes ``X_priv``."""
+
+    # Not groups: if that were requested, GridSearchCV(cv=3) could ignore it without an error.
+    __metadata_request__fit: ClassVar[dict[str, bool]] = {"X_priv": True}
+    priv_transformer: Any
+
+    def _read_privileged(
+        self, X_priv: Data, X: Data, y: Data, n_rows: int
+    ) -> tuple[Array, list[str]]:
+        """Return the privileged features and their names; no columns if there are none.
+
+        ``X`` and ``y`` are as the user gave them, with any index.
+        """
+        self.priv_feature_names_in_, self.priv_transformer_ = np.empty(0, dtype=object), None
+        if self._ignores_privileged():
+            return np.empty((n_rows, 0)), []
+        if X_priv is None:
+            warnings.warn(
+                f"{type(self).__name__} got no X_priv, so it learns from X alone. Call "
+                "fit(X, y, X_priv=...); in a Pipeline without metadata routing, pass "
+                "<step name>__X_priv=....",
+                MissingPrivilegedWarning,
+                stacklevel=4,
+            )
+            return np.empty((n_rows, 0)), []
+        table = check_alignment(X_priv, X, y, n_rows)
+        self.priv_feature_names_in_ = np.array(_column_names(table), dtype=object)
+        if self.priv_transformer is not None:
+            check_estimator_parameter(
+                self.priv_transformer, "priv_transformer", "transform", "OneHotEncoder()"
+            )
+            self.priv_transformer_ = clone(self.priv_transformer)
+        return encode_privileged(table, y, self.priv_transformer_)
+
+    def _ignores_privileged(self) -> bool:
+        return False
+
+
+def check_alignment(X_priv: Data, X: Data, y: Data, n_rows: int) -> Data:
+    """Return ``X_priv`` as a two-dimensional table, having checked that its rows match."""
+    table = _as_table(X_priv)
+    # scikit-learn slices fit arguments by position, and passes one of another length whole.
+    check_length("X_priv", table.shape[0], n_rows)
+    name, reference = ("X", X) if hasattr(X, "iloc") else ("y", y)
+    indexed = hasattr(table, "iloc") and hasattr(reference, "iloc")
+    if indexed and not table.index.equals(reference.index):
+        raise ValueError(
+            f"The index of X_priv differs from that of {name}, so its rows may be in another "
+            f"order. Pass X_priv.loc[{name}.index] to match them by label, or X_priv.to_numpy() "
+            "if they already match by position."
+        )
+    return table
+
+
+def _as_table(X_priv: Data) -> Data:
+    if hasattr(X_priv, "to_frame") and len(X_priv.shape) == 1:
+        return X_priv.to_frame()
+    if hasattr(X_priv, "columns"):
+        return X_priv
+    table = np.asarray(densify(X_priv))
+    if table.dtype.kind == "U":
+        table = np.asarray(X_priv, dtype=object)  # numbers beside text stay numbers
+    if table.ndim not in (1, 2):
+        raise ValueError(
+            f"X_priv has shape {table.shape}. Pass a table with one row for each row of X: "
+            "the values themselves, not the names of columns."
+        )
+    return table[:, None] if table.ndim == 1 else table
+
+
+def _column_names(table: Data) -> list[str]:
+    columns = list(getattr(table, "columns", []))
+    if not (columns and all(isinstance(name, str) and name for name in columns)):
+        return [f"priv{k}" for k in range(table.shape[1])]
+    if len(set(columns)) < len(columns):
+        repeated = sorted({name for name in columns if columns.count(name) > 1})
+        raise ValueError(f"X_priv has several columns named {repeated}. Rename them.")
+    return columns
+
+
+def encode_privileged(table: Data, y: Data, transformer: Any) -> tuple[Array, list[str]]:
+    """Fit ``transformer``, if any, and return the features as numbers, with their names."""
+    if transformer is not None:
+        table = densify(transformer.fit_transform(table, y))
+    values, names = as_numbers(table), _column_names(_as_table(table))
+    if transformer is not None:
+        with suppress(AttributeError):  # a step has no names to give
+            names = [str(name) for name in transformer.get_feature_names_out()]
+    for name, column in zip(names, values.T, strict=True):
+        if np.isinf(column).any():
+            raise ValueError(
+                f"Column {name!r} of X_priv has infinite values. Use NaN for 'not measured'."
+            )
+        if np.isnan(column).all():
+            raise ValueError(f"Column {name!r} of X_priv has no value: all are missing. Drop it.")
+    return values, names
+
+
+def as_numbers(table: Data) -> Array:
+    """Return a table of privileged features as floats, with NaN for what is missing."""
+    table = _as_table(table)
+    if table.shape[1] == 0:
+        raise ValueError("X_priv has no columns. Pass at least one privileged feature.")
+    remedy = "Drop it, or encode it with priv_transformer, such as OneHotEncoder()."
+    with naming_bad_column(table, "X_priv", remedy):
+        cells = np.asarray(table)
+        if cells.dtype == object:
+            cells = np.where(is_missing(cells), np.nan, cells)
+        return check_array(
+            cells, dtype=np.float64, order="C", ensure_all_finite=False, input_name="X_priv"
+        )

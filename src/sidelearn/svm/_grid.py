@@ -1,0 +1,77 @@
+"""Held-out scores of an RBF SVM over a grid of C and gamma."""
+
+from itertools import combinations
+
+import numpy as np
+
+from sidelearn._resources import parallel_map
+from sidelearn._tuning import Search
+from sidelearn._typing import Array, Splits
+from sidelearn.svm._kernels import rbf, squared_distances
+from sidelearn.svm._path import DualSolver
+
+# The score of a class that has no weight.
+ABSENT = -1e6
+
+
+def held_out_scores(
+    search: Search, Cs: Array, gammas: Array, *, n_jobs: int | None, verbose: int
+) -> list[Array]:
+    """Return per split the (cells, test rows, classes) scores, gamma varying fastest.
+
+    Classes meet one against one, and a class scores its worst decision value against another.
+    """
+    X, codes, n_classes = search.X, search.codes, len(search.classes)
+    first, merged = _merge_duplicates(X, codes)
+    distances = squared_distances(X[first], dtype=np.float32)
+    folds = [
+        (np.bincount(merged[train], search.weights[train], len(first)), merged[test])
+        for train, test in search.splits
+    ]
+    rising, position = np.unique(Cs, return_inverse=True)
+    by_gamma = parallel_map(
+        _scores_at_gamma,
+        [(distances, gamma, codes[first], n_classes, folds, rising) for gamma in gammas],
+        n_jobs=n_jobs,
+        verbose=verbose,
+        label="Tuning",
+        prefer="threads",
+    )
+    return [
+        np.stack(split, axis=1)[position].reshape(-1, *split[0].shape[1:])
+        for split in zip(*by_gamma, strict=True)
+    ]
+
+
+def _merge_duplicates(X: Array, codes: Array) -> tuple[Array, Array]:
+    """Return the first of each set of equal labelled rows, and every row's place among them.
+
+    Equal rows act as one row with their summed weight, and make a slow, singular problem apart.
+    """
+    table = np.column_stack([X, codes])
+    keys = np.ascontiguousarray(table).view(f"V{table.shape[1] * table.itemsize}").ravel()
+    _, first, merged = np.unique(keys, return_index=True, return_inverse=True)
+    return np.sort(first), first.argsort().argsort()[merged]
+
+
+def _scores_at_gamma(
+    distances: Array, gamma: float, codes: Array, n_classes: int, folds: Splits, Cs: Array
+) -> list[Array]:
+    solver = DualSolver(rbf(distances, gamma))
+    present = codes[np.sort(np.unique(codes, return_index=True)[1])]  # in order of appearance
+    blank = np.where(np.isin(np.arange(n_classes), present), np.inf, ABSENT)
+    results = []
+    for weights, test in folds:
+        scores = np.tile(blank, (len(Cs), len(test), 1))
+        for a, b in combinations(present, 2):
+            pair_weights = weights * ((codes == a) | (codes == b))
+            decisions = solver.path(np.where(codes == a, 1.0, -1.0), pair_weights, Cs)[1]
+            record_pair(scores, a, b, decisions[:, test])
+        results.append(scores)
+    return results
+
+
+def record_pair(scores: Array, a: int, b: int, decisions: Array) -> None:
+    """Lower the scores of two classes to their decision values, which favour ``a`` if positive."""
+    np.minimum(scores[..., a], decisions, out=scores[..., a])
+    np.minimum(scores[..., b], -decisions, out=scores[..., b])

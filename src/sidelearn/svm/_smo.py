@@ -1,0 +1,231 @@
+"""Compiled sequential minimal optimisation (SMO).
+
+The problem is to maximise ``target @ beta - beta @ K @ beta / 2`` over
+``lower <= beta <= upper``, with ``sum(beta)`` held at its starting value. For an SVM, beta is
+each multiplier times its label. ``fitted`` is always ``K @ beta``, so the gradient is
+``target - fitted``; a row with ``lower == upper`` takes no part, and gets its prediction free.
+
+Each round picks the rows that can still move and works on them in single precision, eight or
+more to an instruction. It then brings ``fitted`` up to date in double precision, so rounding in
+a round can cost steps but not accuracy.
+"""
+
+import numpy as np
+
+from sidelearn._jit import jit
+from sidelearn._typing import Array
+
+_BLOCKED = np.float32(-1e30)  # added to the gradient of a row that cannot move that way
+_MIN_CURVATURE = np.float32(1e-7)
+_ZERO, _TWO = np.float32(0), np.float32(2)
+
+
+@jit
+def _bits(value: np.float32) -> np.int32:
+    return np.float32(value).view(np.int32)
+
+
+@jit
+def _step_and_pick_rising(
+    gradient: Array, row_i: Array, row_j: Array, step: np.float32, rise: Array, mask: np.int32
+) -> int:
+    """Apply a step to the gradient, and return the row with the largest gradient that can rise.
+
+    Compilers vectorise an integer maximum but no argmax. So each value becomes an integer of the
+    same order, whose lowest bits, ``mask``, are replaced by its position.
+    """
+    best = np.int32(-(2**31))
+    for t in range(len(gradient)):
+        value = gradient[t] - step * (row_i[t] - row_j[t])
+        gradient[t] = value
+        bits = _bits(value + rise[t])
+        ordered = np.int32(bits ^ ((bits >> 31) & 0x7FFFFFFF))
+        best = max(best, np.int32((ordered & ~mask) | t))
+    return int(best & mask)
+
+
+@jit
+def _pick_falling(
+    gradient: Array, row_i: Array, diagonal: Array, i: int, fall: Array, mask: np.int32
+) -> tuple[int, np.int32]:
+    """Return the partner for row i that gains most, and the bits of the largest violation."""
+    best, widest = np.int32(0), np.int32(0)
+    top, own = gradient[i], diagonal[i]
+    for t in range(len(gradient)):
+        gap = top - gradient[t] + fall[t]
+        gap = gap if gap > _ZERO else _ZERO
+        curvature = own + diagonal[t] - _TWO * row_i[t]
+        curvature = curvature if curvature > _MIN_CURVATURE else _MIN_CURVATURE
+        best = max(best, np.int32((_bits(gap * gap / curvature) & ~mask) | t))
+        widest = max(widest, _bits(gap))
+    return int(best & mask), widest
+
+
+@jit
+def _gather(source: Array, active: Array, row: Array) -> None:
+    for t in range(len(row)):
+        row[t] = source[active[t]]
+
+
+@jit
+def add_row(fitted: Array, row: Array, amount: float) -> None:
+    for t in range(len(fitted)):
+        fitted[t] += amount * row[t]
+
+
+@jit
+def gradient_range(
+    target: Array, lower: Array, upper: Array, beta: Array, fitted: Array
+) -> tuple[float, float]:
+    """Return the largest gradient that can rise and the smallest that can fall.
+
+    At the optimum the first is no larger than the second.
+    """
+    top, bottom = -np.inf, np.inf
+    for t in range(len(beta)):
+        gradient = target[t] - fitted[t]
+        top = max(top, gradient if beta[t] < upper[t] else -np.inf)
+        bottom = min(bottom, gradient if beta[t] > lower[t] else np.inf)
+    return top, bottom
+
+
+@jit
+def _round(
+    K: Array,
+    target: Array,
+    lower: Array,
+    upper: Array,
+    beta: Array,
+    fitted: Array,
+    active: Array,
+    center: float,
+    tol: float,
+    max_steps: int,
+    scratch: Array,
+) -> int:
+    """Take up to ``max_steps`` steps among the ``active`` rows, and return how many."""
+    size = len(active)
+    width = (size + 31) // 32 * 32  # padded, so that the vector loops have no remainder
+    gradient, diagonal = np.zeros(width, np.float32), np.zeros(width, np.float32)
+    rise, fall = np.full(width, _BLOCKED), np.full(width, _BLOCKED)
+    moved, slot = np.empty(size), np.full(size, -1)
+    for t in range(size):
+        row = active[t]
+        moved[t] = beta[row]
+        gradient[t] = target[row] - fitted[row] - center
+        diagonal[t] = K[row, row]
+        rise[t] = _ZERO if beta[row] < upper[row] else _BLOCKED
+        fall[t] = _ZERO if beta[row] > lower[row] else _BLOCKED
+    mask = np.int32(1)
+    while mask < width:
+        mask = np.int32(2 * mask + 1)
+
+    # Kernel rows are cut down to the active columns when first needed.
+    n_cached, steps, i, j = 0, 0, 0, 0
+    step, row_i, row_j = 0.0, diagonal, diagonal
+    while steps < max_steps:
+        i = _step_and_pick_rising(gradient, row_i, row_j, np.float32(step), rise, mask)
+        if i >= size or rise[i] < 0:
+            break
+        if slot[i] < 0:
+            slot[i], n_cached = n_cached * width, n_cached + 1
+            scratch[slot[i] + size : slot[i] + width] = 0
+            _gather(K[active[i]], active, scratch[slot[i] : slot[i] + size])
+        row_i = scratch[slot[i] : slot[i] + width]
+        j, widest = _pick_falling(gradient, row_i, diagonal, i, fall, mask)
+        if widest < _bits(np.float32(tol)):
+            break
+        if slot[j] < 0:
+            slot[j], n_cached = n_cached * width, n_cached + 1
+            scratch[slot[j] + size : slot[j] + width] = 0
+            _gather(K[active[j]], active, scratch[slot[j] : slot[j] + size])
+        row_j = scratch[slot[j] : slot[j] + width]
+
+        ceiling, floor = upper[active[i]], lower[active[j]]
+        curvature = max(diagonal[i] + diagonal[j] - _TWO * row_i[j], _MIN_CURVATURE)
+        step = min((gradient[i] - gradient[j]) / curvature, ceiling - moved[i], moved[j] - floor)
+        moved[i] = ceiling if step == ceiling - moved[i] else moved[i] + step
+        moved[j] = floor if step == moved[j] - floor else moved[j] - step
+        rise[i], fall[i] = _ZERO if moved[i] < ceiling else _BLOCKED, _ZERO
+        fall[j], rise[j] = _ZERO if moved[j] > floor else _BLOCKED, _ZERO
+        steps += 1
+
+    for t in range(size):
+        row = active[t]
+        if moved[t] != beta[row]:
+            add_row(fitted, K[row], moved[t] - beta[row])
+            beta[row] = moved[t]
+    return steps
+
+
+@jit
+def descend(
+    K: Array,
+    target: Array,
+    lower: Array,
+    upper: Array,
+    beta: Array,
+    fitted: Array,
+    tol: float,
+    budget: int,
+    scratch: Array,
+) -> int:
+    """Improve ``beta`` in place for about ``budget`` steps. Return 0 once optimal, else 1."""
+    active = np.empty(len(beta), np.uint32)
+    while budget > 0:
+        top, bottom = gradient_range(target, lower, upper, beta, fitted)
+        if top - bottom < tol:
+            return 0
+        size = 0
+        for t in range(len(beta)):
+            gradient = target[t] - fitted[t]
+            rises, falls = beta[t] < upper[t], beta[t] > lower[t]
+            active[size] = t
+            size += (rises & (gradient >= bottom)) | (falls & (gradient <= top))
+        steps, center = min(budget, 10 * size + 100), (top + bottom) / 2
+        budget -= 1 + _round(
+            K, target, lower, upper, beta, fitted, active[:size], center, 0.9 * tol, steps, scratch
+        )
+    return 1
+
+
+@jit
+def intercept(target: Array, lower: Array, upper: Array, beta: Array, fitted: Array) -> float:
+    """Return the mean gradient of the free rows, or with none the middle of its optimal range."""
+    total, count, top, bottom = 0.0, 0, -np.inf, np.inf
+    for t in range(len(beta)):
+        gradient, slack = target[t] - fitted[t], 1e-9 * min(upper[t] - lower[t], 1.0)
+        rises, falls = beta[t] < upper[t] - slack, beta[t] > lower[t] + slack
+        total += gradient if rises & falls else 0.0
+        count += rises & falls
+        top = max(top, gradient if rises else -np.inf)
+        bottom = min(bottom, gradient if falls else np.inf)
+    if count:
+        return total / count
+    return bottom if top == -np.inf else top if bottom == np.inf else (top + bottom) / 2
+
+
+@jit
+def project(
+    K: Array, target: Array, lower: Array, upper: Array, beta: Array, fitted: Array
+) -> None:
+    """Move ``beta`` into its box, then to a sum of 0, changing as few rows as it can."""
+    excess = 0.0
+    for t in range(len(beta)):
+        slack = 1e-9 * (upper[t] - lower[t])
+        inside = upper[t] if beta[t] > upper[t] - slack else beta[t]
+        inside = lower[t] if beta[t] < lower[t] + slack else inside
+        if abs(inside - beta[t]) > 1e-4 * slack:
+            add_row(fitted, K[t], inside - beta[t])
+        beta[t] = inside
+        excess += inside
+    while abs(excess) > 1e-11:
+        sign, chosen, best = np.sign(excess), -1, np.inf
+        for t in range(len(beta)):
+            movable = beta[t] > lower[t] if excess > 0 else beta[t] < upper[t]
+            if movable and sign * (target[t] - fitted[t]) < best:
+                chosen, best = t, sign * (target[t] - fitted[t])
+        inside = min(max(beta[chosen] - excess, lower[chosen]), upper[chosen])
+        add_row(fitted, K[chosen], inside - beta[chosen])
+        excess = 0.0 if inside == beta[chosen] - excess else excess + inside - beta[chosen]
+        beta[chosen] = inside

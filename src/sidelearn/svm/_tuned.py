@@ -1,0 +1,190 @@
+"""An RBF support vector classifier that tunes and calibrates itself."""
+
+from itertools import combinations
+from typing import Any, Self
+
+import numpy as np
+from sklearn.svm import SVC
+
+from sidelearn._base import ProbabilisticClassifier, fresh_fit
+from sidelearn._parameters import check_grid, check_option
+from sidelearn._resources import interruptibly
+from sidelearn._scaling import Standardizer
+from sidelearn._tuning import Search, list_candidates
+from sidelearn._typing import Array, ClassWeight, Data, Grid, Seed
+from sidelearn._validation import (
+    check_features,
+    check_groups,
+    check_sample_weight,
+    encode_labels,
+    loss_weights,
+    read_labels,
+)
+from sidelearn.svm._grid import ABSENT, held_out_scores, record_pair
+from sidelearn.svm._kernels import rbf_expansion, reference_gamma
+from sidelearn.svm._path import MAX_STEPS
+
+MAX_TUNING_ROWS = 3000
+
+
+def default_grid(X: Array, weights: Array) -> tuple[Array, Array]:
+    """Return powers of two for C and gamma, with more widths the more rows there are.
+
+    A few rows cannot tell extreme widths apart, and pick them by chance. The narrowest useful
+    kernel spans the gap between neighbours, whose square shrinks as rows ** (-2 / columns).
+    """
+    n_rows = np.count_nonzero(weights)
+    widest = int(np.clip(np.log2(n_rows) - 4, 3, 5))
+    narrowest = int(np.clip(2 * np.log2(n_rows) / X.shape[1] - 2, 3, 9))
+    return (
+        2.0 ** np.arange(-1, 9) * n_rows / weights.sum(),
+        2.0 ** np.arange(-widest, narrowest + 1) * reference_gamma(X, weights),
+    )
+
+
+class TunedSVC(ProbabilisticClassifier):
+    """RBF support vector classifier with C and gamma chosen by cross-validation.
+
+    It searches what ``GridSearchCV(SVC())`` would, but computes each kernel once and solves
+    for rising C from the solutions before. Tied cells go to the least held-out hinge loss, then
+    to the smallest C and gamma. Platt scaling of the winner's held-out scores gives the
+    probabilities. Past 3,000 rows the search runs on a stratified sample of that size.
+
+    Parameters
+    ----------
+    C : float, sequence of float or None, default=None
+        Penalty on margin violations: a value, a grid to search, or None for a default grid.
+    gamma : float, sequence of float or None, default=None
+        Kernel coefficient, likewise. The default grid follows the data's total variance.
+    cv : int, splitter or list of (train, test), default=6
+        A number gives stratified folds, no more than the smallest class can fill.
+    scoring : str, scorer or None, default=None
+        The metric to maximise. None is accuracy, weighted by ``class_weight``.
+    scale : bool, default=True
+        Whether to standardise the columns, to which ``gamma`` then refers.
+    class_weight : dict, "balanced" or None, default=None
+        Weighs the loss, the default score and the calibration.
+    n_jobs : int or None, default=None
+        Threads over the values of gamma.
+    random_state : int, RandomState or None, default=None
+        Seeds the sample that large data is tuned on.
+    verbose : int, default=0
+        Whether to show a progress bar.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The labels.
+    best_params_ : dict
+        The chosen ``C`` and ``gamma``.
+    best_score_ : float
+        Their mean cross-validated score.
+    best_estimator_ : SVC
+        The winner, refitted on all rows. It is uncalibrated, and reads ``scaler_.transform(X)``.
+    scaler_ : transformer
+        The standardisation; the identity under ``scale=False``.
+    cv_results_ : dict
+        Scores by cell, named and ordered as in ``GridSearchCV``, and ``mean_test_hinge``.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> from sidelearn import TunedSVC
+    >>> X, y = load_wine(return_X_y=True)
+    >>> model = TunedSVC().fit(X[::2], y[::2])
+    >>> model.score(X[1::2], y[1::2]) > 0.9
+    True
+    """
+
+    def __init__(
+        self,
+        C: Grid = None,
+        *,
+        gamma: Grid = None,
+        cv: Any = 6,
+        scoring: Any = None,
+        scale: bool = True,
+        class_weight: ClassWeight = None,
+        n_jobs: int | None = None,
+        random_state: Seed = None,
+        verbose: int = 0,
+    ) -> None:
+        self.C = C
+        self.gamma = gamma
+        self.cv = cv
+        self.scoring = scoring
+        self.scale = scale
+        self.class_weight = class_weight
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
+
+    @fresh_fit
+    def fit(self, X: Data, y: Data, sample_weight: Data = None, *, groups: Data = None) -> Self:
+        """Search the grid, refit the winner and calibrate it.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            Training rows.
+        y : array-like of shape (n_samples,)
+            Labels.
+        sample_weight : array-like of shape (n_samples,), optional
+            Weighs the loss, the score and the calibration.
+        groups : array-like of shape (n_samples,), optional
+            Rows of one group stay on one side of each split.
+
+        Returns
+        -------
+        self
+        """
+        check_option(self.scale, "scale", (True, False))
+        X = check_features(self, X, reset=True)
+        self.classes_, codes = encode_labels(read_labels(y, len(X)))
+        sample_weight = check_sample_weight(sample_weight, len(X))
+        weights = loss_weights(self.class_weight, self.classes_, codes, sample_weight)
+        self.scaler_ = Standardizer(self.scale).fit(X, sample_weight)
+        X = self.scaler_.transform(X)
+        Cs, gammas = default_grid(X, weights)
+        Cs, gammas = check_grid(self.C, "C", Cs), check_grid(self.gamma, "gamma", gammas)
+
+        search = Search.plan(
+            self, X, codes, weights, sample_weight, check_groups(groups, len(X)), MAX_TUNING_ROWS
+        )
+        held_out = held_out_scores(search, Cs, gammas, n_jobs=self.n_jobs, verbose=self.verbose)
+        candidates = list_candidates({"C": Cs, "gamma": gammas})
+        best, self.cv_results_ = search.choose(candidates, held_out)
+        self.best_params_ = candidates[best]
+        self.best_score_ = float(self.cv_results_["mean_test_score"][best])
+
+        used = weights > 0
+        svc = SVC(**self.best_params_, max_iter=max(MAX_STEPS, 100 * len(X)))
+        self.best_estimator_ = interruptibly(
+            lambda: svc.fit(X[used], self.classes_[codes[used]], weights[used])
+        )
+        self._platt_ = search.calibrate(held_out, best, self._scores(search.X))
+        return self
+
+    def _scores(self, X: Array) -> Array:
+        """Return the class scores of standardised rows, by matrix products in place of libsvm."""
+        svc = self.best_estimator_
+        present = np.searchsorted(self.classes_, svc.classes_)
+        owner = np.repeat(np.arange(len(present)), svc.n_support_)
+        pairs = list(combinations(range(len(present)), 2))
+        coef = np.column_stack(
+            [
+                svc.dual_coef_[b - 1] * (owner == a) + svc.dual_coef_[a] * (owner == b)
+                for a, b in pairs
+            ]
+        )
+        decisions = rbf_expansion(X, svc.support_vectors_, svc.gamma, coef) + svc.intercept_
+        if len(present) == 2:  # scikit-learn reverses libsvm's sign for two classes alone
+            decisions = -decisions
+        scores = np.full((len(X), len(self.classes_)), ABSENT)
+        scores[:, present] = np.inf
+        for (a, b), decision in zip(pairs, decisions.T, strict=True):
+            record_pair(scores, present[a], present[b], decision)
+        return scores
+
+    def _proba(self, X: Array) -> Array:
+        return self._platt_.predict_proba(self._scores(self.scaler_.transform(X)))

@@ -1,0 +1,17 @@
+import pytest
+from sklearn import config_context
+
+from benchmarks.data import DEFAULT_FOLDER
+
+
+@pytest.fixture(params=[False, True], ids=["routing_off", "routing_on"])
+def routing(request):
+    with config_context(enable_metadata_routing=request.param):
+        yield request.param
+
+
+@pytest.fixture
+def data_folder():
+    if not DEFAULT_FOLDER.is_dir():
+        pytest.skip("The benchmark data is absent: set SIDELEARN_DATA to its folder.")
+    return DEFAULT_FOLDER

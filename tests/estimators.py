@@ -1,0 +1,25 @@
+"""The public estimators by kind, and one way to fit and query them all."""
+
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils.validation import has_fit_parameter
+
+import sidelearn
+
+PUBLIC = [getattr(sidelearn, name) for name in sidelearn.__all__]
+ALL = [item for item in PUBLIC if isinstance(item, type) and issubclass(item, BaseEstimator)]
+CLASSIFIERS = [cls for cls in ALL if issubclass(cls, ClassifierMixin)]
+LUPI = [cls for cls in ALL if has_fit_parameter(cls, "X_priv")]
+
+_QUICK = {"C": [1.0, 10.0], "gamma": 0.1, "random_state": 0}
+
+
+def quick(cls, **params):
+    """Return a seeded instance with a small search."""
+    known = cls().get_params()
+    return cls(**{name: value for name, value in _QUICK.items() if name in known} | params)
+
+
+def answers(model, X):
+    """Return the most detailed output that a model has."""
+    methods = ("predict_proba", "predict", "transform")
+    return next(getattr(model, name) for name in methods if hasattr(model, name))(X)

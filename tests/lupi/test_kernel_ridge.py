@@ -1,0 +1,50 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from sklearn.kernel_ridge import KernelRidge
+from sklearn.model_selection import KFold, LeaveOneOut
+
+from sidelearn.lupi import _kernel_ridge
+from sidelearn.lupi._kernel_ridge import TunedKernelRidge
+
+
+def problem(n_rows):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(n_rows, 2))
+    Y = np.c_[np.sin(3 * X[:, 0]), 100 + 5 * X[:, 1]] + 0.1 * rng.normal(size=(n_rows, 2))
+    return X, Y, rng.uniform(0.5, 2, n_rows)
+
+
+def centered_ridge(X, y, weights, C, gamma, new):
+    mean = np.average(y, weights=weights)
+    return mean + KernelRidge(1 / C, kernel="rbf", gamma=gamma).fit(X, y - mean, weights).predict(
+        new
+    )
+
+
+@pytest.mark.parametrize("cv", [None, KFold(4)])
+def test_choice_score_and_fit_match_brute_force(cv):
+    X, Y, weights = problem(30)
+    model = TunedKernelRidge([1, 100], gamma=[0.02, 1], cv=cv).fit(X, Y, weights)
+    for k, y in enumerate(Y.T):
+        errors = {}
+        for cell in [(1, 0.02), (1, 1), (100, 0.02), (100, 1)]:
+            guess = np.empty(30)
+            for train, test in (cv or LeaveOneOut()).split(X):
+                guess[test] = centered_ridge(X[train], y[train], weights[train], *cell, X[test])
+            errors[cell] = weights @ (y - guess) ** 2
+        best = min(errors, key=errors.get)
+        assert (model.C_[k], model.gamma_[k]) == best
+        total = weights @ (y - np.average(y, weights=weights)) ** 2
+        assert model.held_out_r2_[k] == pytest.approx(1 - errors[best] / total)
+        assert_allclose(model.predict(X + 0.1)[:, k], centered_ridge(X, y, weights, *best, X + 0.1))
+
+
+def test_nystrom_fit_is_close_to_the_exact_one(monkeypatch):
+    monkeypatch.setattr(_kernel_ridge, "MAX_CENTERS", 150)
+    X, Y, weights = problem(600)
+    model = TunedKernelRidge(1, gamma=0.2).fit(X, Y[:, 0], weights)
+    assert len(model.centers_) == 150
+    inside = X / 2  # the far tails lie beyond the sampled centers
+    exact = centered_ridge(X, Y[:, 0], weights, 1, 0.2, inside)
+    assert_allclose(model.predict(inside), exact, atol=0.01)

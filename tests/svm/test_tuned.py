@@ -1,0 +1,172 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.datasets import load_iris, load_wine
+from sklearn.metrics import fbeta_score, hinge_loss, make_scorer
+from sklearn.model_selection import (
+    GridSearchCV,
+    GroupKFold,
+    PredefinedSplit,
+    ShuffleSplit,
+    StratifiedKFold,
+)
+from sklearn.preprocessing import scale
+from sklearn.svm import SVC
+
+from benchmarks.data import PAPER_GRID, PAPER_SETS, load_paper_set
+from sidelearn import TunedSVC
+from sidelearn.svm import _tuned
+from tests.helpers import make_problem
+
+GRID = {"C": [10, 0.3, 1], "gamma": [0.5, 0.02]}
+
+
+def assert_same_search(ours, theirs, atol=0.01):
+    assert ours.cv_results_["params"] == theirs.cv_results_["params"]
+    assert_allclose(
+        ours.cv_results_["mean_test_score"], theirs.cv_results_["mean_test_score"], atol=atol
+    )
+
+
+@pytest.mark.parametrize("name", PAPER_SETS)
+def test_cells_match_grid_search_on_the_papers_data(name, data_folder):
+    X, _, y = load_paper_set(name, data_folder)
+    grid = {"C": PAPER_GRID["C"][::2], "gamma": PAPER_GRID["gamma"][::3]}
+    assert_same_search(
+        TunedSVC(**grid, scale=False).fit(X, y), GridSearchCV(SVC(), grid, cv=6).fit(X, y)
+    )
+
+
+@pytest.mark.parametrize(
+    "scoring",
+    ["accuracy", "roc_auc", "average_precision", "f1_macro", make_scorer(fbeta_score, beta=2)],
+)
+def test_any_scoring_matches_grid_search(scoring):
+    X, _, y = make_problem(90)
+    X[:, 0] /= 3
+    ours = TunedSVC(**GRID, scale=False, scoring=scoring).fit(X, y)
+    assert_same_search(ours, GridSearchCV(SVC(), GRID, cv=6, scoring=scoring).fit(X, y))
+
+
+@pytest.mark.parametrize(
+    "cv",
+    [
+        ShuffleSplit(3, test_size=0.3, random_state=0),
+        PredefinedSplit(np.arange(90) % 4 - 1),
+        [(np.arange(50), np.arange(50, 90))],
+    ],
+)
+def test_any_cv_matches_grid_search(cv):
+    X, _, y = make_problem(90)
+    ours = TunedSVC(**GRID, scale=False, cv=cv).fit(X, y)
+    assert_same_search(ours, GridSearchCV(SVC(), GRID, cv=cv).fit(X, y))
+
+
+@pytest.mark.parametrize("load", [load_iris, load_wine])
+def test_multiclass_cells_match_grid_search(load):
+    X, y = load(return_X_y=True)
+    assert_same_search(TunedSVC(**GRID).fit(X, y), GridSearchCV(SVC(), GRID, cv=6).fit(scale(X), y))
+
+
+def test_groups_reach_the_splitter():
+    X, _, y = make_problem(90)
+    groups, cv = np.arange(90) // 9, GroupKFold(3)
+    ours = TunedSVC(**GRID, scale=False, cv=cv).fit(X, y, groups=groups)
+    assert_same_search(ours, GridSearchCV(SVC(), GRID, cv=cv).fit(X, y, groups=groups))
+
+
+def test_groups_stop_copies_of_a_row_from_leaking():
+    rng = np.random.default_rng(0)
+    X, y = np.tile(rng.normal(size=(40, 5)), (3, 1)), np.tile(np.arange(40) % 2, 3)
+    assert TunedSVC().fit(X, y).best_score_ == 1
+    assert TunedSVC().fit(X, y, groups=np.arange(120) % 40).best_score_ < 0.75
+
+
+def test_weights_reach_the_loss_the_score_and_the_hinge():
+    X, _, y = make_problem(80)
+    X[:, 0] /= 3
+    weights, class_weight = np.random.default_rng(0).uniform(0.1, 3, 80), {0: 1, 1: 4}
+    model = TunedSVC(1, gamma=0.1, scale=False, class_weight=class_weight).fit(X, y, weights)
+    scores, hinges = [], []
+    for train, test in StratifiedKFold(6).split(X, y):
+        svc = SVC(gamma=0.1, class_weight=class_weight).fit(X[train], y[train], weights[train])
+        total = weights[test] * (1 + 3 * y[test])
+        scores.append(svc.score(X[test], y[test], total))
+        hinges.append(hinge_loss(y[test], svc.decision_function(X[test]), sample_weight=total))
+    assert model.best_score_ == pytest.approx(np.mean(scores))
+    assert model.cv_results_["mean_test_hinge"][0] == pytest.approx(np.mean(hinges), abs=1e-3)
+
+
+def test_probabilities_are_platts():
+    X, _, y = make_problem(80)
+    reference = CalibratedClassifierCV(SVC(C=2, gamma=0.2), cv=6, ensemble=False).fit(X, y)
+    model = TunedSVC(2, gamma=0.2, scale=False).fit(X, y)
+    assert_allclose(model.predict_proba(X), reference.predict_proba(X), atol=2e-3)
+
+
+def test_class_scores_are_libsvms_worst_pairwise_decisions():
+    X, _, y = make_problem(80, 4)
+    model = TunedSVC(scale=False).fit(X, y)
+    pairs = np.full((80, 4, 4), np.inf)
+    upper = np.triu_indices(4, 1)
+    decisions = model.best_estimator_.set_params(decision_function_shape="ovo").decision_function(X)
+    pairs[:, *upper], pairs[:, *upper[::-1]] = decisions, -decisions
+    assert_allclose(model._scores(X), pairs.min(axis=2), atol=1e-9)
+
+
+def test_ties_go_to_hinge_loss_then_the_smallest_C_whatever_the_order():
+    X, _, y = make_problem(24)
+    X[:, 0] += 10 * (1 - y)
+    for Cs in ([0.5, 1e3, 1e4], [1e4, 1e3, 0.5]):
+        model = TunedSVC(Cs, gamma=0.01).fit(X, y)
+        assert_array_equal(model.cv_results_["mean_test_score"], 1)
+        assert model.best_params_["C"] == 1e3
+
+
+def test_default_grid_follows_the_scale_of_the_data():
+    X, _, y = make_problem()
+    small, large = (TunedSVC(scale=False).fit(X * unit, y) for unit in (1e-4, 1e4))
+    assert_allclose(small.predict_proba(X * 1e-4), large.predict_proba(X * 1e4), atol=2e-3)
+
+
+def test_default_grid_resolves_a_fine_pattern():
+    X = np.random.default_rng(0).uniform(0, 5, (1600, 2))
+    y = X.astype(int).sum(axis=1) % 2
+    assert TunedSVC().fit(X[:600], y[:600]).score(X[600:], y[600:]) > 0.85
+
+
+def test_class_of_weight_zero_gets_probability_zero():
+    X, _, y = make_problem(60, 3)
+    model = TunedSVC().fit(X, y, sample_weight=y != 1)
+    assert not model.predict_proba(X)[:, 1].any()
+    assert model.score(X[y != 1], y[y != 1]) > 0.9
+
+
+def test_large_data_is_tuned_on_a_sample_that_keeps_rare_classes(monkeypatch):
+    monkeypatch.setattr(_tuned, "MAX_TUNING_ROWS", 100)
+    X, _, y = make_problem(1000)
+    X[:6], y[:6] = X[:6] / 10 + 8, 2
+    model = TunedSVC().fit(X, y)
+    assert model.best_estimator_.shape_fit_ == X.shape
+    assert_array_equal(model.predict(X[:6]), 2)
+    assert model.score(X, y) > 0.95
+
+
+@pytest.mark.parametrize(
+    ("params", "message"),
+    [
+        ({"C": 0}, "C must be a positive"),
+        ({"C": []}, "C must be a positive"),
+        ({"gamma": "scale"}, "gamma must be a positive"),
+        ({"cv": 1}, "cv must be an integer of at least 2"),
+        ({"cv": "five"}, "cv must be a number of folds"),
+        ({"scoring": ["f1"]}, "scoring must be one metric"),
+        ({"class_weight": {5: 2}}, r"class_weight names \[5\]"),
+        ({"class_weight": {0: 0}}, "only one class"),
+    ],
+)
+def test_bad_parameters(params, message):
+    X, _, y = make_problem(20)
+    with pytest.raises(ValueError, match=message):
+        TunedSVC(**params).fit(X, y)

@@ -1,0 +1,42 @@
+import numpy as np
+import pytest
+from scipy import sparse
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+from sidelearn import KTLUPIClassifier, SKTLUPIClassifier
+from tests.estimators import ALL
+
+
+class SuppliesPrivileged:
+    """Makes privileged features from X, so that the checks run the transfer."""
+
+    def fit(self, X, y, sample_weight=None):
+        try:
+            X_priv = np.tanh(
+                np.asarray(X.toarray() if sparse.issparse(X) else X, dtype=float)[:, :2]
+            )
+        except (TypeError, ValueError, IndexError, np.exceptions.ComplexWarning):
+            X_priv = None  # X is bad on purpose, and the estimator must be the one to say so
+        return super().fit(X, y, X_priv=X_priv, sample_weight=sample_weight)
+
+
+class SuppliedKT(SuppliesPrivileged, KTLUPIClassifier): ...
+
+
+class SuppliedSKT(SuppliesPrivileged, SKTLUPIClassifier): ...
+
+
+def expected_failures(estimator):
+    reason = "Repeated rows fall into other folds than one weighted row does."
+    return {
+        f"check_sample_weight_equivalence_on_{kind}_data": reason for kind in ("dense", "sparse")
+    }
+
+
+@pytest.mark.filterwarnings("ignore::sidelearn.exceptions.MissingPrivilegedWarning")
+@parametrize_with_checks(
+    [cls() for cls in [*ALL, *SuppliesPrivileged.__subclasses__()]],
+    expected_failed_checks=expected_failures,
+)
+def test_scikit_learn_checks(estimator, check):
+    check(estimator)

@@ -1,0 +1,33 @@
+import numpy as np
+from numpy.testing import assert_allclose
+from scipy.special import softmax
+from sklearn.linear_model import LogisticRegression
+
+from sidelearn._platt import PlattScaler, class_scores
+
+
+def test_recovers_the_true_probabilities():
+    rng = np.random.default_rng(0)
+    scores = rng.normal(size=(20_000, 3))
+    truth = softmax(1.7 * scores + [0.5, 0, -1], axis=1)
+    codes = (rng.random((len(truth), 1)) > truth.cumsum(axis=1)).sum(axis=1)
+    scaler = PlattScaler().fit(scores, codes, np.ones(len(codes)))
+    assert_allclose(scaler.predict_proba(scores), truth, atol=0.03)
+
+
+def test_scores_that_point_the_wrong_way_are_not_reversed():
+    scores = class_scores(np.linspace(-1, 1, 10))
+    proba = PlattScaler().fit(scores, np.repeat([1, 0], 5), np.ones(10)).predict_proba(scores)
+    assert (np.diff(proba[:, 1]) > 0).all()
+    assert_allclose(proba, 0.5, atol=0.01)
+
+
+def test_unequal_classes_give_logistic_regression_on_softened_labels():
+    codes = np.repeat([0, 1], [15, 5])
+    decision = np.random.default_rng(0).normal(2.0 * codes)
+    targets, both = np.where(codes, 11 / 12, 1 / 12), np.tile(decision, 2)[:, None]
+    reference = LogisticRegression(C=1e12, tol=1e-10)
+    reference.fit(both, np.repeat([0, 1], 20), np.r_[1 - targets, targets])
+    scaler = PlattScaler().fit(class_scores(decision), codes, np.ones(20))
+    expected = reference.predict_proba(decision[:, None])
+    assert_allclose(scaler.predict_proba(class_scores(decision)), expected, atol=1e-6)
