@@ -9,8 +9,9 @@ PUBLIC = [getattr(sidelearn, name) for name in sidelearn.__all__]
 ALL = [item for item in PUBLIC if isinstance(item, type) and issubclass(item, BaseEstimator)]
 CLASSIFIERS = [cls for cls in ALL if issubclass(cls, ClassifierMixin)]
 LUPI = [cls for cls in ALL if has_fit_parameter(cls, "X_priv")]
+TRANSDUCTIVE = [cls for cls in CLASSIFIERS if "unlabeled" in cls().get_params()]
 
-_QUICK = {"C": [1.0, 10.0], "gamma": 0.1, "random_state": 0}
+_QUICK = {"C": [1.0, 10.0], "gamma": 0.1, "n_hidden": 60, "random_state": 0}
 
 
 def quick(cls, **params):

@@ -34,6 +34,7 @@ def expected_failures(estimator):
 
 
 @pytest.mark.filterwarnings("ignore::sidelearn.exceptions.MissingPrivilegedWarning")
+@pytest.mark.filterwarnings("ignore:y holds only -1 and 1")
 @parametrize_with_checks(
     [cls() for cls in [*ALL, *SuppliesPrivileged.__subclasses__()]],
     expected_failed_checks=expected_failures,

@@ -1,7 +1,7 @@
 """Checks of constructor parameters, made when ``fit`` is called."""
 
 from collections.abc import Collection
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -20,6 +20,13 @@ def check_grid(value: Grid, name: str, default: Any, *, allow_zero: bool = False
             f"sequence of them to search, or None to choose automatically, not {value!r}."
         )
     return grid.astype(np.float64)
+
+
+def check_number(value: Any, name: str, *, allow_zero: bool = False) -> float:
+    if not (isinstance(value, Real) and 0 <= float(value) < np.inf and (value or allow_zero)):
+        kind = "non-negative" if allow_zero else "positive"
+        raise ValueError(f"{name} must be a {kind} finite number, not {value!r}.")
+    return float(value)
 
 
 def check_option(value: Any, name: str, options: Collection[Any]) -> None:

@@ -44,37 +44,47 @@ class PlattScaler(BaseEstimator):
         self.intercepts_[seen] = 0.0
         if len(seen) < 2:
             return self
-        # Platt trusts a class of n rows (n + 1) / (n + 2), so that slopes stay finite. Here n is
-        # the mean class size: doubting a small class more would push the boundary into it.
-        doubt = 1 / (len(codes) / len(seen) + 2)
-        targets = np.where(
-            codes[:, None] == np.arange(len(seen)), 1 - doubt, doubt / (len(seen) - 1)
-        )
         center = shares @ scores
         spread = max(np.sqrt(shares @ ((scores - center) ** 2).mean(axis=1)), 1e-9)
-        slope, intercepts = _maximize_likelihood((scores - center) / spread, targets, shares)
-        self.slope_ = slope / spread
-        self.intercepts_[seen] = intercepts - self.slope_ * center
+        theta = _maximize_likelihood((scores - center) / spread, codes, shares, (None, None))
+        self.slope_ = float(theta[0] / spread)
+        self.intercepts_[seen] = theta[1:] - self.slope_ * center
         return self
+
+    def temper(self, scores: Array, codes: Array, weights: Array) -> None:
+        """Refit how confident the probabilities are to other rows, keeping the boundary."""
+        seen = np.isfinite(self.intercepts_)
+        logits = (self.slope_ * scores + self.intercepts_)[:, seen]
+        spread, shares = max(logits.std(axis=1).mean(), 1e-9), weights / weights.sum()
+        codes = np.searchsorted(np.flatnonzero(seen), codes)
+        factor = _maximize_likelihood(logits / spread, codes, shares, (0, 0))[0] / spread
+        self.slope_, self.intercepts_ = float(factor * self.slope_), factor * self.intercepts_
 
     def predict_proba(self, scores: Array) -> Array:
         return softmax(self.slope_ * scores.astype(np.float64) + self.intercepts_, axis=1)
 
 
-def _maximize_likelihood(scores: Array, targets: Array, shares: Array) -> tuple[float, Array]:
+def _maximize_likelihood(
+    scores: Array, codes: Array, shares: Array, intercept_bounds: tuple[float | None, float | None]
+) -> Array:
+    """Return the slope, followed by the intercepts."""
+    n_classes = scores.shape[1]
+    # Platt trusts a class of n rows (n + 1) / (n + 2), so that slopes stay finite. Here n is the
+    # mean class size: doubting a small class more would push the boundary into it.
+    doubt = 1 / (len(codes) / n_classes + 2)
+    targets = np.where(codes[:, None] == np.arange(n_classes), 1 - doubt, doubt / (n_classes - 1))
+
     def cross_entropy(theta: Array) -> tuple[float, Array]:
         logs = log_softmax(theta[0] * scores + theta[1:], axis=1)
         residuals = shares[:, None] * (np.exp(logs) - targets)
         gradient = np.append((residuals * scores).sum(), residuals.sum(axis=0))
         return -shares @ (targets * logs).sum(axis=1), gradient
 
-    n_classes = scores.shape[1]
-    theta = minimize(
+    return minimize(
         cross_entropy,
         np.append(1.0, np.zeros(n_classes)),
         jac=True,
         method="L-BFGS-B",
-        bounds=[(_MIN_SLOPE, None)] + [(None, None)] * n_classes,
+        bounds=[(_MIN_SLOPE, None)] + [intercept_bounds] * n_classes,
         options={"ftol": 1e-15, "gtol": 1e-9},
     ).x
-    return float(theta[0]), theta[1:]

@@ -1,16 +1,16 @@
 """Standardisation that holds for columns of any magnitude."""
 
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
+from scipy import sparse
 from sklearn.base import BaseEstimator
 
 from sidelearn._resources import row_blocks
 from sidelearn._typing import Array
-from sidelearn._validation import densify
 
 # Values are held within this many standard deviations, so that their squares stay finite.
-_LIMIT = 1e12
+LIMIT = 1e12
 # A spread under this share of a column's magnitude is rounding error.
 _ROUNDING = 1e-13
 
@@ -20,31 +20,28 @@ class Standardizer(BaseEstimator):
 
     Unlike ``StandardScaler`` it never squares raw values, which can overflow, and it sends a
     constant column to 0 for every row, so that the column's unit cannot matter in new rows.
+    Such a column has an infinite ``scale_``.
     """
 
     def __init__(self, enabled: bool = True) -> None:
         self.enabled = enabled
 
     def fit(self, X: Array, weights: Array | None = None) -> Self:
-        n_rows, n_columns = X.shape
-        self.mean_, self.scale_ = np.zeros(n_columns), np.ones(n_columns)
-        if not self.enabled:
-            return self
-        shares = np.full(n_rows, 1 / n_rows) if weights is None else weights / weights.sum()
-        used = np.flatnonzero(shares)
-        blocks = [used[block] for block in row_blocks(len(used), 32 * n_columns)]
-
-        def read(rows: Array) -> Array:
-            return np.asarray(densify(X[rows]), dtype=np.float64)
-
-        peak = np.max([np.abs(read(rows)).max(axis=0) for rows in blocks], axis=0)
-        unit = np.where(peak > 0, peak, 1.0)
-        origin = read(used[:1])[0] / unit  # makes a constant column sum to exactly 0
-        mean = origin + sum(shares[rows] @ (read(rows) / unit - origin) for rows in blocks)
-        spread = np.sqrt(sum(shares[rows] @ (read(rows) / unit - mean) ** 2 for rows in blocks))
-        self.mean_ = mean * unit
-        self.scale_ = np.where(spread > _ROUNDING, spread * unit, np.inf)
+        self.mean_, self.scale_ = np.zeros(X.shape[1]), np.ones(X.shape[1])
+        if self.enabled:
+            self.set_moments(*column_moments(X, weights))
         return self
+
+    def set_moments(self, mean: Array, spread: Array) -> None:
+        self.mean_ = mean
+        self.scale_ = np.where(spread > _ROUNDING * np.abs(mean), spread, np.inf)
+
+    def scale_newly_varying(self, X: Array) -> None:
+        """Give a scale to columns that were constant until ``X``. Earlier rows still map to 0."""
+        if np.isinf(self.scale_).any():
+            mean, spread = column_moments(X, None)
+            spread = np.hypot(spread, mean - self.mean_)
+            self.set_moments(self.mean_, np.where(np.isinf(self.scale_), spread, self.scale_))
 
     def transform(self, X: Array) -> Array:
         if not self.enabled:
@@ -52,7 +49,57 @@ class Standardizer(BaseEstimator):
         with np.errstate(over="ignore"):
             scaled = np.subtract(X, self.mean_, dtype=np.float64, order="C")
             scaled /= self.scale_
-        return np.clip(scaled, -_LIMIT, _LIMIT, out=scaled)
+        return np.clip(scaled, -LIMIT, LIMIT, out=scaled)
+
+    def rescale(self, X: Any) -> Any:
+        """Standardise ``X``, but leave a sparse matrix uncentred, and so sparse."""
+        if not sparse.issparse(X):
+            return self.transform(X)
+        X = sparse.csr_matrix(X, dtype=np.float64, copy=True)
+        with np.errstate(over="ignore"):
+            X.data = np.clip(X.data / self.scale_[X.indices], -LIMIT, LIMIT)
+        return X
 
     def inverse_transform(self, scaled: Array) -> Array:
         return scaled * np.where(np.isfinite(self.scale_), self.scale_, 0.0) + self.mean_
+
+
+def column_moments(X: Any, weights: Array | None) -> tuple[Array, Array]:
+    """Return each column's weighted mean and standard deviation, reading ``X`` in blocks."""
+    n_rows, n_columns = X.shape
+    weights = np.ones(n_rows) if weights is None else weights
+    used = np.flatnonzero(weights)
+    if sparse.issparse(X):
+        return _sparse_moments(X[used].tocoo().astype(np.float64), weights[used])
+    parts = []
+    for block in row_blocks(len(used), 8 * n_columns, megabytes=max(1, n_columns / 1024)):
+        rows = used[block]
+        parts.append(_dense_moments(np.asarray(X[rows], np.float64, order="C"), weights[rows]))
+    return merge_moments(parts)
+
+
+def _dense_moments(X: Array, weights: Array) -> tuple[Array, Array, float]:
+    unit = np.maximum(np.abs(X).max(axis=0), np.finfo(float).tiny)
+    X, shares = X / unit, weights / weights.sum()
+    mean = X[0] + shares @ (X - X[0])  # exact for a constant column
+    return mean * unit, np.sqrt(shares @ (X - mean) ** 2) * unit, weights.sum()
+
+
+def merge_moments(parts: list[tuple[Array, Array, float]]) -> tuple[Array, Array]:
+    """Combine the (mean, standard deviation, total weight) of several sets of rows."""
+    means, spreads, weights = map(np.array, zip(*parts, strict=True))
+    mean, between, _ = _dense_moments(means, weights)
+    return mean, np.hypot(between, np.hypot(*_dense_moments(spreads, weights)[:2]))
+
+
+def _sparse_moments(X: Any, weights: Array) -> tuple[Array, Array]:
+    X.sum_duplicates()
+    width, shares = X.shape[1], weights[X.row] / weights.sum()
+    unit = np.full(width, np.finfo(float).tiny)
+    np.maximum.at(unit, X.col, np.abs(X.data))
+    values = X.data / unit[X.col]
+    mean = np.bincount(X.col, shares * values, width)
+    has_zeros = np.bincount(X.col, minlength=width) < X.shape[0]
+    zeros = has_zeros * np.maximum(1 - np.bincount(X.col, shares, width), 0)
+    variance = np.bincount(X.col, shares * (values - mean[X.col]) ** 2, width) + zeros * mean**2
+    return mean * unit, np.sqrt(variance) * unit

@@ -119,7 +119,7 @@ def settle_labels(labels: Array) -> Array:
         labels = labels if any(text) else np.array(labels.tolist())
     if labels.dtype.kind == "f":
         check_array(labels, ensure_2d=False, input_name="y")
-    # Twice the distinct labels: scikit-learn warns when most rows have a class of their own.
+    # Repeated, since scikit-learn warns when most rows have a class of their own.
     check_classification_targets(np.repeat(np.unique(labels), 3))
     return labels
 
@@ -132,6 +132,25 @@ def encode_labels(labels: Array) -> tuple[Array, Array]:
             f"y has only one class, {classes.tolist()[0]!r}. Give rows of at least two classes."
         )
     return classes, codes
+
+
+def read_targets(
+    y: Data, n_rows: int, *, multi_output: bool = False, allow_missing: bool = False
+) -> Array:
+    """Return regression targets as floats."""
+    require_target(y)
+    cells = np.asarray(densify(y))
+    if cells.dtype == object:
+        cells = np.where(is_missing(cells), np.nan, cells)
+    if cells.dtype.kind != "c":  # check_array has the message for complex numbers
+        try:
+            cells = cells.astype(np.float64, copy=False)
+        except (TypeError, ValueError) as error:
+            raise ValueError(f"y is not numeric ({error}). For labels, use a classifier.") from None
+    finite = "allow-nan" if allow_missing else True
+    targets = check_array(cells, ensure_2d=False, ensure_all_finite=finite, input_name="y")
+    check_length("y", len(targets), n_rows)
+    return targets if multi_output else column_or_1d(targets, warn=True)
 
 
 def check_sample_weight(sample_weight: Data, n_rows: int) -> Array | None:
@@ -151,6 +170,10 @@ def check_sample_weight(sample_weight: Data, n_rows: int) -> Array | None:
     if not weights.any():
         raise ValueError("Every sample_weight is zero. Give some rows a positive weight.")
     return weights
+
+
+def or_ones(weights: Array | None, n_rows: int) -> Array:
+    return np.ones(n_rows) if weights is None else weights
 
 
 def class_factors(class_weight: ClassWeight, classes: Array, totals: Array) -> Array:
@@ -179,7 +202,7 @@ def loss_weights(
     class_weight: ClassWeight, classes: Array, codes: Array, sample_weight: Array | None
 ) -> Array:
     """Return each row's sample weight times the weight of its class."""
-    weights = np.ones(len(codes)) if sample_weight is None else sample_weight
+    weights = or_ones(sample_weight, len(codes))
     totals = np.bincount(codes, weights, len(classes))
     factors = class_factors(class_weight, classes, totals)
     if np.count_nonzero(totals * factors) < 2:

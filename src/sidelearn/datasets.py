@@ -4,7 +4,7 @@ import numpy as np
 from sklearn.datasets import load_breast_cancer
 from sklearn.utils import check_random_state
 
-from sidelearn._parameters import check_count
+from sidelearn._parameters import check_count, check_number
 from sidelearn._typing import Array, Data, Seed
 
 __all__ = ["load_breast_cancer_privileged", "make_diagonal"]
@@ -45,8 +45,7 @@ def make_diagonal(
     >>> X.shape, X_priv.shape
     ((25, 2), (25, 1))
     """
-    if not 0 <= noise < np.inf:
-        raise ValueError(f"noise must be a finite number of at least 0, not {noise!r}.")
+    check_number(noise, "noise", allow_zero=True)
     rng = check_random_state(random_state)
     X = rng.uniform(-1, 1, (check_count(n_samples, "n_samples"), 2))
     margin = X.sum(axis=1)

@@ -6,8 +6,8 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.svm import SVC
 
+from sidelearn._kernels import rbf, rbf_expansion, squared_distances
 from sidelearn.svm import _path
-from sidelearn.svm._kernels import rbf, rbf_expansion, squared_distances
 
 
 def problem(seed, gamma):

@@ -7,11 +7,11 @@ from sklearn.base import clone
 from sklearn.dummy import DummyClassifier
 
 from sidelearn._base import ProbabilisticClassifier
+from sidelearn._delegation import fit_delegate
 from sidelearn._platt import class_scores
 from sidelearn._tuning import Search
 from sidelearn._typing import Array, Seed
-from sidelearn._validation import take
-from sidelearn.lupi._delegation import fit_delegate
+from sidelearn._validation import or_ones, take
 
 _MAX_CALIBRATION_ROWS = 100_000
 
@@ -31,7 +31,7 @@ class PlattClassifier(ProbabilisticClassifier):
     ) -> Self:
         self.classes_, codes = np.unique(y, return_inverse=True)
         self.n_features_in_ = X.shape[1]
-        weights = np.ones(len(y)) if sample_weight is None else sample_weight
+        weights = or_ones(sample_weight, len(y))
         search = Search.plan(self, X, codes, weights, sample_weight, groups, _MAX_CALIBRATION_ROWS)
 
         def fit_on(rows: Array | slice) -> Any:

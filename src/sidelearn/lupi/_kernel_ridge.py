@@ -7,13 +7,13 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
 
+from sidelearn._kernels import rbf, rbf_expansion, reference_gamma, squared_distances
 from sidelearn._parameters import check_grid
 from sidelearn._resources import interruptibly, row_blocks
 from sidelearn._scaling import Standardizer
 from sidelearn._splits import check_cv, inner_splits, restrict_cv, subsample
 from sidelearn._typing import Array, Grid, Splits
-from sidelearn._validation import take
-from sidelearn.svm._kernels import rbf, rbf_expansion, reference_gamma, squared_distances
+from sidelearn._validation import or_ones, take
 
 MAX_CENTERS = 2000
 DEFAULT_C = 10.0 ** np.arange(-2, 5.1, 0.5)
@@ -43,7 +43,7 @@ class TunedKernelRidge(MultiOutputMixin, RegressorMixin, BaseEstimator):
     def fit(
         self, X: Array, y: Array, sample_weight: Array | None = None, groups: Array | None = None
     ) -> Self:
-        weights = np.ones(len(X)) if sample_weight is None else sample_weight
+        weights = or_ones(sample_weight, len(X))
         Cs = check_grid(self.C, "C", DEFAULT_C / weights[weights > 0].mean())
         gammas = check_grid(self.gamma, "gamma", DEFAULT_GAMMA * reference_gamma(X, weights))
         self._target_shape_ = y.shape[1:]

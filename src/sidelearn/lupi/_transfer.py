@@ -8,12 +8,12 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.linear_model import LinearRegression
 from sklearn.utils import get_tags
 
+from sidelearn._delegation import fit_delegate, seeded_clone
 from sidelearn._parameters import check_estimator_parameter, check_option
 from sidelearn._scaling import Standardizer
 from sidelearn._splits import inner_splits
 from sidelearn._typing import Array, Seed
-from sidelearn._validation import take
-from sidelearn.lupi._delegation import fit_delegate, seeded_clone
+from sidelearn._validation import or_ones, take
 from sidelearn.lupi._kernel_ridge import TunedKernelRidge
 
 _NAMED = {"linear": LinearRegression, "kernel_ridge": TunedKernelRidge, "drop": LinearRegression}
@@ -91,7 +91,7 @@ def cross_validate_transfer(
 
 def pooled_r2(priv: Array, weights: Array | None, held_out: Iterable[tuple[Array, Array]]) -> Array:
     """Return each column's R² over pairs of rows and their estimates; NaN where undefined."""
-    weights = np.ones(len(priv)) if weights is None else weights
+    weights = or_ones(weights, len(priv))
     counted = weights[:, None] * ~np.isnan(priv)
     scalers = [
         Standardizer(shares.any()).fit(column[:, None], shares)

@@ -4,10 +4,10 @@ from itertools import combinations
 
 import numpy as np
 
+from sidelearn._kernels import rbf, squared_distances
 from sidelearn._resources import parallel_map
 from sidelearn._tuning import Search
 from sidelearn._typing import Array, Splits
-from sidelearn.svm._kernels import rbf, squared_distances
 from sidelearn.svm._path import DualSolver
 
 # The score of a class that has no weight.

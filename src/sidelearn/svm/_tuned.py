@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.svm import SVC
 
 from sidelearn._base import ProbabilisticClassifier, fresh_fit
+from sidelearn._kernels import rbf_expansion, reference_gamma
 from sidelearn._parameters import check_grid, check_option
 from sidelearn._resources import interruptibly
 from sidelearn._scaling import Standardizer
@@ -21,7 +22,6 @@ from sidelearn._validation import (
     read_labels,
 )
 from sidelearn.svm._grid import ABSENT, held_out_scores, record_pair
-from sidelearn.svm._kernels import rbf_expansion, reference_gamma
 from sidelearn.svm._path import MAX_STEPS
 
 MAX_TUNING_ROWS = 3000

@@ -1,0 +1,116 @@
+"""Error on the unlabelled rows, beside other semi-supervised methods."""
+
+import argparse
+import time
+import warnings
+from functools import partial
+
+import numpy as np
+from scipy import sparse
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.datasets import make_circles, make_moons
+from sklearn.linear_model import LogisticRegression
+from sklearn.neighbors import NearestNeighbors
+from sklearn.semi_supervised import LabelSpreading, SelfTrainingClassifier
+from sklearn.svm import SVC
+from threadpoolctl import threadpool_limits
+
+from benchmarks.data import CHAPELLE_SETS, load_chapelle
+from benchmarks.report import mean_and_error, print_header, print_row
+from sidelearn import ELMClassifier, TELMClassifier, TunedSVC
+
+
+def hide_labels(X, truth, per_class, seed):
+    """Return X, the truth, and labels that are -1 but for some random rows of each class."""
+    rng, y = np.random.default_rng(seed), np.full(len(truth), -1)
+    for label in np.unique(truth):
+        y[rng.choice(np.flatnonzero(truth == label), per_class, replace=False)] = label
+    return X, truth, y
+
+
+def moons(seed, per_class=1, noise=0.1, sizes=(100, 100), extra_columns=0):
+    X, truth = make_moons(tuple(n + per_class for n in sizes), noise=noise, random_state=seed)
+    extra = np.random.default_rng(seed).normal(0, 0.1, (len(X), extra_columns))
+    return hide_labels(np.hstack([X, extra]), truth, per_class, seed)
+
+
+def circles(seed):
+    return hide_labels(*make_circles(202, noise=0.05, factor=0.5, random_state=seed), 1, seed)
+
+
+def gaussians(seed):
+    truth = np.arange(202) % 2
+    X = np.random.default_rng(seed).normal(size=(202, 2)) + 2 * truth[:, None]
+    return hide_labels(X, truth, 1, seed)
+
+
+def chapelle(name, split):
+    X, truth, labeled = load_chapelle(name)
+    return X, truth, np.where(np.isin(np.arange(len(truth)), labeled[split]), truth, -1)
+
+
+def supervised(model, X, y):
+    return model.fit(X[y >= 0], y[y >= 0]).predict(X)
+
+
+def self_training(X, y, seed):
+    few = np.bincount(y[y >= 0]).min() < 5  # too few to calibrate an SVM
+    base = LogisticRegression(C=10) if few else CalibratedClassifierCV(SVC(), ensemble=False)
+    return SelfTrainingClassifier(base).fit(X, y).predict(X)
+
+
+def poisson(X, y, seed):
+    import graphlearning
+
+    X, labeled = X.toarray() if sparse.issparse(X) else X, np.flatnonzero(y >= 0)
+    neighbors = NearestNeighbors(n_neighbors=11).fit(X).kneighbors(X)[::-1]
+    graph = graphlearning.weightmatrix.knn(None, 10, knn_data=neighbors)
+    return graphlearning.ssl.poisson(graph, solver="gradient_descent").fit_predict(
+        labeled, y[labeled]
+    )
+
+
+METHODS = {
+    "T-ELM": lambda X, y, seed: TELMClassifier(random_state=seed).fit(X, y).transduction_,
+    "ELM": lambda X, y, seed: supervised(ELMClassifier(random_state=seed), X, y),
+    "SVM": lambda X, y, seed: supervised(TunedSVC(scale=False), X, y),
+    "LabelSpreading": lambda X, y, seed: (
+        LabelSpreading("knn", n_neighbors=10, alpha=0.9, max_iter=1000).fit(X, y).transduction_
+    ),
+    "SelfTraining": self_training,
+    "Poisson": poisson,
+}
+PROBLEMS = {
+    "moons-2": (moons, 100),
+    "moons-100": (partial(moons, per_class=50), 100),
+    "circles-2": (circles, 30),
+    "noisy-moons-2": (partial(moons, noise=0.15), 30),
+    "unequal-moons-2": (partial(moons, sizes=(150, 50)), 30),
+    "padded-moons-2": (partial(moons, extra_columns=3), 30),
+    "gaussians-2": (gaussians, 30),
+    **{name: (partial(chapelle, name), 12) for name in CHAPELLE_SETS},
+}
+
+
+def measure(method, problem, runs):
+    """Return the error in percent and the seconds of each run."""
+    results = []
+    for seed in range(runs):
+        X, truth, y = problem(seed)
+        start = time.perf_counter()
+        guesses = method(X, y, seed)
+        results.append([100 * np.mean((guesses != truth)[y < 0]), time.perf_counter() - start])
+    return np.transpose(results)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--problems", nargs="+", choices=PROBLEMS, default=PROBLEMS)
+    parser.add_argument("--methods", nargs="+", choices=METHODS, default=METHODS)
+    arguments = parser.parse_args()
+    threadpool_limits(1)
+    warnings.simplefilter("ignore")  # the peers warn of disconnected graphs
+    print_header("error % (seconds a fit)", *arguments.methods)
+    for name in arguments.problems:
+        results = (measure(METHODS[method], *PROBLEMS[name]) for method in arguments.methods)
+        print_row(name, *(f"{mean_and_error(e, 1)} ({np.median(s):.1f})" for e, s in results))

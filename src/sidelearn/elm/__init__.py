@@ -1,0 +1,1 @@
+"""Extreme learning machines: ridge regression on a random hidden layer."""

@@ -1,0 +1,222 @@
+"""The random hidden layer of every ELM."""
+
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.frozen import FrozenEstimator
+from sklearn.utils import Tags, check_random_state
+from sklearn.utils.extmath import row_norms
+
+from sidelearn._base import Estimator, fresh_fit
+from sidelearn._delegation import seeded_clone
+from sidelearn._parameters import (
+    check_count,
+    check_estimator_parameter,
+    check_number,
+    check_option,
+)
+from sidelearn._resources import row_blocks
+from sidelearn._scaling import Standardizer
+from sidelearn._typing import Array, Data, Seed
+from sidelearn._validation import check_features, check_new_rows, densify
+
+
+class RandomHiddenLayer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
+    """A layer of random, untrained units.
+
+    The input is standardised, the weights are normal with variance ``weight_scale**2 /
+    n_features``, and each bias puts its unit's transition on a random training row. Input may
+    be dense or sparse, and float32 stays float32.
+
+    Parameters
+    ----------
+    n_hidden : int, default=1000
+        Number of units.
+    activation : {"sigmoid", "tanh", "relu", "rbf"}, default="sigmoid"
+        An "rbf" unit is ``exp(-weight_scale**2 * |x - c|**2 / (9 * n_features))``, for a center
+        ``c`` near a random training row.
+    weight_scale : float, default=3.0
+        Larger values give sharper units, for finer patterns.
+    init : {"data", "uniform"}, default="data"
+        "uniform" draws weights and biases, or centers, from U[-1, 1], and leaves the input
+        unscaled, as Scardapane et al. do.
+    constant : float, default=0.0
+        If positive, the last unit always has this value. The larger it is, the less a ridge
+        penalty holds back the intercept.
+    random_state : int, RandomState or None, default=None
+        Seeds the draw.
+
+    Attributes
+    ----------
+    weights_ : ndarray of shape (n_features, n_hidden)
+        They apply to the standardised input.
+    biases_ : ndarray of shape (n_hidden,)
+        One for each unit.
+    scaler_ : transformer
+        The standardisation.
+
+    Examples
+    --------
+    >>> from sidelearn import RandomHiddenLayer
+    >>> RandomHiddenLayer(50).fit_transform([[0, 10], [1, 30], [2, 20]]).shape
+    (3, 50)
+    """
+
+    def __init__(
+        self,
+        n_hidden: int = 1000,
+        *,
+        activation: str = "sigmoid",
+        weight_scale: float = 3.0,
+        init: str = "data",
+        constant: float = 0.0,
+        random_state: Seed = None,
+    ) -> None:
+        self.n_hidden = n_hidden
+        self.activation = activation
+        self.weight_scale = weight_scale
+        self.init = init
+        self.constant = constant
+        self.random_state = random_state
+
+    @fresh_fit
+    def fit(self, X: Data, y: Data = None) -> Self:
+        """Draw the units.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            Rows that set the standardisation and the biases.
+        y : ignored
+
+        Returns
+        -------
+        self
+        """
+        n_hidden = check_count(self.n_hidden, "n_hidden")
+        check_option(self.activation, "activation", _ACTIVATIONS)
+        check_option(self.init, "init", ("data", "uniform"))
+        check_number(self.weight_scale, "weight_scale")
+        check_number(self.constant, "constant", allow_zero=True)
+        X = check_features(self, X, reset=True, as_stored=True)
+        rng, shape = check_random_state(self.random_state), (X.shape[1], n_hidden)
+        self.scaler_ = Standardizer(self.init == "data").fit(X)
+        if self.init == "uniform":
+            self.weights_, self.biases_ = rng.uniform(-1, 1, shape), rng.uniform(-1, 1, n_hidden)
+            centers = self.weights_
+        else:
+            noise = rng.standard_normal(shape)
+            anchors = self.scaler_.transform(densify(X[rng.randint(X.shape[0], size=n_hidden)])).T
+            self.weights_ = _spread_evenly(noise) * (self.weight_scale / np.sqrt(X.shape[1]))
+            self.biases_ = -(self.weights_ * anchors).sum(axis=0)
+            centers = anchors + 0.1 * noise
+        self._gamma_ = 0.0
+        if self.activation == "rbf":  # -gamma |x - c|^2 is linear in x, but for -gamma |x|^2
+            self._gamma_ = self.weight_scale**2 / (9 * X.shape[1])
+            self.weights_ = 2 * self._gamma_ * centers
+            self.biases_ = -self._gamma_ * (centers**2).sum(axis=0)
+        return self
+
+    def transform(self, X: Data) -> Array:
+        """Return the units' outputs.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            Rows to transform.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_hidden)
+        """
+        return self._activate(check_new_rows(self, X, as_stored=True))
+
+    def _activate(self, X: Array) -> Array:
+        dtype = np.float32 if X.dtype == np.float32 else np.float64
+        H = np.empty((X.shape[0], len(self.biases_)), dtype=dtype)
+        Z, squares = self.scaler_.rescale(X), 0.0
+        if sparse.issparse(Z):
+            shift = self.scaler_.mean_ / self.scaler_.scale_
+            weights, biases = self.weights_, self.biases_ - shift @ self.weights_
+            squares = shift @ shift - 2 * (Z @ shift)
+        else:
+            weights, biases = self.weights_.astype(dtype, copy=False), self.biases_.astype(dtype)
+            Z = np.asarray(Z, dtype=dtype, order="C")
+        if self._gamma_:
+            decay = self._gamma_ * (row_norms(Z, squared=True) + squares)
+        for block in row_blocks(len(H), H[0].nbytes, megabytes=max(0.5, weights.nbytes / 2**20)):
+            np.add(Z[block] @ weights, biases, out=H[block])
+            if self._gamma_:
+                H[block] -= decay[block, None]
+            _ACTIVATIONS[self.activation](H[block])
+        if self.constant:
+            H[:, -1] = self.constant
+        return H
+
+    @property
+    def _n_features_out(self) -> int:
+        return len(self.biases_)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+
+def _spread_evenly(noise: Array) -> Array:
+    """Make the features' weight vectors orthogonal, so that the layer favours no direction."""
+    n_features, n_hidden = noise.shape
+    if 2 * n_features > n_hidden:
+        return noise
+    values, vectors = np.linalg.eigh(noise @ noise.T / n_hidden)
+    return (vectors / np.sqrt(values)) @ vectors.T @ noise
+
+
+def _sigmoid(Z: Array) -> None:
+    # numpy vectorises exp, and scipy's expit is not. The clip avoids overflow and denormals.
+    np.exp(np.negative(np.clip(Z, -40, 40, out=Z), out=Z), out=Z)
+    Z += 1
+    np.reciprocal(Z, out=Z)
+
+
+_ACTIVATIONS: dict[str, Any] = {
+    "sigmoid": _sigmoid,
+    "tanh": lambda Z: np.tanh(Z, out=Z),
+    "relu": lambda Z: np.maximum(Z, 0, out=Z),
+    "rbf": lambda Z: np.exp(np.clip(Z, -40, 0, out=Z), out=Z),
+}
+
+
+def make_layer(owner: Any, n_hidden: int, **defaults: Any) -> Any:
+    """Return an unfitted layer for an estimator's ``hidden_layer`` and ``random_state``."""
+    if owner.hidden_layer is None:
+        n_hidden = check_count(n_hidden, "n_hidden")
+        return RandomHiddenLayer(n_hidden, random_state=owner.random_state, **defaults)
+    check_estimator_parameter(owner.hidden_layer, "hidden_layer", "transform", "Nystroem()")
+    return seeded_clone(owner.hidden_layer, owner.random_state)
+
+
+def hidden_features(layer: Any, X: Array) -> Array:
+    """Return any fitted layer's outputs for checked rows, as a new dense array of floats."""
+    layer = layer.estimator if isinstance(layer, FrozenEstimator) else layer
+    if isinstance(layer, RandomHiddenLayer) and layer.n_features_in_ == X.shape[1]:
+        return layer._activate(X)
+    H = np.asarray(densify(layer.transform(X)))
+    if not np.isfinite(H).all():
+        raise ValueError("hidden_layer gave NaN or infinite outputs. Use one that stays finite.")
+    return np.array(H, dtype=np.float32 if H.dtype == np.float32 else np.float64, order="C")
+
+
+def apply_weights(layer: Any, X: Array, coef: Array, convert: Any = np.asarray) -> Array:
+    """Return ``convert(H @ coef.T)``, holding only a block of H and of the product at a time."""
+    coef, result = np.atleast_2d(coef), None
+    unit = np.abs(coef).max() or 1.0  # so that single precision can hold any coefficients
+    for block in row_blocks(X.shape[0], 8 * max(coef.shape[1], min(X.shape[1], 10_000))):
+        H = hidden_features(layer, X[block])
+        part = convert(unit * (H @ (coef.T / unit).astype(H.dtype)).astype(np.float64))
+        if result is None:
+            result = np.empty((X.shape[0], *part.shape[1:]), dtype=part.dtype)
+        result[block] = part
+    return np.asarray(result)

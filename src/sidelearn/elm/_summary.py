@@ -1,0 +1,137 @@
+"""What an ELM keeps of the rows it has seen, and its output weights from that alone.
+
+A summary is a dict of plain arrays, whose size does not grow with the rows, and two of them
+merge into the summary of all their rows. That serves ``fit``, ``partial_fit`` and a cluster.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from scipy import sparse
+
+from sidelearn._parameters import check_grid
+from sidelearn._resources import interruptibly, require_memory, row_blocks
+from sidelearn._typing import Array, Grid
+from sidelearn.elm._hidden import hidden_features
+from sidelearn.elm._ridge import default_Cs, held_out_error, primal_path, ridge_path, variation
+
+# n_rows, width: the rows of positive weight, and the hidden units.
+# X, y, weights, keys: the rows with the smallest random keys; all rows while they are few.
+# sums: once rows outnumber units, A'WA for A = [H, T, 1], else None.
+# single: whether any of those sums were taken in single precision.
+Summary: TypeAlias = dict[str, Any]
+Encoder: TypeAlias = Callable[[Array], Array]  # from a block of y to its target rows
+
+SAMPLE_ROWS = 2000
+_SAMPLED = ("X", "y", "weights", "keys")
+
+
+class Solution(NamedTuple):
+    C: float
+    coef: Array  # (targets, units)
+    held_out: Array  # leave-one-out predictions of the summary's sampled rows
+
+
+def summarize(
+    layer: Any, encode: Encoder, X: Array, y: Array, weights: Array, seed: list[int]
+) -> Summary:
+    """Summarise rows, reading them in blocks."""
+    width = hidden_features(layer, X[:1]).shape[1]
+    rows, keys = np.flatnonzero(weights), np.random.default_rng(seed).random(len(y))
+    side = min(len(rows), width)
+    require_memory(
+        8 * side * (4 * side + 2 * width), f"An ELM with {width:,} units", "Lower n_hidden."
+    )
+    kept = rows[_smallest(keys[rows], width)]
+    summary = {"n_rows": len(rows), "width": width, "sums": None}
+    summary |= {"X": X[kept], "y": y[kept], "weights": weights[kept], "keys": keys[kept]}
+    # Single precision pays only on many rows, and costs accuracy on any.
+    summary["single"] = X.dtype == np.float32 and len(rows) > len(kept)
+    if len(rows) > width:
+        summary["sums"] = _sum_products(layer, encode, X, y, weights, width, summary["single"])
+    return summary
+
+
+def merge(layer: Any, encode: Encoder, first: Summary, second: Summary) -> Summary:
+    """Return the summary of the rows of both."""
+    width, n_rows = first["width"], first["n_rows"] + second["n_rows"]
+    merged = {"n_rows": n_rows, "width": width, "single": first["single"] or second["single"]}
+    kept = _smallest(np.append(first["keys"], second["keys"]), width)
+    merged |= {name: _stack(first[name], second[name])[kept] for name in _SAMPLED}
+
+    def sums(part: Summary) -> Array:
+        if part["sums"] is not None or not part["n_rows"]:
+            return part["sums"] if part["n_rows"] else np.zeros(1)
+        return _sum_products(layer, encode, part["X"], part["y"], part["weights"], width, False)
+
+    return merged | {"sums": sums(first) + sums(second) if n_rows > width else None}
+
+
+def _smallest(keys: Array, width: int) -> Array:
+    size = max(SAMPLE_ROWS, width)
+    return np.arange(len(keys)) if len(keys) <= size else np.sort(keys.argpartition(size)[:size])
+
+
+def _stack(top: Any, bottom: Any) -> Any:
+    if sparse.issparse(top) or sparse.issparse(bottom):
+        return sparse.vstack([sparse.csr_matrix(top), sparse.csr_matrix(bottom)], format="csr")
+    return np.concatenate([top, bottom])
+
+
+def _sum_products(
+    layer: Any, encode: Encoder, X: Array, y: Array, weights: Array, width: int, single: bool
+) -> Array:
+    """Return A'WA for A = [H, T, 1].
+
+    Each block is centred before its products are taken, and the means are added back in double
+    precision. Otherwise they would use up most of single precision's digits.
+    """
+    size = width + encode(y[:1]).shape[1] + 1
+    sums, means = np.zeros((size, size)), []
+    for block in row_blocks(len(y), max(width * (4 if single else 8), 8 * min(X.shape[1], 10_000))):
+        total = weights[block].sum()
+        if not total:
+            continue
+        shares, T = weights[block] / total, encode(y[block])
+        H = hidden_features(layer, X[block] if single else X[block].astype(np.float64, copy=False))
+        mean_H, mean_T = shares.astype(H.dtype) @ H, shares @ T
+        H -= mean_H
+        T = T - mean_T
+        if (weights[block] != 1).any():
+            root = np.sqrt(weights[block])[:, None]
+            H *= root.astype(H.dtype)
+            T *= root
+        unit = np.maximum(np.abs(T).max(axis=0), np.finfo(float).tiny)
+        sums[:width, :width] += H.T @ H
+        sums[width:-1, :width] += unit[:, None] * ((T / unit).astype(H.dtype).T @ H)
+        sums[width:-1, width:-1] += T.T @ T
+        means.append(np.sqrt(total) * np.concatenate([mean_H, mean_T, [1.0]]))
+    sums[:width, width:] = sums[width:, :width].T
+    stacked = np.array(means)
+    return sums + stacked.T @ stacked
+
+
+def solve(layer: Any, encode: Encoder, summary: Summary, C: Grid) -> Solution:
+    """Choose C by leave-one-out error, or by GCV when not all rows were kept, and solve."""
+    X, T, weights, sums = summary["X"], encode(summary["y"]), summary["weights"], summary["sums"]
+    H = hidden_features(layer, X if summary["single"] else X.astype(np.float64))
+    if sums is None:
+        Cs = np.unique(check_grid(C, "C", default_Cs(variation(H, weights))))
+        path = interruptibly(lambda: ridge_path(H, T, weights, Cs))
+    else:
+        width = summary["width"]
+        gram, moments = sums[:width, :width], sums[:width, width:-1]
+        deviations = np.maximum(sums.diagonal() - sums[-1] * (sums[-1] / sums[-1, -1]), 0)
+        deviations *= deviations > 1e-14 * sums.diagonal()
+        Cs = np.unique(check_grid(C, "C", default_Cs(deviations[:width].sum(), summary["single"])))
+        path = interruptibly(lambda: primal_path(gram, moments, H, T, weights, Cs))
+    if summary["n_rows"] == len(T):
+        errors = held_out_error(path.held_out, T, weights)
+    else:
+        fit = (path.coef * (2 * moments - gram @ path.coef)).sum(axis=1)
+        totals = np.where(deviations > 0, deviations, np.inf)[width:-1]
+        errors = ((sums.diagonal()[width:-1] - fit) / totals).mean(axis=1)
+        errors /= (1 - path.freedom / summary["n_rows"]) ** 2
+    best = errors.argmin() if errors.any() else -1  # a constant target needs no ridge
+    return Solution(float(Cs[best]), path.coef[best].T.copy(), path.held_out[best])

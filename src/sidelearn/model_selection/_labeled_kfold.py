@@ -1,0 +1,89 @@
+"""Folds that test labelled rows only."""
+
+from collections.abc import Iterator
+from typing import Any, ClassVar
+
+import numpy as np
+from sklearn.model_selection import BaseCrossValidator
+from sklearn.utils import check_consistent_length, check_random_state
+
+from sidelearn._parameters import check_count
+from sidelearn._splits import deal_folds
+from sidelearn._typing import Array, Data, Seed
+from sidelearn._unlabeled import is_unlabeled, settle_marker
+from sidelearn._validation import check_groups, read_labels, require_target, take
+
+
+class LabeledKFold(BaseCrossValidator):
+    """Stratified folds of the labelled rows, with the unlabelled rows in every training set.
+
+    Given ``groups``, each group's labelled rows lie in one fold, and its unlabelled rows stay
+    out of that fold's training set. A continuous target is not stratified.
+
+    Parameters
+    ----------
+    n_splits : int, default=5
+        Number of folds.
+    unlabeled : "auto", None or label, default="auto"
+        As in `TELMClassifier`. Pass None for a regression target that can be -1.
+    random_state : int, RandomState or None, default=0
+        Seeds the assignment of rows to folds.
+
+    Examples
+    --------
+    >>> from sidelearn.model_selection import LabeledKFold
+    >>> y = [0, 0, 1, 1, -1]
+    >>> for train, test in LabeledKFold(2).split(y, y):
+    ...     print(train, test)
+    [0 3 4] [1 2]
+    [1 2 4] [0 3]
+    """
+
+    __metadata_request__split: ClassVar[dict[str, bool]] = {"groups": True}
+
+    def __init__(
+        self, n_splits: int = 5, *, unlabeled: Any = "auto", random_state: Seed = 0
+    ) -> None:
+        self.n_splits = check_count(n_splits, "n_splits", 2)
+        self.unlabeled = unlabeled
+        self.random_state = random_state
+
+    def get_n_splits(self, X: Data = None, y: Data = None, groups: Data = None) -> int:
+        """Return the number of folds."""
+        return self.n_splits
+
+    def split(self, X: Data, y: Data = None, groups: Data = None) -> Iterator[tuple[Array, Array]]:
+        """Yield the row numbers of each training and test set.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The rows.
+        y : array-like of shape (n_samples,)
+            Their labels, some of them missing or marked.
+        groups : array-like of shape (n_samples,), optional
+            Rows of one group stay on one side of each split.
+
+        Yields
+        ------
+        train, test : ndarray
+        """
+        require_target(y)
+        check_consistent_length(X, y)
+        labels = read_labels(y, len(y))
+        groups = check_groups(groups, len(labels))
+        marker = settle_marker(labels, self.unlabeled, warn=False)
+        labeled = np.flatnonzero(~is_unlabeled(labels, marker))
+        strata, units = np.unique(labels[labeled], return_inverse=True)[1], take(groups, labeled)
+        count, unit = (len(labeled), "rows") if units is None else (len(set(units)), "groups")
+        if count < self.n_splits:
+            raise ValueError(
+                f"n_splits={self.n_splits} is more than the {count} labelled {unit}. Lower it."
+            )
+        if 2 * (strata.max() + 1) > len(strata):  # mostly distinct values: not classes
+            strata = np.zeros_like(strata)
+        folds = deal_folds(strata, units, self.n_splits, check_random_state(self.random_state))
+        owners = np.arange(len(labels)) if groups is None else groups
+        for k in range(self.n_splits):
+            test = labeled[folds == k]
+            yield np.flatnonzero(~np.isin(owners, owners[test])), test

@@ -1,0 +1,1 @@
+"""Learning with the unlabelled rows that are to be predicted."""

@@ -1,0 +1,58 @@
+"""Compiled local search over labels, by flips and swaps.
+
+It maximises ``sum_ij G_ij [labels_i == labels_j] / 2 + sum_i outside[i, labels_i]`` over i != j.
+``field[k, i]`` is what row i would add to that in class k.
+"""
+
+import numpy as np
+
+from sidelearn._jit import jit
+from sidelearn._typing import Array
+
+
+@jit
+def _move(G: Array, field: Array, labels: Array, counts: Array, i: int, to: int) -> None:
+    old, new, row = field[labels[i]], field[to], G[i]
+    for t in range(len(row)):
+        old[t] -= row[t]
+        new[t] += row[t]
+    counts[labels[i]] -= 1
+    counts[to] += 1
+    labels[i] = to
+
+
+@jit
+def polish(
+    G: Array, field: Array, labels: Array, counts: Array, lower: Array, upper: Array, tol: float
+) -> None:
+    """Make the best flip, or failing that swap, until none gains ``tol``. G has a 0 diagonal."""
+    n_classes, n_rows = field.shape
+    gains, movers = np.empty((n_classes, n_classes)), np.empty((n_classes, n_classes), np.int64)
+    for _ in range(10 * n_rows):
+        gains[:] = -np.inf  # of the best row to move from one class to another
+        for t in range(n_rows):
+            own = labels[t]
+            for k in range(n_classes):
+                gain = field[k, t] - field[own, t]
+                if k != own and gain > gains[own, k]:
+                    gains[own, k], movers[own, k] = gain, t
+        best, i, j, to = tol, -1, -1, -1
+        for own in range(n_classes):
+            for k in range(n_classes):
+                if gains[own, k] > best and counts[own] > lower[own] and counts[k] < upper[k]:
+                    best, i, to = gains[own, k], movers[own, k], k
+        if i < 0:
+            for t in range(n_rows):
+                own = labels[t]
+                for k in range(n_classes):
+                    if gains[k, own] > -np.inf:
+                        gain = (
+                            gains[k, own] + field[k, t] - field[own, t] - 2 * G[movers[k, own], t]
+                        )
+                        if gain > best:
+                            best, i, j, to = gain, movers[k, own], t, own
+        if i < 0:
+            return
+        if j >= 0:
+            _move(G, field, labels, counts, j, labels[i])
+        _move(G, field, labels, counts, i, to)

@@ -1,0 +1,69 @@
+"""The nearest-neighbour graph of the rows."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.neighbors import NearestNeighbors
+
+from sidelearn._resources import row_blocks
+from sidelearn._scaling import Standardizer
+from sidelearn._typing import Array
+from sidelearn._validation import densify
+
+N_NEIGHBORS = 10
+
+
+class Graph:
+    """Joins each row to its ten nearest, with weights exp(-4 d^2 / (r_i r_j)).
+
+    r is a row's distance to the last of them, so the weights follow the local density.
+    """
+
+    def __init__(self, X: Array) -> None:
+        X = _equalize_ranges(Standardizer().fit(X).rescale(X))
+        n_rows, self.n_features = X.shape
+        k = min(N_NEIGHBORS, n_rows - 1)
+        index = NearestNeighbors(n_neighbors=k + 1).fit(X)
+        # In blocks, between which Ctrl-C is seen.
+        found = [index.kneighbors(X[rows]) for rows in row_blocks(n_rows, X.size, megabytes=1000)]
+        distances, neighbors = (np.concatenate(part) for part in zip(*found, strict=True))
+        radii = distances[:, -1]
+        apart = radii > 1e-6  # not a row with ten copies
+        self.radius = float(np.median(radii[apart])) if apart.any() else 1.0
+        radii = np.where(apart, radii, self.radius)
+        # The floor keeps an isolated row attached to its neighbours.
+        weights = np.exp(-np.minimum(4 * distances**2 / (radii[:, None] * radii[neighbors]), 16))
+        rows = np.repeat(np.arange(n_rows), k + 1)
+        weights = weights.ravel() * (rows != neighbors.ravel())
+        edges = sparse.csr_array((weights, (rows, neighbors.ravel())), shape=(n_rows, n_rows))
+        self.edges: Any = edges.maximum(edges.T)
+        self.degrees = self.edges.sum(axis=1)
+
+    def roughness(self, H: Array) -> Array:
+        """Return H'SH, S being the square of the Laplacian over the mean degree."""
+        laplacian = sparse.csr_array(
+            (sparse.diags(self.degrees) - self.edges) / self.degrees.mean()
+        )
+        total = np.zeros((H.shape[1], H.shape[1]))
+        for block in row_blocks(len(H), 8 * H.shape[1]):
+            differences = laplacian[block] @ H
+            total += differences.T @ differences
+        return total
+
+    def cut(self, codes: Array) -> float:
+        """Return the normalised cut: the mean share of a class's edge weight that leaves it."""
+        members = (codes[:, None] == np.unique(codes)).astype(float)
+        inside, volumes = (members * (self.edges @ members)).sum(axis=0), self.degrees @ members
+        return float(np.mean(1 - inside / volumes))
+
+
+def _equalize_ranges(Z: Any) -> Any:
+    """Give standardised columns one range, keeping their total variance.
+
+    Unit variance would blow up columns that are mostly flat, such as the corners of images, and
+    shrink those with two clusters. Equal ranges are just as blind to the columns' units.
+    """
+    ranges = np.ravel(densify(Z.max(axis=0) - Z.min(axis=0)))
+    factors = 1 / np.where(ranges > 0, ranges, np.inf)
+    return Z @ sparse.diags(factors / (np.sqrt(np.mean(factors**2)) or 1.0))

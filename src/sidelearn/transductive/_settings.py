@@ -1,0 +1,167 @@
+"""Choice of the features and of C, from the labelled rows and the graph."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from sidelearn._parameters import check_grid
+from sidelearn._platt import class_scores
+from sidelearn._resources import require_memory
+from sidelearn._typing import Array, Grid
+from sidelearn.elm._hidden import RandomHiddenLayer, make_layer
+from sidelearn.elm._ridge import default_Cs, held_out_error, ridge_path, variation
+from sidelearn.transductive._balance import Balance
+from sidelearn.transductive._features import FeatureSpace
+from sidelearn.transductive._graph import Graph
+
+# In units of 1 / FeatureSpace.variance.
+_STRENGTHS = np.array([1e1, 1e2, 1e3, 1e4, 1e6])
+_ENOUGH_LABELS = 30  # for leave-one-out error to tell models apart
+_MAX_CUT = 0.2  # above it, the classes are not neighbourhoods of the graph
+
+
+@dataclass
+class Model:
+    """Ridge regression of the labelled rows on one choice of features."""
+
+    space: FeatureSpace
+    mapping: Array
+    variance: float  # of the mapped features
+    sharpen: float
+    manifold: float
+    C: float
+    coef: Array  # (targets, units)
+    held_out: Array  # leave-one-out outputs of the labelled rows
+    error: float
+
+    def outputs(self) -> Array:
+        return self.space.H @ self.coef.T
+
+
+@dataclass
+class Candidates:
+    """Fits the labelled rows under each setting that the estimator ``owner`` leaves open."""
+
+    owner: Any
+    X: Array
+    labeled: Array
+    T: Array
+    weights: Array
+    layer_defaults: dict[str, float] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        n_rows = self.X.shape[0]
+        self.has_unlabeled = n_rows > len(self.labeled)
+        # The graph term works best with more units than rows, where that is affordable.
+        wide = self.has_unlabeled and 500 < n_rows <= 10_000
+        self.n_hidden = (
+            (2000 if wide else 1000) if self.owner.n_hidden is None else self.owner.n_hidden
+        )
+
+    def _space(self, **options: float) -> FeatureSpace:
+        layer = make_layer(self.owner, self.n_hidden, **self.layer_defaults, **options)
+        n_rows, width = self.X.shape[0], getattr(layer, "n_hidden", self.n_hidden)
+        require_memory(
+            8 * width * (3 * n_rows + 6 * min(width, n_rows)),
+            f"T-ELM on {n_rows:,} rows with {width:,} units",
+            "Lower n_hidden, or fit on a sample of the unlabelled rows and predict the rest.",
+        )
+        return FeatureSpace(layer.fit(self.X), self.X)
+
+    @cached_property
+    def graph(self) -> Graph:
+        return Graph(self.X)
+
+    @cached_property
+    def _plain_space(self) -> FeatureSpace:
+        return self._space()
+
+    def _graph_space(self) -> FeatureSpace:
+        """Return a layer whose units are sharp enough to tell neighbourhoods apart."""
+        scale = min(3 * self.graph.n_features**0.5 / self.graph.radius, 40.0)
+        if self.owner.hidden_layer is None and scale > 2 * RandomHiddenLayer().weight_scale:
+            return self._space(weight_scale=scale)
+        return self._plain_space
+
+    def _fit(
+        self, space: FeatureSpace, mapping: Array, sharpen: float, manifold: float, few_C: float
+    ) -> Model:
+        """Fit one choice of features. ``few_C``, unless 0, stands in for the default grid of C."""
+        F, variance = space.H[self.labeled] @ mapping, space.variance_under(mapping)
+        fixed = few_C / variance / self.weights.mean()
+        Cs = np.unique(
+            check_grid(self.owner.C, "C", fixed or default_Cs(variation(F, self.weights)))
+        )
+        path = ridge_path(F, self.T, self.weights, Cs)
+        errors = held_out_error(path.held_out, self.T, self.weights)
+        best = errors.argmin() if errors.any() else -1
+        coef = (mapping @ path.coef[best]).T
+        return Model(
+            space,
+            mapping,
+            variance,
+            sharpen,
+            manifold,
+            float(Cs[best]),
+            coef,
+            path.held_out[best],
+            errors[best],
+        )
+
+    def _without_graph(self, powers: Array, few_C: float = 0) -> Iterator[Model]:
+        if np.isin(0, check_grid(self.owner.manifold, "manifold", 0, allow_zero=True)):
+            space = self._plain_space
+            for power in powers.tolist():
+                yield self._fit(space, space.sharpened(power), power, 0.0, few_C)
+
+    def _with_graph(self, powers: Array, default: Array, few_C: float = 0) -> Iterator[Model]:
+        manifold = self.owner.manifold
+        given = check_grid(manifold, "manifold", self.has_unlabeled * 1, allow_zero=True)
+        if given.any():
+            space = self._graph_space()
+            strengths = default / space.variance if manifold is None else given[given > 0]
+            for power in powers.tolist():
+                mappings = space.smoothed(space.sharpened(power), self.graph, strengths)
+                for strength, mapping in zip(strengths.tolist(), mappings, strict=True):
+                    yield self._fit(space, mapping, power, strength, few_C)
+
+    def by_held_out_error(self, sharpen: Grid) -> Iterator[Model]:
+        """Yield the best model without the graph, then the best with it, where allowed."""
+        for models in (
+            self._without_graph(_powers(sharpen, [0, 1, 3] if self.has_unlabeled else 0)),
+            self._with_graph(_powers(sharpen, 0), _STRENGTHS),
+        ):
+            if best := _least_error(models):
+                yield best
+
+    def best_classifier(self, sharpen: Grid, balance: Balance) -> Model:
+        """Choose by leave-one-out error or, with too few labels for that, by the graph's cut."""
+        if len(self.labeled) >= _ENOUGH_LABELS or not self.has_unlabeled:
+            return _least_error(self.by_held_out_error(sharpen))
+
+        def cut(model: Model) -> float:
+            scores = class_scores(model.outputs())
+            codes, unlabeled = (
+                scores.argmax(axis=1),
+                np.delete(np.arange(len(scores)), self.labeled),
+            )
+            codes[unlabeled] = balance.assign(scores[unlabeled])
+            return self.graph.cut(codes)
+
+        smooth = min(
+            self._with_graph(_powers(sharpen, 0), _STRENGTHS[-1:], 100), key=cut, default=None
+        )
+        if smooth is not None and cut(smooth) < _MAX_CUT:
+            return smooth
+        return _least_error(self._without_graph(_powers(sharpen, 1), 1), smooth)
+
+
+def _least_error(models: Iterable[Model], default: Any = None) -> Model:
+    return min(models, key=lambda model: model.error, default=default)
+
+
+def _powers(sharpen: Grid, default: Any) -> Array:
+    return check_grid(sharpen, "sharpen", default, allow_zero=True)

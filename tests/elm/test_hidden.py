@@ -1,0 +1,42 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import sparse
+from scipy.special import expit
+from sklearn.metrics.pairwise import rbf_kernel
+from sklearn.preprocessing import scale
+
+from sidelearn import RandomHiddenLayer
+
+X = np.random.default_rng(0).normal(size=(40, 5)).clip(0) * [1, 10, 1e3, 1e-3, 1]
+FORMULAS = {"sigmoid": expit, "tanh": np.tanh, "relu": lambda Z: Z.clip(0)}
+
+
+@pytest.mark.parametrize("activation", FORMULAS)
+def test_units_follow_their_formula_and_turn_inside_the_data(activation):
+    layer = RandomHiddenLayer(30, activation=activation, random_state=0).fit(X)
+    inputs = scale(X) @ layer.weights_ + layer.biases_
+    assert_allclose(layer.transform(X), FORMULAS[activation](inputs), atol=1e-12)
+    assert_allclose(np.abs(inputs).min(axis=0), 0, atol=1e-12)
+    assert np.mean(layer.weights_**2) == pytest.approx(layer.weight_scale**2 / 5)
+
+
+def test_rbf_units_are_gaussians():
+    layer = RandomHiddenLayer(30, activation="rbf", weight_scale=3, random_state=0).fit(X)
+    assert_allclose(layer.transform(X), rbf_kernel(scale(X), layer.weights_.T * 2.5, gamma=0.2))
+
+
+def test_uniform_layer_never_looks_at_the_data():
+    one, two = (RandomHiddenLayer(30, init="uniform", random_state=0).fit(A) for A in (X, X + 9))
+    assert_allclose(one.transform(X), expit(X @ two.weights_ + two.biases_), atol=1e-12)
+    assert 0.9 < np.abs(one.weights_).max() <= 1
+
+
+@pytest.mark.parametrize("activation", [*FORMULAS, "rbf"])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array, sparse.coo_matrix])
+def test_sparse_and_single_precision_agree_with_dense(activation, dtype, container):
+    layer = RandomHiddenLayer(30, activation=activation, random_state=0)
+    H = layer.fit_transform(container(X.astype(dtype)))
+    assert H.dtype == dtype
+    assert_allclose(H, layer.fit_transform(X), atol=1e-4 if dtype == np.float32 else 1e-12)

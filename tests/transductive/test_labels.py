@@ -1,0 +1,94 @@
+"""How every transductive classifier reads labels and balances classes."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from tests.estimators import TRANSDUCTIVE, quick
+from tests.helpers import make_problem
+
+pytestmark = pytest.mark.parametrize("cls", TRANSDUCTIVE)
+X, _, truth = make_problem(50)
+y = np.where(np.arange(50) < 10, truth, -1)
+
+
+def spelled(first, second, marker):
+    return [[first, second, marker][code] for code in y]
+
+
+@pytest.mark.parametrize(
+    ("labels", "unlabeled", "classes"),
+    [
+        (spelled(-1, 1, np.nan), "auto", [-1, 1]),
+        (spelled("a", "b", None), "auto", ["a", "b"]),
+        (spelled("a", "b", np.nan), "auto", ["a", "b"]),
+        (spelled("a", "b", -1), "auto", ["a", "b"]),
+        (spelled(3, 7, None), None, [3, 7]),
+        (spelled(-1, 1, 0), 0, [-1, 1]),
+        (np.array(spelled("a", "b", "-1")), "-1", ["a", "b"]),
+        (pd.Series(spelled("a", "b", None), dtype="category"), "auto", ["a", "b"]),
+        (pd.Series(spelled("a", "b", None), dtype="string"), "auto", ["a", "b"]),
+        (pd.Series(spelled(3, 7, None), dtype="Int64"), "auto", [3, 7]),
+        (pd.Series(spelled(False, True, None), dtype="boolean"), "auto", [False, True]),
+    ],
+)
+def test_every_spelling_gives_the_same_model(cls, labels, unlabeled, classes):
+    model, reference = quick(cls, unlabeled=unlabeled).fit(X, labels), quick(cls).fit(X, y)
+    assert model.classes_.tolist() == classes
+    assert_allclose(model.predict_proba(X), reference.predict_proba(X))
+    assert_array_equal(model.transduction_, np.array(classes)[reference.transduction_])
+    assert model.score(X, labels) == np.mean(reference.predict(X[:10]) == truth[:10])
+
+
+def test_minus_one_and_one_are_two_classes_with_a_warning(cls):
+    with pytest.warns(UserWarning, match="no row is unlabelled"):
+        model = quick(cls).fit(X, 2 * truth - 1)
+    assert model.classes_.tolist() == [-1, 1]
+    assert model.score(X, -np.ones(50)) == np.mean(model.predict(X) == -1)
+
+
+def test_minus_one_is_a_class_beside_missing_values(cls):
+    assert quick(cls).fit(X, np.r_[np.nan, y[1:]]).classes_.tolist() == [-1, 0, 1]
+
+
+@pytest.mark.parametrize(
+    ("labels", "params", "message"),
+    [
+        (np.full(50, -1), {}, "no labelled row"),
+        (np.full(50, np.nan), {}, "no labelled row"),
+        (spelled(0, 0, -1), {}, "only one class among its labelled rows"),
+        (spelled("a", "a", None), {}, "only one class among its labelled rows"),
+        (np.array(spelled("a", "b", -1)), {}, "the text '-1'"),
+        (np.array(spelled("a", "b", -1)), {"unlabeled": -1}, "but y has '-1'"),
+        (y, {"class_balance": [0.5, 0.6]}, "sum to 1"),
+        (y, {"class_balance": {0: 0.5, 2: 0.5}}, "Name the classes"),
+        (y, {"class_balance": "equal"}, "class_balance must be 'auto'"),
+    ],
+)
+def test_bad_labels(cls, labels, params, message):
+    with pytest.raises(ValueError, match=message):
+        quick(cls, **params).fit(X, labels)
+
+
+def test_given_shares_are_kept(cls):
+    model = quick(cls, class_balance={1: 0.25, 0: 0.75}).fit(X, y)
+    assert model.transduction_[10:].sum() == 10
+    assert_array_equal(model.transduction_[:10], truth[:10])
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [np.r_[X[:-1], [[1e6] * 4]], X[np.arange(50) % 2], X + 100 * truth[:, None], np.ones((50, 2))],
+    ids=["isolated point", "duplicates", "disconnected graph", "one point"],
+)
+def test_degenerate_geometry_gives_probabilities(cls, rows):
+    proba = cls(random_state=0).fit(rows, y).predict_proba(rows)
+    assert_allclose(proba.sum(axis=1), 1)
+
+
+def test_rows_of_weight_zero_are_only_predicted(cls):
+    used = np.arange(50) < 40
+    model, without = quick(cls).fit(X, y, used), quick(cls).fit(X[used], y[used])
+    assert_allclose(model.predict_proba(X), without.predict_proba(X))
+    assert_array_equal(model.transduction_[~used], without.predict(X[~used]))

@@ -1,0 +1,89 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from sklearn.datasets import load_wine
+
+from benchmarks.transduction import METHODS, chapelle, circles, hide_labels, measure, moons
+from sidelearn import ELMClassifier, TELMClassifier
+from sidelearn.transductive._graph import Graph
+from tests.helpers import make_problem
+
+
+@pytest.mark.parametrize(
+    ("problem", "runs", "limit"),
+    [(moons, 100, 3), (lambda s: moons(s, 50), 10, 1), (circles, 5, 3)],
+)
+def test_error_with_default_settings(problem, runs, limit):
+    assert measure(METHODS["T-ELM"], problem, runs)[0].mean() <= limit
+
+
+@pytest.mark.parametrize(("name", "graph"), [("Digit1", True), ("g241c", False)])
+def test_graph_is_used_where_it_fits_the_data(name, graph):
+    X, truth, y = chapelle(name, 0)
+    model = TELMClassifier(random_state=0).fit(X, y)
+    plain = ELMClassifier(random_state=0).fit(X[y >= 0], y[y >= 0])
+    assert (model.best_params_["manifold"] > 0) == graph
+    assert model.score(X, truth) > plain.score(X, truth) + 0.03
+
+
+def test_several_classes_and_new_rows():
+    X, truth = load_wine(return_X_y=True)
+    model = TELMClassifier(random_state=0).fit(X[::2], hide_labels(X, truth[::2], 3, 0)[2])
+    assert np.mean(model.transduction_ == truth[::2]) > 0.88
+    assert model.score(X[1::2], truth[1::2]) > 0.88
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+@pytest.mark.parametrize("settings", [{}, {"C": 3, "n_hidden": 20, "class_weight": "balanced"}])
+def test_without_unlabeled_rows_it_is_the_elm(n_classes, settings):
+    X, _, y = make_problem(61, n_classes)
+    ours = TELMClassifier(manifold=0, sharpen=0, random_state=0, **settings).fit(X, y)
+    plain = ELMClassifier(random_state=0, **settings).fit(X, y)
+    assert_allclose(ours.coef_, plain.coef_, atol=1e-9)
+    assert_allclose(ours.predict_proba(X), plain.predict_proba(X), atol=1e-7)
+
+
+def test_graph_term_adds_the_squared_laplacian():
+    X, _, y = moons(0, 3, sizes=(20, 20))
+    model = TELMClassifier(30, C=5, C_unlabeled=0.2, manifold=7, random_state=0).fit(X, y)
+    W, H = Graph(X).edges.toarray(), model.hidden_layer_.transform(X)
+    rough = (np.diag(W.sum(axis=1)) - W) / W.sum(axis=1).mean() @ H
+    costs, t = np.where(y < 0, 0.2, 5), 2 * model.transduction_ - 1
+    coef = np.linalg.solve(np.eye(30) + 7 * rough.T @ rough + H.T * costs @ H, H.T @ (costs * t))
+    assert_allclose(model.coef_[0], coef, atol=1e-8)
+    value = coef @ coef + 7 * np.sum((rough @ coef) ** 2) + costs @ (H @ coef - t) ** 2
+    assert model.objective_ == pytest.approx(value / 2)
+
+
+def test_best_params_refit_to_the_same_model():
+    X, _, y = moons(1, 20)
+    grids = {"C": [0.1, 10], "C_unlabeled": [0, 0.01], "manifold": [0, 10], "sharpen": [0, 1]}
+    model = TELMClassifier(100, random_state=0, **grids).fit(X, y)
+    assert all(model.best_params_[name] in grid for name, grid in grids.items())
+    again = TELMClassifier(100, random_state=0, **model.best_params_).fit(X, y)
+    assert_allclose(again.predict_proba(X), model.predict_proba(X), atol=1e-6)
+
+
+def test_two_labels_give_modest_confidence():
+    X, _, y = moons(0)
+    assert (
+        0.55
+        < np.median(TELMClassifier(random_state=0).fit(X, y).predict_proba(X).max(axis=1))
+        < 0.9
+    )
+
+
+@pytest.mark.parametrize(
+    ("params", "message"),
+    [
+        ({"solver": "exact"}, "at most 22 unlabelled rows, not 200"),
+        ({"solver": "anneal"}, "solver must be one of"),
+        ({"manifold": -1}, "manifold must be a non-negative"),
+        ({"mutation_rate": 2}, "between 0 and 1"),
+        ({"population_size": 1}, "population_size must be an integer"),
+    ],
+)
+def test_bad_parameters(params, message):
+    X, _, y = moons(0)
+    with pytest.raises(ValueError, match=message):
+        TELMClassifier(**params).fit(X, y)
