@@ -1,4 +1,7 @@
-"""The T-ELM slides' table, then each of our changes added in turn, as accuracy on two moons."""
+"""The T-ELM slides' experiment, with each of our changes added in turn.
+
+``benchmarks.papers`` prints that table. Run on its own, this compares the two genetic searches.
+"""
 
 import itertools
 import time
@@ -97,11 +100,6 @@ def search_at_equal_time(seed):
 
 if __name__ == "__main__":
     threadpool_limits(1)
-    print_table(*([run(per_class, seed) for seed in range(100)] for per_class in (1, 50)))
     guided, plain = np.transpose([search_at_equal_time(seed) for seed in range(20)])
-    print(
-        f"\nEqual time: 'genetic' is no higher in {np.sum(guided <= plain * (1 + 1e-9))} of 20 runs;"
-    )
-    print(
-        f"the median objective of 'plain_genetic' is {np.median(plain / guided):.1f} times its own."
-    )
+    print_header("runs at equal time", "genetic no higher", "median objective, plain / genetic")
+    print_row(len(plain), np.sum(guided <= plain * (1 + 1e-9)), f"{np.median(plain / guided):.1f}")

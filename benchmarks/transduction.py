@@ -17,7 +17,7 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.data import CHAPELLE_SETS, load_chapelle
 from benchmarks.report import mean_and_error, print_header, print_row
-from sidelearn import ELMClassifier, TELMClassifier, TunedSVC
+from sidelearn import ELMClassifier, TELMClassifier, TSVMClassifier, TunedSVC
 
 
 def hide_labels(X, truth, per_class, seed):
@@ -55,7 +55,8 @@ def supervised(model, X, y):
 
 def self_training(X, y, seed):
     few = np.bincount(y[y >= 0]).min() < 5  # too few to calibrate an SVM
-    base = LogisticRegression(C=10) if few else CalibratedClassifierCV(SVC(), ensemble=False)
+    linear = few or sparse.issparse(X)
+    base = LogisticRegression(C=10) if linear else CalibratedClassifierCV(SVC(), ensemble=False)
     return SelfTrainingClassifier(base).fit(X, y).predict(X)
 
 
@@ -72,6 +73,7 @@ def poisson(X, y, seed):
 
 METHODS = {
     "T-ELM": lambda X, y, seed: TELMClassifier(random_state=seed).fit(X, y).transduction_,
+    "T-SVM": lambda X, y, seed: TSVMClassifier().fit(X, y).transduction_,
     "ELM": lambda X, y, seed: supervised(ELMClassifier(random_state=seed), X, y),
     "SVM": lambda X, y, seed: supervised(TunedSVC(scale=False), X, y),
     "LabelSpreading": lambda X, y, seed: (

@@ -11,7 +11,16 @@ CLASSIFIERS = [cls for cls in ALL if issubclass(cls, ClassifierMixin)]
 LUPI = [cls for cls in ALL if has_fit_parameter(cls, "X_priv")]
 TRANSDUCTIVE = [cls for cls in CLASSIFIERS if "unlabeled" in cls().get_params()]
 
-_QUICK = {"C": [1.0, 10.0], "gamma": 0.1, "n_hidden": 60, "random_state": 0}
+_QUICK = {
+    "C": [1.0, 10.0],
+    "gamma": 0.1,
+    "priv_gamma": 0.3,
+    "priv_penalty": 1.0,
+    "imitation": 0.5,
+    "temperature": 1.0,
+    "n_hidden": 60,
+    "random_state": 0,
+}
 
 
 def quick(cls, **params):

@@ -3,8 +3,7 @@ import pytest
 from scipy import sparse
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from sidelearn import KTLUPIClassifier, SKTLUPIClassifier
-from tests.estimators import ALL
+from tests.estimators import ALL, LUPI, quick
 
 
 class SuppliesPrivileged:
@@ -20,10 +19,8 @@ class SuppliesPrivileged:
         return super().fit(X, y, X_priv=X_priv, sample_weight=sample_weight)
 
 
-class SuppliedKT(SuppliesPrivileged, KTLUPIClassifier): ...
-
-
-class SuppliedSKT(SuppliesPrivileged, SKTLUPIClassifier): ...
+SUPPLIED = [type(f"Supplied{cls.__name__}", (SuppliesPrivileged, cls), {}) for cls in LUPI]
+globals().update({cls.__name__: cls for cls in SUPPLIED})  # where pickle looks for them
 
 
 def expected_failures(estimator):
@@ -36,7 +33,7 @@ def expected_failures(estimator):
 @pytest.mark.filterwarnings("ignore::sidelearn.exceptions.MissingPrivilegedWarning")
 @pytest.mark.filterwarnings("ignore:y holds only -1 and 1")
 @parametrize_with_checks(
-    [cls() for cls in [*ALL, *SuppliesPrivileged.__subclasses__()]],
+    [cls() for cls in ALL] + [quick(cls) for cls in SUPPLIED],
     expected_failed_checks=expected_failures,
 )
 def test_scikit_learn_checks(estimator, check):

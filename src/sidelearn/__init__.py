@@ -4,20 +4,31 @@ from sidelearn import datasets, exceptions, model_selection
 from sidelearn.elm._classifier import ELMClassifier
 from sidelearn.elm._hidden import RandomHiddenLayer
 from sidelearn.elm._regressor import ELMRegressor
+from sidelearn.lupi._distillation import DistillationClassifier
 from sidelearn.lupi._kt import KTLUPIClassifier
+from sidelearn.lupi._regressors import KTLUPIRegressor, SKTLUPIRegressor
 from sidelearn.lupi._skt import SKTLUPIClassifier
+from sidelearn.lupi._svm_plus import SVMPlusClassifier
 from sidelearn.svm._tuned import TunedSVC
 from sidelearn.transductive._telm import TELMClassifier
+from sidelearn.transductive._telm_regressor import TELMRegressor
+from sidelearn.transductive._tsvm import TSVMClassifier
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "DistillationClassifier",
     "ELMClassifier",
     "ELMRegressor",
     "KTLUPIClassifier",
+    "KTLUPIRegressor",
     "RandomHiddenLayer",
     "SKTLUPIClassifier",
+    "SKTLUPIRegressor",
+    "SVMPlusClassifier",
     "TELMClassifier",
+    "TELMRegressor",
+    "TSVMClassifier",
     "TunedSVC",
     "datasets",
     "exceptions",

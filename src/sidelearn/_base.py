@@ -9,8 +9,17 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags
 
-from sidelearn._typing import Array, Data
-from sidelearn._validation import check_new_rows
+from sidelearn._typing import Array, ClassWeight, Data
+from sidelearn._validation import (
+    LabeledRows,
+    check_features,
+    check_groups,
+    check_new_rows,
+    check_sample_weight,
+    encode_labels,
+    loss_weights,
+    read_labels,
+)
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
@@ -78,7 +87,16 @@ def takes_only_X(method: Method) -> Method:
 class ProbabilisticClassifier(ClassifierMixin, Estimator):
     """A classifier whose labels and scores both follow from its probabilities."""
 
+    class_weight: ClassWeight
     classes_: Array
+
+    def _read_rows(self, X: Data, y: Data, sample_weight: Data, groups: Data) -> LabeledRows:
+        """Check the arguments of ``fit``, and record the features and classes."""
+        X = check_features(self, X, reset=True)
+        self.classes_, codes = encode_labels(read_labels(y, len(X)))
+        sample_weight = check_sample_weight(sample_weight, len(X))
+        weights = loss_weights(self.class_weight, self.classes_, codes, sample_weight)
+        return LabeledRows(X, codes, weights, sample_weight, check_groups(groups, len(X)))
 
     def _map_proba(self, X: Data, convert: Callable[[Array], Array]) -> Array:
         """Validate ``X``, and return ``convert`` of its class probabilities."""

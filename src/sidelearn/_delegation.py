@@ -39,19 +39,22 @@ def _weight_argument(estimator: Any) -> str | None:
     return _weight_argument(estimator.estimator) if is_search else None
 
 
+def require_weights(estimator: Any) -> str:
+    """Return the name under which ``fit`` takes sample weights."""
+    argument = _weight_argument(estimator)
+    if argument is None:
+        raise ValueError(
+            f"{type(estimator).__name__} takes no sample_weight, but this fit weighs its rows. "
+            "Use an estimator that does."
+        )
+    return argument
+
+
 def fit_delegate(
     estimator: Any, X: Array, y: Array, weights: Array | None, groups: Array | None
 ) -> Any:
     """Fit an estimator that we own a clone of, keeping groups whole in any splits it makes."""
-    options: dict[str, Array] = {}
-    if weights is not None:
-        argument = _weight_argument(estimator)
-        if argument is None:
-            raise ValueError(
-                f"{type(estimator).__name__} takes no sample_weight, but this fit weighs its "
-                "rows. Use an estimator that does, or fit without sample and class weights."
-            )
-        options[argument] = weights
+    options = {} if weights is None else {require_weights(estimator): weights}
     if groups is not None and np.ptp(groups) > 0:
         prefix, last = "", estimator
         while isinstance(last, Pipeline):

@@ -7,12 +7,15 @@ from sidelearn._typing import Array
 
 # exp(-45) is far below any tolerance, and far above the denormal numbers that slow a processor.
 _MIN_EXPONENT = -45.0
+LINEAR = 0.0  # the gamma that stands for the linear kernel
 
 
 def reference_gamma(X: Array, weights: Array | None = None) -> float:
     """Return the RBF coefficient at which a typical pair of rows has kernel exp(-2)."""
+    if not X.size:
+        return 1.0
     deviations = X - np.average(X, axis=0, weights=weights)
-    variance = np.average(np.einsum("ij,ij->i", deviations, deviations), weights=weights)
+    variance = np.average((deviations**2).sum(axis=1), weights=weights)
     return float(1 / variance) if variance > 0 else 1.0
 
 
@@ -43,8 +46,18 @@ def rbf(distances: Array, gamma: float, out: Array | None = None) -> Array:
     return np.exp(np.clip(exponent, _MIN_EXPONENT, 0.0, out=exponent), out=exponent)
 
 
-def rbf_expansion(X: Array, centers: Array, gamma: float, coef: Array) -> Array:
-    """Return ``rbf(X, centers) @ coef``, in blocks that stay in the processor's cache."""
+def gram(X: Array, gamma: float, dtype: type = np.float32) -> Array:
+    """Return the kernel matrix of the rows."""
+    if gamma == LINEAR:
+        return X.astype(dtype) @ X.astype(dtype).T
+    distances = squared_distances(X, dtype=dtype)
+    return rbf(distances, gamma, out=distances)
+
+
+def expansion(X: Array, centers: Array, gamma: float, coef: Array) -> Array:
+    """Return ``kernel(X, centers) @ coef``, in blocks that stay in the processor's cache."""
+    if gamma == LINEAR:
+        return X @ (centers.T @ coef)
     result = np.empty((len(X), *coef.shape[1:]))
     for chunk in row_blocks(len(X), 32 * (X.shape[1] + 2), megabytes=8):
         left, right = _distance_factors(X[chunk], centers)

@@ -5,7 +5,7 @@ from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, is_classifier, is_regressor
 
 from sidelearn._typing import Array, Grid
 
@@ -48,6 +48,18 @@ def check_estimator_parameter(value: Any, name: str, method: str, example: str) 
             f"{name} must be an estimator instance with fit and {method}, such as {example}, "
             f"not {value!r}."
         )
+
+
+def check_classifier(value: Any, name: str) -> None:
+    check_estimator_parameter(value, name, "predict", "LogisticRegression()")
+    if is_regressor(value):
+        raise ValueError(f"{name} is a regressor, {value!r}. Pass a classifier.")
+
+
+def check_regressor(value: Any, name: str) -> None:
+    check_estimator_parameter(value, name, "predict", "Ridge()")
+    if is_classifier(value):
+        raise ValueError(f"{name} is a classifier, {value!r}. Pass a regressor.")
 
 
 def check_unused(estimator: BaseEstimator, given: str, unused: Collection[str]) -> None:

@@ -12,6 +12,8 @@ from sklearn import get_config
 from sklearn.utils import gen_batches
 from sklearn.utils.parallel import Parallel, delayed
 
+from sidelearn._typing import Array
+
 T = TypeVar("T")
 
 
@@ -68,8 +70,15 @@ def parallel_map(
     return list(progress(results(), len(calls), label, verbose))
 
 
-def interruptibly(call: Callable[[], T]) -> T:
-    """Run one long native call in a thread, so that Ctrl-C returns without waiting for it."""
+def eigh(matrix: Array) -> tuple[Array, Array]:
+    """Return the rising eigenvalues of a symmetric matrix, and its eigenvectors."""
+    return interruptibly(lambda: np.linalg.eigh(matrix), len(matrix))
+
+
+def interruptibly(call: Callable[[], T], n_rows: int) -> T:
+    """Run one native call on many rows in a thread, so that Ctrl-C need not wait for it."""
+    if n_rows < 1000:
+        return call()
     outcome: Future[T] = Future()
 
     def run() -> None:

@@ -14,10 +14,11 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.metrics import get_scorer
 from sklearn.utils import check_random_state
 
+from sidelearn._base import safe_log
 from sidelearn._platt import PlattScaler
 from sidelearn._splits import check_cv, inner_splits, restrict_cv, subsample
 from sidelearn._typing import Array, Splits
-from sidelearn._validation import take
+from sidelearn._validation import LabeledRows, take
 
 
 def check_scoring(scoring: Any) -> Any:
@@ -45,25 +46,19 @@ class Search:
     classes: Array
     codes: Array
     weights: Array  # sample weight times class weight
-    sample_weight: Array | None
+    score_weights: Array | None
     splits: Splits
     scoring: Any
 
     @classmethod
     def plan(
-        cls,
-        owner: Any,
-        X: Array,
-        codes: Array,
-        weights: Array,
-        sample_weight: Array | None,
-        groups: Array | None,
-        max_rows: int,
+        cls, owner: Any, data: LabeledRows, max_rows: int, default_scoring: str = "accuracy"
     ) -> Self:
         """Split the rows of positive weight, or a sample of about ``max_rows`` of them.
 
         The classifier ``owner`` supplies ``classes_``, ``cv``, ``scoring`` and ``random_state``.
         """
+        X, codes, weights, sample_weight, groups = data
         classes, scoring, seed = owner.classes_, owner.scoring, owner.random_state
         check_scoring(scoring)
         rng = check_random_state(0 if seed is None else seed)
@@ -71,7 +66,9 @@ class Search:
         cv = restrict_cv(check_cv(owner.cv), rows, len(X))
         splits = inner_splits(cv, X[rows], codes[rows], take(groups, rows))
         correction = kept_weights / weights[rows]
-        if sample_weight is not None:
+        if scoring is None:
+            scoring, sample_weight = default_scoring, kept_weights
+        elif sample_weight is not None:
             sample_weight = sample_weight[rows] * correction
         elif np.ptp(correction) > 0.05:
             sample_weight = correction
@@ -135,11 +132,17 @@ class Search:
     def _score(self, held_out: list[Array]) -> Array:
         """Return the metric by split and candidate."""
         results = []
+        if self.scoring == "neg_log_loss":
+            scalers = [self.calibrate(held_out, k, None) for k in range(len(held_out[0]))]
         for (_, test), scores in zip(self.splits, held_out, strict=True):
-            codes = self.codes[test]
-            weights = take(self.weights if self.scoring is None else self.sample_weight, test)
-            if self.scoring in (None, "accuracy"):
+            codes, weights = self.codes[test], take(self.score_weights, test)
+            if self.scoring == "accuracy":
                 results.append(np.average(scores.argmax(axis=2) == codes, 1, weights))
+            elif self.scoring == "neg_log_loss":
+                proba = np.array(list(map(PlattScaler.predict_proba, scalers, scores)))
+                results.append(
+                    np.average(safe_log(proba[:, np.arange(len(test)), codes]), 1, weights)
+                )
             elif self.scoring == "roc_auc" and len(self.classes) == 2 and weights is None:
                 results.append(_rank_auc(scores[..., 1], codes == 1))
             else:

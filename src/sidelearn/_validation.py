@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -12,6 +12,16 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from sidelearn._typing import Array, ClassWeight, Data
+
+
+class LabeledRows(NamedTuple):
+    """The checked arguments of a classifier's ``fit``."""
+
+    X: Array
+    codes: Array
+    weights: Array  # sample weight times class weight
+    sample_weight: Array | None
+    groups: Array | None
 
 
 def is_missing(values: Array) -> Array:

@@ -6,7 +6,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.svm import SVC
 
-from sidelearn._kernels import rbf, rbf_expansion, squared_distances
+from sidelearn._kernels import expansion, rbf, squared_distances
 from sidelearn.svm import _path
 
 
@@ -47,7 +47,7 @@ def test_kernels_match_scikit_learn_far_from_the_origin():
     X, centers, coef = rng.normal(size=(3000, 3)), rng.normal(size=(40, 3)), rng.normal(size=40)
     expected = rbf_kernel(X, centers, gamma=0.7)
     assert_allclose(rbf(squared_distances(X + 1e6, centers + 1e6), 0.7), expected, atol=1e-8)
-    assert_allclose(rbf_expansion(X, centers, 0.7, coef), expected @ coef, atol=1e-10)
+    assert_allclose(expansion(X, centers, 0.7, coef), expected @ coef, atol=1e-10)
 
 
 def test_kernel_values_are_never_denormal():

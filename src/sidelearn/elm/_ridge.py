@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import LinAlgError, cho_solve, cholesky, solve_triangular
 
+from sidelearn._resources import eigh
 from sidelearn._typing import Array
 
 
@@ -37,7 +38,7 @@ def ridge_path(H: Array, T: Array, weights: Array, Cs: Array) -> RidgePath:
     A = root * H
     if len(H) > H.shape[1]:
         return primal_path(A.T @ A, A.T @ (root * T), H, T, weights, Cs)
-    values, vectors = np.linalg.eigh(A @ A.T)
+    values, vectors = eigh(A @ A.T)
     values = np.maximum(values, 0)
     shrink = 1 / (values + 1 / Cs[:, None])
     dual = vectors @ (shrink[:, :, None] * (vectors.T @ (root * T)))
@@ -71,7 +72,7 @@ def _by_cholesky(gram: Array, moments: Array, H: Array, Cs: Array) -> tuple[Arra
 
 def _by_spectrum(gram: Array, moments: Array, H: Array, Cs: Array) -> tuple[Array, Array, Array]:
     """Return by C the coefficients, each ``h inv(gram + I / C) h'``, and the degrees of freedom."""
-    values, vectors = np.linalg.eigh(gram)
+    values, vectors = eigh(gram)
     values = np.maximum(values, -values[0] * (values[0] < 0))  # a negative one measures rounding
     shrink = 1 / (values + 1 / Cs[:, None])
     coef = vectors @ (shrink[:, :, None] * (vectors.T @ moments))

@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from sidelearn._parameters import check_grid
-from sidelearn._resources import interruptibly, require_memory, row_blocks
+from sidelearn._resources import require_memory, row_blocks
 from sidelearn._typing import Array, Grid
 from sidelearn.elm._hidden import hidden_features
 from sidelearn.elm._ridge import default_Cs, held_out_error, primal_path, ridge_path, variation
@@ -118,14 +118,14 @@ def solve(layer: Any, encode: Encoder, summary: Summary, C: Grid) -> Solution:
     H = hidden_features(layer, X if summary["single"] else X.astype(np.float64))
     if sums is None:
         Cs = np.unique(check_grid(C, "C", default_Cs(variation(H, weights))))
-        path = interruptibly(lambda: ridge_path(H, T, weights, Cs))
+        path = ridge_path(H, T, weights, Cs)
     else:
         width = summary["width"]
         gram, moments = sums[:width, :width], sums[:width, width:-1]
         deviations = np.maximum(sums.diagonal() - sums[-1] * (sums[-1] / sums[-1, -1]), 0)
         deviations *= deviations > 1e-14 * sums.diagonal()
         Cs = np.unique(check_grid(C, "C", default_Cs(deviations[:width].sum(), summary["single"])))
-        path = interruptibly(lambda: primal_path(gram, moments, H, T, weights, Cs))
+        path = primal_path(gram, moments, H, T, weights, Cs)
     if summary["n_rows"] == len(T):
         errors = held_out_error(path.held_out, T, weights)
     else:

@@ -11,7 +11,7 @@ from sidelearn._delegation import fit_delegate
 from sidelearn._platt import class_scores
 from sidelearn._tuning import Search
 from sidelearn._typing import Array, Seed
-from sidelearn._validation import or_ones, take
+from sidelearn._validation import LabeledRows, or_ones, take
 
 _MAX_CALIBRATION_ROWS = 100_000
 
@@ -32,7 +32,8 @@ class PlattClassifier(ProbabilisticClassifier):
         self.classes_, codes = np.unique(y, return_inverse=True)
         self.n_features_in_ = X.shape[1]
         weights = or_ones(sample_weight, len(y))
-        search = Search.plan(self, X, codes, weights, sample_weight, groups, _MAX_CALIBRATION_ROWS)
+        data = LabeledRows(X, codes, weights, sample_weight, groups)
+        search = Search.plan(self, data, _MAX_CALIBRATION_ROWS)
 
         def fit_on(rows: Array | slice) -> Any:
             options = take(sample_weight, rows), take(groups, rows)

@@ -1,6 +1,6 @@
 """Split knowledge transfer: one rule per fold, for classification and regression alike."""
 
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 from sklearn.utils import check_random_state
@@ -70,8 +70,8 @@ class FoldEnsemble(TransferEstimator):
 
     def _new_rule(self, seed: int) -> Rule:
         rule = self._rule_type()
-        settings: dict[str, Any] = {name: getattr(self, name) for name in rule.get_params()}
-        rule.set_params(**settings | {"n_jobs": None, "verbose": 0, "random_state": seed})
+        own = {"n_jobs": None, "verbose": 0, "random_state": seed}
+        rule.set_params(**{name: own.get(name, getattr(self, name)) for name in rule.get_params()})
         rule.__dict__.update({name: vars(self)[name] for name in _SHARED if name in vars(self)})
         return rule
 

@@ -5,11 +5,13 @@ from functools import partial
 from typing import Any, Self
 
 import numpy as np
+from sklearn import config_context
 from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
+from sklearn.metrics import get_scorer
 
-from sidelearn._kernels import rbf, rbf_expansion, reference_gamma, squared_distances
+from sidelearn._kernels import expansion, rbf, reference_gamma, squared_distances
 from sidelearn._parameters import check_grid
-from sidelearn._resources import interruptibly, row_blocks
+from sidelearn._resources import eigh, row_blocks
 from sidelearn._scaling import Standardizer
 from sidelearn._splits import check_cv, inner_splits, restrict_cv, subsample
 from sidelearn._typing import Array, Grid, Splits
@@ -32,13 +34,16 @@ class TunedKernelRidge(MultiOutputMixin, RegressorMixin, BaseEstimator):
     C_, gamma_ : ndarray of shape (n_targets,)
         The settings chosen for each target.
     held_out_r2_ : ndarray of shape (n_targets,)
-        Their held-out R².
+        Their held-out R², unless ``scoring``, which needs ``cv`` and one target, chose them.
     """
 
-    def __init__(self, C: Grid = None, *, gamma: Grid = None, cv: Any = None) -> None:
+    def __init__(
+        self, C: Grid = None, *, gamma: Grid = None, cv: Any = None, scoring: Any = None
+    ) -> None:
         self.C = C
         self.gamma = gamma
         self.cv = cv
+        self.scoring = scoring
 
     def fit(
         self, X: Array, y: Array, sample_weight: Array | None = None, groups: Array | None = None
@@ -58,10 +63,16 @@ class TunedKernelRidge(MultiOutputMixin, RegressorMixin, BaseEstimator):
 
         distances = squared_distances(self.centers_)
         search = partial(_held_out_errors, Y[rows], weights[rows], Cs, splits)
-        errors = np.stack([interruptibly(partial(search, rbf(distances, g))) for g in gammas], 1)
-        errors = errors.reshape(-1, Y.shape[1])
+        if self.scoring is not None:
+            search = partial(self._held_out_losses, y[rows], take(sample_weight, rows), Cs, splits)
+        errors = np.stack([search(rbf(distances, g)) for g in gammas], 1)
+        errors = np.nan_to_num(errors.reshape(-1, Y.shape[1]), nan=np.inf)
         best_C, best_gamma = np.divmod(errors.argmin(axis=0), len(gammas))
         self.C_, self.gamma_ = Cs[best_C], gammas[best_gamma]
+        self.best_params_ = {
+            "C": self.C_.squeeze().tolist(),
+            "gamma": self.gamma_.squeeze().tolist(),
+        }
         self.held_out_r2_ = np.where(Y.any(axis=0), 1 - errors.min(axis=0), np.nan)
 
         self.dual_coef_ = np.empty((len(rows), Y.shape[1]))
@@ -76,18 +87,42 @@ class TunedKernelRidge(MultiOutputMixin, RegressorMixin, BaseEstimator):
             self.dual_coef_[:, mine] = coef
         return self
 
+    def _held_out_losses(
+        self, y: Array, weights: Array | None, Cs: Array, splits: Splits | None, K: Array
+    ) -> Array:
+        """Return by C the negative of the mean score that ``scoring`` gives."""
+        scorer, scores = get_scorer(self.scoring), []
+        for test, residuals in held_out_residuals(
+            K, y[:, None], or_ones(weights, len(y)), Cs, splits
+        ):
+            options = {} if weights is None else {"sample_weight": weights[test]}
+            with config_context(enable_metadata_routing=False):
+                replays = (_Replay(y[test] - residual[:, 0]) for residual in residuals)
+                scores.append([scorer(r, self.centers_[test], y[test], **options) for r in replays])
+        return -np.mean(scores, axis=0)[:, None]
+
     def predict(self, X: Array) -> Array:
         Y = np.empty((len(X), len(self.gamma_)))
         for gamma in np.unique(self.gamma_):
             mine = self.gamma_ == gamma
-            Y[:, mine] = rbf_expansion(X, self.centers_, gamma, self.dual_coef_[:, mine])
+            Y[:, mine] = expansion(X, self.centers_, gamma, self.dual_coef_[:, mine])
         return self._target_scaler_.inverse_transform(Y).reshape(len(X), *self._target_shape_)
+
+
+class _Replay(RegressorMixin, BaseEstimator):
+    """Shows a scorer stored predictions."""
+
+    def __init__(self, predictions: Array) -> None:
+        self.predictions = predictions
+
+    def predict(self, X: Array) -> Array:
+        return self.predictions
 
 
 def _decompose(K: Array, weights: Array) -> tuple[Array, Array]:
     """Return s and V such that inv(K + diag(1 / weights) / C) = V diag(1 / (s + 1 / C)) V'."""
     root = np.sqrt(weights)[:, None]
-    values, vectors = np.linalg.eigh(root * K * root.T)
+    values, vectors = eigh(root * K * root.T)
     return np.maximum(values, 0), root * vectors
 
 
@@ -131,7 +166,7 @@ def _solve_nystrom(
     K: Array, centers: Array, gamma: float, X: Array, Y: Array, weights: Array, Cs: Array
 ) -> Array:
     """Solve the ridge problem on all rows within the span of the centers, whose kernel is K."""
-    values, vectors = interruptibly(partial(np.linalg.eigh, K))
+    values, vectors = eigh(K)
     kept = values > 1e-10 * values[-1]
     basis = vectors[:, kept] / np.sqrt(values[kept])
     gram, moments = np.zeros((kept.sum(), kept.sum())), np.zeros((kept.sum(), Y.shape[1]))

@@ -3,11 +3,10 @@
 from typing import Any
 
 import numpy as np
-from sklearn.base import is_regressor
 
 from sidelearn._base import ProbabilisticClassifier
 from sidelearn._delegation import seeded_clone
-from sidelearn._parameters import check_estimator_parameter, check_grid, check_unused
+from sidelearn._parameters import check_classifier, check_grid, check_unused
 from sidelearn._typing import Array, ClassWeight, Data, Grid, Seed
 from sidelearn._validation import class_factors, encode_labels, loss_weights, read_labels
 from sidelearn.lupi._calibrated import fit_probabilistic, spread_columns
@@ -27,12 +26,8 @@ class TransferClassifier(ProbabilisticClassifier):
         self, y: Data, n_rows: int, sample_weight: Array | None
     ) -> tuple[Array, Array]:
         if self.classifier is not None:
-            check_estimator_parameter(self.classifier, "classifier", "predict", "SVC()")
+            check_classifier(self.classifier, "classifier")
             check_unused(self, "classifier", ("C", "gamma"))
-            if is_regressor(self.classifier):
-                raise ValueError(
-                    f"classifier is a regressor, {self.classifier!r}. Pass a classifier."
-                )
         check_grid(self.C, "C", 1)
         check_grid(self.gamma, "gamma", 1)
         self.classes_, codes = encode_labels(read_labels(y, n_rows))

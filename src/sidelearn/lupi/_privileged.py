@@ -50,13 +50,21 @@ class PrivilegedEstimator(Estimator):
             self.priv_transformer_ = clone(self.priv_transformer)
         return encode_privileged(table, y, self.priv_transformer_)
 
+    def _read_new_privileged(self, X_priv: Data) -> Array:
+        """Return other rows' privileged features, encoded as the training rows' were."""
+        table, expected = as_table(X_priv), self.priv_feature_names_in_.tolist()
+        names = _column_names(table)
+        if len(names) != len(expected) or (hasattr(table, "columns") and names != expected):
+            raise ValueError(f"X_priv has the columns {names}. Pass those of fit, {expected}.")
+        return transform_privileged(table, self.priv_transformer_)
+
     def _ignores_privileged(self) -> bool:
         return False
 
 
 def check_alignment(X_priv: Data, X: Data, y: Data, n_rows: int) -> Data:
     """Return ``X_priv`` as a two-dimensional table, having checked that its rows match."""
-    table = _as_table(X_priv)
+    table = as_table(X_priv)
     # scikit-learn slices fit arguments by position, and passes one of another length whole.
     check_length("X_priv", table.shape[0], n_rows)
     name, reference = ("X", X) if hasattr(X, "iloc") else ("y", y)
@@ -70,7 +78,7 @@ def check_alignment(X_priv: Data, X: Data, y: Data, n_rows: int) -> Data:
     return table
 
 
-def _as_table(X_priv: Data) -> Data:
+def as_table(X_priv: Data) -> Data:
     if hasattr(X_priv, "to_frame") and len(X_priv.shape) == 1:
         return X_priv.to_frame()
     if hasattr(X_priv, "columns"):
@@ -100,7 +108,7 @@ def encode_privileged(table: Data, y: Data, transformer: Any) -> tuple[Array, li
     """Fit ``transformer``, if any, and return the features as numbers, with their names."""
     if transformer is not None:
         table = densify(transformer.fit_transform(table, y))
-    values, names = as_numbers(table), _column_names(_as_table(table))
+    values, names = as_numbers(table), _column_names(as_table(table))
     if transformer is not None:
         with suppress(AttributeError):  # a step has no names to give
             names = [str(name) for name in transformer.get_feature_names_out()]
@@ -114,9 +122,19 @@ def encode_privileged(table: Data, y: Data, transformer: Any) -> tuple[Array, li
     return values, names
 
 
+def transform_privileged(table: Data, transformer: Any) -> Array:
+    """Return the features as numbers, through a fitted ``transformer``, if any."""
+    values = as_numbers(table if transformer is None else transformer.transform(table))
+    return check_array(values, ensure_all_finite="allow-nan", input_name="X_priv")
+
+
+def fill_missing(priv: Array, means: Array) -> Array:
+    return np.where(np.isnan(priv), means, priv)
+
+
 def as_numbers(table: Data) -> Array:
     """Return a table of privileged features as floats, with NaN for what is missing."""
-    table = _as_table(table)
+    table = as_table(table)
     if table.shape[1] == 0:
         raise ValueError("X_priv has no columns. Pass at least one privileged feature.")
     remedy = "Drop it, or encode it with priv_transformer, such as OneHotEncoder()."

@@ -8,7 +8,7 @@ from sidelearn._typing import Array, ClassWeight, Grid, Seed
 from sidelearn.lupi._folds import FoldEnsemble
 from sidelearn.lupi._kt import KTLUPIClassifier, TransferClassifier
 from sidelearn.lupi._rule import TrainingSet
-from sidelearn.lupi._synergy import check_combiner, combine
+from sidelearn.lupi._synergy import FOR_PROBABILITIES, check_combiner, combine
 
 
 class SKTLUPIClassifier(TransferClassifier, FoldEnsemble):
@@ -103,7 +103,7 @@ class SKTLUPIClassifier(TransferClassifier, FoldEnsemble):
         self.verbose = verbose
 
     def _fit_checked(self, data: TrainingSet) -> None:
-        check_combiner(self.combiner)
+        check_combiner(self.combiner, FOR_PROBABILITIES)
         super()._fit_checked(data)
 
     def _proba(self, X: Array) -> Array:

@@ -1,4 +1,4 @@
-"""The synergy of several rules: one set of probabilities from theirs.
+"""The synergy of several rules: one answer from theirs.
 
 After Vapnik and Izmailov, "Synergy of Monotonic Rules".
 """
@@ -21,24 +21,30 @@ def _vote(probabilities: Array) -> Array:
     return votes.mean(axis=0) + 1e-12 * _mean(probabilities)
 
 
-_COMBINERS = {"mean": _mean, "vote": _vote}
+FOR_PROBABILITIES = {"mean": _mean, "vote": _vote}
+FOR_VALUES = {"mean": _mean, "median": lambda values: np.median(values, axis=0)}
 
 
-def check_combiner(combiner: Any) -> None:
+def check_combiner(combiner: Any, named: dict[str, Any]) -> None:
     if not callable(combiner):
-        check_option(combiner, "combiner, unless a callable,", _COMBINERS)
+        check_option(combiner, "combiner, unless a callable,", named)
+
+
+def combine_values(answers: Array, combiner: Any, named: dict[str, Any] = FOR_VALUES) -> Array:
+    """Reduce the rules' answers, which are stacked along the first axis, to one."""
+    check_combiner(combiner, named)
+    combined = np.asarray((combiner if callable(combiner) else named[combiner])(answers), float)
+    if combined.shape != answers.shape[1:]:
+        raise ValueError(
+            f"combiner returned shape {combined.shape}, not {answers.shape[1:]}. Reduce over "
+            "axis 0, as np.median(answers, axis=0) does."
+        )
+    return combined
 
 
 def combine(probabilities: Array, combiner: Any) -> Array:
     """Reduce a (rules, rows, classes) array to rows of probabilities that sum to 1."""
-    check_combiner(combiner)
-    function = combiner if callable(combiner) else _COMBINERS[combiner]
-    combined = np.asarray(function(probabilities), dtype=np.float64)
-    if combined.shape != probabilities.shape[1:]:
-        raise ValueError(
-            f"combiner returned shape {combined.shape}, not (rows, classes) = "
-            f"{probabilities.shape[1:]}. Reduce over axis 0, as np.median(p, axis=0) does."
-        )
+    combined = combine_values(probabilities, combiner, FOR_PROBABILITIES)
     if not (np.isfinite(combined) & (combined >= 0)).all():
         raise ValueError("combiner returned negative or non-finite values. Return probabilities.")
     combined = np.where(combined.any(axis=1, keepdims=True), combined, 1.0)

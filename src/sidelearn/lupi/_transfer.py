@@ -9,7 +9,7 @@ from sklearn.linear_model import LinearRegression
 from sklearn.utils import get_tags
 
 from sidelearn._delegation import fit_delegate, seeded_clone
-from sidelearn._parameters import check_estimator_parameter, check_option
+from sidelearn._parameters import check_option, check_regressor
 from sidelearn._scaling import Standardizer
 from sidelearn._splits import inner_splits
 from sidelearn._typing import Array, Seed
@@ -24,7 +24,7 @@ def make_regressor(regressor: Any, random_state: Seed) -> Any:
     if isinstance(regressor, str):
         check_option(regressor, "regressor", _NAMED)
         return _NAMED[regressor]()
-    check_estimator_parameter(regressor, "regressor", "predict", "Ridge()")
+    check_regressor(regressor, "regressor")
     return seeded_clone(regressor, random_state)
 
 

@@ -4,7 +4,7 @@ from itertools import combinations
 
 import numpy as np
 
-from sidelearn._kernels import rbf, squared_distances
+from sidelearn._kernels import LINEAR, gram, rbf, reference_gamma, squared_distances
 from sidelearn._resources import parallel_map
 from sidelearn._tuning import Search
 from sidelearn._typing import Array, Splits
@@ -12,10 +12,28 @@ from sidelearn.svm._path import DualSolver
 
 # The score of a class that has no weight.
 ABSENT = -1e6
+MAX_TUNING_ROWS = 3000
+
+
+def default_grid(
+    X: Array, weights: Array, kernel: str = "rbf", n_labeled: int | None = None
+) -> tuple[Array, Array]:
+    """Return powers of two for C and gamma, with more widths the more labelled rows there are.
+
+    A few rows cannot tell extreme widths apart, and pick them by chance. The narrowest useful
+    kernel spans the gap between neighbours, whose square shrinks as rows ** (-2 / columns).
+    """
+    gamma, Cs = reference_gamma(X, weights), 2.0 ** np.arange(-1, 9) / weights[weights > 0].mean()
+    if kernel == "linear":
+        return Cs * gamma / 2, np.array([LINEAR])
+    octaves = np.log2(n_labeled or np.count_nonzero(weights))
+    widest = int(np.clip(octaves - 4, 3, 5))
+    narrowest = int(np.clip(2 * octaves / X.shape[1] - 2, 3, 9))
+    return Cs, 2.0 ** np.arange(-widest, narrowest + 1) * gamma
 
 
 def held_out_scores(
-    search: Search, Cs: Array, gammas: Array, *, n_jobs: int | None, verbose: int
+    search: Search, Cs: Array, gammas: Array, *, n_jobs: int | None = None, verbose: int = 0
 ) -> list[Array]:
     """Return per split the (cells, test rows, classes) scores, gamma varying fastest.
 
@@ -23,7 +41,8 @@ def held_out_scores(
     """
     X, codes, n_classes = search.X, search.codes, len(search.classes)
     first, merged = _merge_duplicates(X, codes)
-    distances = squared_distances(X[first], dtype=np.float32)
+    X = X[first]
+    distances = squared_distances(X, dtype=np.float32)
     folds = [
         (np.bincount(merged[train], search.weights[train], len(first)), merged[test])
         for train, test in search.splits
@@ -31,7 +50,7 @@ def held_out_scores(
     rising, position = np.unique(Cs, return_inverse=True)
     by_gamma = parallel_map(
         _scores_at_gamma,
-        [(distances, gamma, codes[first], n_classes, folds, rising) for gamma in gammas],
+        [(X, distances, gamma, codes[first], n_classes, folds, rising) for gamma in gammas],
         n_jobs=n_jobs,
         verbose=verbose,
         label="Tuning",
@@ -55,9 +74,9 @@ def _merge_duplicates(X: Array, codes: Array) -> tuple[Array, Array]:
 
 
 def _scores_at_gamma(
-    distances: Array, gamma: float, codes: Array, n_classes: int, folds: Splits, Cs: Array
+    X: Array, distances: Array, gamma: float, codes: Array, n_classes: int, folds: Splits, Cs: Array
 ) -> list[Array]:
-    solver = DualSolver(rbf(distances, gamma))
+    solver = DualSolver(gram(X, LINEAR) if gamma == LINEAR else rbf(distances, gamma))
     present = codes[np.sort(np.unique(codes, return_index=True)[1])]  # in order of appearance
     blank = np.where(np.isin(np.arange(n_classes), present), np.inf, ABSENT)
     results = []

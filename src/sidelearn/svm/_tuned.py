@@ -7,39 +7,14 @@ import numpy as np
 from sklearn.svm import SVC
 
 from sidelearn._base import ProbabilisticClassifier, fresh_fit
-from sidelearn._kernels import rbf_expansion, reference_gamma
+from sidelearn._kernels import expansion
 from sidelearn._parameters import check_grid, check_option
 from sidelearn._resources import interruptibly
 from sidelearn._scaling import Standardizer
 from sidelearn._tuning import Search, list_candidates
 from sidelearn._typing import Array, ClassWeight, Data, Grid, Seed
-from sidelearn._validation import (
-    check_features,
-    check_groups,
-    check_sample_weight,
-    encode_labels,
-    loss_weights,
-    read_labels,
-)
-from sidelearn.svm._grid import ABSENT, held_out_scores, record_pair
+from sidelearn.svm._grid import ABSENT, MAX_TUNING_ROWS, default_grid, held_out_scores, record_pair
 from sidelearn.svm._path import MAX_STEPS
-
-MAX_TUNING_ROWS = 3000
-
-
-def default_grid(X: Array, weights: Array) -> tuple[Array, Array]:
-    """Return powers of two for C and gamma, with more widths the more rows there are.
-
-    A few rows cannot tell extreme widths apart, and pick them by chance. The narrowest useful
-    kernel spans the gap between neighbours, whose square shrinks as rows ** (-2 / columns).
-    """
-    n_rows = np.count_nonzero(weights)
-    widest = int(np.clip(np.log2(n_rows) - 4, 3, 5))
-    narrowest = int(np.clip(2 * np.log2(n_rows) / X.shape[1] - 2, 3, 9))
-    return (
-        2.0 ** np.arange(-1, 9) * n_rows / weights.sum(),
-        2.0 ** np.arange(-widest, narrowest + 1) * reference_gamma(X, weights),
-    )
 
 
 class TunedSVC(ProbabilisticClassifier):
@@ -139,18 +114,13 @@ class TunedSVC(ProbabilisticClassifier):
         self
         """
         check_option(self.scale, "scale", (True, False))
-        X = check_features(self, X, reset=True)
-        self.classes_, codes = encode_labels(read_labels(y, len(X)))
-        sample_weight = check_sample_weight(sample_weight, len(X))
-        weights = loss_weights(self.class_weight, self.classes_, codes, sample_weight)
-        self.scaler_ = Standardizer(self.scale).fit(X, sample_weight)
-        X = self.scaler_.transform(X)
+        rows = self._read_rows(X, y, sample_weight, groups)
+        self.scaler_ = Standardizer(self.scale).fit(rows.X, rows.sample_weight)
+        X, codes, weights = self.scaler_.transform(rows.X), rows.codes, rows.weights
         Cs, gammas = default_grid(X, weights)
         Cs, gammas = check_grid(self.C, "C", Cs), check_grid(self.gamma, "gamma", gammas)
 
-        search = Search.plan(
-            self, X, codes, weights, sample_weight, check_groups(groups, len(X)), MAX_TUNING_ROWS
-        )
+        search = Search.plan(self, rows._replace(X=X), MAX_TUNING_ROWS)
         held_out = held_out_scores(search, Cs, gammas, n_jobs=self.n_jobs, verbose=self.verbose)
         candidates = list_candidates({"C": Cs, "gamma": gammas})
         best, self.cv_results_ = search.choose(candidates, held_out)
@@ -160,7 +130,7 @@ class TunedSVC(ProbabilisticClassifier):
         used = weights > 0
         svc = SVC(**self.best_params_, max_iter=max(MAX_STEPS, 100 * len(X)))
         self.best_estimator_ = interruptibly(
-            lambda: svc.fit(X[used], self.classes_[codes[used]], weights[used])
+            lambda: svc.fit(X[used], self.classes_[codes[used]], weights[used]), len(X)
         )
         self._platt_ = search.calibrate(held_out, best, self._scores(search.X))
         return self
@@ -177,7 +147,7 @@ class TunedSVC(ProbabilisticClassifier):
                 for a, b in pairs
             ]
         )
-        decisions = rbf_expansion(X, svc.support_vectors_, svc.gamma, coef) + svc.intercept_
+        decisions = expansion(X, svc.support_vectors_, svc.gamma, coef) + svc.intercept_
         if len(present) == 2:  # scikit-learn reverses libsvm's sign for two classes alone
             decisions = -decisions
         scores = np.full((len(X), len(self.classes_)), ABSENT)

@@ -106,19 +106,16 @@ class TransductiveClassifier(ProbabilisticClassifier):
                 )
         return float(grid[errors.argmin()])
 
-    def _calibrate(
-        self, rows: PartialLabels, guesses: Array, fitted: Array, held_out: Array
-    ) -> None:
-        """Set the boundary from all rows and their guesses, and the confidence from true labels.
+    def _calibrate(self, rows: PartialLabels, guesses: Array, fitted: Array) -> None:
+        """Set the boundary from the scores of all rows, since a few labels place it badly.
 
-        ``fitted`` has the class scores of all rows, and ``held_out`` those of the labelled ones.
-        A few labels place a boundary badly, and a model is always sure of its own guesses.
+        A model is always sure of its own guesses, so the caller must then temper ``_platt_``
+        with held-out scores of labelled rows.
         """
         codes = rows.codes.copy()
         codes[rows.unlabeled] = guesses
         weights = rows.sample_weight * rows.class_weights[codes]
         self._platt_ = PlattScaler().fit(fitted, codes, weights)
-        self._platt_.temper(held_out, codes[rows.labeled], rows.weights[rows.labeled])
 
     def _transduce(self, X: Array, rows: PartialLabels, guesses: Array | None) -> None:
         """Store each row's given label, else its guess, else its prediction."""

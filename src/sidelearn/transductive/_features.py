@@ -5,12 +5,12 @@ carried back to H by the same map.
 """
 
 from collections.abc import Iterator
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from sidelearn._resources import interruptibly
+from sidelearn._resources import eigh, row_blocks
 from sidelearn._typing import Array
 from sidelearn.elm._hidden import hidden_features
 from sidelearn.transductive._graph import Graph
@@ -39,7 +39,8 @@ class FeatureSpace:
         """Return the rising eigenvalues of H'H that are not rounding error, and their vectors."""
         H = self.H
         wide = len(H) < H.shape[1]
-        values, vectors = interruptibly(lambda: np.linalg.eigh(H @ H.T if wide else H.T @ H))
+        blocks = (H[rows] for rows in row_blocks(len(H), H[0].nbytes))
+        values, vectors = eigh(H @ H.T if wide else np.asarray(sum(B.T @ B for B in blocks)))
         kept = values > 1e-15 * values[-1]
         values, vectors = values[kept], vectors[:, kept]
         return values, np.linalg.qr(H.T @ vectors[:, ::-1])[0][:, ::-1] if wide else vectors
@@ -60,7 +61,7 @@ class FeatureSpace:
     def smoothed(self, mapping: Array, graph: Graph, strengths: Array) -> Iterator[Array]:
         """Yield for each m the map under which a ridge also costs ``m f'Sf`` for outputs f."""
         roughness = mapping.T @ graph.roughness(self.H) @ mapping
-        values, vectors = interruptibly(partial(np.linalg.eigh, roughness))
+        values, vectors = eigh(roughness)
         rotated = mapping @ vectors
         for strength in strengths:
             yield rotated / np.sqrt(1 + strength * np.maximum(values, 0))

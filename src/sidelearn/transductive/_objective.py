@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from sidelearn._platt import class_scores, signed_targets
-from sidelearn._resources import row_blocks
+from sidelearn._resources import eigh, row_blocks
 from sidelearn._typing import Array
 from sidelearn.transductive._balance import Balance
 
@@ -43,7 +43,7 @@ class LabelObjective:
         for block in row_blocks(len(H), 16 * H.shape[1]):
             weighted = np.sqrt(costs[block])[:, None] * (H[block] @ mapping)
             system += weighted.T @ weighted
-        values, vectors = np.linalg.eigh(system)  # any square root serves as R
+        values, vectors = eigh(system)  # any square root serves as R
         self._whitening = mapping @ (vectors / np.sqrt(np.maximum(values, 1)))
         self._Z = np.empty((self.n_rows, mapping.shape[1]))
         for block in row_blocks(self.n_rows, 16 * H.shape[1]):

@@ -234,7 +234,9 @@ class TELMClassifier(HiddenLayerClassifier, TransductiveClassifier):
         held_out = (
             targets - (targets - outputs[rows.labeled]) / np.maximum(1 - leverages, 1e-12)[:, None]
         )
-        self._calibrate(rows, guesses, class_scores(outputs), class_scores(held_out))
+        self._calibrate(rows, guesses, class_scores(outputs))
+        labeled = rows.labeled
+        self._platt_.temper(class_scores(held_out), rows.codes[labeled], rows.weights[labeled])
         return guesses
 
 

@@ -1,0 +1,128 @@
+"""Accuracy of SVM+, distillation and the regressors, each beside its plain counterpart."""
+
+import argparse
+
+import numpy as np
+from sklearn.datasets import load_diabetes, make_swiss_roll
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import mean_squared_error
+from sklearn.model_selection import train_test_split
+from threadpoolctl import threadpool_limits
+
+from benchmarks.data import load_mnist_plus, load_student
+from benchmarks.report import mean_and_error, print_header, print_row
+from sidelearn import (
+    DistillationClassifier,
+    ELMRegressor,
+    KTLUPIRegressor,
+    SKTLUPIRegressor,
+    SVMPlusClassifier,
+    TELMRegressor,
+    TunedSVC,
+)
+
+
+def mnist_plus():
+    """Each run reorders the 100 training rows, which changes the folds and the shuffle."""
+    X, X_priv, y, X_test, y_test = load_mnist_plus()
+
+    def run(seed, options):
+        rng = np.random.default_rng(seed)
+        rows, shuffled = rng.permutation(100), rng.permutation(100)
+        models = [TunedSVC(**options).fit(X[rows], y[rows])] + [
+            SVMPlusClassifier(loss=loss, **options).fit(X[rows], y[rows], X_priv=X_priv[order])
+            for loss in ("squared_hinge", "hinge")
+            for order in (rows, shuffled)
+        ]
+        return [100 - 100 * model.score(X_test, y_test) for model in models]
+
+    print_header("MNIST+, error %", "SVM", "SVM+ squared", "shuffled", "SVM+ hinge", "shuffled")
+    for options in ({}, {"scale": False}, {"scale": False, "scoring": "neg_log_loss"}):
+        results = np.transpose([run(seed, options) for seed in range(10)])
+        print_row(options or "defaults", *map(mean_and_error, results))
+
+
+def noisy_margin(seed, student=None):
+    """Return the error of the plain and of the distilled student, against noise-free labels."""
+    rng = np.random.default_rng(seed)
+    X, direction = rng.normal(size=(3200, 30)), rng.normal(size=30)
+    margin = X @ direction / np.linalg.norm(direction)
+    y = margin + 0.7 * rng.normal(size=len(X)) > 0
+    models = (DistillationClassifier(student, imitation=value) for value in (0, None))
+    fitted = (model.fit(X[:200], y[:200], X_priv=margin[:200]) for model in models)
+    return [100 - 100 * model.score(X[200:], margin[200:] > 0) for model in fitted]
+
+
+def distillation():
+    print_header("noisy margin, error %", "plain student", "distilled")
+    for name, student in [("`TunedSVC`", None), ("`LogisticRegression`", LogisticRegression())]:
+        results = np.transpose([noisy_margin(seed, student) for seed in range(20)])
+        print_row(name, *map(mean_and_error, results))
+
+
+def transfer_errors(X, X_priv, y, seed, regressor="linear"):
+    """Return the squared error of the plain model, KT and SKT, from 100 training rows."""
+    train, test = train_test_split(np.arange(len(y)), train_size=100, random_state=seed)
+    models = (
+        KTLUPIRegressor("drop"),
+        KTLUPIRegressor(regressor),
+        SKTLUPIRegressor(regressor, random_state=seed),
+    )
+    fitted = (model.fit(X[train], y[train], X_priv=X_priv[train]) for model in models)
+    return [mean_squared_error(y[test], model.predict(X[test])) for model in fitted]
+
+
+def hidden_quantity(seed):
+    """The target is a wave in a smooth hidden quantity, which is the privileged feature."""
+    rng = np.random.default_rng(seed)
+    X = rng.uniform(-1, 1, (1100, 5))
+    hidden = X.sum(axis=1) + 0.3 * np.sin(2 * X[:, 0])
+    return X, hidden, np.sin(2 * hidden) + 0.1 * rng.normal(size=len(X))
+
+
+def regression():
+    print_header("squared error", "plain", "KT", "SKT")
+    for name, load in [
+        ("hidden quantity", hidden_quantity),
+        ("student grades", lambda _: load_student()),
+    ]:
+        for regressor in ("linear", "kernel_ridge"):
+            results = np.transpose([transfer_errors(*load(s), s, regressor) for s in range(20)])
+            print_row(f"{name}, {regressor}", *(mean_and_error(r, 3) for r in results))
+
+
+def semi_supervised_errors(X, truth, n_labeled, seed):
+    """Return the squared error of the ELM and of T-ELM on the unlabelled rows."""
+    known = np.random.default_rng(seed).permutation(len(X)) < n_labeled
+    plain = ELMRegressor(random_state=seed).fit(X[known], truth[known]).predict(X)
+    ours = TELMRegressor(random_state=seed).fit(X, np.where(known, truth, np.nan)).transduction_
+    return [mean_squared_error(truth[~known], guess[~known]) for guess in (plain, ours)]
+
+
+def swiss_roll(seed):
+    return semi_supervised_errors(*make_swiss_roll(1000, noise=0.1, random_state=seed), 30, seed)
+
+
+def diabetes(seed, n_labeled=30):
+    return semi_supervised_errors(*load_diabetes(return_X_y=True), n_labeled, seed)
+
+
+def transductive_regression():
+    print_header("squared error", "ELM", "T-ELM")
+    for name, run in [
+        ("swiss roll, 30 labels", swiss_roll),
+        ("diabetes, 30 labels", diabetes),
+        ("diabetes, 100 labels", lambda seed: diabetes(seed, 100)),
+    ]:
+        print_row(name, *map(mean_and_error, np.transpose([run(seed) for seed in range(12)])))
+
+
+if __name__ == "__main__":
+    tables = {
+        f.__name__: f for f in (mnist_plus, distillation, regression, transductive_regression)
+    }
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--tables", nargs="+", choices=tables, default=tables)
+    threadpool_limits(1)
+    for name in parser.parse_args().tables:
+        tables[name]()

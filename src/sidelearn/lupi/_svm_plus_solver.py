@@ -1,0 +1,100 @@
+"""The two SVM+ duals, each cast as a problem for the SMO solver.
+
+K is the kernel of the standard features, P that of the privileged ones, y holds +1 and -1,
+``costs`` is C times each row's weight, and g is the penalty on the correcting function.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import inv
+
+from sidelearn._resources import interruptibly
+from sidelearn._typing import Array
+from sidelearn.svm._path import TOLERANCE, DualSolver, warn_unconverged
+
+
+class Machine(NamedTuple):
+    """The decision ``K @ coef + intercept``, and the slack ``P @ priv_coef + priv_intercept``."""
+
+    coef: Array
+    intercept: float
+    priv_coef: Array
+    priv_intercept: float
+    objective: float
+
+
+def solve_hinge(
+    K: Array, P: Array | None, targets: Array, costs: Array, g: float
+) -> Iterator[Machine]:
+    """Yield a machine for each column y of ``targets``. With no P it is the plain SVM.
+
+    With d = a + b - costs, maximise ``sum(a) - (a y)'K(a y) / 2 - d'Pd / (2 g)`` over a, b >= 0
+    with y'a = 0 and sum(d) = 0. SMO on the 2n variables (a, b - costs) keeps the second
+    constraint, and the method of multipliers meets the first; its multiplier is the intercept.
+    """
+    n, K = len(K), K.astype(np.float32, copy=False)
+    if P is None:
+        for y in targets.T:
+            beta, fitted = np.zeros((2, n))
+            intercept = DualSolver(K).solve_svm(np.ascontiguousarray(y), costs, beta, fitted)
+            yield Machine(beta, intercept, np.zeros(n), 0.0, y @ beta - beta @ fitted / 2)
+        return
+    stiffness = float(K.diagonal().mean()) / 2 or 1.0
+    lower, upper = np.append(np.zeros(n), -costs), np.full(2 * n, np.inf)
+    for y in targets.T:
+        matrix = np.tile((P / g).astype(np.float32, copy=False), (2, 2))
+        matrix[:n, :n] += _signed(K + np.float32(stiffness), y)
+        solver, (beta, fitted), intercept = DualSolver(matrix), np.zeros((2, 2 * n)), 0.0
+        for _ in range(1000):
+            target = np.append(1 - intercept * y, np.zeros(n))
+            priv_intercept = solver.solve(target, lower, upper, beta, fitted)
+            shift = stiffness * (y @ beta[:n])
+            intercept += shift
+            if abs(shift) < TOLERANCE * min(1, stiffness * beta[:n].sum()):
+                break
+        else:
+            warn_unconverged()
+        lagrangian = float(target @ beta - beta @ fitted / 2)
+        yield Machine(
+            y * beta[:n], intercept, (beta[:n] + beta[n:]) / g, priv_intercept, lagrangian
+        )
+
+
+def solve_squared_hinge(
+    K: Array, P: Array | None, targets: Array, costs: Array, g: float
+) -> Iterator[Machine]:
+    """Yield a machine for each column y of ``targets``. With no P it is the squared-loss SVM.
+
+    Minimise ``a'Qa / 2`` over a >= 0 with sum(a) = 1, where ``Q = (K + 1) y y' + G`` and
+    ``G = inv(g inv(P + 1) + diag(costs))``. Divided by its margin a'Qa, the solution maximises
+    ``sum(a) - a'Qa / 2`` over a >= 0, which is solved instead: its tolerance is in units of the
+    margin. One free variable with no cost takes up the sum that SMO holds fixed.
+    """
+    n, root = len(K), np.sqrt(costs)
+    G = np.diag(1 / costs)
+    if P is not None:
+        system = (P + 1.0) * np.outer(root / g, root)
+        system.flat[:: n + 1] += 1
+        G -= interruptibly(lambda: inv(system, True, False), n) / np.outer(root, root)
+    target, lower = np.append(np.ones(n), 0.0), np.append(np.zeros(n), -np.inf)
+    for y in targets.T:
+        matrix, (beta, fitted) = np.zeros((n + 1, n + 1), np.float32), np.zeros((2, n + 1))
+        matrix[:n, :n] = G
+        matrix[:n, :n] += _signed(K.astype(np.float32) + 1, y)
+        DualSolver(matrix).solve(target, lower, np.full(n + 1, np.inf), beta, fitted)
+        a = beta[:n]
+        priv_coef = np.zeros(n) if P is None else (a - costs * (G @ a)) / g
+        objective = beta @ fitted / a.sum() ** 2 / 2
+        yield Machine(y * a, float(y @ a), priv_coef, float(priv_coef.sum()), objective)
+
+
+def _signed(matrix: Array, y: Array) -> Array:
+    """Multiply a matrix by y y', in place."""
+    matrix *= y.astype(np.float32)
+    matrix *= y.astype(np.float32)[:, None]
+    return matrix
+
+
+SOLVERS = {"hinge": solve_hinge, "squared_hinge": solve_squared_hinge}

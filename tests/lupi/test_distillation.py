@@ -1,0 +1,65 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import cross_val_predict
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.svm import SVC
+
+from benchmarks.family import noisy_margin
+from sidelearn import DistillationClassifier, TunedSVC
+from tests.helpers import make_problem
+
+
+@pytest.mark.parametrize("teacher_input", ["both", "privileged"])
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_student_learns_the_mix_of_labels_and_softened_held_out_probabilities(
+    teacher_input, n_classes
+):
+    X, X_priv, y = make_problem(60, n_classes)
+    model = DistillationClassifier(
+        LogisticRegression(tol=1e-9),
+        teacher=LogisticRegression(),
+        teacher_input=teacher_input,
+        temperature=2,
+        imitation=0.7,
+    ).fit(X, y, X_priv=X_priv)
+    seen = np.c_[X, X_priv] if teacher_input == "both" else X_priv
+    soft = np.sqrt(cross_val_predict(LogisticRegression(), seen, y, cv=6, method="predict_proba"))
+    mix = 0.7 * soft / soft.sum(axis=1, keepdims=True) + 0.3 * np.eye(n_classes)[y]
+    student = LogisticRegression(tol=1e-9)
+    student.fit(np.tile(X, (n_classes, 1)), np.repeat(range(n_classes), 60), mix.T.ravel())
+    assert_allclose(model.predict_proba(X), student.predict_proba(X), atol=1e-6)
+
+
+@pytest.mark.parametrize("student", [None, KNeighborsClassifier()])
+def test_no_imitation_is_the_plain_student(student):
+    X, X_priv, y = make_problem()
+    model = DistillationClassifier(student, imitation=0).fit(X, y, X_priv=X_priv)
+    assert_allclose(model.predict_proba(X), (student or TunedSVC()).fit(X, y).predict_proba(X))
+
+
+def test_a_noise_free_margin_helps():
+    plain, distilled = np.mean([noisy_margin(seed) for seed in range(3)], axis=0)
+    assert distilled < plain - 2
+
+
+def test_models_without_probabilities_are_calibrated():
+    X, X_priv, y = make_problem(60, 3)
+    model = DistillationClassifier(SVC(), teacher=SVC(), imitation=1, temperature=1)
+    assert model.fit(X, y, X_priv=X_priv).score(X, y) > 0.85
+
+
+@pytest.mark.parametrize(
+    ("params", "message"),
+    [
+        ({"student": KNeighborsClassifier()}, "takes no sample_weight"),
+        ({"imitation": 1.5}, "between 0 and 1"),
+        ({"temperature": 0}, "temperature must be a positive"),
+        ({"teacher_input": "X"}, "teacher_input must be one of"),
+    ],
+)
+def test_bad_parameters(params, message):
+    X, X_priv, y = make_problem()
+    with pytest.raises(ValueError, match=message):
+        DistillationClassifier(**params).fit(X, y, X_priv=X_priv)

@@ -1,0 +1,111 @@
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from scipy.optimize import minimize
+from sklearn.metrics.pairwise import pairwise_kernels
+from sklearn.svm import SVC
+
+from sidelearn import SVMPlusClassifier
+from sidelearn.exceptions import MissingPrivilegedWarning
+from tests.helpers import make_problem
+
+X, X_priv, labels = make_problem(24)
+X[:, 0] /= 3
+y, WEIGHTS = 2.0 * labels - 1, np.linspace(0.5, 2, 24)
+cases = pytest.mark.parametrize(("C", "g"), [(1, 1), (10, 0.05), (0.1, 30), (30, 10)])
+kernels = pytest.mark.parametrize(
+    ("kernel", "priv_kernel"),
+    [("rbf", "rbf"), ("linear", "rbf"), ("rbf", "linear"), ("linear", "linear")],
+)
+
+
+def fit(loss, C, g, kernel, priv_kernel):
+    model = SVMPlusClassifier(
+        C,
+        gamma=0.3,
+        priv_gamma=0.3,
+        priv_penalty=g,
+        loss=loss,
+        kernel=kernel,
+        priv_kernel=priv_kernel,
+        scale=False,
+    ).fit(X, labels, X_priv=X_priv, sample_weight=WEIGHTS)
+    K, P = (
+        pairwise_kernels(A, metric=metric, filter_params=True, gamma=0.3)
+        for A, metric in ((X, kernel), (X_priv, priv_kernel))
+    )
+    margins = y * (K[:, model.support_] @ model.dual_coef_[0] + model.intercept_)
+    return model, K, P, margins
+
+
+def solve_qp(Q, linear, A, b, start):
+    """Return the least ``x'Qx / 2 - linear'x`` over x >= 0 with Ax = b, by a general solver."""
+    unit = np.abs(Q).max()
+    result = minimize(
+        lambda x: ((x @ Q @ x / 2 - linear @ x) / unit, (Q @ x - linear) / unit),
+        start,
+        jac=True,
+        method="SLSQP",
+        bounds=[(0, None)] * len(start),
+        constraints={"type": "eq", "fun": lambda x: A @ x - b, "jac": lambda x: A},
+        options={"ftol": 1e-16, "maxiter": 3000},
+    )
+    return result.fun * unit
+
+
+@cases
+@kernels
+def test_hinge_form_matches_a_general_solver(C, g, kernel, priv_kernel):
+    model, K, P, margins = fit("hinge", C, g, kernel, priv_kernel)
+    costs, Q = C * WEIGHTS, np.tile(P / g, (2, 2))
+    Q[:24, :24] += K * np.outer(y, y)
+    linear = np.r_[np.ones(24), np.zeros(24)] + np.tile(P @ costs / g, 2)
+    A = np.array([np.r_[y, np.zeros(24)], np.ones(48)])
+    least = solve_qp(Q, linear, A, [0, costs.sum()], np.r_[np.zeros(24), costs])
+    assert model.dual_objective_[0] == pytest.approx(-least - costs @ P @ costs / g / 2, rel=1e-4)
+    slack = model.correcting_function(X_priv)
+    assert min(slack.min(), (margins + slack - 1).min()) > -5e-3
+    assert_allclose((margins + slack)[model.support_], 1, atol=5e-3)
+
+
+@cases
+@kernels
+def test_squared_form_matches_a_general_solver(C, g, kernel, priv_kernel):
+    model, K, P, margins = fit("squared_hinge", C, g, kernel, priv_kernel)
+    G = (P + 1) @ np.linalg.inv(g * np.eye(24) + C * WEIGHTS[:, None] * (P + 1))
+    Q = (K + 1) * np.outer(y, y) + G
+    least = solve_qp(Q, np.zeros(24), np.ones((1, 24)), 1, np.full(24, 1 / 24))
+    assert model.dual_objective_[0] == pytest.approx(least, rel=1e-4)
+    reached = margins + model.correcting_function(X_priv)
+    assert reached.min() > 1 - 5e-3
+    assert_allclose(reached[model.support_], 1, atol=5e-3)
+
+
+def test_hinge_form_without_privileged_data_is_the_svm():
+    with pytest.warns(MissingPrivilegedWarning):
+        model = SVMPlusClassifier(2, gamma=0.3, loss="hinge", scale=False).fit(X, labels)
+    assert_allclose(
+        model._scores(X)[:, 1], SVC(C=2, gamma=0.3).fit(X, y).decision_function(X), atol=5e-3
+    )
+
+
+@pytest.mark.parametrize("loss", ["hinge", "squared_hinge"])
+def test_a_coarse_privileged_flag_does_no_harm_and_shows_in_the_correcting_function(loss):
+    X, _, y = make_problem(120)
+    flipped = np.arange(120) < 20
+    model = SVMPlusClassifier(loss=loss).fit(X, y ^ flipped, X_priv=flipped)
+    easy, hard = model.correcting_function([False, True])
+    assert hard > 1 > easy
+    assert model.score(X, y) > 0.9
+
+
+@pytest.mark.parametrize("loss", ["hinge", "squared_hinge"])
+def test_several_classes(loss):
+    X, X_priv, y = make_problem(200, 3)
+    X_priv = pd.DataFrame(X_priv, columns=["a", "b"])
+    model = SVMPlusClassifier(loss=loss).fit(X[:60], y[:60], X_priv=X_priv[:60])
+    assert model.score(X[60:], y[60:]) > 0.8
+    assert model.correcting_function(X_priv).shape == (200, 3)
+    with pytest.raises(ValueError, match="Pass those of fit"):
+        model.correcting_function(X_priv[["b", "a"]])
