@@ -4,7 +4,7 @@ BIN = $(VENV)/bin
 # The fits are small: BLAS threads only get in the way of parallel tests.
 ONE_THREAD = OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1
 
-.PHONY: demo test lint
+.PHONY: demo test lint docs notebooks
 
 demo: $(VENV)/.with-plot
 	$(BIN)/python examples/quickstart.py
@@ -16,6 +16,12 @@ lint: $(VENV)/.with-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+docs: $(VENV)/.with-dev
+	$(BIN)/sphinx-build --quiet --fail-on-warning docs build/docs
+
+notebooks: $(VENV)/.with-examples
+	$(BIN)/jupyter lab examples
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

@@ -27,6 +27,11 @@ def seeded_clone(estimator: Any, random_state: Seed) -> Any:
     return estimator.set_params(**{n: draw_seed(rng) for n in names if parameters[n] is None})
 
 
+def is_search(estimator: Any) -> bool:
+    """Tell whether an estimator is a parameter search, such as ``GridSearchCV``."""
+    return all(hasattr(estimator, name) for name in ("estimator", "refit", "cv"))
+
+
 def _weight_argument(estimator: Any) -> str | None:
     """Return the name under which ``fit`` takes sample weights, if it does."""
     if isinstance(estimator, Pipeline):
@@ -35,8 +40,7 @@ def _weight_argument(estimator: Any) -> str | None:
         return inner and f"{name}__{inner}"
     if has_fit_parameter(estimator, "sample_weight"):
         return "sample_weight"
-    is_search = hasattr(estimator, "refit") and hasattr(estimator, "estimator")
-    return _weight_argument(estimator.estimator) if is_search else None
+    return _weight_argument(estimator.estimator) if is_search(estimator) else None
 
 
 def require_weights(estimator: Any) -> str:
