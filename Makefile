@@ -10,7 +10,7 @@ demo: $(VENV)/.with-plot
 	$(BIN)/python examples/quickstart.py
 
 test: $(VENV)/.with-dev
-	$(ONE_THREAD) $(BIN)/python -m pytest -q -n auto
+	$(ONE_THREAD) $(BIN)/python -m pytest -q -n auto --dist loadgroup
 
 lint: $(VENV)/.with-dev
 	$(BIN)/ruff check .

@@ -1,34 +1,191 @@
-"""Speed, as ratios to a peer timed in the same run on one thread."""
+"""Speed, as ratios to a peer timed in the same run, on one thread unless a job says otherwise."""
 
+import argparse
+import contextlib
+import io
 import os
 import subprocess
 import sys
 import tempfile
+from functools import partial
 
 import numpy as np
-from sklearn.model_selection import GridSearchCV
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.datasets import make_classification
+from sklearn.kernel_ridge import KernelRidge
+from sklearn.linear_model import LinearRegression
+from sklearn.model_selection import GridSearchCV, StratifiedKFold
+from sklearn.preprocessing import scale
 from sklearn.svm import SVC
 from threadpoolctl import threadpool_limits
 
 from benchmarks.data import PAPER_GRID, load_paper_set
 from benchmarks.report import print_header, print_row, seconds
-from sidelearn import TunedSVC
+from sidelearn import ELMClassifier, SKTLUPIClassifier, SVMPlusClassifier, TunedSVC
+from sidelearn.lupi._kernel_ridge import DEFAULT_C, DEFAULT_GAMMA, TunedKernelRidge
+
+# Each job yields rows of: what is timed, the peer, our seconds, and the peer's.
 
 
-def first_fit():
-    """Time a fit in a new process with nothing compiled."""
-    code = "import sidelearn; sidelearn.TunedSVC().fit([[0], [1], [2], [3]], [0, 0, 1, 1])"
+def noisy(n_rows, seed=0):
+    """Return 20 standard features, 5 privileged ones, and labels of which 5% are random."""
+    X, y = make_classification(
+        n_rows, 25, n_informative=10, n_redundant=5, flip_y=0.05, random_state=seed
+    )
+    return scale(X[:, :20]), scale(X[:, 20:]), y
+
+
+def search_times(X, y, grid):
+    ours = seconds(lambda: TunedSVC(**grid, scale=False).fit(X, y), 3)
+    return ours, seconds(lambda: GridSearchCV(SVC(), grid, cv=6).fit(X, y))
+
+
+def paper_grid():
+    for name in ("ionosphere", "kc2"):
+        X, X_priv, y = load_paper_set(name)
+        times = search_times(scale(np.hstack([X, X_priv])), y, PAPER_GRID)
+        yield f"`TunedSVC`, 21 x 25 grid, {name}", "`GridSearchCV(SVC())`", *times
+
+
+def noisy_grid():
+    grid = {"C": 2.0 ** np.arange(-5, 6), "gamma": 2.0 ** np.arange(-7, 0, 2)}
+    times = np.sum([search_times(*noisy(2000, seed)[::2], grid) for seed in range(3)], axis=0)
+    yield "`TunedSVC`, 11 x 4 grid, 2,000 rows, 3 seeds", "`GridSearchCV(SVC())`", *times
+
+
+def skt_fit():
+    X, X_priv, y = load_paper_set("parkinsons")
+
+    def from_parts():
+        for rest, fold in StratifiedKFold(10, shuffle=True, random_state=0).split(X, y):
+            Z = scale(
+                np.c_[X[rest], LinearRegression().fit(X[fold], X_priv[fold]).predict(X[rest])]
+            )
+            best = GridSearchCV(SVC(), PAPER_GRID, cv=6, refit=False).fit(Z, y[rest]).best_params_
+            CalibratedClassifierCV(SVC(**best), cv=6, ensemble=False).fit(Z, y[rest])
+
+    model = SKTLUPIClassifier(n_folds=10, random_state=0, **PAPER_GRID)
+    ours = seconds(lambda: model.fit(X, y, X_priv=X_priv), 3)
+    yield (
+        "SKT fit, K = 10, parkinsons",
+        "the paper from scikit-learn parts",
+        ours,
+        seconds(from_parts),
+    )
+    new = X[np.random.default_rng(0).integers(len(X), size=10_000)]
+    parts = [(rule.classifier_.best_estimator_, rule._augment(new)) for rule in model.estimators_]
+    peer = seconds(lambda: [svc.decision_function(Z) for svc, Z in parts], 5)
+    yield (
+        "SKT `predict_proba`, 10,000 rows",
+        "K `SVC.decision_function`",
+        seconds(lambda: model.predict_proba(new), 5),
+        peer,
+    )
+
+
+def kernel_ridge():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(1000, 20))
+    Y = np.sin(X @ rng.normal(size=(20, 10)) / 4)
+    search = GridSearchCV(
+        KernelRidge(kernel="rbf"), {"alpha": 1 / DEFAULT_C, "gamma": DEFAULT_GAMMA / 20}
+    )
+    peer = seconds(lambda: [search.fit(X, column) for column in Y.T])
+    ours = seconds(lambda: TunedKernelRidge().fit(X, Y), 2)
+    yield (
+        "kernel ridge transfer, 1,000 rows, 10 columns",
+        "`GridSearchCV(KernelRidge())` for each",
+        ours,
+        peer,
+    )
+
+
+def two_jobs():
+    X, X_priv, y = noisy(2000)
+    for n_folds in (5, 10):
+        fits = (SKTLUPIClassifier(n_folds=n_folds, n_jobs=n, random_state=0).fit for n in (2, 1))
+        times = [seconds(partial(fit, X, y, X_priv=X_priv)) for fit in fits]
+        yield f"SKT fit, K = {n_folds}, 2,000 rows, `n_jobs=2`", "`n_jobs=1`", *times
+
+
+def svm_plus():
+    X, X_priv, y = noisy(2000)
+    peer = seconds(lambda: SVC(gamma=0.05).fit(X, y), 3)
+    for loss in ("squared_hinge", "hinge"):
+        model = SVMPlusClassifier(1, gamma=0.05, priv_gamma=0.2, priv_penalty=1, loss=loss)
+        yield (
+            f"SVM+, {loss}, 2,000 rows, calibrated",
+            "`SVC`",
+            seconds(partial(model.fit, X, y, X_priv=X_priv), 3),
+            peer,
+        )
+
+
+def elm():
+    import hpelm
+
+    X, y = make_classification(50_000, 50, n_informative=20, random_state=0)
+    model = ELMClassifier(1000, C=1, random_state=0)
+    for dtype in ("float64", "float32"):
+        X = X.astype(dtype)
+        H = model.fit(X, y).hidden_layer_.transform(X)
+        pairs = [
+            (seconds(partial(model.fit, X, y)), seconds(partial(np.matmul, H.T, H)))
+            for _ in range(5)
+        ]
+        ours, bare = np.min(pairs, axis=0)
+        yield f"ELM fit, 50,000 x 50, {dtype}", "the bare `H.T @ H`", ours, bare
+    with contextlib.redirect_stdout(io.StringIO()):
+        peer = hpelm.ELM(50, 2, classification="c", precision="single", norm=1.0)
+        peer.add_neurons(1000, "sigm")
+        times = (
+            seconds(lambda: peer.train(X, np.eye(2)[y], "c"), 3),
+            seconds(lambda: peer.predict(X), 3),
+        )
+    yield "ELM fit, float32", "hpelm", ours, times[0]
+    yield "ELM predict, float32", "hpelm", seconds(lambda: model.predict(X), 3), times[1]
+
+
+def run_python(code, **env):
+    result = subprocess.run(
+        [sys.executable, "-c", code],
+        env=os.environ | env,
+        check=True,
+        capture_output=True,
+        text=True,
+    )
+    return result.stdout
+
+
+def start_up():
+    fit = "import sidelearn; sidelearn.TunedSVC().fit([[0], [1], [2], [3]], [0, 0, 1, 1])"
     with tempfile.TemporaryDirectory() as cache:
-        env = os.environ | {"NUMBA_CACHE_DIR": cache}
-        return seconds(lambda: subprocess.run([sys.executable, "-c", code], env=env, check=True))
+        times = [seconds(lambda: run_python(fit, NUMBA_CACHE_DIR=cache)) for _ in range(2)]
+    yield "a script's first fit after an install", "the next run, compiled", *times
+    used = run_python(
+        "import sys, sidelearn; print(*(m for m in sys.modules if m.startswith('sklearn')), sep=',')"
+    )
+    timed = "import time; a = time.time(); import {}; b = time.time(); import sidelearn; print(time.time() - b, b - a)"
+    times = np.min(
+        [np.array(run_python(timed.format(used.strip())).split(), float) for _ in range(3)], axis=0
+    )
+    yield "`import sidelearn`, after the peer", "the scikit-learn modules it uses", *times
 
 
 if __name__ == "__main__":
-    X, X_priv, y = load_paper_set("ionosphere")
-    X = np.hstack([X, X_priv])
-    with threadpool_limits(1):
-        ours = seconds(lambda: TunedSVC(**PAPER_GRID, scale=False).fit(X, y), 3)
-        peer = seconds(lambda: GridSearchCV(SVC(), PAPER_GRID, cv=6).fit(X, y))
-    print_header("job", "ours, s", "peer, s", "ratio")
-    print_row("TunedSVC, Ionosphere", f"{ours:.2f}", f"{peer:.2f}", f"{peer / ours:.0f}x")
-    print(f"\nFirst fit, with import and compilation: {first_fit():.1f} s")
+    jobs = (paper_grid, noisy_grid, skt_fit, kernel_ridge, two_jobs, svm_plus, elm, start_up)
+    jobs = {job.__name__: job for job in jobs}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--jobs", nargs="+", choices=jobs, default=jobs)
+    names = parser.parse_args().jobs
+    TunedSVC().fit(*noisy(50)[::2])  # loads the compiled code
+    threadpool_limits(1)
+    print_header("job", "peer", "ours, s", "peer, s", "ours is")
+    for name in names:
+        for job, peer, ours, theirs in jobs[name]():
+            ratio = (
+                f"{theirs / ours:.3g}x faster"
+                if ours < theirs
+                else f"{ours / theirs:.3g}x its time"
+            )
+            print_row(job, peer, f"{ours:.3g}", f"{theirs:.3g}", ratio)

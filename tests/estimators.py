@@ -1,5 +1,6 @@
 """The public estimators by kind, and one way to fit and query them all."""
 
+import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import has_fit_parameter
 
@@ -33,3 +34,15 @@ def answers(model, X):
     """Return the most detailed output that a model has."""
     methods = ("predict_proba", "predict", "transform")
     return next(getattr(model, name) for name in methods if hasattr(model, name))(X)
+
+
+def privileged(X):
+    """Return privileged features that follow from the rows of X."""
+    return np.tanh(np.asarray(X, dtype=float)[:, :2])
+
+
+def fit(model, X, y, X_priv=None, **params):
+    """Fit any estimator, with privileged features if it takes them."""
+    if has_fit_parameter(model, "X_priv"):
+        params["X_priv"] = privileged(X) if X_priv is None else X_priv
+    return model.fit(X, y, **params)

@@ -8,6 +8,7 @@ from typing import Any, TypeVar, cast
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
 
 from sidelearn._typing import Array, ClassWeight, Data
 from sidelearn._validation import (
@@ -136,7 +137,8 @@ class ProbabilisticClassifier(ClassifierMixin, Estimator):
         ndarray of shape (n_samples,)
             Labels from ``classes_``.
         """
-        return self._map_proba(X, lambda proba: self.classes_[proba.argmax(axis=1)])
+        check_is_fitted(self)
+        return self._map_proba(X, functools.partial(_most_probable, self.classes_))
 
     @takes_only_X
     def decision_function(self, X: Data) -> Array:
@@ -153,6 +155,10 @@ class ProbabilisticClassifier(ClassifierMixin, Estimator):
             Finite scores, also where a probability is 0.
         """
         return self._map_proba(X, _logit)
+
+
+def _most_probable(classes: Array, proba: Array) -> Array:
+    return classes[proba.argmax(axis=1)]
 
 
 def safe_log(proba: Array) -> Array:

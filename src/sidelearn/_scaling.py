@@ -1,5 +1,6 @@
 """Standardisation that holds for columns of any magnitude."""
 
+from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
@@ -27,21 +28,24 @@ class Standardizer(BaseEstimator):
         self.enabled = enabled
 
     def fit(self, X: Array, weights: Array | None = None) -> Self:
-        self.mean_, self.scale_ = np.zeros(X.shape[1]), np.ones(X.shape[1])
+        return self.fit_moments(X.shape[1], lambda: column_moments(X, weights))
+
+    def fit_moments(self, n_columns: int, moments: Callable[[], tuple[Array, Array]]) -> Self:
+        self.mean_, self.scale_ = np.zeros(n_columns), np.ones(n_columns)
         if self.enabled:
-            self.set_moments(*column_moments(X, weights))
+            self._set_moments(*moments())
         return self
 
-    def set_moments(self, mean: Array, spread: Array) -> None:
+    def _set_moments(self, mean: Array, spread: Array) -> None:
         self.mean_ = mean
         self.scale_ = np.where(spread > _ROUNDING * np.abs(mean), spread, np.inf)
 
-    def scale_newly_varying(self, X: Array) -> None:
-        """Give a scale to columns that were constant until ``X``. Earlier rows still map to 0."""
+    def scale_newly_varying(self, moments: Callable[[], tuple[Array, Array]]) -> None:
+        """Give a scale to columns that vary for the first time. Earlier rows still map to 0."""
         if np.isinf(self.scale_).any():
-            mean, spread = column_moments(X, None)
+            mean, spread = moments()
             spread = np.hypot(spread, mean - self.mean_)
-            self.set_moments(self.mean_, np.where(np.isinf(self.scale_), spread, self.scale_))
+            self._set_moments(self.mean_, np.where(np.isinf(self.scale_), spread, self.scale_))
 
     def transform(self, X: Array) -> Array:
         if not self.enabled:
@@ -67,7 +71,7 @@ class Standardizer(BaseEstimator):
 def column_moments(X: Any, weights: Array | None) -> tuple[Array, Array]:
     """Return each column's weighted mean and standard deviation, reading ``X`` in blocks."""
     n_rows, n_columns = X.shape
-    weights = np.ones(n_rows) if weights is None else weights
+    weights = np.ones(n_rows) if weights is None else np.asarray(weights, dtype=np.float64)
     used = np.flatnonzero(weights)
     if sparse.issparse(X):
         return _sparse_moments(X[used].tocoo().astype(np.float64), weights[used])

@@ -80,8 +80,21 @@ def check_new_rows(estimator: BaseEstimator, X: Data, *, as_stored: bool = False
     return check_features(estimator, X, reset=False, as_stored=as_stored)
 
 
+def gather(values: Data) -> Data:
+    """Return a Dask vector's values, and anything else as it is."""
+    return values.compute() if is_lazy(values) else values
+
+
+def is_lazy(data: Data) -> bool:
+    return hasattr(data, "__dask_graph__")
+
+
 def densify(X: Any) -> Array:
     return X.toarray() if sparse.issparse(X) else X
+
+
+def count_rows(X: Data) -> int:
+    return X.shape[0] if hasattr(X, "shape") else len(X)
 
 
 def check_length(name: str, length: int, n_rows: int) -> None:
@@ -92,14 +105,15 @@ def check_length(name: str, length: int, n_rows: int) -> None:
         )
 
 
-def require_target(y: Data) -> None:
+def _given_target(y: Data) -> Data:
     if y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
+    return gather(y)
 
 
 def read_labels(y: Data, n_rows: int) -> Array:
     """Return one label per row, as given: missing ones included, numbers not turned to text."""
-    require_target(y)
+    y = _given_target(y)
     labels = np.asarray(densify(y))
     if labels.dtype.kind == "U" and isinstance(y, list | tuple):
         labels = np.asarray(y, dtype=object)  # numpy would spell NaN as "nan" and -1 as "-1"
@@ -148,7 +162,7 @@ def read_targets(
     y: Data, n_rows: int, *, multi_output: bool = False, allow_missing: bool = False
 ) -> Array:
     """Return regression targets as floats."""
-    require_target(y)
+    y = _given_target(y)
     cells = np.asarray(densify(y))
     if cells.dtype == object:
         cells = np.where(is_missing(cells), np.nan, cells)
@@ -170,7 +184,7 @@ def check_sample_weight(sample_weight: Data, n_rows: int) -> Array | None:
     if np.isscalar(sample_weight):
         sample_weight = np.full(n_rows, sample_weight)
     weights = check_array(
-        sample_weight, ensure_2d=False, dtype=np.float64, input_name="sample_weight"
+        gather(sample_weight), ensure_2d=False, dtype=np.float64, input_name="sample_weight"
     )
     if weights.ndim != 1:
         raise ValueError(f"sample_weight has shape {weights.shape}. Pass one number per row.")

@@ -7,6 +7,7 @@ from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.preprocessing import scale
 
 from sidelearn import RandomHiddenLayer
+from sidelearn.elm._sigmoid import sigmoid
 
 X = np.random.default_rng(0).normal(size=(40, 5)).clip(0) * [1, 10, 1e3, 1e-3, 1]
 FORMULAS = {"sigmoid": expit, "tanh": np.tanh, "relu": lambda Z: Z.clip(0)}
@@ -40,3 +41,11 @@ def test_sparse_and_single_precision_agree_with_dense(activation, dtype, contain
     H = layer.fit_transform(container(X.astype(dtype)))
     assert H.dtype == dtype
     assert_allclose(H, layer.fit_transform(X), atol=1e-4 if dtype == np.float32 else 1e-12)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_compiled_sigmoid_is_exact_to_rounding(dtype):
+    values = np.r_[np.linspace(-50, 50, 100_001), -np.inf, np.inf].astype(dtype)
+    expected = expit(values.astype(np.float64))
+    sigmoid(values)
+    assert_allclose(values, expected, rtol=0, atol=10 * np.finfo(dtype).eps)

@@ -5,22 +5,25 @@ from functools import partial
 from typing import Any, Self
 
 import numpy as np
+from sklearn.metrics import accuracy_score
 
 from sidelearn._base import ProbabilisticClassifier, fresh_fit
 from sidelearn._platt import PlattScaler, class_scores, signed_targets
 from sidelearn._typing import Array, ClassWeight, Data, Grid, Seed
 from sidelearn._validation import (
-    check_features,
     check_new_rows,
     check_sample_weight,
     class_factors,
     encode_labels,
+    gather,
+    is_lazy,
     loss_weights,
     or_ones,
     read_labels,
     settle_labels,
 )
 from sidelearn.elm._base import BaseELM
+from sidelearn.elm._dask import predict_lazily
 from sidelearn.elm._hidden import apply_weights
 from sidelearn.elm._summary import Encoder, Solution, Summary
 
@@ -33,6 +36,8 @@ class HiddenLayerClassifier(ProbabilisticClassifier):
     _platt_: PlattScaler
 
     def _map_proba(self, X: Data, convert: Callable[[Array], Array]) -> Array:
+        if is_lazy(X):
+            return predict_lazily(self, X, partial(type(self)._answer, convert=convert))
         return self._answer(check_new_rows(self, X, as_stored=True), convert)
 
     def _proba(self, X: Array) -> Array:
@@ -106,8 +111,8 @@ class ELMClassifier(HiddenLayerClassifier, BaseELM):
 
         Parameters
         ----------
-        X : array-like or sparse matrix of shape (n_samples, n_features)
-            Training rows.
+        X : array-like, sparse matrix, or Dask array or DataFrame
+            Training rows. Dask data stays on the workers.
         y : array-like of shape (n_samples,)
             Labels.
         sample_weight : array-like of shape (n_samples,), optional
@@ -117,7 +122,7 @@ class ELMClassifier(HiddenLayerClassifier, BaseELM):
         -------
         self
         """
-        X = check_features(self, X, reset=True, as_stored=True)
+        X = self._read_features(X, reset=True)
         self.classes_, codes = encode_labels(read_labels(y, X.shape[0]))
         weights = check_sample_weight(sample_weight, len(codes))
         self._learn(X, codes, loss_weights(self.class_weight, self.classes_, codes, weights))
@@ -153,7 +158,7 @@ class ELMClassifier(HiddenLayerClassifier, BaseELM):
         first = not self.__sklearn_is_fitted__()
         if first and classes is None:
             raise ValueError("The first call of partial_fit needs classes: every label to come.")
-        X = check_features(self, X, reset=first, as_stored=True)
+        X = self._read_features(X, reset=first)
         known = self.classes_ if classes is None else encode_labels(np.asarray(classes))[0]
         if not first and not np.array_equal(known, self.classes_):
             raise ValueError(f"classes is {known}, not {self.classes_} as before. Omit it.")
@@ -167,6 +172,11 @@ class ELMClassifier(HiddenLayerClassifier, BaseELM):
             X, codes, weights * class_factors(self.class_weight, known, np.ones(len(known)))[codes]
         )
         return self
+
+    def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
+        """Return the accuracy of the predictions for ``X``, which may be Dask data, against ``y``."""
+        predicted = gather(self.predict(X))
+        return float(accuracy_score(gather(y), predicted, sample_weight=gather(sample_weight)))
 
     def _encoder(self) -> Encoder:
         return partial(signed_targets, n_classes=len(self.classes_))

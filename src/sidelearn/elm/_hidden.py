@@ -1,5 +1,6 @@
 """The random hidden layer of every ELM."""
 
+from collections.abc import Callable, Iterator
 from typing import Any, Self
 
 import numpy as np
@@ -17,8 +18,8 @@ from sidelearn._parameters import (
     check_number,
     check_option,
 )
-from sidelearn._resources import row_blocks
-from sidelearn._scaling import Standardizer
+from sidelearn._resources import require_memory, row_blocks
+from sidelearn._scaling import Standardizer, column_moments
 from sidelearn._typing import Array, Data, Seed
 from sidelearn._validation import check_features, check_new_rows, densify
 
@@ -95,26 +96,38 @@ class RandomHiddenLayer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estim
         -------
         self
         """
+        X = check_features(self, X, reset=True, as_stored=True)
+        return self._draw(X.shape, lambda: column_moments(X, None), lambda rows: X[rows])
+
+    def _draw(
+        self,
+        size: tuple[int, ...],
+        moments: Callable[[], tuple[Array, Array]],
+        read: Callable[[Array], Array],
+    ) -> Self:
+        """Fit to data of this size, wherever it lies, from its column moments and a few rows."""
         n_hidden = check_count(self.n_hidden, "n_hidden")
         check_option(self.activation, "activation", _ACTIVATIONS)
         check_option(self.init, "init", ("data", "uniform"))
         check_number(self.weight_scale, "weight_scale")
         check_number(self.constant, "constant", allow_zero=True)
-        X = check_features(self, X, reset=True, as_stored=True)
-        rng, shape = check_random_state(self.random_state), (X.shape[1], n_hidden)
-        self.scaler_ = Standardizer(self.init == "data").fit(X)
+        n_rows, self.n_features_in_ = size
+        rng, shape = check_random_state(self.random_state), (size[1], n_hidden)
+        job = f"A hidden layer of {n_hidden:,} units on {size[1]:,} columns"
+        require_memory(40 * size[1] * n_hidden, job, "Lower n_hidden, or apply TruncatedSVD first.")
+        self.scaler_ = Standardizer(self.init == "data").fit_moments(size[1], moments)
         if self.init == "uniform":
             self.weights_, self.biases_ = rng.uniform(-1, 1, shape), rng.uniform(-1, 1, n_hidden)
             centers = self.weights_
         else:
             noise = rng.standard_normal(shape)
-            anchors = self.scaler_.transform(densify(X[rng.randint(X.shape[0], size=n_hidden)])).T
-            self.weights_ = _spread_evenly(noise) * (self.weight_scale / np.sqrt(X.shape[1]))
+            anchors = self.scaler_.transform(densify(read(rng.randint(n_rows, size=n_hidden)))).T
+            self.weights_ = _spread_evenly(noise) * (self.weight_scale / np.sqrt(size[1]))
             self.biases_ = -(self.weights_ * anchors).sum(axis=0)
             centers = anchors + 0.1 * noise
         self._gamma_ = 0.0
         if self.activation == "rbf":  # -gamma |x - c|^2 is linear in x, but for -gamma |x|^2
-            self._gamma_ = self.weight_scale**2 / (9 * X.shape[1])
+            self._gamma_ = self.weight_scale**2 / (9 * size[1])
             self.weights_ = 2 * self._gamma_ * centers
             self.biases_ = -self._gamma_ * (centers**2).sum(axis=0)
         return self
@@ -136,21 +149,19 @@ class RandomHiddenLayer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estim
     def _activate(self, X: Array) -> Array:
         dtype = np.float32 if X.dtype == np.float32 else np.float64
         H = np.empty((X.shape[0], len(self.biases_)), dtype=dtype)
-        Z, squares = self.scaler_.rescale(X), 0.0
+        Z = self.scaler_.rescale(X)
         if sparse.issparse(Z):
             shift = self.scaler_.mean_ / self.scaler_.scale_
-            weights, biases = self.weights_, self.biases_ - shift @ self.weights_
-            squares = shift @ shift - 2 * (Z @ shift)
-        else:
-            weights, biases = self.weights_.astype(dtype, copy=False), self.biases_.astype(dtype)
-            Z = np.asarray(Z, dtype=dtype, order="C")
-        if self._gamma_:
-            decay = self._gamma_ * (row_norms(Z, squared=True) + squares)
-        for block in row_blocks(len(H), H[0].nbytes, megabytes=max(0.5, weights.nbytes / 2**20)):
-            np.add(Z[block] @ weights, biases, out=H[block])
-            if self._gamma_:
-                H[block] -= decay[block, None]
-            _ACTIVATIONS[self.activation](H[block])
+            offsets = self._gamma_ * (row_norms(Z, squared=True) + shift @ shift - 2 * (Z @ shift))
+            H[:] = Z @ self.weights_ + (self.biases_ - shift @ self.weights_) - offsets[:, None]
+        else:  # two more columns put the bias and the RBF's |x|^2 into the one matrix product
+            squares = (
+                row_norms(Z.astype(np.float64), squared=True) if self._gamma_ else np.zeros(len(Z))
+            )
+            inputs = np.column_stack([Z, np.ones(len(Z)), -self._gamma_ * squares])
+            weights = np.vstack([self.weights_, self.biases_, np.ones(H.shape[1])])
+            np.matmul(np.ascontiguousarray(inputs, dtype), weights.astype(dtype), out=H)
+        _ACTIVATIONS[self.activation](H)
         if self.constant:
             H[:, -1] = self.constant
         return H
@@ -175,13 +186,13 @@ def _spread_evenly(noise: Array) -> Array:
 
 
 def _sigmoid(Z: Array) -> None:
-    # numpy vectorises exp, and scipy's expit is not. The clip avoids overflow and denormals.
-    np.exp(np.negative(np.clip(Z, -40, 40, out=Z), out=Z), out=Z)
-    Z += 1
-    np.reciprocal(Z, out=Z)
+    from sidelearn.elm._sigmoid import sigmoid
+
+    sigmoid(Z.ravel())
 
 
-_ACTIVATIONS: dict[str, Any] = {
+# Each works in place, on a C-ordered array.
+_ACTIVATIONS: dict[str, Callable[[Array], Any]] = {
     "sigmoid": _sigmoid,
     "tanh": lambda Z: np.tanh(Z, out=Z),
     "relu": lambda Z: np.maximum(Z, 0, out=Z),
@@ -209,11 +220,19 @@ def hidden_features(layer: Any, X: Array) -> Array:
     return np.array(H, dtype=np.float32 if H.dtype == np.float32 else np.float64, order="C")
 
 
+def layer_blocks(X: Array, width: int, megabytes: float) -> Iterator[slice]:
+    """Cut rows into blocks whose inputs and outputs both fit in ``megabytes``."""
+    inputs = 0 if sparse.issparse(X) else 24 * X.shape[1]
+    return row_blocks(
+        X.shape[0], max(inputs, width * (4 if X.dtype == np.float32 else 8)), megabytes
+    )
+
+
 def apply_weights(layer: Any, X: Array, coef: Array, convert: Any = np.asarray) -> Array:
     """Return ``convert(H @ coef.T)``, holding only a block of H and of the product at a time."""
     coef, result = np.atleast_2d(coef), None
     unit = np.abs(coef).max() or 1.0  # so that single precision can hold any coefficients
-    for block in row_blocks(X.shape[0], 8 * max(coef.shape[1], min(X.shape[1], 10_000))):
+    for block in layer_blocks(X, coef.shape[1], megabytes=8):
         H = hidden_features(layer, X[block])
         part = convert(unit * (H @ (coef.T / unit).astype(H.dtype)).astype(np.float64))
         if result is None:

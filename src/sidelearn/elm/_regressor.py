@@ -4,17 +4,20 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import MultiOutputMixin, RegressorMixin
+from sklearn.metrics import r2_score
 
 from sidelearn._base import Estimator, fresh_fit, takes_only_X
 from sidelearn._typing import Array, Data, Grid, Seed
 from sidelearn._validation import (
-    check_features,
     check_new_rows,
     check_sample_weight,
+    gather,
+    is_lazy,
     or_ones,
     read_targets,
 )
 from sidelearn.elm._base import BaseELM
+from sidelearn.elm._dask import predict_lazily
 from sidelearn.elm._hidden import apply_weights
 from sidelearn.elm._summary import Encoder, Solution, Summary
 
@@ -39,8 +42,13 @@ class HiddenLayerRegressor(MultiOutputMixin, RegressorMixin, Estimator):
         Returns
         -------
         ndarray of shape (n_samples,) or (n_samples, n_targets)
+            For Dask input, a lazy Dask array.
         """
-        X = check_new_rows(self, X, as_stored=True)
+        if is_lazy(X):
+            return predict_lazily(self, X, type(self)._answer)
+        return self._answer(check_new_rows(self, X, as_stored=True))
+
+    def _answer(self, X: Array) -> Array:
         return apply_weights(self.hidden_layer_, X, self.coef_).reshape(-1, *self.coef_.shape[:-1])
 
 
@@ -92,8 +100,8 @@ class ELMRegressor(HiddenLayerRegressor, BaseELM):
 
         Parameters
         ----------
-        X : array-like or sparse matrix of shape (n_samples, n_features)
-            Training rows.
+        X : array-like, sparse matrix, or Dask array or DataFrame
+            Training rows. Dask data stays on the workers.
         y : array-like of shape (n_samples,) or (n_samples, n_targets)
             Targets.
         sample_weight : array-like of shape (n_samples,), optional
@@ -120,12 +128,17 @@ class ELMRegressor(HiddenLayerRegressor, BaseELM):
         self
         """
         first = not self.__sklearn_is_fitted__()
-        X = check_features(self, X, reset=first, as_stored=True)
+        X = self._read_features(X, reset=first)
         y = read_targets(y, X.shape[0], multi_output=True)
         if not first and y.shape[1:] != self.coef_.shape[:-1]:
             raise ValueError(f"y has shape {y.shape}, unlike before. Pass the same targets.")
         self._learn(X, y, or_ones(check_sample_weight(sample_weight, len(y)), len(y)))
         return self
+
+    def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
+        """Return R² of the predictions for ``X``, which may be Dask data, against ``y``."""
+        predicted = gather(self.predict(X))
+        return float(r2_score(gather(y), predicted, sample_weight=gather(sample_weight)))
 
     def _encoder(self) -> Encoder:
         return as_columns

@@ -11,9 +11,9 @@ import numpy as np
 from scipy import sparse
 
 from sidelearn._parameters import check_grid
-from sidelearn._resources import require_memory, row_blocks
+from sidelearn._resources import require_memory
 from sidelearn._typing import Array, Grid
-from sidelearn.elm._hidden import hidden_features
+from sidelearn.elm._hidden import hidden_features, layer_blocks
 from sidelearn.elm._ridge import default_Cs, held_out_error, primal_path, ridge_path, variation
 
 # n_rows, width: the rows of positive weight, and the hidden units.
@@ -34,11 +34,12 @@ class Solution(NamedTuple):
 
 
 def summarize(
-    layer: Any, encode: Encoder, X: Array, y: Array, weights: Array, seed: list[int]
+    layer: Any, encode: Encoder, X: Array, y: Array, weights: Array, seed: int, first_row: int
 ) -> Summary:
-    """Summarise rows, reading them in blocks."""
+    """Summarise rows, reading them in blocks. Row i has the same key however rows are cut up."""
     width = hidden_features(layer, X[:1]).shape[1]
-    rows, keys = np.flatnonzero(weights), np.random.default_rng(seed).random(len(y))
+    rows = np.flatnonzero(weights)
+    keys = np.random.Generator(np.random.PCG64(seed).advance(first_row)).random(len(y))
     side = min(len(rows), width)
     require_memory(
         8 * side * (4 * side + 2 * width), f"An ELM with {width:,} units", "Lower n_hidden."
@@ -58,7 +59,7 @@ def merge(layer: Any, encode: Encoder, first: Summary, second: Summary) -> Summa
     width, n_rows = first["width"], first["n_rows"] + second["n_rows"]
     merged = {"n_rows": n_rows, "width": width, "single": first["single"] or second["single"]}
     kept = _smallest(np.append(first["keys"], second["keys"]), width)
-    merged |= {name: _stack(first[name], second[name])[kept] for name in _SAMPLED}
+    merged |= {name: stack_rows(first[name], second[name])[kept] for name in _SAMPLED}
 
     def sums(part: Summary) -> Array:
         if part["sums"] is not None or not part["n_rows"]:
@@ -73,10 +74,10 @@ def _smallest(keys: Array, width: int) -> Array:
     return np.arange(len(keys)) if len(keys) <= size else np.sort(keys.argpartition(size)[:size])
 
 
-def _stack(top: Any, bottom: Any) -> Any:
-    if sparse.issparse(top) or sparse.issparse(bottom):
-        return sparse.vstack([sparse.csr_matrix(top), sparse.csr_matrix(bottom)], format="csr")
-    return np.concatenate([top, bottom])
+def stack_rows(*parts: Any) -> Any:
+    if any(map(sparse.issparse, parts)):
+        return sparse.vstack([sparse.csr_matrix(part) for part in parts], format="csr")
+    return np.concatenate(parts)
 
 
 def _sum_products(
@@ -84,32 +85,30 @@ def _sum_products(
 ) -> Array:
     """Return A'WA for A = [H, T, 1].
 
-    Each block is centred before its products are taken, and the means are added back in double
-    precision. Otherwise they would use up most of single precision's digits.
+    In single precision the outputs' means would use up most of the digits. So a typical output
+    is subtracted before the products are taken, and put back in double precision.
     """
+    typical = hidden_features(layer, X[:: 1 + len(y) // 100]).mean(axis=0, dtype=np.float64)
+    shift = typical.astype(np.float32) * single
     size = width + encode(y[:1]).shape[1] + 1
-    sums, means = np.zeros((size, size)), []
-    for block in row_blocks(len(y), max(width * (4 if single else 8), 8 * min(X.shape[1], 10_000))):
-        total = weights[block].sum()
-        if not total:
-            continue
-        shares, T = weights[block] / total, encode(y[block])
+    sums = np.zeros((size, size))
+    for block in layer_blocks(X, width, megabytes=24):
         H = hidden_features(layer, X[block] if single else X[block].astype(np.float64, copy=False))
-        mean_H, mean_T = shares.astype(H.dtype) @ H, shares @ T
-        H -= mean_H
-        T = T - mean_T
+        rest = np.column_stack([encode(y[block]), np.ones(len(H))])
+        if single:
+            H -= shift
         if (weights[block] != 1).any():
             root = np.sqrt(weights[block])[:, None]
             H *= root.astype(H.dtype)
-            T *= root
-        unit = np.maximum(np.abs(T).max(axis=0), np.finfo(float).tiny)
+            rest *= root
+        unit = np.maximum(np.abs(rest).max(axis=0), np.finfo(float).tiny)
         sums[:width, :width] += H.T @ H
-        sums[width:-1, :width] += unit[:, None] * ((T / unit).astype(H.dtype).T @ H)
-        sums[width:-1, width:-1] += T.T @ T
-        means.append(np.sqrt(total) * np.concatenate([mean_H, mean_T, [1.0]]))
+        sums[width:, :width] += unit[:, None] * ((rest / unit).astype(H.dtype).T @ H)
+        sums[width:, width:] += rest.T @ rest
     sums[:width, width:] = sums[width:, :width].T
-    stacked = np.array(means)
-    return sums + stacked.T @ stacked
+    sums[:width] += shift[:, None] * sums[-1]
+    sums[:, :width] += sums[:, -1:] * shift
+    return sums
 
 
 def solve(layer: Any, encode: Encoder, summary: Summary, C: Grid) -> Solution:

@@ -3,6 +3,7 @@
 from typing import ClassVar
 
 import numpy as np
+from joblib import effective_n_jobs
 from sklearn.utils import check_random_state
 
 from sidelearn._delegation import draw_seed
@@ -37,12 +38,21 @@ class FoldEnsemble(TransferEstimator):
         check_option(self.transfer_on, "transfer_on", ("fold", "rest"))
         rng = check_random_state(self.random_state)
         self.folds_ = self._deal(data, rng)
+        # Rules of a last, incomplete round share out the workers that would stand idle.
+        n_workers = effective_n_jobs(self.n_jobs) if self.n_jobs else 1
+        n_late = self.n_folds % n_workers
+        threads = [1] * (self.n_folds - n_late) + [n_workers // max(n_late, 1)] * n_late
         tasks = [
-            (self._new_rule(draw_seed(rng)), data, self.folds_, k, self.transfer_on)
+            (self._new_rule(draw_seed(rng), threads[k]), data, self.folds_, k, self.transfer_on)
             for k in range(self.n_folds)
         ]
         self.estimators_ = parallel_map(
-            _fit_fold, tasks, n_jobs=self.n_jobs, verbose=self.verbose, label="Folds"
+            _fit_fold,
+            tasks,
+            n_jobs=self.n_jobs,
+            verbose=self.verbose,
+            label="Folds",
+            prefer=self._prefer(data),
         )
         chosen = [rule.best_params_ for rule in self.estimators_]
         self.best_params_ = {name: [c.get(name) for c in chosen] for name in max(chosen, key=len)}
@@ -68,9 +78,13 @@ class FoldEnsemble(TransferEstimator):
         folds[rows] = deal_folds(data.strata[rows], groups, n_folds, rng)
         return folds
 
-    def _new_rule(self, seed: int) -> Rule:
+    def _prefer(self, data: TrainingSet) -> str | None:
+        """Return joblib's hint for the kind of workers."""
+        return None
+
+    def _new_rule(self, seed: int, n_jobs: int) -> Rule:
         rule = self._rule_type()
-        own = {"n_jobs": None, "verbose": 0, "random_state": seed}
+        own = {"n_jobs": n_jobs, "verbose": 0, "random_state": seed}
         rule.set_params(**{name: own.get(name, getattr(self, name)) for name in rule.get_params()})
         rule.__dict__.update({name: vars(self)[name] for name in _SHARED if name in vars(self)})
         return rule

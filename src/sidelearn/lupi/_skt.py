@@ -106,5 +106,10 @@ class SKTLUPIClassifier(TransferClassifier, FoldEnsemble):
         check_combiner(self.combiner, FOR_PROBABILITIES)
         super()._fit_checked(data)
 
+    def _prefer(self, data: TrainingSet) -> str | None:
+        # A large SVM spends its time in compiled code, and threads need no start-up or copies.
+        compiled = self.classifier is None and self.regressor in ("linear", "drop")
+        return "threads" if compiled and len(data.X) >= 1000 else None
+
     def _proba(self, X: Array) -> Array:
         return combine(np.stack([rule._proba(X) for rule in self.estimators_]), self.combiner)

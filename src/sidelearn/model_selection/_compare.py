@@ -16,7 +16,7 @@ from sidelearn._resources import parallel_map
 from sidelearn._splits import check_cv, deal_folds
 from sidelearn._tuning import check_scoring
 from sidelearn._typing import Array, Data, Seed, Splits
-from sidelearn._validation import check_groups, read_labels, read_targets, settle_labels
+from sidelearn._validation import check_groups, count_rows, read_labels, read_targets, settle_labels
 from sidelearn.lupi._privileged import check_alignment
 from sidelearn.model_selection._arms import ARMS, Arm, Study, final_estimator, fit_arm
 from sidelearn.model_selection._results import PrivilegedComparison, PrivilegedLearningCurve
@@ -163,7 +163,7 @@ def _read_study(estimator: Any, X: Data, y: Data, X_priv: Data, groups: Data) ->
         raise ValueError(
             "X_priv is None, so there is nothing to compare. Pass the privileged features."
         )
-    n_rows = X.shape[0] if hasattr(X, "shape") else len(X)
+    n_rows = count_rows(X)
     target = (
         settle_labels(read_labels(y, n_rows))
         if is_classifier(estimator)

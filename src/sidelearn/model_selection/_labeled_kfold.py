@@ -5,13 +5,13 @@ from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.model_selection import BaseCrossValidator
-from sklearn.utils import check_consistent_length, check_random_state
+from sklearn.utils import check_random_state
 
 from sidelearn._parameters import check_count
 from sidelearn._splits import deal_folds
 from sidelearn._typing import Array, Data, Seed
 from sidelearn._unlabeled import is_unlabeled, settle_marker
-from sidelearn._validation import check_groups, read_labels, require_target, take
+from sidelearn._validation import check_groups, count_rows, read_labels, take
 
 
 class LabeledKFold(BaseCrossValidator):
@@ -68,9 +68,7 @@ class LabeledKFold(BaseCrossValidator):
         ------
         train, test : ndarray
         """
-        require_target(y)
-        check_consistent_length(X, y)
-        labels = read_labels(y, len(y))
+        labels = read_labels(y, count_rows(X))
         groups = check_groups(groups, len(labels))
         marker = settle_marker(labels, self.unlabeled, warn=False)
         labeled = np.flatnonzero(~is_unlabeled(labels, marker))
