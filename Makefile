@@ -4,13 +4,18 @@ BIN = $(VENV)/bin
 # The fits are small: BLAS threads only get in the way of parallel tests.
 ONE_THREAD = OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1
 
-.PHONY: demo test lint docs notebooks
+.PHONY: demo test test-oldest lint docs notebooks
 
 demo: $(VENV)/.with-plot
 	$(BIN)/python examples/quickstart.py
 
 test: $(VENV)/.with-dev
-	$(ONE_THREAD) $(BIN)/python -m pytest -q -n auto --dist loadgroup
+	$(ONE_THREAD) $(BIN)/python -m pytest -q -n auto --dist loadgroup $(TESTS)
+
+# The tests that meet scikit-learn's interface, on the oldest release that we support.
+test-oldest:
+	$(MAKE) test VENV=.venv-oldest PIN='scikit-learn==1.6.*' \
+		TESTS="-m 'not slow' tests/test_[cw]*.py tests/test_tables.py tests/model_selection"
 
 lint: $(VENV)/.with-dev
 	$(BIN)/ruff check .
@@ -27,5 +32,5 @@ $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/.with-%: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --editable ".[$*]"
+	$(BIN)/python -m pip install --quiet --editable ".[$*]" $(if $(PIN),"$(PIN)")
 	touch $@

@@ -11,6 +11,8 @@ ALL = [item for item in PUBLIC if isinstance(item, type) and issubclass(item, Ba
 CLASSIFIERS = [cls for cls in ALL if issubclass(cls, ClassifierMixin)]
 LUPI = [cls for cls in ALL if has_fit_parameter(cls, "X_priv")]
 TRANSDUCTIVE = [cls for cls in CLASSIFIERS if "unlabeled" in cls().get_params()]
+TAKE_UNLABELED = [*TRANSDUCTIVE, sidelearn.TELMRegressor]
+PREDICTORS = [cls for cls in ALL if hasattr(cls, "predict")]
 
 _QUICK = {
     "C": [1.0, 10.0],

@@ -25,14 +25,18 @@ from sidelearn._validation import (
 Method = TypeVar("Method", bound=Callable[..., Any])
 
 
-class Estimator(BaseEstimator):
-    """Base of the public estimators."""
+class Stored(BaseEstimator):
+    """Base of every class that a pickled model can hold."""
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         # A model pickled before a parameter existed takes that parameter's default.
         parameters = inspect.signature(type(self)).parameters.values()
         defaults = {p.name: p.default for p in parameters if p.default is not p.empty}
         super().__setstate__(defaults | state)
+
+
+class Estimator(Stored):
+    """Base of the public estimators."""
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

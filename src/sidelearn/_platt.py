@@ -8,8 +8,8 @@ from typing import Self
 import numpy as np
 from scipy.optimize import minimize
 from scipy.special import log_softmax, softmax
-from sklearn.base import BaseEstimator
 
+from sidelearn._base import Stored
 from sidelearn._typing import Array
 
 # The least slope, per standard deviation of the scores. On a few rows or on noise the best
@@ -28,7 +28,7 @@ def signed_targets(codes: Array, n_classes: int) -> Array:
     return np.where(codes[:, None] == np.arange(n_classes == 2, n_classes), 1.0, -1.0)
 
 
-class PlattScaler(BaseEstimator):
+class PlattScaler(Stored):
     """Fit ``softmax(slope * scores + intercepts)``, which for two classes is Platt's sigmoid.
 
     One slope serves all classes, so that a class of a few rows needs only its intercept. A

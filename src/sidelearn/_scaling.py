@@ -5,8 +5,8 @@ from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
-from sklearn.base import BaseEstimator
 
+from sidelearn._base import Stored
 from sidelearn._resources import row_blocks
 from sidelearn._typing import Array
 
@@ -16,7 +16,7 @@ LIMIT = 1e12
 _ROUNDING = 1e-13
 
 
-class Standardizer(BaseEstimator):
+class Standardizer(Stored):
     """Give each column mean 0 and variance 1, or with ``enabled=False`` change nothing.
 
     Unlike ``StandardScaler`` it never squares raw values, which can overflow, and it sends a

@@ -70,3 +70,4 @@ class BaseELM(Estimator):
         solution = solve(self.hidden_layer_, self._encoder(), summary, self.C)
         self._finish(solution, summary)
         self._summary_, self.best_params_ = summary, {"C": solution.C}
+        self._single_ = summary["single"]

@@ -33,6 +33,7 @@ class HiddenLayerClassifier(ProbabilisticClassifier):
 
     hidden_layer_: Any
     coef_: Array
+    _single_ = False  # whether it was fitted in single precision
     _platt_: PlattScaler
 
     def _map_proba(self, X: Data, convert: Callable[[Array], Array]) -> Array:
@@ -47,7 +48,7 @@ class HiddenLayerClassifier(ProbabilisticClassifier):
         def from_outputs(outputs: Array) -> Array:
             return convert(self._platt_.predict_proba(class_scores(outputs)))
 
-        return apply_weights(self.hidden_layer_, X, self.coef_, from_outputs)
+        return apply_weights(self, X, from_outputs)
 
 
 class ELMClassifier(HiddenLayerClassifier, BaseELM):

@@ -228,12 +228,14 @@ def layer_blocks(X: Array, width: int, megabytes: float) -> Iterator[slice]:
     )
 
 
-def apply_weights(layer: Any, X: Array, coef: Array, convert: Any = np.asarray) -> Array:
-    """Return ``convert(H @ coef.T)``, holding only a block of H and of the product at a time."""
-    coef, result = np.atleast_2d(coef), None
+def apply_weights(model: Any, X: Array, convert: Callable[[Array], Array] = np.asarray) -> Array:
+    """Return ``convert(H @ coef_.T)``, holding only a block of H and of the product at a time."""
+    coef, result = np.atleast_2d(model.coef_), None
     unit = np.abs(coef).max() or 1.0  # so that single precision can hold any coefficients
     for block in layer_blocks(X, coef.shape[1], megabytes=8):
-        H = hidden_features(layer, X[block])
+        # Weights found in double precision can cancel beyond the digits of single precision.
+        rows = X[block] if model._single_ else X[block].astype(np.float64, copy=False)
+        H = hidden_features(model.hidden_layer_, rows)
         part = convert(unit * (H @ (coef.T / unit).astype(H.dtype)).astype(np.float64))
         if result is None:
             result = np.empty((X.shape[0], *part.shape[1:]), dtype=part.dtype)

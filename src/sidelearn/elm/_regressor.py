@@ -29,6 +29,7 @@ class HiddenLayerRegressor(MultiOutputMixin, RegressorMixin, Estimator):
     _layer_defaults: ClassVar[dict[str, float]] = {"constant": 1000.0}
     hidden_layer_: Any
     coef_: Array
+    _single_ = False  # whether it was fitted in single precision
 
     @takes_only_X
     def predict(self, X: Data) -> Array:
@@ -49,7 +50,7 @@ class HiddenLayerRegressor(MultiOutputMixin, RegressorMixin, Estimator):
         return self._answer(check_new_rows(self, X, as_stored=True))
 
     def _answer(self, X: Array) -> Array:
-        return apply_weights(self.hidden_layer_, X, self.coef_).reshape(-1, *self.coef_.shape[:-1])
+        return apply_weights(self, X).reshape(-1, *self.coef_.shape[:-1])
 
 
 class ELMRegressor(HiddenLayerRegressor, BaseELM):

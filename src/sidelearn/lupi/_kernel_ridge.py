@@ -9,6 +9,7 @@ from sklearn import config_context
 from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
 from sklearn.metrics import get_scorer
 
+from sidelearn._base import Stored
 from sidelearn._kernels import expansion, rbf, reference_gamma, squared_distances
 from sidelearn._parameters import check_grid
 from sidelearn._resources import eigh, row_blocks
@@ -22,7 +23,7 @@ DEFAULT_C = 10.0 ** np.arange(-2, 5.1, 0.5)
 DEFAULT_GAMMA = 2.0 ** np.arange(-7, 4, 2)  # times the reference gamma
 
 
-class TunedKernelRidge(MultiOutputMixin, RegressorMixin, BaseEstimator):
+class TunedKernelRidge(MultiOutputMixin, RegressorMixin, Stored):
     """Kernel ridge regression on centred targets, with ridge 1 / C.
 
     One eigendecomposition per gamma gives the leave-one-out error of every C and target. Given

@@ -4,10 +4,11 @@ from collections.abc import Iterable
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, clone
+from sklearn.base import clone
 from sklearn.linear_model import LinearRegression
 from sklearn.utils import get_tags
 
+from sidelearn._base import Stored
 from sidelearn._delegation import fit_delegate, seeded_clone
 from sidelearn._parameters import check_option, check_regressor
 from sidelearn._scaling import Standardizer
@@ -28,7 +29,7 @@ def make_regressor(regressor: Any, random_state: Seed) -> Any:
     return seeded_clone(regressor, random_state)
 
 
-class Transfer(BaseEstimator):
+class Transfer(Stored):
     """Estimates each privileged column from the rows in which it was measured.
 
     Attributes
@@ -60,7 +61,10 @@ class Transfer(BaseEstimator):
             targets = priv[np.ix_(rows, columns)]
             targets = targets[:, 0] if len(columns) == 1 and accepts.single_output else targets
             options = take(weights, rows), take(groups, rows)
-            self.estimators_.append(fit_delegate(clone(self.regressor), X[rows], targets, *options))
+            with np.errstate(over="ignore"):  # least squares also sums residuals, which go unused
+                self.estimators_.append(
+                    fit_delegate(clone(self.regressor), X[rows], targets, *options)
+                )
         return self
 
     def predict(self, X: Array) -> Array:

@@ -13,7 +13,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import BaseEstimator, clone, is_classifier
 from sklearn.pipeline import Pipeline
-from sklearn.utils import Tags, _safe_indexing, get_tags
+from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
 
 from sidelearn._delegation import is_search
@@ -31,6 +31,15 @@ from sidelearn.lupi._privileged import (
 ARMS = ("standard", "lupi", "shuffled", "all_features")
 
 
+def _take_rows(table: Data, rows: Array) -> Data:
+    """Index a list, array, sparse matrix, or pandas or polars table by position."""
+    return (
+        [table[k] for k in rows]
+        if isinstance(table, list | tuple)
+        else getattr(table, "iloc", table)[rows]
+    )
+
+
 @dataclass
 class Study:
     """Rows of a data set, with ``X`` and ``priv`` as the user holds them."""
@@ -41,11 +50,11 @@ class Study:
     groups: Array | None
 
     def __getitem__(self, rows: Array) -> "Study":
-        X, priv = _safe_indexing(self.X, rows), _safe_indexing(self.priv, rows)
+        X, priv = _take_rows(self.X, rows), _take_rows(self.priv, rows)
         return Study(X, self.y[rows], priv, take(self.groups, rows))
 
     def shuffled(self, rng: np.random.RandomState) -> "Study":
-        return replace(self, priv=_safe_indexing(self.priv, rng.permutation(len(self.y))))
+        return replace(self, priv=_take_rows(self.priv, rng.permutation(len(self.y))))
 
     def row_numbers(self) -> Array:
         return np.arange(len(self.y))[:, None]

@@ -102,7 +102,7 @@ class TELMRegressor(HiddenLayerRegressor):
         )
         self.hidden_layer_, self.coef_ = model.space.layer, model.coef.reshape(*y.shape[1:], -1)
         self.best_params_ = {"C": model.C, "manifold": model.manifold}
-        self.transduction_ = apply_weights(self.hidden_layer_, X, self.coef_).reshape(y.shape)
+        self.transduction_ = apply_weights(self, X).reshape(y.shape)
         self.transduction_[known] = y[known]
         return self
 

@@ -1,0 +1,282 @@
+"""Every estimator inside scikit-learn's tools. Warnings are errors, so X_priv cannot go astray."""
+
+import io
+import pickle
+
+import joblib
+import numpy as np
+import pandas as pd
+import pytest
+import skops.io
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone, is_classifier
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.compose import make_column_transformer
+from sklearn.ensemble import (
+    BaggingClassifier,
+    BaggingRegressor,
+    StackingClassifier,
+    VotingClassifier,
+    VotingRegressor,
+)
+from sklearn.experimental import enable_halving_search_cv  # noqa: F401
+from sklearn.impute import SimpleImputer
+from sklearn.inspection import permutation_importance
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.model_selection import (
+    GridSearchCV,
+    GroupKFold,
+    HalvingGridSearchCV,
+    KFold,
+    StratifiedGroupKFold,
+    TunedThresholdClassifierCV,
+    cross_val_predict,
+    cross_val_score,
+    learning_curve,
+)
+from sklearn.multiclass import OneVsRestClassifier
+from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.utils.validation import has_fit_parameter
+
+from sidelearn import KTLUPIClassifier, SKTLUPIClassifier
+from sidelearn.model_selection import compare_privileged
+from tests.estimators import ALL, CLASSIFIERS, LUPI, PREDICTORS, answers, fit, quick
+from tests.helpers import make_problem
+
+each = pytest.mark.parametrize("cls", PREDICTORS)
+each_classifier = pytest.mark.parametrize("cls", CLASSIFIERS)
+X, X_priv, LABELS = make_problem(60)
+GROUPS, GOOD = np.arange(60) // 4, 0.75
+
+
+def problem(cls, prefix=""):
+    """Return a model, its target and its fit arguments."""
+    y = LABELS if cls in CLASSIFIERS else X[:, 0] + X[:, 1] / 2
+    return quick(cls), y, {f"{prefix}X_priv": X_priv} if cls in LUPI else {}
+
+
+def grid(model):
+    return {"C": [1.0, 10.0]} if "C" in model.get_params() else {"imitation": [0.3, 0.6]}
+
+
+@pytest.fixture
+def passes_privileged(cls, routing):
+    if cls in LUPI and not routing:
+        pytest.skip("This tool passes fit arguments on only under metadata routing.")
+
+
+@each
+def test_pipeline_with_column_transformer_and_pandas_output(cls, routing):
+    model, y, params = problem(cls, "" if routing else "model__")
+    index = np.random.default_rng(0).permutation(60)
+    table = pd.DataFrame(X, index, list("abcd")).assign(site=np.tile(["north", "south"], 30))
+    encode = make_column_transformer(
+        (OneHotEncoder(sparse_output=False), ["site"]), remainder=StandardScaler()
+    )
+    pipeline = Pipeline([("encode", encode), ("model", model)]).set_output(transform="pandas")
+    pipeline.fit(table, y, **{name: pd.DataFrame(value, index) for name, value in params.items()})
+    features = pipeline[0].transform(table).to_numpy()
+    assert_allclose(
+        answers(pipeline, table), answers(fit(quick(cls), features, y, X_priv), features), atol=1e-6
+    )
+
+
+@each
+def test_nested_cross_validation(cls, routing):
+    model, y, params = problem(cls)
+    assert (
+        cross_val_score(GridSearchCV(model, grid(model), cv=2), X, y, cv=2, params=params).mean()
+        > 0.5
+    )
+
+
+@pytest.mark.parametrize("cls", [cls for cls in LUPI if "regressor" in cls().get_params()])
+def test_search_over_nested_parameters(cls, routing):
+    _, y, params = problem(cls)
+    name, final, key = (
+        ("classifier", LogisticRegression(), "C")
+        if cls in CLASSIFIERS
+        else ("final_regressor", Ridge(), "alpha")
+    )
+    nested = {"regressor__alpha": [7.0], f"{name}__{key}": [0.3]}
+    best = (
+        GridSearchCV(cls(Ridge(), **{name: final}), nested, cv=2)
+        .fit(X, y, **params)
+        .best_estimator_
+    )
+    rule = getattr(best, "estimators_", [best])[0]
+    assert rule.transfer_.estimators_[0].alpha == 7
+    assert getattr(getattr(rule, f"{name}_"), key) == 0.3
+
+
+@each
+def test_halving_search(cls, routing):
+    model, y, params = problem(cls)
+    search = HalvingGridSearchCV(
+        model, grid(model), cv=2, factor=2, min_resources=30, random_state=0
+    )
+    assert search.fit(X, y, **params).score(X, y) > GOOD
+
+
+@each
+def test_cross_val_predict_by_group_equals_a_loop(cls, routing):
+    model, y, params = problem(cls)
+    cv, inner = GroupKFold(2), has_fit_parameter(model, "groups")
+    if routing and inner:
+        model.set_fit_request(groups=True)
+    params |= {"groups": GROUPS} if routing or inner else {}
+    found = cross_val_predict(model, X, y, cv=cv, params=params, groups=None if routing else GROUPS)
+    for train, test in cv.split(X, y, GROUPS):
+        fitted = fit(
+            quick(cls),
+            X[train],
+            y[train],
+            X_priv[train],
+            **{"groups": GROUPS[train]} if inner else {},
+        )
+        assert_array_equal(found[test], fitted.predict(X[test]))
+
+
+@each
+def test_learning_curve(cls, routing):
+    model, y, params = problem(cls)
+    sizes, _, scores = learning_curve(model, X, y, train_sizes=[20, 30], cv=KFold(2), params=params)
+    assert list(sizes) == [20, 30]
+    assert scores[-1].mean() > 0.5
+
+
+@each_classifier
+def test_calibration(cls, routing):
+    model, y, params = problem(cls)
+    assert CalibratedClassifierCV(model, cv=2).fit(X, y, **params).score(X, y) > GOOD
+
+
+@each_classifier
+@pytest.mark.usefixtures("passes_privileged")
+def test_tuned_threshold(cls):
+    model, y, params = problem(cls)
+    assert TunedThresholdClassifierCV(model, cv=2).fit(X, y, **params).score(X, y) > GOOD
+
+
+@each_classifier
+@pytest.mark.usefixtures("passes_privileged")
+def test_one_vs_rest(cls):
+    X, X_priv, y = make_problem(60, 3)
+    params = {"X_priv": X_priv} if cls in LUPI else {}
+    assert OneVsRestClassifier(quick(cls)).fit(X, y, **params).score(X, y) > GOOD
+
+
+@each
+@pytest.mark.usefixtures("passes_privileged")
+def test_bagging(cls):
+    model, y, params = problem(cls)
+    bagging = BaggingClassifier if is_classifier(model) else BaggingRegressor
+    assert bagging(model, 3, random_state=0).fit(X, y, **params).score(X, y) > GOOD
+
+
+@each
+@pytest.mark.usefixtures("passes_privileged")
+def test_voting(cls):
+    model, y, params = problem(cls)
+    if is_classifier(model):
+        voting = VotingClassifier([("ours", model), ("other", LogisticRegression())], voting="soft")
+    else:
+        voting = VotingRegressor([("ours", model), ("other", Ridge())])
+    voting.fit(X, y, **params)
+    assert_allclose(answers(voting.estimators_[0], X), answers(model.fit(X, y, **params), X))
+
+
+@each_classifier
+@pytest.mark.usefixtures("passes_privileged")
+def test_stacking_with_a_final_estimator_that_drops_privileged_data(cls):
+    model, y, params = problem(cls)
+    final = KTLUPIClassifier("drop", classifier=LogisticRegression())
+    assert StackingClassifier([("ours", model)], final, cv=2).fit(X, y, **params).score(X, y) > GOOD
+
+
+@each
+def test_permutation_importance(cls):
+    model, y, params = problem(cls)
+    result = permutation_importance(model.fit(X, y, **params), X, y, n_repeats=2, random_state=0)
+    assert result.importances_mean.argmax() == 0
+
+
+def through_joblib(model):
+    buffer = io.BytesIO()
+    joblib.dump(model, buffer)
+    return joblib.load(io.BytesIO(buffer.getvalue()))
+
+
+def through_skops(model):
+    data = skops.io.dumps(model)
+    ours = [
+        name for name in skops.io.get_untrusted_types(data=data) if name.startswith("sidelearn.")
+    ]
+    return skops.io.loads(data, trusted=ours)
+
+
+@pytest.mark.parametrize("cls", ALL)
+def test_clone_and_storage(cls):
+    model, y, params = problem(cls)
+    expected = answers(model.fit(X, y, **params), X)
+    refitted = clone(model).fit(X, y, **params)
+    for copy in (
+        refitted,
+        pickle.loads(pickle.dumps(model)),
+        through_joblib(model),
+        through_skops(model),
+    ):
+        assert_array_equal(answers(copy, X), expected)
+
+
+def test_a_clinical_study(routing):
+    rng = np.random.default_rng(0)
+    patient = np.repeat([f"P{k:03}" for k in range(100)], 2)
+    risk = np.repeat(rng.normal(size=100), 2)
+    table = pd.DataFrame(
+        {
+            "age": pd.array(
+                np.where(rng.random(200) < 0.05, None, rng.integers(30, 90, 200)), "Int64"
+            ),
+            "marker": 40 + 10 * risk + 5 * rng.normal(size=200),
+            "smoker": np.where(risk + rng.normal(size=200) > 0, "yes", "no"),
+            "lesion": np.where(rng.random(200) < 0.3, np.nan, risk + 0.2 * rng.normal(size=200)),
+            "grade": pd.Series(np.where(risk > 0.5, "high", "low")).mask(rng.random(200) < 0.2),
+            "outcome": np.where(risk > np.quantile(risk, 0.92), "relapse", "free"),
+            "patient": patient,
+        }
+    ).sample(frac=1, random_state=0)
+    X, X_priv, y = table[["age", "marker", "smoker"]], table[["lesion", "grade"]], table["outcome"]
+    lupi = SKTLUPIClassifier(
+        n_folds=3,
+        C=[1, 10],
+        gamma=[0.03, 0.1],
+        scoring="roc_auc",
+        class_weight="balanced",
+        priv_transformer=make_column_transformer(
+            (OneHotEncoder(handle_unknown="ignore"), ["grade"]), remainder="passthrough"
+        ),
+        random_state=0,
+    )
+    encode = make_column_transformer((OneHotEncoder(), ["smoker"]), remainder=SimpleImputer())
+    search = GridSearchCV(
+        Pipeline([("encode", encode), ("lupi", lupi)]),
+        {"lupi__regressor": ["drop", "linear"]},
+        scoring="roc_auc",
+        cv=StratifiedGroupKFold(3),
+    )
+    params = {"X_priv": X_priv, "groups": table["patient"]}
+    if routing:
+        lupi.set_fit_request(groups=True)
+    else:
+        params = {f"lupi__{name}": value for name, value in params.items()} | {
+            "groups": table["patient"]
+        }
+    assert search.fit(X, y, **params).best_score_ > 0.85
+
+    result = compare_privileged(
+        search, X, y, X_priv=X_priv, groups=table["patient"], cv=3, random_state=0
+    )
+    assert result.metric == "roc_auc"
+    assert min(scores.mean() for scores in result.scores.values()) > 0.8
