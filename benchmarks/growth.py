@@ -42,8 +42,8 @@ def resident(field):
     return int(re.search(rf"{field}:\s+(\d+)", Path("/proc/self/status").read_text())[1]) / 1024
 
 
-def measure(name, n_rows):
-    """Return the seconds and megabytes that a fit and a prediction of the same rows take."""
+def prepare(name, n_rows):
+    """Return a default estimator, and the rows, target and other arguments of its fit."""
     options = {"classifier": sidelearn.ELMClassifier(300)} if name.endswith("+ELM") else {}
     model = getattr(sidelearn, name.removesuffix("+ELM"))(random_state=0, **options)
     X, X_priv, y = noisy(n_rows)
@@ -52,6 +52,12 @@ def measure(name, n_rows):
     if name.startswith(("TELM", "TSVM")):
         y = np.where(np.arange(n_rows) < 100, y, np.nan)
     params = {"X_priv": X_priv} if has_fit_parameter(model, "X_priv") else {}
+    return model, X, y, params
+
+
+def measure(name, n_rows):
+    """Return the seconds and megabytes that a fit and a prediction of the same rows take."""
+    model, X, y, params = prepare(name, n_rows)
     with tempfile.TemporaryDirectory() as folder, threadpool_limits(1):
         np.save(Path(folder) / "X.npy", X)
         X = np.load(Path(folder) / "X.npy", mmap_mode="r")

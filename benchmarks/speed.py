@@ -162,13 +162,13 @@ def start_up():
     with tempfile.TemporaryDirectory() as cache:
         times = [seconds(lambda: run_python(fit, NUMBA_CACHE_DIR=cache)) for _ in range(2)]
     yield "a script's first fit after an install", "the next run, compiled", *times
-    used = run_python(
-        "import sys, sidelearn; print(*(m for m in sys.modules if m.startswith('sklearn')), sep=',')"
+    loaded = run_python("import sys, sidelearn; print(*sys.modules)").split()
+    used = ", ".join(name for name in loaded if name.startswith("sklearn"))
+    timed = (
+        f"from time import time; a = time(); import {used}; b = time(); "
+        "import sidelearn; print(time() - b, b - a)"
     )
-    timed = "import time; a = time.time(); import {}; b = time.time(); import sidelearn; print(time.time() - b, b - a)"
-    times = np.min(
-        [np.array(run_python(timed.format(used.strip())).split(), float) for _ in range(3)], axis=0
-    )
+    times = np.min([np.array(run_python(timed).split(), float) for _ in range(3)], axis=0)
     yield "`import sidelearn`, after the peer", "the scikit-learn modules it uses", *times
 
 

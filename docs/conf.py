@@ -12,8 +12,8 @@ autodoc_typehints = "none"
 autodoc_default_options = {
     "members": True,
     "inherited-members": "BaseEstimator,ClassifierMixin,RegressorMixin,TransformerMixin",
-    "exclude-members": ",".join(
-        f"set_{method}_request" for method in ("fit", "partial_fit", "score")
-    ),
+    # scikit-learn's own plumbing, whose docstrings link into its manual.
+    "exclude-members": "get_metadata_routing,get_params,set_params,set_output,"
+    + ",".join(f"set_{method}_request" for method in ("fit", "partial_fit", "score", "split")),
 }
 napoleon_use_ivar = True

@@ -10,17 +10,16 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from sidelearn._typing import Array, ClassWeight, Data
-from sidelearn._validation import (
+from sidelearn._targets import (
     LabeledRows,
-    check_features,
     check_groups,
-    check_new_rows,
     check_sample_weight,
     encode_labels,
     loss_weights,
     read_labels,
 )
+from sidelearn._typing import Array, ClassWeight, Data
+from sidelearn._validation import check_features, check_new_rows
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 

@@ -29,7 +29,7 @@ def seeded_clone(estimator: Any, random_state: Seed) -> Any:
 
 def is_search(estimator: Any) -> bool:
     """Tell whether an estimator is a parameter search, such as ``GridSearchCV``."""
-    return all(hasattr(estimator, name) for name in ("estimator", "refit", "cv"))
+    return all(hasattr(estimator, name) for name in ("estimator", "refit", "error_score"))
 
 
 def _weight_argument(estimator: Any) -> str | None:

@@ -3,6 +3,7 @@
 ``strata`` holds each row's class code, or one value for all rows in regression.
 """
 
+import warnings
 from collections.abc import Iterable
 from numbers import Integral
 from typing import Any
@@ -88,13 +89,25 @@ def inner_splits(cv: Any, X: Array, strata: Array, groups: Array | None) -> Spli
         cv = [(np.flatnonzero(folds != k), np.flatnonzero(folds == k)) for k in np.unique(folds)]
     elif hasattr(cv, "split"):
         cv = cv.split(X, strata, groups)
-    splits = [
-        (np.append(train, np.flatnonzero(~np.isin(strata, strata[train]))), test)
-        for train, test in cv
-        if len(test)
-    ]
+    splits, unsplit = [], 0
+    for train, test in cv:
+        lacking = np.flatnonzero(~np.isin(strata, strata[train]))
+        if len(test):
+            splits.append((np.append(train, lacking), test))
+            unsplit = max(unsplit, len(lacking) - len(np.unique(strata[lacking])))
+    if unsplit:
+        warnings.warn(
+            "A split holds out all rows of a class, as happens when they lie in one group. They "
+            "stay in its training set too, so scores and probabilities for that class are "
+            "optimistic. Add rows of it from other groups, or use a stratified cv.",
+            UserWarning,
+            stacklevel=2,
+        )
     if not splits:
-        raise ValueError("cv gave no split with a test row. Pass a number of folds or a splitter.")
+        raise ValueError(
+            "cv gave no split with a test row. SKT and large fits apply it to a part of the rows, "
+            "so pass a number of folds or a splitter."
+        )
     return splits
 
 

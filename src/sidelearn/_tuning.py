@@ -17,8 +17,8 @@ from sklearn.utils import check_random_state
 from sidelearn._base import safe_log
 from sidelearn._platt import PlattScaler
 from sidelearn._splits import check_cv, inner_splits, restrict_cv, subsample
+from sidelearn._targets import LabeledRows, take
 from sidelearn._typing import Array, Splits
-from sidelearn._validation import LabeledRows, take
 
 
 def check_scoring(scoring: Any) -> Any:
@@ -52,7 +52,13 @@ class Search:
 
     @classmethod
     def plan(
-        cls, owner: Any, data: LabeledRows, max_rows: int, default_scoring: str = "accuracy"
+        cls,
+        owner: Any,
+        data: LabeledRows,
+        max_rows: int,
+        *,
+        cv: Any = None,
+        default_scoring: str = "accuracy",
     ) -> Self:
         """Split the rows of positive weight, or a sample of about ``max_rows`` of them.
 
@@ -63,7 +69,7 @@ class Search:
         check_scoring(scoring)
         rng = check_random_state(0 if seed is None else seed)
         rows, kept_weights = subsample(codes, weights, max_rows, rng)
-        cv = restrict_cv(check_cv(owner.cv), rows, len(X))
+        cv = restrict_cv(check_cv(owner.cv if cv is None else cv), rows, len(X))
         splits = inner_splits(cv, X[rows], codes[rows], take(groups, rows))
         correction = kept_weights / weights[rows]
         if scoring is None:

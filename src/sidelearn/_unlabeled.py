@@ -30,7 +30,7 @@ def settle_marker(labels: Array, unlabeled: Any, *, warn: bool = True) -> Any:
             spelled = next(value for value in values if str(value) == str(unlabeled))
             raise ValueError(f"unlabeled is {unlabeled!r}, but y has {spelled!r}. Pass that.")
         return unlabeled
-    for text in values & {"-1", "-1.0"}:
+    for text in values & {"-1", "-1.0", "nan", "None", "<NA>", ""}:
         raise ValueError(
             f"y has the text {text!r} among its labels. If it marks unlabelled rows, pass "
             f"unlabeled={text!r}; if it is a class, pass unlabeled=None."

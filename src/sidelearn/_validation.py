@@ -1,27 +1,15 @@
-"""Checks of the data that users pass to ``fit`` and ``predict``."""
+"""Checks of the tables of features that users pass to ``fit`` and ``predict``."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 from sklearn.base import BaseEstimator
-from sklearn.utils import check_array, column_or_1d
-from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from sidelearn._typing import Array, ClassWeight, Data
-
-
-class LabeledRows(NamedTuple):
-    """The checked arguments of a classifier's ``fit``."""
-
-    X: Array
-    codes: Array
-    weights: Array  # sample weight times class weight
-    sample_weight: Array | None
-    groups: Array | None
+from sidelearn._typing import Array, Data
 
 
 def is_missing(values: Array) -> Array:
@@ -36,26 +24,50 @@ def is_missing(values: Array) -> Array:
     return np.frompyfunc(missing, 1, 1)(values).astype(bool)
 
 
+def refuse_times(data: Data, name: str) -> None:
+    """Refuse dates and durations, where numpy would turn a missing one into -9e18."""
+    dtypes = getattr(data, "dtypes", None)
+    columns = (
+        dtypes.items()
+        if dtypes is not None and hasattr(dtypes, "items")
+        else [(0, getattr(data, "dtype", None))]
+    )
+    for label, dtype in columns:
+        if getattr(dtype, "kind", "O") in "mM":
+            raise TypeError(
+                f"Column {label!r} of {name} is not numeric, but {dtype}. Convert it to a number "
+                "of days or seconds, for example with .dt.total_seconds()."
+            )
+
+
 @contextmanager
 def naming_bad_column(data: Data, name: str, remedy: str) -> Iterator[None]:
     """Turn a failed conversion to numbers into an error that names the column at fault."""
+    refuse_times(data, name)
     try:
         yield
     except (TypeError, ValueError) as error:
+        if _kind(data) in "biufc" or "feature names" in str(error):
+            raise
         cells = np.asarray(data, dtype=object)
-        if cells.ndim != 2 or "feature names" in str(error):
+        if cells.ndim != 2:
             raise
         for label, column in zip(
             getattr(data, "columns", range(cells.shape[1])), cells.T, strict=True
         ):
             try:
-                column[~is_missing(column)].astype(complex if "omplex" in str(error) else float)
+                column[~is_missing(column)].astype(float)
             except (TypeError, ValueError) as cause:
                 kind = TypeError if isinstance(cause, TypeError) else ValueError
                 raise kind(
                     f"Column {label!r} of {name} is not numeric ({cause}). {remedy}"
                 ) from None
         raise
+
+
+def _kind(data: Data) -> str:
+    """Return the numpy kind of an array or sparse matrix, and "O" for any other table."""
+    return getattr(getattr(data, "dtype", None), "kind", "O")
 
 
 def check_features(
@@ -67,7 +79,7 @@ def check_features(
     arrays of any type and order pass through uncopied, for callers that work in row blocks.
     """
     remedy = "Drop it, or encode it in an earlier Pipeline step such as OneHotEncoder."
-    stored = as_stored and getattr(getattr(X, "dtype", None), "kind", "O") in "biuf"
+    stored = as_stored and _kind(X) in "biuf"
     dtype = None if stored else [np.float64, np.float32] if as_stored else np.float64
     with naming_bad_column(X, "X", remedy):
         X = validate_data(estimator, X, reset=reset, accept_sparse="csr", dtype=dtype)
@@ -103,156 +115,3 @@ def check_length(name: str, length: int, n_rows: int) -> None:
             f"Found inconsistent numbers of samples: {name} has {length} rows but X has "
             f"{n_rows}. Pass one row of {name} for each row of X, in the same order."
         )
-
-
-def _given_target(y: Data) -> Data:
-    if y is None:
-        raise ValueError("This estimator requires y to be passed, but the target y is None.")
-    return gather(y)
-
-
-def read_labels(y: Data, n_rows: int) -> Array:
-    """Return one label per row, as given: missing ones included, numbers not turned to text."""
-    y = _given_target(y)
-    labels = np.asarray(densify(y))
-    if labels.dtype.kind == "U" and isinstance(y, list | tuple):
-        labels = np.asarray(y, dtype=object)  # numpy would spell NaN as "nan" and -1 as "-1"
-    elif labels.dtype.kind == "f" and hasattr(y, "to_list") and np.isnan(labels).any():
-        labels = np.asarray(y.to_list(), dtype=object)  # nullable integers stay integers
-    if labels.ndim == 2 and labels.shape[1] > 1:
-        raise ValueError(
-            f"y should be a 1d array of labels, but has shape {labels.shape}. If it is one-hot "
-            "encoded, pass y.argmax(axis=1); for several targets use MultiOutputClassifier."
-        )
-    labels = column_or_1d(labels, warn=True)
-    check_length("y", len(labels), n_rows)
-    return labels
-
-
-def settle_labels(labels: Array) -> Array:
-    """Return labels in their natural dtype, having checked that they name classes."""
-    if (missing := is_missing(labels)).any():
-        raise ValueError(
-            f"Input y contains NaN or another missing label, first in row {missing.argmax()}. "
-            "Drop those rows, or learn from them with TELMClassifier or TSVMClassifier."
-        )
-    if labels.dtype == object:
-        text = [isinstance(label, str) for label in labels]
-        if any(text) and not all(text):
-            raise ValueError("y mixes text and numbers. Give all its labels one type.")
-        labels = labels if any(text) else np.array(labels.tolist())
-    if labels.dtype.kind == "f":
-        check_array(labels, ensure_2d=False, input_name="y")
-    # Repeated, since scikit-learn warns when most rows have a class of their own.
-    check_classification_targets(np.repeat(np.unique(labels), 3))
-    return labels
-
-
-def encode_labels(labels: Array) -> tuple[Array, Array]:
-    """Return the sorted classes, and each row's position among them."""
-    classes, codes = np.unique(settle_labels(labels), return_inverse=True)
-    if len(classes) < 2:
-        raise ValueError(
-            f"y has only one class, {classes.tolist()[0]!r}. Give rows of at least two classes."
-        )
-    return classes, codes
-
-
-def read_targets(
-    y: Data, n_rows: int, *, multi_output: bool = False, allow_missing: bool = False
-) -> Array:
-    """Return regression targets as floats."""
-    y = _given_target(y)
-    cells = np.asarray(densify(y))
-    if cells.dtype == object:
-        cells = np.where(is_missing(cells), np.nan, cells)
-    if cells.dtype.kind != "c":  # check_array has the message for complex numbers
-        try:
-            cells = cells.astype(np.float64, copy=False)
-        except (TypeError, ValueError) as error:
-            raise ValueError(f"y is not numeric ({error}). For labels, use a classifier.") from None
-    finite = "allow-nan" if allow_missing else True
-    targets = check_array(cells, ensure_2d=False, ensure_all_finite=finite, input_name="y")
-    check_length("y", len(targets), n_rows)
-    return targets if multi_output else column_or_1d(targets, warn=True)
-
-
-def check_sample_weight(sample_weight: Data, n_rows: int) -> Array | None:
-    """Return non-negative float weights, or None where none were given."""
-    if sample_weight is None:
-        return None
-    if np.isscalar(sample_weight):
-        sample_weight = np.full(n_rows, sample_weight)
-    weights = check_array(
-        gather(sample_weight), ensure_2d=False, dtype=np.float64, input_name="sample_weight"
-    )
-    if weights.ndim != 1:
-        raise ValueError(f"sample_weight has shape {weights.shape}. Pass one number per row.")
-    check_length("sample_weight", len(weights), n_rows)
-    if (weights < 0).any():
-        raise ValueError("sample_weight has negative values. Use 0 to leave a row out.")
-    if not weights.any():
-        raise ValueError("Every sample_weight is zero. Give some rows a positive weight.")
-    return weights
-
-
-def or_ones(weights: Array | None, n_rows: int) -> Array:
-    return np.ones(n_rows) if weights is None else weights
-
-
-def class_factors(class_weight: ClassWeight, classes: Array, totals: Array) -> Array:
-    """Return the weight of each class, given the total sample weight that each has."""
-    if class_weight is None:
-        return np.ones(len(classes))
-    if isinstance(class_weight, str) and class_weight == "balanced":
-        present = totals > 0
-        return totals.sum() / present.sum() / np.where(present, totals, np.inf)
-    if not isinstance(class_weight, Mapping):
-        raise ValueError(
-            f"class_weight must be None, 'balanced' or a dict by class, not {class_weight!r}."
-        )
-    names = classes.tolist()
-    unknown = [key for key in class_weight if key not in names]
-    # A fold can lack a class, so a spare key is a mistake only if a class goes without.
-    if unknown and any(name not in class_weight for name in names):
-        raise ValueError(f"class_weight names {unknown}, but the classes are {names}. Use those.")
-    factors = np.array([class_weight.get(name, 1.0) for name in names], dtype=float)
-    if not (np.isfinite(factors) & (factors >= 0)).all():
-        raise ValueError(f"class_weight must be finite and not negative, but is {class_weight}.")
-    return factors
-
-
-def loss_weights(
-    class_weight: ClassWeight, classes: Array, codes: Array, sample_weight: Array | None
-) -> Array:
-    """Return each row's sample weight times the weight of its class."""
-    weights = or_ones(sample_weight, len(codes))
-    totals = np.bincount(codes, weights, len(classes))
-    factors = class_factors(class_weight, classes, totals)
-    if np.count_nonzero(totals * factors) < 2:
-        raise ValueError(
-            "sample_weight and class_weight leave only one class with any weight. Give a "
-            "positive weight to rows of at least two classes."
-        )
-    return weights * factors[codes]
-
-
-def check_groups(groups: Data, n_rows: int) -> Array | None:
-    """Return each row's group as an integer, or None where there are no groups."""
-    if groups is None:
-        return None
-    groups = np.asarray(groups)
-    if groups.ndim == 0 or groups.size != len(groups):
-        raise ValueError(f"groups has shape {groups.shape}. Pass one group name per row.")
-    check_length("groups", len(groups), n_rows)
-    if is_missing(groups).any():
-        raise ValueError("groups has missing values. Give each such row a group of its own.")
-    codes = np.unique(groups.ravel(), return_inverse=True)[1]
-    if not codes.any():
-        raise ValueError("groups names one group, so none can be held out. Omit it, or add more.")
-    return codes
-
-
-def take(values: Array | None, rows: Array | slice) -> Array | None:
-    """Index an optional array."""
-    return None if values is None else values[rows]

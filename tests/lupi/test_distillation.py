@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import cross_val_predict
+from sklearn.model_selection import KFold, cross_val_predict
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.svm import SVC
 
@@ -63,3 +63,14 @@ def test_bad_parameters(params, message):
     X, X_priv, y = make_problem()
     with pytest.raises(ValueError, match=message):
         DistillationClassifier(**params).fit(X, y, X_priv=X_priv)
+
+
+def test_splits_from_a_generator():
+    X, X_priv, y = make_problem()
+    once, again = (
+        DistillationClassifier(LogisticRegression(), teacher=LogisticRegression(), cv=cv).fit(
+            X, y, X_priv=X_priv
+        )
+        for cv in (KFold(3).split(X), list(KFold(3).split(X)))
+    )
+    assert_allclose(once.predict_proba(X), again.predict_proba(X))

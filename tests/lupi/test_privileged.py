@@ -123,3 +123,20 @@ def test_privileged_rows_stay_aligned_in_every_fold(cls, tool, routing):
 def test_wrong_length_is_caught_inside_folds(cls, routing):
     with pytest.raises(ValueError, match="X_priv has 39 rows"):
         cross_val_score(quick(cls), X, y, params={"X_priv": X_priv[1:]}, error_score="raise")
+
+
+@each
+def test_durations_are_refused(cls):
+    stay = pd.Series(pd.to_timedelta(with_value(np.nan)[:, 1], unit="D"), name="stay")
+    with pytest.raises(TypeError, match="'stay' of X_priv is not numeric"):
+        quick(cls).fit(X, y, X_priv=stay)
+
+
+@each
+def test_privileged_values_of_weightless_rows_do_not_matter(cls):
+    gaps, weights = with_value(np.nan), np.arange(40) < 35
+    one, two = (
+        quick(cls).fit(X, y, X_priv=np.where(weights[:, None], gaps, value), sample_weight=weights)
+        for value in (0, 1000)
+    )
+    assert_allclose(answers(one, X), answers(two, X), atol=1e-8)

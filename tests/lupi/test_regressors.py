@@ -2,10 +2,12 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from sklearn.compose import TransformedTargetRegressor
+from sklearn.feature_selection import SelectKBest, f_regression
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.linear_model import LinearRegression
 from sklearn.model_selection import GridSearchCV, KFold
 from sklearn.neural_network import MLPClassifier, MLPRegressor
+from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from benchmarks.family import hidden_quantity, transfer_errors
@@ -83,3 +85,16 @@ def test_networks_as_transfer_and_final_model(cls, regressor, classifier):
     model = cls(regressor, random_state=0, **final).fit(X[:100], target[:100], X_priv=X_priv[:100])
     assert model.score(X[100:], target[100:]) > 0.85
     assert model.transfer_scores_["priv0"] > 0.7
+
+
+@pytest.mark.parametrize("n_rows", [6, 11])
+def test_folds_with_an_undefined_score_are_left_out(n_rows):
+    line = np.linspace(0, 1, n_rows)[:, None]
+    assert (
+        KTLUPIRegressor("drop", scoring="r2").fit(line, line[:, 0]).score(line, line[:, 0]) > 0.99
+    )
+
+
+def test_pipeline_as_the_transfer_gets_one_column_at_a_time():
+    transfer = make_pipeline(SelectKBest(f_regression, k=2), LinearRegression())
+    assert KTLUPIRegressor(transfer).fit(X, y, X_priv=X_priv).transfer_scores_["priv0"] > 0.95

@@ -1,13 +1,14 @@
 import matplotlib
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import stats
+from scipy import sparse, stats
 from sklearn.compose import ColumnTransformer
 from sklearn.decomposition import PCA
 from sklearn.linear_model import LinearRegression, LogisticRegression
-from sklearn.model_selection import GridSearchCV, KFold, cross_val_score
+from sklearn.model_selection import GridSearchCV, KFold, TunedThresholdClassifierCV, cross_val_score
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
@@ -175,6 +176,7 @@ def test_helps_follows_the_truth(run, seeds, allowed):
     ("changes", "message"),
     [
         ({"estimator": TunedSVC()}, "must be a sidelearn LUPI estimator"),
+        ({"estimator": TunedThresholdClassifierCV(KTLUPIClassifier())}, "must be a sidelearn"),
         ({"X_priv": None}, "nothing to compare"),
         ({"X_priv": X_priv[1:]}, "X_priv has 59 rows"),
         ({"cv": [(np.arange(30), np.arange(30, 60))]}, "one split"),
@@ -187,3 +189,28 @@ def test_bad_input(changes, message):
         compare_privileged(
             **{"estimator": KTLUPIClassifier(), "X": X, "y": y, "X_priv": X_priv} | changes
         )
+
+
+def test_scorers_read_the_real_rows():
+    def subgroup(model, rows, labels):
+        assert rows.shape[1] == 4
+        return np.average(model.predict(rows) == labels, weights=rows[:, 1] > 0)
+
+    search = GridSearchCV(
+        KTLUPIClassifier("drop", gamma=0.1), {"C": [1, 10]}, cv=2, scoring=subgroup
+    )
+    result = compare_privileged(search, X, y, X_priv=X_priv, cv=CV)
+    assert_allclose(result.scores["standard"], cross_val_score(search, X, y, cv=CV))
+
+
+@pytest.mark.parametrize(
+    "convert", [np.ndarray.tolist, pd.DataFrame, pl.DataFrame, sparse.coo_array]
+)
+def test_any_form_of_table(convert):
+    found, expected = (
+        compare_privileged(
+            quick(KTLUPIClassifier), form(X), y, X_priv=form(X_priv), cv=2, random_state=0
+        )
+        for form in (convert, np.asarray)
+    )
+    assert_allclose(list(found.scores.values()), list(expected.scores.values()))

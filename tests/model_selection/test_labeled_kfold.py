@@ -51,3 +51,10 @@ def test_text_labels_and_groups(cls, routing):
         quick(cls), X, labels, cv=LabeledKFold(3), scoring="roc_auc", **options
     )
     assert results["test_score"].mean() > 0.8
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_tiny_classes_are_still_stratified(seed):
+    labels = np.array([0, 0, 1, 1, 2, 2, 3, np.nan])
+    for train, _ in LabeledKFold(2, random_state=seed).split(labels, labels):
+        assert {0, 1, 2} <= set(labels[train])

@@ -170,3 +170,9 @@ def test_bad_parameters(params, message):
     X, _, y = make_problem(20)
     with pytest.raises(ValueError, match=message):
         TunedSVC(**params).fit(X, y)
+
+
+def test_class_within_one_group_warns():
+    X, _, _ = make_problem()
+    with pytest.warns(UserWarning, match="optimistic"):
+        TunedSVC().fit(X, np.arange(60) < 5, groups=np.arange(60) // 5)

@@ -9,19 +9,17 @@ from sklearn.metrics import accuracy_score
 
 from sidelearn._base import ProbabilisticClassifier, fresh_fit
 from sidelearn._platt import PlattScaler, class_scores, signed_targets
-from sidelearn._typing import Array, ClassWeight, Data, Grid, Seed
-from sidelearn._validation import (
-    check_new_rows,
+from sidelearn._targets import (
     check_sample_weight,
     class_factors,
     encode_labels,
-    gather,
-    is_lazy,
     loss_weights,
     or_ones,
     read_labels,
     settle_labels,
 )
+from sidelearn._typing import Array, ClassWeight, Data, Grid, Seed
+from sidelearn._validation import check_new_rows, gather, is_lazy
 from sidelearn.elm._base import BaseELM
 from sidelearn.elm._dask import predict_lazily
 from sidelearn.elm._hidden import apply_weights
@@ -160,7 +158,7 @@ class ELMClassifier(HiddenLayerClassifier, BaseELM):
         if first and classes is None:
             raise ValueError("The first call of partial_fit needs classes: every label to come.")
         X = self._read_features(X, reset=first)
-        known = self.classes_ if classes is None else encode_labels(np.asarray(classes))[0]
+        known = self.classes_ if classes is None else encode_labels(np.asarray(list(classes)))[0]
         if not first and not np.array_equal(known, self.classes_):
             raise ValueError(f"classes is {known}, not {self.classes_} as before. Omit it.")
         seen, codes = np.unique(settle_labels(read_labels(y, X.shape[0])), return_inverse=True)
@@ -175,7 +173,7 @@ class ELMClassifier(HiddenLayerClassifier, BaseELM):
         return self
 
     def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
-        """Return the accuracy of the predictions for ``X``, which may be Dask data, against ``y``."""
+        """Return the accuracy of the predictions for ``X``, which may be Dask data."""
         predicted = gather(self.predict(X))
         return float(accuracy_score(gather(y), predicted, sample_weight=gather(sample_weight)))
 

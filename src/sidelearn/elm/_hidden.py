@@ -43,9 +43,9 @@ class RandomHiddenLayer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estim
     init : {"data", "uniform"}, default="data"
         "uniform" draws weights and biases, or centers, from U[-1, 1], and leaves the input
         unscaled, as Scardapane et al. do.
-    constant : float, default=0.0
+    constant : float or None, default=None
         If positive, the last unit always has this value. The larger it is, the less a ridge
-        penalty holds back the intercept.
+        penalty holds back the intercept. None is 1000 inside an ELM regressor, and else 0.
     random_state : int, RandomState or None, default=None
         Seeds the draw.
 
@@ -72,7 +72,7 @@ class RandomHiddenLayer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estim
         activation: str = "sigmoid",
         weight_scale: float = 3.0,
         init: str = "data",
-        constant: float = 0.0,
+        constant: float | None = None,
         random_state: Seed = None,
     ) -> None:
         self.n_hidden = n_hidden
@@ -110,7 +110,7 @@ class RandomHiddenLayer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estim
         check_option(self.activation, "activation", _ACTIVATIONS)
         check_option(self.init, "init", ("data", "uniform"))
         check_number(self.weight_scale, "weight_scale")
-        check_number(self.constant, "constant", allow_zero=True)
+        check_number(self.constant or 0, "constant", allow_zero=True)
         n_rows, self.n_features_in_ = size
         rng, shape = check_random_state(self.random_state), (size[1], n_hidden)
         job = f"A hidden layer of {n_hidden:,} units on {size[1]:,} columns"
@@ -206,7 +206,10 @@ def make_layer(owner: Any, n_hidden: int, **defaults: Any) -> Any:
         n_hidden = check_count(n_hidden, "n_hidden")
         return RandomHiddenLayer(n_hidden, random_state=owner.random_state, **defaults)
     check_estimator_parameter(owner.hidden_layer, "hidden_layer", "transform", "Nystroem()")
-    return seeded_clone(owner.hidden_layer, owner.random_state)
+    layer = seeded_clone(owner.hidden_layer, owner.random_state)
+    if isinstance(layer, RandomHiddenLayer) and layer.constant is None:
+        layer.constant = defaults.get("constant")
+    return layer
 
 
 def hidden_features(layer: Any, X: Array) -> Array:

@@ -1,5 +1,6 @@
 """The extreme learning machine for regression."""
 
+import warnings
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -7,15 +8,9 @@ from sklearn.base import MultiOutputMixin, RegressorMixin
 from sklearn.metrics import r2_score
 
 from sidelearn._base import Estimator, fresh_fit, takes_only_X
+from sidelearn._targets import check_sample_weight, or_ones, read_targets
 from sidelearn._typing import Array, Data, Grid, Seed
-from sidelearn._validation import (
-    check_new_rows,
-    check_sample_weight,
-    gather,
-    is_lazy,
-    or_ones,
-    read_targets,
-)
+from sidelearn._validation import check_new_rows, gather, is_lazy
 from sidelearn.elm._base import BaseELM
 from sidelearn.elm._dask import predict_lazily
 from sidelearn.elm._hidden import apply_weights
@@ -48,6 +43,16 @@ class HiddenLayerRegressor(MultiOutputMixin, RegressorMixin, Estimator):
         if is_lazy(X):
             return predict_lazily(self, X, type(self)._answer)
         return self._answer(check_new_rows(self, X, as_stored=True))
+
+    def _check_offset(self, y: Array) -> None:
+        layer = getattr(self.hidden_layer_, "estimator", self.hidden_layer_)  # unfrozen
+        if not getattr(layer, "constant", 0) and (abs(y.mean(axis=0)) > 10 * y.std(axis=0)).any():
+            warnings.warn(
+                "y lies far from 0, and this hidden_layer has no constant unit to serve as an "
+                "intercept. Center y, for example with TransformedTargetRegressor.",
+                UserWarning,
+                stacklevel=2,
+            )
 
     def _answer(self, X: Array) -> Array:
         return apply_weights(self, X).reshape(-1, *self.coef_.shape[:-1])
@@ -137,7 +142,7 @@ class ELMRegressor(HiddenLayerRegressor, BaseELM):
         return self
 
     def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
-        """Return R² of the predictions for ``X``, which may be Dask data, against ``y``."""
+        """Return R² of the predictions for ``X``, which may be Dask data."""
         predicted = gather(self.predict(X))
         return float(r2_score(gather(y), predicted, sample_weight=gather(sample_weight)))
 
@@ -145,6 +150,7 @@ class ELMRegressor(HiddenLayerRegressor, BaseELM):
         return as_columns
 
     def _finish(self, solution: Solution, summary: Summary) -> None:
+        self._check_offset(summary["y"])
         self.coef_ = solution.coef.reshape(*summary["y"].shape[1:], -1)
 
 

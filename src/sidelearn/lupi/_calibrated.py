@@ -9,9 +9,9 @@ from sklearn.dummy import DummyClassifier
 from sidelearn._base import ProbabilisticClassifier
 from sidelearn._delegation import fit_delegate
 from sidelearn._platt import class_scores
+from sidelearn._targets import LabeledRows, or_ones, take
 from sidelearn._tuning import Search
 from sidelearn._typing import Array, Seed
-from sidelearn._validation import LabeledRows, or_ones, take
 
 _MAX_CALIBRATION_ROWS = 100_000
 

@@ -10,12 +10,12 @@ from sidelearn._parameters import check_classifier, check_grid, check_option
 from sidelearn._resources import parallel_map
 from sidelearn._scaling import Standardizer
 from sidelearn._splits import check_cv
+from sidelearn._targets import LabeledRows, class_factors
 from sidelearn._tuning import Search, list_candidates
 from sidelearn._typing import Array, ClassWeight, Data, Grid, Seed
-from sidelearn._validation import LabeledRows, class_factors
 from sidelearn.lupi._calibrated import spread_columns
 from sidelearn.lupi._lesson import Lesson
-from sidelearn.lupi._privileged import PrivilegedEstimator, fill_missing
+from sidelearn.lupi._privileged import PrivilegedEstimator, fill_missing, measured_means
 from sidelearn.svm._tuned import TunedSVC
 
 _MAX_TUNING_ROWS = 2000
@@ -129,7 +129,7 @@ class DistillationClassifier(ProbabilisticClassifier, PrivilegedEstimator):
         check_option(self.teacher_input, "teacher_input", ("both", "privileged"))
         rows = self._read_rows(X, y, sample_weight, groups)
         priv, _ = self._read_privileged(X_priv, X, y, len(rows.X))
-        priv = fill_missing(priv, np.nanmean(priv, axis=0))
+        priv = fill_missing(priv, measured_means(priv, rows.sample_weight))
         candidates = self._candidates(priv.size > 0)
         totals = np.bincount(rows.codes, rows.sample_weight)
         lesson = Lesson(
@@ -150,7 +150,9 @@ class DistillationClassifier(ProbabilisticClassifier, PrivilegedEstimator):
             teacher = lesson.settle(teacher, lesson.teacher_X, rows.sample_weight)
         self.best_params_ = candidates[0]
         if len(candidates) > 1:
-            search = Search.plan(self, rows, _MAX_TUNING_ROWS, default_scoring="neg_log_loss")
+            search = Search.plan(
+                self, rows, _MAX_TUNING_ROWS, cv=lesson.cv, default_scoring="neg_log_loss"
+            )
             quick = lesson.settle(student, rows.X, rows.weights)
             tasks = [
                 (teacher, quick, candidates, search.rows[train], search.rows[test])

@@ -10,8 +10,8 @@ from sidelearn._delegation import draw_seed
 from sidelearn._parameters import check_count, check_option
 from sidelearn._resources import parallel_map
 from sidelearn._splits import deal_folds
+from sidelearn._targets import take
 from sidelearn._typing import Array
-from sidelearn._validation import take
 from sidelearn.lupi._rule import Rule, TrainingSet, TransferEstimator
 from sidelearn.lupi._transfer import pooled_r2
 

@@ -7,8 +7,8 @@ import numpy as np
 from sidelearn._base import ProbabilisticClassifier
 from sidelearn._delegation import seeded_clone
 from sidelearn._parameters import check_classifier, check_grid, check_unused
+from sidelearn._targets import class_factors, encode_labels, loss_weights, read_labels
 from sidelearn._typing import Array, ClassWeight, Data, Grid, Seed
-from sidelearn._validation import class_factors, encode_labels, loss_weights, read_labels
 from sidelearn.lupi._calibrated import fit_probabilistic, spread_columns
 from sidelearn.lupi._rule import Rule, TrainingSet
 from sidelearn.svm._tuned import TunedSVC

@@ -10,8 +10,8 @@ from sklearn.base import clone
 from sidelearn._base import safe_log
 from sidelearn._delegation import fit_delegate
 from sidelearn._splits import inner_splits, restrict_cv
+from sidelearn._targets import LabeledRows, or_ones, take
 from sidelearn._typing import Array
-from sidelearn._validation import LabeledRows, or_ones, take
 from sidelearn.lupi._calibrated import fit_probabilistic, spread_columns
 from sidelearn.svm._tuned import TunedSVC
 
@@ -76,7 +76,7 @@ class Lesson:
         train: Array,
         test: Array,
     ) -> Array:
-        """Return each candidate's class scores on one split, of which no teacher saw the test."""
+        """Return each candidate's class scores on one split, with teachers fitted within it."""
         taught = self.teach(teacher, train)
         students = (self.learn(student, train, taught, **candidate) for candidate in candidates)
         logs = np.log([self._proba(model, self.data.X[test]) + 1e-6 for model in students])

@@ -10,8 +10,9 @@ from sklearn.utils import check_array
 
 from sidelearn._base import Estimator
 from sidelearn._parameters import check_estimator_parameter
+from sidelearn._targets import or_ones
 from sidelearn._typing import Array, Data
-from sidelearn._validation import check_length, densify, is_missing, naming_bad_column
+from sidelearn._validation import check_length, densify, is_missing, naming_bad_column, refuse_times
 from sidelearn.exceptions import MissingPrivilegedWarning
 
 
@@ -118,7 +119,9 @@ def encode_privileged(table: Data, y: Data, transformer: Any) -> tuple[Array, li
                 f"Column {name!r} of X_priv has infinite values. Use NaN for 'not measured'."
             )
         if np.isnan(column).all():
-            raise ValueError(f"Column {name!r} of X_priv has no value: all are missing. Drop it.")
+            raise ValueError(
+                f"Column {name!r} of X_priv has no value in the rows given to fit. Drop it."
+            )
     return values, names
 
 
@@ -126,6 +129,13 @@ def transform_privileged(table: Data, transformer: Any) -> Array:
     """Return the features as numbers, through a fitted ``transformer``, if any."""
     values = as_numbers(table if transformer is None else transformer.transform(table))
     return check_array(values, ensure_all_finite="allow-nan", input_name="X_priv")
+
+
+def measured_means(priv: Array, weights: Array | None) -> Array:
+    """Return each column's weighted mean over the rows that have it."""
+    counted = or_ones(weights, len(priv))[:, None] * ~np.isnan(priv)
+    totals = counted.sum(axis=0)
+    return (counted / np.where(totals > 0, totals, 1) * np.nan_to_num(priv)).sum(axis=0)
 
 
 def fill_missing(priv: Array, means: Array) -> Array:
@@ -137,9 +147,13 @@ def as_numbers(table: Data) -> Array:
     table = as_table(table)
     if table.shape[1] == 0:
         raise ValueError("X_priv has no columns. Pass at least one privileged feature.")
-    remedy = "Drop it, or encode it with priv_transformer, such as OneHotEncoder()."
+    remedy = (
+        "Drop it, or encode it with priv_transformer, such as "
+        "OneHotEncoder(handle_unknown='ignore')."
+    )
     with naming_bad_column(table, "X_priv", remedy):
         cells = np.asarray(table)
+        refuse_times(cells, "X_priv")
         if cells.dtype == object:
             cells = np.where(is_missing(cells), np.nan, cells)
         return check_array(

@@ -8,8 +8,9 @@ from sklearn.base import RegressorMixin
 from sidelearn._base import Estimator, takes_only_X
 from sidelearn._delegation import fit_delegate, seeded_clone
 from sidelearn._parameters import check_grid, check_regressor, check_unused
+from sidelearn._targets import read_targets
 from sidelearn._typing import Array, Data, Grid, Seed
-from sidelearn._validation import check_new_rows, read_targets
+from sidelearn._validation import check_new_rows
 from sidelearn.lupi._folds import FoldEnsemble
 from sidelearn.lupi._kernel_ridge import TunedKernelRidge
 from sidelearn.lupi._rule import Rule, TrainingSet
@@ -61,7 +62,7 @@ class KTLUPIRegressor(TransferRegressor, Rule):
         As in `KTLUPIClassifier`.
     final_regressor : regressor or None, default=None
         None is RBF kernel ridge regression on the centred target, tuned by cross-validation.
-        Past 2,000 rows it is a Nyström approximation of that rank.
+        It is tuned on at most 1,000 rows, and past 2,000 is a Nyström approximation of that rank.
     C, gamma : float, sequence of float or None, default=None
         Its inverse ridge and kernel coefficient: a value, a grid, or None for a default grid.
     cv : int, splitter or list of (train, test), default=6

@@ -9,15 +9,10 @@ from sidelearn._base import fresh_fit, takes_only_X
 from sidelearn._parameters import check_option
 from sidelearn._scaling import Standardizer
 from sidelearn._splits import check_cv, restrict_cv
+from sidelearn._targets import check_groups, check_sample_weight, take
 from sidelearn._tuning import check_scoring
 from sidelearn._typing import Array, Data, Seed
-from sidelearn._validation import (
-    check_features,
-    check_groups,
-    check_new_rows,
-    check_sample_weight,
-    take,
-)
+from sidelearn._validation import check_features, check_new_rows
 from sidelearn.lupi._privileged import PrivilegedEstimator
 from sidelearn.lupi._transfer import Transfer, cross_validate_transfer, make_regressor
 

@@ -14,7 +14,7 @@ from sidelearn._resources import interruptibly, parallel_map, require_memory
 from sidelearn._scaling import Standardizer
 from sidelearn._tuning import Search, list_candidates
 from sidelearn._typing import Array, ClassWeight, Data, Grid, Seed
-from sidelearn.lupi._privileged import PrivilegedEstimator, fill_missing
+from sidelearn.lupi._privileged import PrivilegedEstimator, fill_missing, measured_means
 from sidelearn.lupi._svm_plus_solver import SOLVERS, Machine
 from sidelearn.svm._grid import default_grid, held_out_scores
 
@@ -161,7 +161,7 @@ class SVMPlusClassifier(ProbabilisticClassifier, PrivilegedEstimator):
         )
         self.scaler_ = Standardizer(self.scale).fit(rows.X, rows.sample_weight)
         rows = rows._replace(X=self.scaler_.transform(rows.X))
-        self._priv_means_ = np.nanmean(priv, axis=0)
+        self._priv_means_ = measured_means(priv, rows.sample_weight)
         priv = fill_missing(priv, self._priv_means_)
         self._priv_scaler_ = Standardizer(self.scale).fit(priv, rows.sample_weight)
         priv = self._priv_scaler_.transform(priv)

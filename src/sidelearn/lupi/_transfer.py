@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import clone
 from sklearn.linear_model import LinearRegression
+from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 
 from sidelearn._base import Stored
@@ -13,8 +14,8 @@ from sidelearn._delegation import fit_delegate, seeded_clone
 from sidelearn._parameters import check_option, check_regressor
 from sidelearn._scaling import Standardizer
 from sidelearn._splits import inner_splits
+from sidelearn._targets import or_ones, take
 from sidelearn._typing import Array, Seed
-from sidelearn._validation import or_ones, take
 from sidelearn.lupi._kernel_ridge import TunedKernelRidge
 
 _NAMED = {"linear": LinearRegression, "kernel_ridge": TunedKernelRidge, "drop": LinearRegression}
@@ -50,9 +51,11 @@ class Transfer(Stored):
         measured = ~np.isnan(priv) if weights is None else ~np.isnan(priv) & (weights > 0)[:, None]
         self.learned_ = measured.sum(axis=0) >= 2
         accepts = get_tags(self.regressor).target_tags
+        # A pipeline's tags speak for its last step alone.
+        jointly = accepts.multi_output and not isinstance(self.regressor, Pipeline)
         batches: dict[Any, list[int]] = {}
         for column in np.flatnonzero(self.learned_).tolist():
-            key = measured[:, column].tobytes() if accepts.multi_output else column
+            key = measured[:, column].tobytes() if jointly else column
             batches.setdefault(key, []).append(column)
         self.columns_ = [np.array(columns) for columns in batches.values()]
         self.estimators_ = []
@@ -71,7 +74,8 @@ class Transfer(Stored):
         """Return the estimates for standardised rows, NaN in the columns that were not learned."""
         estimates = np.full((len(X), len(self.learned_)), np.nan)
         for estimator, columns in zip(self.estimators_, self.columns_, strict=True):
-            estimates[:, columns] = np.asarray(estimator.predict(X)).reshape(len(X), -1)
+            with np.errstate(over="ignore"):  # standardising brings an infinite estimate back
+                estimates[:, columns] = np.asarray(estimator.predict(X)).reshape(len(X), -1)
         return estimates
 
 

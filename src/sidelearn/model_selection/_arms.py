@@ -1,13 +1,14 @@
 """Fitting a LUPI estimator, or a pipeline or search that ends in one, as one arm of a comparison.
 
 scikit-learn has no way to hand privileged features to ``predict``, which the all-features arm
-needs, also inside a search's own folds. So scorers and searches see an `Arm`, whose ``X`` is row
+needs, also inside a search's own folds. So a search sees an `Arm`, whose ``X`` is row
 numbers. It looks the rows up and walks the pipeline itself, which also takes ``X_priv`` and
 ``groups`` to the right place whatever the metadata routing says.
 """
 
 import warnings
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -18,13 +19,15 @@ from sklearn.utils.metaestimators import available_if
 
 from sidelearn._delegation import is_search
 from sidelearn._splits import check_cv, inner_splits
+from sidelearn._targets import take
 from sidelearn._typing import Array, Data
-from sidelearn._validation import densify, take
+from sidelearn._validation import densify
 from sidelearn.exceptions import MissingPrivilegedWarning
 from sidelearn.lupi._privileged import (
     PrivilegedEstimator,
     encode_privileged,
     fill_missing,
+    measured_means,
     transform_privileged,
 )
 
@@ -33,11 +36,9 @@ ARMS = ("standard", "lupi", "shuffled", "all_features")
 
 def _take_rows(table: Data, rows: Array) -> Data:
     """Index a list, array, sparse matrix, or pandas or polars table by position."""
-    return (
-        [table[k] for k in rows]
-        if isinstance(table, list | tuple)
-        else getattr(table, "iloc", table)[rows]
-    )
+    if isinstance(table, list | tuple):
+        return [table[k] for k in rows]
+    return table.iloc[rows] if hasattr(table, "iloc") else table[rows]
 
 
 @dataclass
@@ -114,6 +115,7 @@ def fit_arm(estimator: Any, study: Study, arm: str) -> Fitted:
         return replace(fitted, transformers=steps + fitted.transformers)
     if is_search(estimator):
         estimator.estimator = Arm(estimator.estimator, study, arm)
+        estimator.scoring = on_real_rows(estimator.scoring)
         if study.groups is not None:
             strata = study.strata(estimator)
             estimator.cv = inner_splits(check_cv(estimator.cv), study.X, strata, study.groups)
@@ -126,7 +128,7 @@ def fit_arm(estimator: Any, study: Study, arm: str) -> Fitted:
             None if estimator.priv_transformer is None else clone(estimator.priv_transformer)
         )
         values, _ = encode_privileged(study.priv, study.y, transformer)
-        encoding = transformer, np.nanmean(values, axis=0)
+        encoding = transformer, measured_means(values, None)
         X = _append(X, fill_missing(values, encoding[1]))
     elif priv is not None and hasattr(priv, "iloc") and hasattr(X, "iloc"):
         priv = priv.set_axis(X.index)  # checked once at the start, and since shuffled on purpose
@@ -136,8 +138,8 @@ def fit_arm(estimator: Any, study: Study, arm: str) -> Fitted:
 
 
 def _forwarded(method: str) -> Any:
-    def call(self: "Arm", rows: Array, *args: Any) -> Any:
-        features = self.fitted_.features(self.study[rows[:, 0]])
+    def call(self: "Arm", X: Data, *args: Any) -> Any:
+        features = self.fitted_.features(self.look_up(X))
         return getattr(self.fitted_.final, method)(features, *args)
 
     call.__name__ = method  # scorers tell the kind of output by it
@@ -172,6 +174,9 @@ class Arm(BaseEstimator):
         self.fitted_ = fitted
         return self
 
+    def look_up(self, X: Data) -> Study:
+        return self.study[X[:, 0]]
+
     @property
     def classes_(self) -> Array:
         return self.fitted_.final.classes_
@@ -180,3 +185,23 @@ class Arm(BaseEstimator):
     predict_proba = _forwarded("predict_proba")
     decision_function = _forwarded("decision_function")
     score = _forwarded("score")
+
+
+class _ArmOnTestRows(Arm):
+    """A fitted arm whose study is one test set, and whose ``X`` is those rows themselves."""
+
+    def look_up(self, X: Data) -> Study:
+        return replace(self.study, X=X)
+
+
+def score_rows(scorer: Any, arm: Arm, rows: Array, y: Array) -> Any:
+    """Call a scorer with the rows that the numbers stand for, since it may read them."""
+    test = arm.look_up(rows)
+    return scorer(_ArmOnTestRows(arm.estimator, test, arm.arm).adopt(arm.fitted_), test.X, y)
+
+
+def on_real_rows(scoring: Any) -> Any:
+    """Adapt the callables in a search's ``scoring`` to row numbers."""
+    if isinstance(scoring, dict):
+        return {name: on_real_rows(scorer) for name, scorer in scoring.items()}
+    return partial(score_rows, scoring) if callable(scoring) else scoring

@@ -14,11 +14,12 @@ from sklearn.utils import check_random_state, indexable
 from sidelearn._delegation import draw_seed, is_search, seeded_clone
 from sidelearn._resources import parallel_map
 from sidelearn._splits import check_cv, deal_folds
+from sidelearn._targets import check_groups, read_labels, read_targets, settle_labels
 from sidelearn._tuning import check_scoring
 from sidelearn._typing import Array, Data, Seed, Splits
-from sidelearn._validation import check_groups, count_rows, read_labels, read_targets, settle_labels
+from sidelearn._validation import count_rows
 from sidelearn.lupi._privileged import check_alignment
-from sidelearn.model_selection._arms import ARMS, Arm, Study, final_estimator, fit_arm
+from sidelearn.model_selection._arms import ARMS, Arm, Study, final_estimator, fit_arm, score_rows
 from sidelearn.model_selection._results import PrivilegedComparison, PrivilegedLearningCurve
 
 _DEFAULT_REPEATS = 3
@@ -245,7 +246,7 @@ def _score_arm(
         fitted = fit_arm(model, training, arm)
         tested = Arm(fitted.final, study, arm).adopt(fitted)
         scorer = resolve_scorer(tested, _own_scoring(estimator) if scoring is None else scoring)
-        score = scorer(tested, test[:, None], study.y[test])
+        score = score_rows(scorer, tested, test[:, None], study.y[test])
     return score, getattr(fitted.final, "transfer_scores_", {})
 
 
@@ -255,11 +256,13 @@ def _own_scoring(estimator: Any) -> Any:
         return _own_scoring(estimator.steps[-1][1])
     if not is_search(estimator):
         return None
+    if not isinstance(estimator.scoring, dict | list | tuple | set):
+        return estimator.scoring
+    if not isinstance(estimator.refit, str):
+        raise ValueError("The search has several metrics and refit names none. Pass scoring.")
     if isinstance(estimator.scoring, dict):
         return estimator.scoring[estimator.refit]
-    return (
-        estimator.refit if isinstance(estimator.scoring, list | tuple | set) else estimator.scoring
-    )
+    return estimator.refit
 
 
 def _metric_name(estimator: Any, scoring: Any) -> str:

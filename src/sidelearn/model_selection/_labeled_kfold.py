@@ -9,9 +9,10 @@ from sklearn.utils import check_random_state
 
 from sidelearn._parameters import check_count
 from sidelearn._splits import deal_folds
+from sidelearn._targets import check_groups, read_labels, take
 from sidelearn._typing import Array, Data, Seed
 from sidelearn._unlabeled import is_unlabeled, settle_marker
-from sidelearn._validation import check_groups, count_rows, read_labels, take
+from sidelearn._validation import count_rows
 
 
 class LabeledKFold(BaseCrossValidator):
@@ -78,7 +79,7 @@ class LabeledKFold(BaseCrossValidator):
             raise ValueError(
                 f"n_splits={self.n_splits} is more than the {count} labelled {unit}. Lower it."
             )
-        if 2 * (strata.max() + 1) > len(strata):  # mostly distinct values: not classes
+        if labels.dtype.kind == "f" and (labels[labeled] % 1).any():  # values, not classes
             strata = np.zeros_like(strata)
         folds = deal_folds(strata, units, self.n_splits, check_random_state(self.random_state))
         owners = np.arange(len(labels)) if groups is None else groups

@@ -10,9 +10,7 @@ from sidelearn._base import ProbabilisticClassifier
 from sidelearn._parameters import check_grid
 from sidelearn._platt import PlattScaler
 from sidelearn._splits import inner_splits
-from sidelearn._typing import Array, ClassWeight, Data, Grid
-from sidelearn._unlabeled import is_unlabeled, settle_marker
-from sidelearn._validation import (
+from sidelearn._targets import (
     check_sample_weight,
     class_factors,
     encode_labels,
@@ -22,6 +20,8 @@ from sidelearn._validation import (
     settle_labels,
     take,
 )
+from sidelearn._typing import Array, ClassWeight, Data, Grid
+from sidelearn._unlabeled import is_unlabeled, settle_marker
 from sidelearn.transductive._balance import Balance, class_balance
 
 
@@ -104,7 +104,7 @@ class TransductiveClassifier(ProbabilisticClassifier):
                 errors[k] += rows.weights[withheld] @ (
                     guesses.argmax(axis=1) != rows.codes[withheld]
                 )
-        return float(grid[errors.argmin()])
+        return float(grid[np.lexsort((np.abs(grid - default), errors))[0]])
 
     def _calibrate(self, rows: PartialLabels, guesses: Array, fitted: Array) -> None:
         """Set the boundary from the scores of all rows, since a few labels place it badly.

@@ -6,8 +6,9 @@ import numpy as np
 from sklearn.metrics import r2_score
 
 from sidelearn._base import fresh_fit
+from sidelearn._targets import check_sample_weight, or_ones, read_targets, take
 from sidelearn._typing import Array, Data, Grid, Seed
-from sidelearn._validation import check_features, check_sample_weight, or_ones, read_targets, take
+from sidelearn._validation import check_features
 from sidelearn.elm._hidden import apply_weights
 from sidelearn.elm._regressor import HiddenLayerRegressor, as_columns
 from sidelearn.transductive._settings import Candidates
@@ -101,6 +102,7 @@ class TELMRegressor(HiddenLayerRegressor):
             key=lambda model: model.error * (_GRAPH_HANDICAP if model.manifold else 1),
         )
         self.hidden_layer_, self.coef_ = model.space.layer, model.coef.reshape(*y.shape[1:], -1)
+        self._check_offset(y[rows])
         self.best_params_ = {"C": model.C, "manifold": model.manifold}
         self.transduction_ = apply_weights(self, X).reshape(y.shape)
         self.transduction_[known] = y[known]

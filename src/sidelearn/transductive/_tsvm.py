@@ -8,9 +8,10 @@ from sidelearn._parameters import check_grid, check_option
 from sidelearn._platt import class_scores
 from sidelearn._resources import require_memory
 from sidelearn._scaling import Standardizer
+from sidelearn._targets import LabeledRows
 from sidelearn._tuning import Search, list_candidates
 from sidelearn._typing import Array, ClassWeight, Data, Grid, Seed
-from sidelearn._validation import LabeledRows, check_features
+from sidelearn._validation import check_features
 from sidelearn.svm._grid import MAX_TUNING_ROWS, default_grid, held_out_scores
 from sidelearn.transductive._base import PartialLabels, TransductiveClassifier
 from sidelearn.transductive._label_switching import anneal

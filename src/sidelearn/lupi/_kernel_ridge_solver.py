@@ -1,0 +1,62 @@
+"""Kernel ridge regression with ridge 1 / C: solutions, and held-out residuals for many C."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from sidelearn._kernels import rbf, squared_distances
+from sidelearn._resources import eigh, row_blocks
+from sidelearn._typing import Array, Splits
+
+
+def _decompose(K: Array, weights: Array) -> tuple[Array, Array]:
+    """Return s and V such that inv(K + diag(1 / weights) / C) = V diag(1 / (s + 1 / C)) V'."""
+    root = np.sqrt(weights)[:, None]
+    values, vectors = eigh(root * K * root.T)
+    return np.maximum(values, 0), root * vectors
+
+
+def _dual_path(values: Array, vectors: Array, Y: Array, Cs: Array) -> Array:
+    """Return the dual coefficients by C, row and target."""
+    return vectors @ ((vectors.T @ Y) / (values + 1 / Cs[:, None])[:, :, None])
+
+
+def held_out_residuals(
+    K: Array, Y: Array, weights: Array, Cs: Array, splits: Splits | None
+) -> Iterator[tuple[Array, Array]]:
+    """Yield test rows and their residuals by C, row and target; leave-one-out with no splits."""
+    if splits is None:
+        values, vectors = _decompose(K, weights)
+        diagonals = (1 / (values + 1 / Cs[:, None])) @ (vectors**2).T
+        # The targets were centred on a mean that includes the row left out: take its part back.
+        dual = _dual_path(values, vectors, np.column_stack([Y, np.ones(len(Y))]), Cs)
+        shift = Y * (weights / np.maximum(weights.sum() - weights, 1e-300))[:, None]
+        yield np.arange(len(Y)), (dual[..., :-1] + dual[..., -1:] * shift) / diagonals[:, :, None]
+        return
+    for train, test in splits:
+        centered = Y - np.average(Y[train], axis=0, weights=weights[train])
+        dual = _dual_path(*_decompose(K[np.ix_(train, train)], weights[train]), centered[train], Cs)
+        yield test, centered[test] - K[np.ix_(test, train)] @ dual
+
+
+def solve_exact(K: Array, Y: Array, weights: Array, Cs: Array) -> Array:
+    coef = np.empty_like(Y)
+    for C in np.unique(Cs):
+        coef[:, Cs == C] = np.linalg.solve(K + np.diag(1 / (C * weights)), Y[:, Cs == C])
+    return coef
+
+
+def solve_nystrom(
+    K: Array, centers: Array, gamma: float, X: Array, Y: Array, weights: Array, Cs: Array
+) -> Array:
+    """Solve the ridge problem on all rows within the span of the centers, whose kernel is K."""
+    values, vectors = eigh(K)
+    kept = values > 1e-10 * values[-1]
+    basis = vectors[:, kept] / np.sqrt(values[kept])
+    gram, moments = np.zeros((kept.sum(), kept.sum())), np.zeros((kept.sum(), Y.shape[1]))
+    for block in row_blocks(len(X), 24 * len(K)):
+        root = np.sqrt(weights[block])[:, None]
+        features = root * (rbf(squared_distances(X[block], centers), gamma) @ basis)
+        gram += features.T @ features
+        moments += features.T @ (root * Y[block])
+    return basis @ solve_exact(gram, moments, np.ones(len(gram)), Cs)
