@@ -35,6 +35,11 @@ def noisy(n_rows, seed=0):
     return scale(X[:, :20]), scale(X[:, 20:]), y
 
 
+def take_turns(*calls):
+    """Return each call's least time in five rounds, so that a noisy spell hits them alike."""
+    return np.min([[seconds(call) for call in calls] for _ in range(5)], axis=0)
+
+
 def search_times(X, y, grid):
     ours = seconds(lambda: TunedSVC(**grid, scale=False).fit(X, y), 3)
     return ours, seconds(lambda: GridSearchCV(SVC(), grid, cv=6).fit(X, y))
@@ -72,15 +77,17 @@ def skt_fit():
         ours,
         seconds(from_parts),
     )
+
+
+def skt_predict():
+    X, X_priv, y = load_paper_set("parkinsons")
+    model = SKTLUPIClassifier(n_folds=10, random_state=0, **PAPER_GRID).fit(X, y, X_priv=X_priv)
     new = X[np.random.default_rng(0).integers(len(X), size=10_000)]
     parts = [(rule.classifier_.best_estimator_, rule._augment(new)) for rule in model.estimators_]
-    peer = seconds(lambda: [svc.decision_function(Z) for svc, Z in parts], 5)
-    yield (
-        "SKT `predict_proba`, 10,000 rows",
-        "K `SVC.decision_function`",
-        seconds(lambda: model.predict_proba(new), 5),
-        peer,
+    times = take_turns(
+        lambda: model.predict_proba(new), lambda: [svc.decision_function(Z) for svc, Z in parts]
     )
+    yield "SKT `predict_proba`, 10,000 rows", "K `SVC.decision_function`", *times
 
 
 def kernel_ridge():
@@ -129,21 +136,16 @@ def elm():
     for dtype in ("float64", "float32"):
         X = X.astype(dtype)
         H = model.fit(X, y).hidden_layer_.transform(X)
-        pairs = [
-            (seconds(partial(model.fit, X, y)), seconds(partial(np.matmul, H.T, H)))
-            for _ in range(5)
-        ]
-        ours, bare = np.min(pairs, axis=0)
-        yield f"ELM fit, 50,000 x 50, {dtype}", "the bare `H.T @ H`", ours, bare
+        times = take_turns(partial(model.fit, X, y), partial(np.matmul, H.T, H))
+        yield f"ELM fit, 50,000 x 50, {dtype}", "the bare `H.T @ H`", *times
     with contextlib.redirect_stdout(io.StringIO()):
         peer = hpelm.ELM(50, 2, classification="c", precision="single", norm=1.0)
         peer.add_neurons(1000, "sigm")
-        times = (
-            seconds(lambda: peer.train(X, np.eye(2)[y], "c"), 3),
-            seconds(lambda: peer.predict(X), 3),
-        )
-    yield "ELM fit, float32", "hpelm", ours, times[0]
-    yield "ELM predict, float32", "hpelm", seconds(lambda: model.predict(X), 3), times[1]
+        train = partial(peer.train, X, np.eye(2)[y], "c")
+        fits = take_turns(partial(model.fit, X, y), train)
+    yield "ELM fit, float32", "hpelm", *fits
+    predictions = take_turns(partial(model.predict, X), partial(peer.predict, X))
+    yield "ELM predict, float32", "hpelm", *predictions
 
 
 def run_python(code, **env):
@@ -173,7 +175,17 @@ def start_up():
 
 
 if __name__ == "__main__":
-    jobs = (paper_grid, noisy_grid, skt_fit, kernel_ridge, two_jobs, svm_plus, elm, start_up)
+    jobs = (
+        paper_grid,
+        noisy_grid,
+        skt_fit,
+        skt_predict,
+        kernel_ridge,
+        two_jobs,
+        svm_plus,
+        elm,
+        start_up,
+    )
     jobs = {job.__name__: job for job in jobs}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--jobs", nargs="+", choices=jobs, default=jobs)

@@ -1,6 +1,7 @@
 """Kernel matrices and kernel expansions."""
 
 import numpy as np
+from sklearn.utils.extmath import row_norms
 
 from sidelearn._resources import row_blocks
 from sidelearn._typing import Array
@@ -19,19 +20,20 @@ def reference_gamma(X: Array, weights: Array | None = None) -> float:
     return float(1 / variance) if variance > 0 else 1.0
 
 
-def _distance_factors(X: Array, centers: Array) -> tuple[Array, Array]:
-    """Return A and B such that A @ B.T holds the squared distances from rows to centers."""
-    origin = np.median(centers[:: 1 + len(centers) // 64], axis=0)  # limits cancellation
-    X, centers = X - origin, centers - origin
-    return (
-        np.column_stack([X, np.einsum("ij,ij->i", X, X), np.ones(len(X))]),
-        np.column_stack([-2 * centers, np.ones(len(centers)), (centers**2).sum(axis=1)]),
-    )
+def _origin(centers: Array) -> Array:
+    """Return a point amid the centers. Measuring from it limits cancellation in distances."""
+    return np.median(centers[:: 1 + len(centers) // 64], axis=0)
 
 
 def squared_distances(X: Array, centers: Array | None = None, dtype: type = np.float64) -> Array:
     """Return squared distances between rows and centers, or among the rows."""
-    left, right = _distance_factors(X, X if centers is None else centers)
+    origin = _origin(X if centers is None else centers)
+    left = X - origin
+    right = left if centers is None else centers - origin
+    left_norms, right_norms = row_norms(left, squared=True), row_norms(right, squared=True)
+    # Two more columns put the norms into the matrix product.
+    left = np.column_stack([left, left_norms, np.ones(len(left))])
+    right = np.column_stack([-2 * right, np.ones(len(right)), right_norms])
     distances: Array = np.empty((len(left), len(right)), dtype=dtype)
     for block in row_blocks(len(left), 8 * len(right), megabytes=4):
         distances[block] = np.maximum(left[block] @ right.T, 0)
@@ -58,10 +60,15 @@ def expansion(X: Array, centers: Array, gamma: float, coef: Array) -> Array:
     """Return ``kernel(X, centers) @ coef``, in blocks that stay in the processor's cache."""
     if gamma == LINEAR:
         return X @ (centers.T @ coef)
-    result = np.empty((len(X), *coef.shape[1:]))
-    for chunk in row_blocks(len(X), 32 * (X.shape[1] + 2), megabytes=8):
-        left, right = _distance_factors(X[chunk], centers)
-        for block in row_blocks(len(left), 8 * len(right), megabytes=max(0.25, len(right) / 2048)):
-            distances = left[block] @ right.T
-            result[chunk][block] = rbf(distances, gamma, out=distances) @ coef
+    from sidelearn._exponential import gaussian
+
+    origin, result = _origin(centers), np.empty((len(X), *coef.shape[1:]))
+    centers = centers - origin
+    directions, column_terms = 2 * gamma * centers.T, -gamma * row_norms(centers, squared=True)
+    row_bytes = 8 * (len(centers) + X.shape[1])
+    for block in row_blocks(len(X), row_bytes, megabytes=max(0.4, row_bytes / 2**14)):
+        rows = X[block] - origin
+        kernel = rows @ directions
+        gaussian(kernel, -gamma * row_norms(rows, squared=True), column_terms, _MIN_EXPONENT)
+        result[block] = kernel @ coef
     return result

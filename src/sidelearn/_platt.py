@@ -61,7 +61,9 @@ class PlattScaler(Stored):
         self.slope_, self.intercepts_ = float(factor * self.slope_), factor * self.intercepts_
 
     def predict_proba(self, scores: Array) -> Array:
-        return softmax(self.slope_ * scores.astype(np.float64) + self.intercepts_, axis=1)
+        # Class by class, since numpy is slow to reduce rows as short as these.
+        logits = self.slope_ * np.array(scores.T, np.float64, order="C") + self.intercepts_[:, None]
+        return softmax(logits, axis=0).T.copy()
 
 
 def _maximize_likelihood(

@@ -5,7 +5,7 @@ import numba
 import numpy as np
 import pytest
 
-from sidelearn.elm._sigmoid import sigmoid
+from sidelearn._exponential import gaussian, sigmoid
 from sidelearn.svm import _smo
 
 SINGLE, MASK = np.zeros(64, np.float32), np.int32(63)
@@ -22,6 +22,7 @@ SINGLE, MASK = np.zeros(64, np.float32), np.int32(63)
         ),
         (_smo._pick_falling, (SINGLE, SINGLE, SINGLE, 0, SINGLE, MASK), "divps"),
         (_smo.add_row, (np.zeros(64), SINGLE, 0.0), "cvtps2pd"),
+        (gaussian, (np.zeros((1, 64)), np.zeros(1), np.zeros(64), -45.0), "divpd"),
         (sigmoid, (np.zeros(64),), "divpd"),
     ],
 )

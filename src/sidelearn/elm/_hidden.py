@@ -186,7 +186,7 @@ def _spread_evenly(noise: Array) -> Array:
 
 
 def _sigmoid(Z: Array) -> None:
-    from sidelearn.elm._sigmoid import sigmoid
+    from sidelearn._exponential import sigmoid
 
     sigmoid(Z.ravel())
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import inv
+from scipy.linalg import lapack
 
 from sidelearn._resources import interruptibly
 from sidelearn._typing import Array
@@ -72,22 +72,35 @@ def solve_squared_hinge(
     ``sum(a) - a'Qa / 2`` over a >= 0, which is solved instead: its tolerance is in units of the
     margin. One free variable with no cost takes up the sum that SMO holds fixed.
     """
-    n, root = len(K), np.sqrt(costs)
-    G = np.diag(1 / costs)
-    if P is not None:
-        system = (P + 1.0) * np.outer(root / g, root)
-        system.flat[:: n + 1] += 1
-        G -= interruptibly(lambda: inv(system, True, False), n) / np.outer(root, root)
+    n = len(K)
+    G = np.zeros((n, n))
+    if P is not None:  # G = D - D inv((P + 1) / g + D) D, for D = diag(1 / costs)
+        np.add(P, 1, out=G)
+        G /= g
+        G.flat[:: n + 1] += 1 / costs
+        G = _invert(G)
+        G /= -costs
+        G /= costs[:, None]
+    G.flat[:: n + 1] += 1 / costs
     target, lower = np.append(np.ones(n), 0.0), np.append(np.zeros(n), -np.inf)
     for y in targets.T:
         matrix, (beta, fitted) = np.zeros((n + 1, n + 1), np.float32), np.zeros((2, n + 1))
-        matrix[:n, :n] = G
-        matrix[:n, :n] += _signed(K.astype(np.float32) + 1, y)
+        np.add(G, _signed(K + np.float32(1), y), out=matrix[:n, :n])
         DualSolver(matrix).solve(target, lower, np.full(n + 1, np.inf), beta, fitted)
         a = beta[:n]
         priv_coef = np.zeros(n) if P is None else (a - costs * (G @ a)) / g
         objective = beta @ fitted / a.sum() ** 2 / 2
         yield Machine(y * a, float(y @ a), priv_coef, float(priv_coef.sum()), objective)
+
+
+def _invert(matrix: Array) -> Array:
+    """Return the inverse of a positive definite matrix."""
+    if len(matrix) <= 2500:  # Cholesky is the faster, but holds the GIL, and with it Ctrl-C
+        factor, failed = lapack.dpotrf(matrix.T)
+        if not failed:
+            inverse = lapack.dpotri(factor, overwrite_c=True)[0]
+            return np.add(inverse.T, np.triu(inverse, 1), order="C")
+    return interruptibly(lambda: np.linalg.inv(matrix), len(matrix))
 
 
 def _signed(matrix: Array, y: Array) -> Array:
