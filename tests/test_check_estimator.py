@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from scipy import sparse
-from sklearn.utils.estimator_checks import parametrize_with_checks
+from sklearn.utils.estimator_checks import estimator_checks_generator
 
 from tests.estimators import ALL, LUPI, quick
 
@@ -23,18 +23,18 @@ SUPPLIED = [type(f"Supplied{cls.__name__}", (SuppliesPrivileged, cls), {}) for c
 globals().update({cls.__name__: cls for cls in SUPPLIED})  # where pickle looks for them
 
 
-def expected_failures(estimator):
+def cases():
     reason = "Repeated rows fall into other folds than one weighted row does."
-    return {
-        f"check_sample_weight_equivalence_on_{kind}_data": reason for kind in ("dense", "sparse")
-    }
+    for model in [cls() for cls in ALL] + [quick(cls) for cls in SUPPLIED]:
+        for estimator, check in estimator_checks_generator(model):
+            name = getattr(check, "func", check).__name__
+            weights = name.startswith("check_sample_weight_equivalence")
+            marks = pytest.mark.xfail(weights, reason=reason)
+            yield pytest.param(estimator, check, marks=marks, id=f"{type(model).__name__}-{name}")
 
 
 @pytest.mark.filterwarnings("ignore::sidelearn.exceptions.MissingPrivilegedWarning")
 @pytest.mark.filterwarnings("ignore:y holds only -1 and 1")
-@parametrize_with_checks(
-    [cls() for cls in ALL] + [quick(cls) for cls in SUPPLIED],
-    expected_failed_checks=expected_failures,
-)
+@pytest.mark.parametrize(("estimator", "check"), list(cases()))
 def test_scikit_learn_checks(estimator, check):
     check(estimator)

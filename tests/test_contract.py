@@ -156,6 +156,17 @@ def test_fit_changes_neither_its_arguments_nor_the_parameters(cls):
     assert joblib.hash((model.get_params(), data)) == before
 
 
+@pytest.mark.parametrize("cls", [cls for cls in ALL if "verbose" in cls().get_params()])
+def test_one_progress_bar_under_verbose_and_else_silence(cls, capsys):
+    rows, _, labels = make_problem(70)
+    labels = np.where(np.arange(70) < 40, labels, -1) if cls in TAKE_UNLABELED else labels
+    searching = {"imitation": [0, 1]} if "imitation" in cls().get_params() else {}
+    fit(quick(cls, **searching), rows, labels)
+    assert capsys.readouterr() == ("", "")
+    fit(quick(cls, verbose=1, **searching), rows, labels)
+    assert capsys.readouterr().err.count("\n") == 1
+
+
 @each
 def test_refit_forgets_the_last_fit(cls):
     other, _, labels = make_problem(30, 3, seed=1)

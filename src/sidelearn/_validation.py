@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 from sklearn.base import BaseEstimator
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from sidelearn._typing import Array, Data
 
@@ -82,8 +82,24 @@ def check_features(
     stored = as_stored and _kind(X) in "biuf"
     dtype = None if stored else [np.float64, np.float32] if as_stored else np.float64
     with naming_bad_column(X, "X", remedy):
-        X = validate_data(estimator, X, reset=reset, accept_sparse="csr", dtype=dtype)
+        X = _validate_with_names(estimator, X, reset, accept_sparse="csr", dtype=dtype)
     return X if as_stored else np.ascontiguousarray(densify(X))
+
+
+def _validate_with_names(estimator: BaseEstimator, X: Data, reset: bool, **options: Any) -> Array:
+    """Call ``validate_data``, and see to a polars table's names, which older versions miss."""
+    names = [] if hasattr(X, "iloc") else list(getattr(X, "columns", []))
+    named = bool(names) and all(isinstance(name, str) for name in names)
+    if named and not reset and hasattr(estimator, "feature_names_in_"):
+        if names != (expected := estimator.feature_names_in_.tolist()):
+            raise ValueError(
+                f"X has the feature names {names}. Pass {expected}, in the same order."
+            )
+        return check_array(X, input_name="X", **options)
+    values = validate_data(estimator, X, reset=reset, **options)
+    if named and reset:
+        estimator.feature_names_in_ = np.array(names, dtype=object)
+    return values
 
 
 def check_new_rows(estimator: BaseEstimator, X: Data, *, as_stored: bool = False) -> Array:

@@ -23,6 +23,7 @@ class BaseELM(Estimator):
     n_hidden: int
     C: Grid
     random_state: Seed
+    verbose: int
     hidden_layer_: Any
     _summary_: Summary
 
@@ -63,7 +64,11 @@ class BaseELM(Estimator):
             self.hidden_layer_.scaler_.scale_newly_varying(moments)
         layer, encode = self.hidden_layer_, self._encoder()
         rows = y, weights, self._seed_, earlier["n_rows"] if earlier else 0
-        summary = X.summarize(layer, encode, *rows) if lazy else summarize(layer, encode, X, *rows)
+        summary = (
+            X.summarize(layer, encode, *rows)
+            if lazy
+            else summarize(layer, encode, X, *rows, self.verbose)
+        )
         self._solve(merge(layer, encode, earlier, summary) if earlier else summary)
 
     def _solve(self, summary: Summary) -> None:

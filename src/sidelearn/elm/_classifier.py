@@ -68,6 +68,8 @@ class ELMClassifier(HiddenLayerClassifier, BaseELM):
         Weighs the loss, the choice of C and the calibration.
     random_state : int, RandomState or None, default=None
         Seeds the hidden layer and the calibration sample.
+    verbose : int, default=0
+        Whether to show a progress bar over the blocks, when local rows outnumber the units.
 
     Attributes
     ----------
@@ -97,12 +99,14 @@ class ELMClassifier(HiddenLayerClassifier, BaseELM):
         hidden_layer: Any = None,
         class_weight: ClassWeight = None,
         random_state: Seed = None,
+        verbose: int = 0,
     ) -> None:
         self.n_hidden = n_hidden
         self.C = C
         self.hidden_layer = hidden_layer
         self.class_weight = class_weight
         self.random_state = random_state
+        self.verbose = verbose
 
     @fresh_fit
     def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:

@@ -65,7 +65,7 @@ class ELMRegressor(HiddenLayerRegressor, BaseELM):
 
     Parameters
     ----------
-    n_hidden, C, hidden_layer, random_state
+    n_hidden, C, hidden_layer, random_state, verbose
         As in `ELMClassifier`. The last unit of the default layer is a constant, which serves
         as the intercept.
 
@@ -94,11 +94,13 @@ class ELMRegressor(HiddenLayerRegressor, BaseELM):
         C: Grid = None,
         hidden_layer: Any = None,
         random_state: Seed = None,
+        verbose: int = 0,
     ) -> None:
         self.n_hidden = n_hidden
         self.C = C
         self.hidden_layer = hidden_layer
         self.random_state = random_state
+        self.verbose = verbose
 
     @fresh_fit
     def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:

@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from sidelearn._parameters import check_grid
-from sidelearn._resources import require_memory
+from sidelearn._resources import progress, require_memory
 from sidelearn._typing import Array, Grid
 from sidelearn.elm._hidden import hidden_features, layer_blocks
 from sidelearn.elm._ridge import default_Cs, held_out_error, primal_path, ridge_path, variation
@@ -34,7 +34,14 @@ class Solution(NamedTuple):
 
 
 def summarize(
-    layer: Any, encode: Encoder, X: Array, y: Array, weights: Array, seed: int, first_row: int
+    layer: Any,
+    encode: Encoder,
+    X: Array,
+    y: Array,
+    weights: Array,
+    seed: int,
+    first_row: int,
+    verbose: int = 0,
 ) -> Summary:
     """Summarise rows, reading them in blocks. Row i has the same key however rows are cut up."""
     width = hidden_features(layer, X[:1]).shape[1]
@@ -50,7 +57,9 @@ def summarize(
     # Single precision pays only on many rows, and costs accuracy on any.
     summary["single"] = X.dtype == np.float32 and len(rows) > len(kept)
     if len(rows) > width:
-        summary["sums"] = _sum_products(layer, encode, X, y, weights, width, summary["single"])
+        summary["sums"] = _sum_products(
+            layer, encode, X, y, weights, width, summary["single"], verbose
+        )
     return summary
 
 
@@ -81,7 +90,14 @@ def stack_rows(*parts: Any) -> Any:
 
 
 def _sum_products(
-    layer: Any, encode: Encoder, X: Array, y: Array, weights: Array, width: int, single: bool
+    layer: Any,
+    encode: Encoder,
+    X: Array,
+    y: Array,
+    weights: Array,
+    width: int,
+    single: bool,
+    verbose: int = 0,
 ) -> Array:
     """Return A'WA for A = [H, T, 1].
 
@@ -92,7 +108,8 @@ def _sum_products(
     shift = typical.astype(np.float32) * single
     size = width + encode(y[:1]).shape[1] + 1
     sums = np.zeros((size, size))
-    for block in layer_blocks(X, width, megabytes=24):
+    blocks = list(layer_blocks(X, width, megabytes=24))
+    for block in progress(blocks, len(blocks), "Rows", verbose):
         H = hidden_features(layer, X[block] if single else X[block].astype(np.float64, copy=False))
         rest = np.column_stack([encode(y[block]), np.ones(len(H))])
         if single:

@@ -12,6 +12,7 @@ from sklearn.metrics import get_scorer
 from sidelearn._base import Stored
 from sidelearn._kernels import expansion, rbf, reference_gamma, squared_distances
 from sidelearn._parameters import check_grid
+from sidelearn._resources import progress
 from sidelearn._scaling import Standardizer
 from sidelearn._splits import check_cv, inner_splits, restrict_cv, subsample
 from sidelearn._targets import or_ones, take
@@ -40,12 +41,19 @@ class TunedKernelRidge(MultiOutputMixin, RegressorMixin, Stored):
     """
 
     def __init__(
-        self, C: Grid = None, *, gamma: Grid = None, cv: Any = None, scoring: Any = None
+        self,
+        C: Grid = None,
+        *,
+        gamma: Grid = None,
+        cv: Any = None,
+        scoring: Any = None,
+        verbose: int = 0,
     ) -> None:
         self.C = C
         self.gamma = gamma
         self.cv = cv
         self.scoring = scoring
+        self.verbose = verbose
 
     def fit(
         self, X: Array, y: Array, sample_weight: Array | None = None, groups: Array | None = None
@@ -94,7 +102,7 @@ class TunedKernelRidge(MultiOutputMixin, RegressorMixin, Stored):
             cv = restrict_cv(check_cv(self.cv), rows, len(X))
             splits = inner_splits(cv, X[rows], np.zeros_like(rows), take(groups, rows))
         distances, losses = squared_distances(X[rows]), []
-        for gamma in gammas:
+        for gamma in progress(gammas, len(gammas), "Tuning", self.verbose):
             found = held_out_residuals(rbf(distances, gamma), Y[rows], weights[rows], Cs, splits)
             folds = [(rows[test], residuals) for test, residuals in found]
             tests, residuals = zip(*folds, strict=True)

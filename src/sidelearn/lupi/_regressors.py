@@ -69,6 +69,8 @@ class KTLUPIRegressor(TransferRegressor, Rule):
         The splits that tune it.
     scoring : str, scorer or None, default=None
         The metric that tunes it. None is squared error.
+    verbose : int, default=0
+        Whether to show a progress bar while it is tuned.
 
     Attributes
     ----------
@@ -100,6 +102,7 @@ class KTLUPIRegressor(TransferRegressor, Rule):
         scale: bool = True,
         priv_transformer: Any = None,
         random_state: Seed = None,
+        verbose: int = 0,
     ) -> None:
         self.regressor = regressor
         self.final_regressor = final_regressor
@@ -110,10 +113,13 @@ class KTLUPIRegressor(TransferRegressor, Rule):
         self.scale = scale
         self.priv_transformer = priv_transformer
         self.random_state = random_state
+        self.verbose = verbose
 
     def _fit_final(self, X: Array, data: TrainingSet) -> None:
         if self.final_regressor is None:
-            model = TunedKernelRidge(self.C, gamma=self.gamma, cv=data.cv, scoring=self.scoring)
+            model = TunedKernelRidge(
+                self.C, gamma=self.gamma, cv=data.cv, scoring=self.scoring, verbose=self.verbose
+            )
         else:
             model = seeded_clone(self.final_regressor, self.random_state)
         self.final_regressor_ = fit_delegate(model, X, data.y, data.sample_weight, data.groups)
