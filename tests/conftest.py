@@ -1,7 +1,14 @@
+import numpy as np
 import pytest
 from sklearn import config_context
 
 from benchmarks.data import DEFAULT_FOLDER
+
+
+@pytest.fixture(autouse=True)
+def _seed_global_generator():
+    """Estimators with ``random_state=None`` draw from it."""
+    np.random.seed(0)
 
 
 @pytest.fixture(params=[False, True], ids=["routing_off", "routing_on"])
