@@ -8,7 +8,14 @@ from sklearn.utils import check_array, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
 from sidelearn._typing import Array, ClassWeight, Data
-from sidelearn._validation import check_length, densify, gather, is_missing, refuse_times
+from sidelearn._validation import (
+    check_length,
+    densify,
+    gather,
+    is_missing,
+    missing_as_nan,
+    refuse_times,
+)
 
 
 class LabeledRows(NamedTuple):
@@ -81,8 +88,7 @@ def read_targets(
     y = _given_target(y)
     cells = np.asarray(densify(y))
     refuse_times(cells, "y")
-    if cells.dtype == object:
-        cells = np.where(is_missing(cells), np.nan, cells)
+    cells = missing_as_nan(cells)
     if cells.dtype.kind != "c":  # check_array has the message for complex numbers
         try:
             cells = cells.astype(np.float64, copy=False)

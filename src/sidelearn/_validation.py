@@ -24,6 +24,11 @@ def is_missing(values: Array) -> Array:
     return np.frompyfunc(missing, 1, 1)(values).astype(bool)
 
 
+def missing_as_nan(cells: Array) -> Array:
+    """Replace None and pd.NA, so that an array of objects converts to floats."""
+    return np.where(is_missing(cells), np.nan, cells) if cells.dtype == object else cells
+
+
 def refuse_times(data: Data, name: str) -> None:
     """Refuse dates and durations, where numpy would turn a missing one into -9e18."""
     dtypes = getattr(data, "dtypes", None)

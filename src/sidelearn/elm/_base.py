@@ -69,10 +69,9 @@ class BaseELM(Estimator):
             if lazy
             else summarize(layer, encode, X, *rows, self.verbose)
         )
-        self._solve(merge(layer, encode, earlier, summary) if earlier else summary)
-
-    def _solve(self, summary: Summary) -> None:
-        solution = solve(self.hidden_layer_, self._encoder(), summary, self.C)
+        if earlier:
+            summary = merge(layer, encode, earlier, summary)
+        solution = solve(layer, encode, summary, self.C)
         self._finish(solution, summary)
         self._summary_, self.best_params_ = summary, {"C": solution.C}
         self._single_ = summary["single"]

@@ -84,3 +84,8 @@ def held_out_error(held_out: Array, T: Array, weights: Array) -> Array:
     variance = np.average((T - np.average(T, axis=0, weights=weights)) ** 2, 0, weights)
     errors = np.average((held_out - T) ** 2, axis=1, weights=weights)
     return (errors / np.where(variance > 0, variance, np.inf)).mean(axis=1)
+
+
+def least_error(errors: Array) -> int:
+    """Return the position of the best of rising Cs. A constant target needs no ridge."""
+    return int(errors.argmin()) if errors.any() else -1

@@ -14,7 +14,14 @@ from sidelearn._parameters import check_grid
 from sidelearn._resources import progress, require_memory
 from sidelearn._typing import Array, Grid
 from sidelearn.elm._hidden import hidden_features, layer_blocks
-from sidelearn.elm._ridge import default_Cs, held_out_error, primal_path, ridge_path, variation
+from sidelearn.elm._ridge import (
+    default_Cs,
+    held_out_error,
+    least_error,
+    primal_path,
+    ridge_path,
+    variation,
+)
 
 # n_rows, width: the rows of positive weight, and the hidden units.
 # X, y, weights, keys: the rows with the smallest random keys; all rows while they are few.
@@ -71,8 +78,10 @@ def merge(layer: Any, encode: Encoder, first: Summary, second: Summary) -> Summa
     merged |= {name: stack_rows(first[name], second[name])[kept] for name in _SAMPLED}
 
     def sums(part: Summary) -> Array:
-        if part["sums"] is not None or not part["n_rows"]:
-            return part["sums"] if part["n_rows"] else np.zeros(1)
+        if not part["n_rows"]:
+            return np.zeros(1)
+        if part["sums"] is not None:
+            return part["sums"]
         return _sum_products(layer, encode, part["X"], part["y"], part["weights"], width, False)
 
     return merged | {"sums": sums(first) + sums(second) if n_rows > width else None}
@@ -149,5 +158,5 @@ def solve(layer: Any, encode: Encoder, summary: Summary, C: Grid) -> Solution:
         totals = np.where(deviations > 0, deviations, np.inf)[width:-1]
         errors = ((sums.diagonal()[width:-1] - fit) / totals).mean(axis=1)
         errors /= (1 - path.freedom / summary["n_rows"]) ** 2
-    best = errors.argmin() if errors.any() else -1  # a constant target needs no ridge
+    best = least_error(errors)
     return Solution(float(Cs[best]), path.coef[best].T.copy(), path.held_out[best])

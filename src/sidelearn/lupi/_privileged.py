@@ -12,7 +12,13 @@ from sidelearn._base import Estimator
 from sidelearn._parameters import check_estimator_parameter
 from sidelearn._targets import or_ones
 from sidelearn._typing import Array, Data
-from sidelearn._validation import check_length, densify, is_missing, naming_bad_column, refuse_times
+from sidelearn._validation import (
+    check_length,
+    densify,
+    missing_as_nan,
+    naming_bad_column,
+    refuse_times,
+)
 from sidelearn.exceptions import MissingPrivilegedWarning
 
 
@@ -154,8 +160,7 @@ def as_numbers(table: Data) -> Array:
     with naming_bad_column(table, "X_priv", remedy):
         cells = np.asarray(table)
         refuse_times(cells, "X_priv")
-        if cells.dtype == object:
-            cells = np.where(is_missing(cells), np.nan, cells)
+        cells = missing_as_nan(cells)
         return check_array(
             cells, dtype=np.float64, order="C", ensure_all_finite=False, input_name="X_priv"
         )

@@ -12,7 +12,7 @@ from sidelearn._platt import class_scores
 from sidelearn._resources import require_memory
 from sidelearn._typing import Array, Grid
 from sidelearn.elm._hidden import RandomHiddenLayer, make_layer
-from sidelearn.elm._ridge import default_Cs, held_out_error, ridge_path, variation
+from sidelearn.elm._ridge import default_Cs, held_out_error, least_error, ridge_path, variation
 from sidelearn.transductive._balance import Balance
 from sidelearn.transductive._features import FeatureSpace
 from sidelearn.transductive._graph import Graph
@@ -97,7 +97,7 @@ class Candidates:
         )
         path = ridge_path(F, self.T, self.weights, Cs)
         errors = held_out_error(path.held_out, self.T, self.weights)
-        best = errors.argmin() if errors.any() else -1
+        best = least_error(errors)
         coef = (mapping @ path.coef[best]).T
         return Model(
             space,
@@ -134,13 +134,13 @@ class Candidates:
             self._without_graph(_powers(sharpen, [0, 1, 3] if self.has_unlabeled else 0)),
             self._with_graph(_powers(sharpen, 0), _STRENGTHS),
         ):
-            if best := _least_error(models):
+            if best := _best_model(models):
                 yield best
 
     def best_classifier(self, sharpen: Grid, balance: Balance) -> Model:
         """Choose by leave-one-out error or, with too few labels for that, by the graph's cut."""
         if len(self.labeled) >= _ENOUGH_LABELS or not self.has_unlabeled:
-            return _least_error(self.by_held_out_error(sharpen))
+            return _best_model(self.by_held_out_error(sharpen))
 
         def cut(model: Model) -> float:
             scores = class_scores(model.outputs())
@@ -156,10 +156,10 @@ class Candidates:
         )
         if smooth is not None and cut(smooth) < _MAX_CUT:
             return smooth
-        return _least_error(self._without_graph(_powers(sharpen, 1), 1), smooth)
+        return _best_model(self._without_graph(_powers(sharpen, 1), 1), smooth)
 
 
-def _least_error(models: Iterable[Model], default: Any = None) -> Model:
+def _best_model(models: Iterable[Model], default: Any = None) -> Model:
     return min(models, key=lambda model: model.error, default=default)
 
 
