@@ -4,7 +4,7 @@ BIN = $(VENV)/bin
 # The fits are small: BLAS threads only get in the way of parallel tests.
 ONE_THREAD = OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1
 
-.PHONY: demo test test-oldest lint docs notebooks
+.PHONY: demo test test-oldest test-stored lint docs notebooks
 
 demo: $(VENV)/.with-plot
 	$(BIN)/python examples/quickstart.py
@@ -16,6 +16,11 @@ test: $(VENV)/.with-dev
 test-oldest:
 	$(MAKE) test VENV=.venv-oldest PIN='scikit-learn==1.6.*' \
 		TESTS="-m 'not slow' tests/test_[cw]*.py tests/test_tables.py tests/model_selection"
+
+# The stored models, on the scikit-learn that wrote them. Under any other, their tests skip.
+test-stored:
+	REQUIRE_STORED=1 $(MAKE) test VENV=.venv-stored PIN='scikit-learn==1.9.1' \
+		TESTS=tests/test_stored.py
 
 lint: $(VENV)/.with-dev
 	$(BIN)/ruff check .

@@ -14,7 +14,6 @@ from pathlib import Path
 import numpy as np
 import pytest
 import sklearn
-from numpy.testing import assert_allclose
 
 import sidelearn
 from tests.estimators import ALL, TAKE_UNLABELED, answers, fit, quick
@@ -49,26 +48,6 @@ def public_interface():
 
 def test_public_names_and_signatures():
     assert list(public_interface()) == (HERE / "public_api.txt").read_text().splitlines()
-
-
-@pytest.mark.parametrize(
-    "path", sorted(HERE.glob("stored/*.pickle.gz")), ids=lambda path: path.name
-)
-def test_stored_models_still_predict(path):
-    if f"scikit-learn-{sklearn.__version__}." not in path.name:
-        pytest.skip("Pickles are promised only under the same scikit-learn.")
-    for model, rows, expected in pickle.loads(gzip.decompress(path.read_bytes())):
-        assert_allclose(answers(model, rows), expected, atol=1e-8)
-
-
-@pytest.mark.parametrize("cls", ALL)
-def test_model_pickled_before_a_parameter_existed_takes_its_default(cls):
-    model = fit(quick(cls), X, y)
-    expected = answers(model, X)
-    del model.random_state
-    loaded = pickle.loads(pickle.dumps(model))
-    assert loaded.get_params()["random_state"] is None
-    assert_allclose(answers(loaded, X), expected)
 
 
 def test_missing_extra_names_its_install_command(monkeypatch):

@@ -1,0 +1,75 @@
+"""What users stored with an earlier release opens whole.
+
+``tests/stored`` holds, for each release, every estimator with its answers ("sidelearn-"), and
+results, streams and models with plugged-in parts ("parts-").
+"""
+
+import gzip
+import os
+import pickle
+from pathlib import Path
+
+import pytest
+import sklearn
+from numpy.testing import assert_allclose, assert_array_equal
+
+from tests.estimators import ALL, answers, fit, quick
+from tests.helpers import make_problem
+
+STORED = Path(__file__).parent / "stored"
+X, _, y = make_problem(24, 3)
+
+
+def each_stored(kind):
+    paths = sorted(STORED.glob(f"{kind}-*.pickle.gz"))
+    return pytest.mark.parametrize("path", paths, ids=lambda path: path.name)
+
+
+def load(path):
+    if f"scikit-learn-{sklearn.__version__}." not in path.name:
+        assert not os.environ.get("REQUIRE_STORED"), f"{path.name} needs its scikit-learn."
+        pytest.skip("Pickles are promised only under the same scikit-learn.")
+    return pickle.loads(gzip.decompress(path.read_bytes()))
+
+
+@each_stored("sidelearn")
+def test_stored_models_still_predict(path):
+    for model, rows, expected in load(path):
+        assert_allclose(answers(model, rows), expected, atol=1e-8)
+        assert_allclose(answers(pickle.loads(pickle.dumps(model)), rows), expected, atol=1e-8)
+
+
+@each_stored("parts")
+def test_stored_models_with_other_parts_still_answer(path):
+    for model, method, rows, expected in load(path)["calls"]:
+        assert_allclose(getattr(model, method)(rows), expected, atol=1e-8)
+
+
+@each_stored("parts")
+def test_stored_streams_resume(path):
+    for model, more_rows, more_targets, rows, expected in load(path)["streams"]:
+        model.partial_fit(more_rows, more_targets)
+        assert_allclose(answers(model, rows), expected, atol=1e-6)
+
+
+@each_stored("parts")
+def test_stored_results_and_splitters_are_whole(path):
+    parts = load(path)
+    comparison, differences, verdict = parts["comparison"]
+    assert list(comparison.differences) == list(differences)
+    assert_allclose(list(comparison.differences.values()), list(differences.values()))
+    assert verdict in str(comparison)
+    curve, means = parts["curve"]
+    assert_allclose(curve.to_frame(), means)
+    splitter, labels, tests = parts["splitter"]
+    assert_array_equal([test for _, test in splitter.split(labels, labels)], tests)
+
+
+@pytest.mark.parametrize("cls", ALL)
+def test_model_pickled_before_a_parameter_existed_takes_its_default(cls):
+    model = fit(quick(cls), X, y)
+    expected = answers(model, X)
+    del model.random_state
+    loaded = pickle.loads(pickle.dumps(model))
+    assert loaded.get_params()["random_state"] is None
+    assert_allclose(answers(loaded, X), expected)
