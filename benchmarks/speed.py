@@ -83,7 +83,10 @@ def skt_predict():
     X, X_priv, y = load_paper_set("parkinsons")
     model = SKTLUPIClassifier(n_folds=10, random_state=0, **PAPER_GRID).fit(X, y, X_priv=X_priv)
     new = X[np.random.default_rng(0).integers(len(X), size=10_000)]
-    parts = [(rule.classifier_.best_estimator_, rule._augment(new)) for rule in model.estimators_]
+    parts = [
+        (rule.classifier_.best_estimator_, rule.transfer_.augment(new))
+        for rule in model.estimators_
+    ]
     times = take_turns(
         lambda: model.predict_proba(new), lambda: [svc.decision_function(Z) for svc, Z in parts]
     )

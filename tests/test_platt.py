@@ -3,7 +3,8 @@ from numpy.testing import assert_allclose
 from scipy.special import softmax
 from sklearn.linear_model import LogisticRegression
 
-from sidelearn._platt import PlattScaler, class_scores
+from sidelearn._core.platt import PlattScaler
+from sidelearn._math.scores import class_scores
 
 
 def test_recovers_the_true_probabilities():

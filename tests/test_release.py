@@ -8,7 +8,9 @@ import ast
 import gzip
 import inspect
 import pickle
+import re
 import sys
+from dataclasses import is_dataclass
 from pathlib import Path
 
 import numpy as np
@@ -56,19 +58,57 @@ def test_missing_extra_names_its_install_command(monkeypatch):
         sidelearn.TunedSVC(verbose=1).fit(X, y)
 
 
-MAY_IMPORT = {"model_selection": {"lupi", "svm"}, "lupi": {"svm"}, "transductive": {"elm", "svm"}}
+# Each folder may import those of the layers before its own.
+LAYERS = [
+    {"_runtime"},
+    {"_checks", "_math"},
+    {"_core"},
+    {"svm", "elm"},
+    {"lupi", "transductive"},
+    {"model_selection"},
+]
 
 
 def test_imports_run_one_way_and_use_no_private_scikit_learn_module():
     root = Path(sidelearn.__file__).parent
     packages = {path.parent.name for path in root.glob("*/__init__.py")}
+    assert packages == set().union(*LAYERS)
     for path in set(root.rglob("*.py")) - {root / "__init__.py"}:
-        forbidden = packages - {path.parent.name} - MAY_IMPORT.get(path.parent.name, set())
+        folder = "_core" if path.name == "datasets.py" else path.parent.name
+        level = next((k for k, layer in enumerate(LAYERS) if folder in layer), 0)
+        forbidden = set().union(*LAYERS[level:]) - {folder}
         for node in ast.walk(ast.parse(path.read_text("utf-8"))):
             if isinstance(node, ast.ImportFrom):
                 top, *parts = [*node.module.split("."), *(alias.name for alias in node.names)]
                 assert not (top == "sidelearn" and parts[0] in forbidden), path
                 assert not (top == "sklearn" and any(part[0] == "_" for part in parts)), path
+
+
+def test_few_private_modules_lie_loose():
+    assert len(list(Path(sidelearn.__file__).parent.glob("_[a-z]*.py"))) <= 3
+
+
+@pytest.mark.parametrize("cls", ALL)
+def test_estimator_has_few_bases_and_its_own_fit(cls):
+    assert sum(base.__module__.startswith("sidelearn") for base in cls.__mro__[1:]) <= 3
+    assert "fit" in vars(cls)
+
+
+def documented_callables():
+    for module in (sidelearn.datasets, sidelearn.model_selection):
+        items = (getattr(module, name) for name in module.__all__)
+        yield from (item for item in items if not is_dataclass(item))
+    for cls in ALL:
+        yield cls
+        methods = inspect.getmembers(cls, inspect.isfunction)
+        yield from (m for name, m in methods if name[0] != "_" and "sidelearn" in m.__module__)
+
+
+@pytest.mark.parametrize("item", list(documented_callables()), ids=lambda item: item.__qualname__)
+def test_every_parameter_has_its_own_docstring_entry(item):
+    section = inspect.getdoc(item).partition("Parameters\n----------\n")[2].split("\n\n")[0]
+    expected = [name for name in inspect.signature(item).parameters if name != "self"]
+    assert sorted(re.findall(r"^(\w+) : ", section, re.MULTILINE)) == sorted(expected)
 
 
 if __name__ == "__main__":

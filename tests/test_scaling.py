@@ -2,7 +2,7 @@ import numpy as np
 from numpy.testing import assert_allclose
 from sklearn.preprocessing import StandardScaler
 
-from sidelearn._scaling import Standardizer
+from sidelearn._core.scaling import Standardizer
 
 
 def test_matches_standard_scaler_at_any_magnitude():

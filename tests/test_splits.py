@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from sidelearn._splits import deal_folds, inner_splits
+from sidelearn._core.splits import deal_folds, inner_splits
 
 
 @pytest.mark.parametrize("seed", range(20))

@@ -13,6 +13,7 @@ import pytest
 import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
 
+from sidelearn import TunedSVC
 from tests.estimators import ALL, answers, fit, quick
 from tests.helpers import make_problem
 
@@ -73,3 +74,10 @@ def test_model_pickled_before_a_parameter_existed_takes_its_default(cls):
     loaded = pickle.loads(pickle.dumps(model))
     assert loaded.get_params()["random_state"] is None
     assert_allclose(answers(loaded, X), expected)
+
+
+def test_pickles_carry_their_format_and_a_later_one_is_refused():
+    state = TunedSVC().__getstate__()
+    assert state["_sidelearn_format"] == 2
+    with pytest.raises(ValueError, match=r"format 99.*Upgrade sidelearn"):
+        TunedSVC().__setstate__(state | {"_sidelearn_format": 99})

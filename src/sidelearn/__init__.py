@@ -1,13 +1,14 @@
 """Learning from what is known only at training time."""
 
-from sidelearn import datasets, exceptions, model_selection
+from sidelearn import _legacy, datasets, exceptions, model_selection
 from sidelearn.elm._classifier import ELMClassifier
 from sidelearn.elm._hidden import RandomHiddenLayer
 from sidelearn.elm._regressor import ELMRegressor
 from sidelearn.lupi._distillation import DistillationClassifier
 from sidelearn.lupi._kt import KTLUPIClassifier
-from sidelearn.lupi._regressors import KTLUPIRegressor, SKTLUPIRegressor
+from sidelearn.lupi._kt_regressor import KTLUPIRegressor
 from sidelearn.lupi._skt import SKTLUPIClassifier
+from sidelearn.lupi._skt_regressor import SKTLUPIRegressor
 from sidelearn.lupi._svm_plus import SVMPlusClassifier
 from sidelearn.svm._tuned import TunedSVC
 from sidelearn.transductive._telm import TELMClassifier
@@ -34,3 +35,5 @@ __all__ = [
     "exceptions",
     "model_selection",
 ]
+
+_legacy.register_old_modules()

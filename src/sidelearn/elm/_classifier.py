@@ -1,55 +1,28 @@
 """The extreme learning machine for classification."""
 
-from collections.abc import Callable
 from functools import partial
 from typing import Any, Self
 
 import numpy as np
 from sklearn.metrics import accuracy_score
 
-from sidelearn._base import ProbabilisticClassifier, fresh_fit
-from sidelearn._platt import PlattScaler, class_scores, signed_targets
-from sidelearn._targets import (
-    check_sample_weight,
-    class_factors,
-    encode_labels,
-    loss_weights,
-    or_ones,
-    read_labels,
-    settle_labels,
-)
-from sidelearn._typing import Array, ClassWeight, Data, Grid, Seed
-from sidelearn._validation import check_new_rows, gather, is_lazy
-from sidelearn.elm._base import BaseELM
-from sidelearn.elm._dask import predict_lazily
-from sidelearn.elm._hidden import apply_weights
-from sidelearn.elm._summary import Encoder, Solution, Summary
+from sidelearn._checks.features import check_same_columns, feature_names, gather
+from sidelearn._checks.parameters import check_grid
+from sidelearn._checks.targets import encode_labels, require_two_classes
+from sidelearn._checks.weights import class_factors, require_two_weighted_classes
+from sidelearn._core.base import fresh_fit
+from sidelearn._core.children import draw_seed
+from sidelearn._core.platt import PlattScaler
+from sidelearn._math.scores import class_scores, signed_targets
+from sidelearn._typing import ClassWeight, Data, Grid, Seed
+from sidelearn.elm._layers import make_layer
+from sidelearn.elm._learning import add_rows, fit_layer
+from sidelearn.elm._output import HiddenLayerClassifier
+from sidelearn.elm._source import RowSource
+from sidelearn.elm._summary import Summary, solve
 
 
-class HiddenLayerClassifier(ProbabilisticClassifier):
-    """Predicts from a hidden layer, output weights and their calibration, in row blocks."""
-
-    hidden_layer_: Any
-    coef_: Array
-    _single_ = False  # whether it was fitted in single precision
-    _platt_: PlattScaler
-
-    def _map_proba(self, X: Data, convert: Callable[[Array], Array]) -> Array:
-        if is_lazy(X):
-            return predict_lazily(self, X, partial(type(self)._answer, convert=convert))
-        return self._answer(check_new_rows(self, X, as_stored=True), convert)
-
-    def _proba(self, X: Array) -> Array:
-        return self._answer(X, np.asarray)
-
-    def _answer(self, X: Array, convert: Callable[[Array], Array]) -> Array:
-        def from_outputs(outputs: Array) -> Array:
-            return convert(self._platt_.predict_proba(class_scores(outputs)))
-
-        return apply_weights(self, X, from_outputs)
-
-
-class ELMClassifier(HiddenLayerClassifier, BaseELM):
+class ELMClassifier(HiddenLayerClassifier):
     """Extreme learning machine: ridge regression of +1 and -1 on a random hidden layer.
 
     Time is linear in the rows, which are read in blocks. Platt scaling of leave-one-out outputs,
@@ -125,10 +98,14 @@ class ELMClassifier(HiddenLayerClassifier, BaseELM):
         -------
         self
         """
-        X = self._read_features(X, reset=True)
-        self.classes_, codes = encode_labels(read_labels(y, X.shape[0]))
-        weights = check_sample_weight(sample_weight, len(codes))
-        self._learn(X, codes, loss_weights(self.class_weight, self.classes_, codes, weights))
+        source = RowSource(X, y, sample_weight, classify=True)
+        require_two_classes(source.classes)
+        class_weights = class_factors(self.class_weight, source.classes, source.totals)
+        require_two_weighted_classes(source.totals * class_weights)
+        self.classes_ = source.classes
+        source.open(self.classes_, class_weights)
+        self._start(source)
+        self._learn(source, None)
         return self
 
     def partial_fit(
@@ -161,30 +138,57 @@ class ELMClassifier(HiddenLayerClassifier, BaseELM):
         first = not self.__sklearn_is_fitted__()
         if first and classes is None:
             raise ValueError("The first call of partial_fit needs classes: every label to come.")
-        X = self._read_features(X, reset=first)
         known = self.classes_ if classes is None else encode_labels(np.asarray(list(classes)))[0]
         if not first and not np.array_equal(known, self.classes_):
             raise ValueError(f"classes is {known}, not {self.classes_} as before. Omit it.")
-        seen, codes = np.unique(settle_labels(read_labels(y, X.shape[0])), return_inverse=True)
-        if unknown := set(seen.tolist()) - set(known.tolist()):
-            raise ValueError(f"y has {unknown}, which classes lacks. List all in the first call.")
-        codes = np.searchsorted(known, seen)[codes]
-        weights = or_ones(check_sample_weight(sample_weight, len(codes)), len(codes))
-        self.classes_ = known
-        self._learn(
-            X, codes, weights * class_factors(self.class_weight, known, np.ones(len(known)))[codes]
-        )
+        source = RowSource(X, y, sample_weight, classify=True)
+        source.open(known, class_factors(self.class_weight, known, np.ones(len(known))))
+        if first:
+            self.classes_ = known
+            self._start(source)
+        else:
+            check_same_columns(self, source.header)
+        self._learn(source, None if first else self._summary_)
         return self
 
     def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
-        """Return the accuracy of the predictions for ``X``, which may be Dask data."""
+        """Return the accuracy of the predictions.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix, or Dask array or DataFrame
+            Rows to predict.
+        y : array-like
+            The true values.
+        sample_weight : array-like of shape (n_samples,), optional
+            Weighs the rows.
+
+        Returns
+        -------
+        float
+        """
         predicted = gather(self.predict(X))
         return float(accuracy_score(gather(y), predicted, sample_weight=gather(sample_weight)))
 
-    def _encoder(self) -> Encoder:
-        return partial(signed_targets, n_classes=len(self.classes_))
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "coef_")
 
-    def _finish(self, solution: Solution, summary: Summary) -> None:
-        scores, codes, weights = class_scores(solution.held_out), summary["y"], summary["weights"]
-        self._platt_ = PlattScaler().fit(scores, codes, weights)
+    def _start(self, source: RowSource) -> None:
+        """Fix the columns and the hidden layer from the first rows."""
+        check_grid(self.C, "C", 1)
+        self._record_columns(source.header.shape[1], feature_names(source.header))
+        layer = make_layer(self.hidden_layer, self.n_hidden, self.random_state)
+        self.hidden_layer_ = fit_layer(layer, source)
+        self._seed_ = draw_seed(self.random_state)
+
+    def _learn(self, source: RowSource, earlier: Summary | None) -> None:
+        """Add rows to those learned earlier, and solve."""
+        encode = partial(signed_targets, n_classes=len(self.classes_))
+        summary = add_rows(earlier, source, self.hidden_layer_, encode, self._seed_, self.verbose)
+        solution = solve(self.hidden_layer_, encode, summary, self.C)
+        scores = class_scores(solution.held_out)
+        self._platt_ = PlattScaler().fit(scores, summary["y"], summary["weights"])
         self.coef_ = solution.coef
+        self.best_params_ = {"C": solution.C}
+        self._summary_ = summary
+        self._single_ = summary["single"]

@@ -1,27 +1,21 @@
 """The random hidden layer of every ELM."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
-from sklearn.frozen import FrozenEstimator
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.extmath import row_norms
 
-from sidelearn._base import Estimator, fresh_fit
-from sidelearn._delegation import seeded_clone
-from sidelearn._parameters import (
-    check_count,
-    check_estimator_parameter,
-    check_number,
-    check_option,
-)
-from sidelearn._resources import require_memory, row_blocks
-from sidelearn._scaling import Standardizer, column_moments
+from sidelearn._checks.features import check_features, check_new_rows, densify, feature_names
+from sidelearn._checks.parameters import check_count, check_number, check_option
+from sidelearn._core.base import Estimator, fresh_fit
+from sidelearn._core.scaling import Standardizer
+from sidelearn._math.moments import column_moments
+from sidelearn._runtime.memory import require_memory
 from sidelearn._typing import Array, Data, Seed
-from sidelearn._validation import check_features, check_new_rows, densify
 
 
 class RandomHiddenLayer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
@@ -90,13 +84,16 @@ class RandomHiddenLayer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estim
         ----------
         X : array-like or sparse matrix of shape (n_samples, n_features)
             Rows that set the standardisation and the biases.
-        y : ignored
+        y : None
+            Ignored.
 
         Returns
         -------
         self
         """
-        X = check_features(self, X, reset=True, as_stored=True)
+        names = feature_names(X)
+        X = check_features(X, as_stored=True)
+        self._record_columns(X.shape[1], names)
         return self._draw(X.shape, lambda: column_moments(X, None), lambda rows: X[rows])
 
     def _draw(
@@ -112,7 +109,8 @@ class RandomHiddenLayer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estim
         check_number(self.weight_scale, "weight_scale")
         check_number(self.constant or 0, "constant", allow_zero=True)
         n_rows, self.n_features_in_ = size
-        rng, shape = check_random_state(self.random_state), (size[1], n_hidden)
+        rng = check_random_state(self.random_state)
+        shape = (size[1], n_hidden)
         job = f"A hidden layer of {n_hidden:,} units on {size[1]:,} columns"
         require_memory(40 * size[1] * n_hidden, job, "Lower n_hidden, or apply TruncatedSVD first.")
         self.scaler_ = Standardizer(self.init == "data").fit_moments(size[1], moments)
@@ -186,7 +184,7 @@ def _spread_evenly(noise: Array) -> Array:
 
 
 def _sigmoid(Z: Array) -> None:
-    from sidelearn._exponential import sigmoid
+    from sidelearn._math.exponential import sigmoid
 
     sigmoid(Z.ravel())
 
@@ -198,49 +196,3 @@ _ACTIVATIONS: dict[str, Callable[[Array], Any]] = {
     "relu": lambda Z: np.maximum(Z, 0, out=Z),
     "rbf": lambda Z: np.exp(np.clip(Z, -40, 0, out=Z), out=Z),
 }
-
-
-def make_layer(owner: Any, n_hidden: int, **defaults: Any) -> Any:
-    """Return an unfitted layer for an estimator's ``hidden_layer`` and ``random_state``."""
-    if owner.hidden_layer is None:
-        n_hidden = check_count(n_hidden, "n_hidden")
-        return RandomHiddenLayer(n_hidden, random_state=owner.random_state, **defaults)
-    check_estimator_parameter(owner.hidden_layer, "hidden_layer", "transform", "Nystroem()")
-    layer = seeded_clone(owner.hidden_layer, owner.random_state)
-    if isinstance(layer, RandomHiddenLayer) and layer.constant is None:
-        layer.constant = defaults.get("constant")
-    return layer
-
-
-def hidden_features(layer: Any, X: Array) -> Array:
-    """Return any fitted layer's outputs for checked rows, as a new dense array of floats."""
-    layer = layer.estimator if isinstance(layer, FrozenEstimator) else layer
-    if isinstance(layer, RandomHiddenLayer) and layer.n_features_in_ == X.shape[1]:
-        return layer._activate(X)
-    H = np.asarray(densify(layer.transform(X)))
-    if not np.isfinite(H).all():
-        raise ValueError("hidden_layer gave NaN or infinite outputs. Use one that stays finite.")
-    return np.array(H, dtype=np.float32 if H.dtype == np.float32 else np.float64, order="C")
-
-
-def layer_blocks(X: Array, width: int, megabytes: float) -> Iterator[slice]:
-    """Cut rows into blocks whose inputs and outputs both fit in ``megabytes``."""
-    inputs = 0 if sparse.issparse(X) else 24 * X.shape[1]
-    return row_blocks(
-        X.shape[0], max(inputs, width * (4 if X.dtype == np.float32 else 8)), megabytes
-    )
-
-
-def apply_weights(model: Any, X: Array, convert: Callable[[Array], Array] = np.asarray) -> Array:
-    """Return ``convert(H @ coef_.T)``, holding only a block of H and of the product at a time."""
-    coef, result = np.atleast_2d(model.coef_), None
-    unit = np.abs(coef).max() or 1.0  # so that single precision can hold any coefficients
-    for block in layer_blocks(X, coef.shape[1], megabytes=8):
-        # Weights found in double precision can cancel beyond the digits of single precision.
-        rows = X[block] if model._single_ else X[block].astype(np.float64, copy=False)
-        H = hidden_features(model.hidden_layer_, rows)
-        part = convert(unit * (H @ (coef.T / unit).astype(H.dtype)).astype(np.float64))
-        if result is None:
-            result = np.empty((X.shape[0], *part.shape[1:]), dtype=part.dtype)
-        result[block] = part
-    return np.asarray(result)

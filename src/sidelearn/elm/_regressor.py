@@ -1,73 +1,41 @@
 """The extreme learning machine for regression."""
 
-import warnings
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
-from sklearn.base import MultiOutputMixin, RegressorMixin
 from sklearn.metrics import r2_score
 
-from sidelearn._base import Estimator, fresh_fit, takes_only_X
-from sidelearn._targets import check_sample_weight, or_ones, read_targets
-from sidelearn._typing import Array, Data, Grid, Seed
-from sidelearn._validation import check_new_rows, gather, is_lazy
-from sidelearn.elm._base import BaseELM
-from sidelearn.elm._dask import predict_lazily
-from sidelearn.elm._hidden import apply_weights
-from sidelearn.elm._summary import Encoder, Solution, Summary
+from sidelearn._checks.features import check_same_columns, feature_names, gather
+from sidelearn._checks.parameters import check_grid
+from sidelearn._checks.targets import as_columns
+from sidelearn._core.base import fresh_fit
+from sidelearn._core.children import draw_seed
+from sidelearn._typing import Data, Grid, Seed
+from sidelearn.elm._layers import make_layer
+from sidelearn.elm._learning import add_rows, fit_layer
+from sidelearn.elm._output import INTERCEPT_UNIT, HiddenLayerRegressor
+from sidelearn.elm._source import RowSource
+from sidelearn.elm._summary import Summary, solve
 
 
-class HiddenLayerRegressor(MultiOutputMixin, RegressorMixin, Estimator):
-    """Predicts from a hidden layer and output weights, in row blocks."""
-
-    # Targets come with any offset, which a large constant unit fits almost free of the ridge.
-    _layer_defaults: ClassVar[dict[str, float]] = {"constant": 1000.0}
-    hidden_layer_: Any
-    coef_: Array
-    _single_ = False  # whether it was fitted in single precision
-
-    @takes_only_X
-    def predict(self, X: Data) -> Array:
-        """Predict the targets.
-
-        Parameters
-        ----------
-        X : array-like or sparse matrix of shape (n_samples, n_features)
-            Rows to predict.
-
-        Returns
-        -------
-        ndarray of shape (n_samples,) or (n_samples, n_targets)
-            For Dask input, a lazy Dask array.
-        """
-        if is_lazy(X):
-            return predict_lazily(self, X, type(self)._answer)
-        return self._answer(check_new_rows(self, X, as_stored=True))
-
-    def _check_offset(self, y: Array) -> None:
-        layer = getattr(self.hidden_layer_, "estimator", self.hidden_layer_)  # unfrozen
-        if not getattr(layer, "constant", 0) and (abs(y.mean(axis=0)) > 10 * y.std(axis=0)).any():
-            warnings.warn(
-                "y lies far from 0, and this hidden_layer has no constant unit to serve as an "
-                "intercept. Center y, for example with TransformedTargetRegressor.",
-                UserWarning,
-                stacklevel=2,
-            )
-
-    def _answer(self, X: Array) -> Array:
-        return apply_weights(self, X).reshape(-1, *self.coef_.shape[:-1])
-
-
-class ELMRegressor(HiddenLayerRegressor, BaseELM):
+class ELMRegressor(HiddenLayerRegressor):
     """Extreme learning machine: ridge regression on a random hidden layer.
 
     Time is linear in the rows, which are read in blocks. Several targets share one C.
 
     Parameters
     ----------
-    n_hidden, C, hidden_layer, random_state, verbose
-        As in `ELMClassifier`. The last unit of the default layer is a constant, which serves
-        as the intercept.
+    n_hidden : int, default=1000
+        Units of the default hidden layer. The last is a constant, which serves as the intercept.
+    C : float, sequence of float or None, default=None
+        The inverse of the ridge: a value, a grid, or None for a default grid. A grid is searched
+        in closed form, by leave-one-out error, or past 2,000 rows by generalised cross-validation.
+    hidden_layer : transformer or None, default=None
+        Replaces the default `RandomHiddenLayer`. A ``FrozenEstimator`` is used as fitted.
+    random_state : int, RandomState or None, default=None
+        Seeds the hidden layer and the sample of rows that is kept.
+    verbose : int, default=0
+        Whether to show a progress bar over the blocks, when local rows outnumber the units.
 
     Attributes
     ----------
@@ -119,7 +87,11 @@ class ELMRegressor(HiddenLayerRegressor, BaseELM):
         -------
         self
         """
-        return self.partial_fit(X, y, sample_weight)
+        source = RowSource(X, y, sample_weight, classify=False)
+        source.open()
+        self._start(source)
+        self._learn(source, None)
+        return self
 
     def partial_fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
         """Add rows, and solve as one fit to all rows so far would with the same hidden layer.
@@ -128,33 +100,66 @@ class ELMRegressor(HiddenLayerRegressor, BaseELM):
 
         Parameters
         ----------
-        X, y, sample_weight
-            As in `fit`.
+        X : array-like, sparse matrix, or Dask array or DataFrame
+            Training rows. Dask data stays on the workers.
+        y : array-like of shape (n_samples,) or (n_samples, n_targets)
+            Targets.
+        sample_weight : array-like of shape (n_samples,), optional
+            Weighs the loss and the choice of C.
 
         Returns
         -------
         self
         """
-        first = not self.__sklearn_is_fitted__()
-        X = self._read_features(X, reset=first)
-        y = read_targets(y, X.shape[0], multi_output=True)
-        if not first and y.shape[1:] != self.coef_.shape[:-1]:
-            raise ValueError(f"y has shape {y.shape}, unlike before. Pass the same targets.")
-        self._learn(X, y, or_ones(check_sample_weight(sample_weight, len(y)), len(y)))
+        if not self.__sklearn_is_fitted__():
+            return self.fit(X, y, sample_weight)
+        source = RowSource(X, y, sample_weight, classify=False)
+        check_same_columns(self, source.header)
+        if np.shape(y)[1:] != self.coef_.shape[:-1]:
+            raise ValueError(f"y has shape {np.shape(y)}, unlike before. Pass the same targets.")
+        source.open()
+        self._learn(source, self._summary_)
         return self
 
     def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
-        """Return R² of the predictions for ``X``, which may be Dask data."""
+        """Return R² of the predictions.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix, or Dask array or DataFrame
+            Rows to predict.
+        y : array-like
+            The true values.
+        sample_weight : array-like of shape (n_samples,), optional
+            Weighs the rows.
+
+        Returns
+        -------
+        float
+        """
         predicted = gather(self.predict(X))
         return float(r2_score(gather(y), predicted, sample_weight=gather(sample_weight)))
 
-    def _encoder(self) -> Encoder:
-        return as_columns
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "coef_")
 
-    def _finish(self, solution: Solution, summary: Summary) -> None:
+    def _start(self, source: RowSource) -> None:
+        """Fix the columns and the hidden layer from the first rows."""
+        check_grid(self.C, "C", 1)
+        self._record_columns(source.header.shape[1], feature_names(source.header))
+        layer = make_layer(
+            self.hidden_layer, self.n_hidden, self.random_state, constant=INTERCEPT_UNIT
+        )
+        self.hidden_layer_ = fit_layer(layer, source)
+        self._seed_ = draw_seed(self.random_state)
+
+    def _learn(self, source: RowSource, earlier: Summary | None) -> None:
+        """Add rows to those learned earlier, and solve."""
+        encode = as_columns
+        summary = add_rows(earlier, source, self.hidden_layer_, encode, self._seed_, self.verbose)
+        solution = solve(self.hidden_layer_, encode, summary, self.C)
         self._check_offset(summary["y"])
         self.coef_ = solution.coef.reshape(*summary["y"].shape[1:], -1)
-
-
-def as_columns(y: Array) -> Array:
-    return y[:, np.newaxis] if y.ndim == 1 else y
+        self.best_params_ = {"C": solution.C}
+        self._summary_ = summary
+        self._single_ = summary["single"]

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import LinAlgError, cho_solve, cholesky, solve_triangular
 
-from sidelearn._resources import eigh
+from sidelearn._math.linalg import eigh
 from sidelearn._typing import Array
 
 

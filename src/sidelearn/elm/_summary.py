@@ -10,10 +10,12 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from scipy import sparse
 
-from sidelearn._parameters import check_grid
-from sidelearn._resources import progress, require_memory
+from sidelearn._checks.parameters import check_grid
+from sidelearn._core.rows import Rows
+from sidelearn._runtime.memory import require_memory
+from sidelearn._runtime.parallel import progress
 from sidelearn._typing import Array, Grid
-from sidelearn.elm._hidden import hidden_features, layer_blocks
+from sidelearn.elm._layers import hidden_features, layer_blocks
 from sidelearn.elm._ridge import (
     default_Cs,
     held_out_error,
@@ -30,7 +32,7 @@ from sidelearn.elm._ridge import (
 Summary: TypeAlias = dict[str, Any]
 Encoder: TypeAlias = Callable[[Array], Array]  # from a block of y to its target rows
 
-SAMPLE_ROWS = 2000
+SAMPLE_ROWS = 2000  # kept for leave-one-out error and calibration
 _SAMPLED = ("X", "y", "weights", "keys")
 
 
@@ -43,14 +45,15 @@ class Solution(NamedTuple):
 def summarize(
     layer: Any,
     encode: Encoder,
-    X: Array,
-    y: Array,
-    weights: Array,
+    data: Rows,
     seed: int,
     first_row: int,
     verbose: int = 0,
 ) -> Summary:
     """Summarise rows, reading them in blocks. Row i has the same key however rows are cut up."""
+    X = data.X
+    y = data.y
+    weights = data.weights
     width = hidden_features(layer, X[:1]).shape[1]
     rows = np.flatnonzero(weights)
     keys = np.random.Generator(np.random.PCG64(seed).advance(first_row)).random(len(y))
@@ -72,7 +75,8 @@ def summarize(
 
 def merge(layer: Any, encode: Encoder, first: Summary, second: Summary) -> Summary:
     """Return the summary of the rows of both."""
-    width, n_rows = first["width"], first["n_rows"] + second["n_rows"]
+    width = first["width"]
+    n_rows = first["n_rows"] + second["n_rows"]
     merged = {"n_rows": n_rows, "width": width, "single": first["single"] or second["single"]}
     kept = _smallest(np.append(first["keys"], second["keys"]), width)
     merged |= {name: stack_rows(first[name], second[name])[kept] for name in _SAMPLED}
@@ -139,7 +143,10 @@ def _sum_products(
 
 def solve(layer: Any, encode: Encoder, summary: Summary, C: Grid) -> Solution:
     """Choose C by leave-one-out error, or by GCV when not all rows were kept, and solve."""
-    X, T, weights, sums = summary["X"], encode(summary["y"]), summary["weights"], summary["sums"]
+    X = summary["X"]
+    T = encode(summary["y"])
+    weights = summary["weights"]
+    sums = summary["sums"]
     H = hidden_features(layer, X if summary["single"] else X.astype(np.float64))
     if sums is None:
         Cs = np.unique(check_grid(C, "C", default_Cs(variation(H, weights))))

@@ -1,27 +1,37 @@
 """Generalised distillation: a teacher with privileged features softens the student's labels."""
 
+from dataclasses import replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 
-from sidelearn._base import ProbabilisticClassifier, fresh_fit
-from sidelearn._delegation import require_weights, seeded_clone
-from sidelearn._parameters import check_classifier, check_grid, check_option
-from sidelearn._resources import parallel_map
-from sidelearn._scaling import Standardizer
-from sidelearn._splits import check_cv
-from sidelearn._targets import LabeledRows, class_factors
-from sidelearn._tuning import Search, list_candidates
+from sidelearn._checks.parameters import check_classifier, check_grid, check_option
+from sidelearn._checks.privileged import fill_missing, measured_means
+from sidelearn._core.base import PrivilegedMixin, ProbabilisticClassifier, fresh_fit
+from sidelearn._core.children import require_weights, seeded_clone
+from sidelearn._core.held_out import predict_held_out
+from sidelearn._core.probabilities import proba_by_class
+from sidelearn._core.reader import read_rows
+from sidelearn._core.rows import Rows
+from sidelearn._core.scaling import Standardizer
+from sidelearn._core.search import Search, list_candidates
+from sidelearn._core.splits import TUNING_FOLDS, fold_count
 from sidelearn._typing import Array, ClassWeight, Data, Grid, Seed
-from sidelearn.lupi._calibrated import spread_columns
-from sidelearn.lupi._lesson import Lesson
-from sidelearn.lupi._privileged import PrivilegedEstimator, fill_missing, measured_means
+from sidelearn.lupi._teaching import (
+    fit_student,
+    fix_settings,
+    score_students,
+    soft_labels,
+    student_view,
+    teacher_view,
+)
 from sidelearn.svm._tuned import TunedSVC
 
-_MAX_TUNING_ROWS = 2000
+_MAX_TUNING_ROWS = 2000  # each split refits the teacher on each of its own splits
 
 
-class DistillationClassifier(ProbabilisticClassifier, PrivilegedEstimator):
+class DistillationClassifier(PrivilegedMixin, ProbabilisticClassifier):
     """A student on the standard features, taught by a teacher that sees the privileged ones.
 
     The student gets each row once for each class, weighted by a mix of its true label and the
@@ -47,8 +57,12 @@ class DistillationClassifier(ProbabilisticClassifier, PrivilegedEstimator):
     scoring : str, scorer or None, default=None
         The metric that tunes them, and the default student. None is log loss, and for the
         student accuracy.
-    priv_transformer, class_weight, random_state
-        As in `KTLUPIClassifier`.
+    priv_transformer : transformer or None, default=None
+        Fitted to the training rows of ``X_priv``, for example to encode text.
+    class_weight : dict, "balanced" or None, default=None
+        Weighs the student's loss, default score and calibration.
+    random_state : int, RandomState or None, default=None
+        Seeds a student or teacher that has no seed of its own.
     n_jobs : int or None, default=None
         Splits searched at once, through joblib.
     verbose : int, default=0
@@ -119,55 +133,74 @@ class DistillationClassifier(ProbabilisticClassifier, PrivilegedEstimator):
 
         Parameters
         ----------
-        X, y, X_priv, sample_weight, groups
-            As in `KTLUPIClassifier.fit`. A missing privileged value takes its column's mean.
+        X : array-like of shape (n_samples, n_features)
+            Standard features.
+        y : array-like of shape (n_samples,)
+            Target.
+        X_priv : array-like of shape (n_samples, n_privileged) or (n_samples,), optional
+            Privileged features, row for row with ``X``. A missing value takes its column's mean.
+            Without them, fit warns and learns from ``X`` alone.
+        sample_weight : array-like of shape (n_samples,), optional
+            Weighs the loss, the score and the calibration.
+        groups : array-like of shape (n_samples,), optional
+            Rows of one group stay on one side of every inner split.
 
         Returns
         -------
         self
         """
         check_option(self.teacher_input, "teacher_input", ("both", "privileged"))
-        rows = self._read_rows(X, y, sample_weight, groups)
-        priv, _ = self._read_privileged(X_priv, X, y, len(rows.X))
-        priv = fill_missing(priv, measured_means(priv, rows.sample_weight))
-        candidates = self._candidates(priv.size > 0)
-        totals = np.bincount(rows.codes, rows.sample_weight)
-        lesson = Lesson(
-            rows,
-            self._teacher_features(rows, priv),
-            self.classes_,
-            None
-            if self.class_weight is None
-            else class_factors(self.class_weight, self.classes_, totals),
-            check_cv(self.cv),
+        rows = read_rows(
+            X,
+            y,
+            target="labels",
+            X_priv=X_priv,
+            sample_weight=sample_weight,
+            groups=groups,
+            cv=self.cv,
+            class_weight=self.class_weight,
+            priv_transformer=self.priv_transformer,
         )
-        student, teacher = (
-            self._model("student", scoring=self.scoring),
-            self._model("teacher", scale=False),
-        )
+        self._warn_if_missing(X_priv)
+        self._record_inputs(rows)
+        self._record_privileged(rows)
+        candidates = self._candidates(rows.has_privileged)
+        rows = replace(rows, X_priv=self._teacher_features(rows))
+        student = self._model("student", scoring=self.scoring)
+        teacher = self._model("teacher", scale=False)
         if candidates[-1]["imitation"]:
             require_weights(student)
-            teacher = lesson.settle(teacher, lesson.teacher_X, rows.sample_weight)
-        self.best_params_ = candidates[0]
-        if len(candidates) > 1:
-            search = Search.plan(
-                self, rows, _MAX_TUNING_ROWS, cv=lesson.cv, default_scoring="neg_log_loss"
-            )
-            quick = lesson.settle(student, rows.X, rows.weights)
-            tasks = [
-                (teacher, quick, candidates, search.rows[train], search.rows[test])
-                for train, test in search.splits
-            ]
-            held_out = parallel_map(
-                lesson.held_out, tasks, n_jobs=self.n_jobs, verbose=self.verbose, label="Tuning"
-            )
-            self.best_params_ = candidates[search.choose(candidates, held_out)[0]]
-        everything = np.arange(len(rows.X))
-        self.teacher_proba_ = (
-            lesson.teach(teacher, everything) if self.best_params_["imitation"] else None
-        )
-        self.student_ = lesson.learn(student, everything, self.teacher_proba_, **self.best_params_)
+            teacher = fix_settings(teacher, teacher_view(rows))
+
+        self.best_params_ = self._choose(teacher, student, candidates, rows)
+        self.teacher_proba_ = soft_labels(teacher, rows) if self.best_params_["imitation"] else None
+        self.student_ = fit_student(student, rows, self.teacher_proba_, **self.best_params_)
         return self
+
+    def _choose(
+        self, teacher: Any, student: Any, candidates: list[dict[str, float]], rows: Rows
+    ) -> dict[str, float]:
+        if len(candidates) == 1:
+            return candidates[0]
+        search = Search.plan(
+            rows,
+            _MAX_TUNING_ROWS,
+            scoring=self.scoring,
+            default_scoring="neg_log_loss",
+            random_state=self.random_state,
+        )
+        student = fix_settings(
+            student, replace(student_view(rows), sample_weight=rows.weights, class_weights=None)
+        )
+        held_out = predict_held_out(
+            partial(score_students, teacher, student, candidates),
+            rows[search.positions],
+            search.splits,
+            n_jobs=self.n_jobs,
+            verbose=self.verbose,
+        )
+        best, _ = search.choose(candidates, held_out)
+        return candidates[best]
 
     def _candidates(self, has_privileged: bool) -> list[dict[str, float]]:
         temperatures = np.unique(check_grid(self.temperature, "temperature", [1, 2]))
@@ -183,7 +216,8 @@ class DistillationClassifier(ProbabilisticClassifier, PrivilegedEstimator):
             if c["imitation"] or c["temperature"] == temperatures[0]
         ]
 
-    def _teacher_features(self, rows: LabeledRows, priv: Array) -> Array:
+    def _teacher_features(self, rows: Rows) -> Array:
+        priv = fill_missing(rows.X_priv, measured_means(rows.X_priv, rows.sample_weight))
         blocks = [rows.X, priv] if self.teacher_input == "both" else [priv]
         if self.teacher is None:
             # Equal say for both blocks, or a few privileged columns drown among many others.
@@ -194,10 +228,10 @@ class DistillationClassifier(ProbabilisticClassifier, PrivilegedEstimator):
     def _model(self, name: str, **default: Any) -> Any:
         model = getattr(self, name)
         if model is None:
-            folds = self.cv if isinstance(self.cv, int) else 6
+            folds = fold_count(self.cv, TUNING_FOLDS)
             return TunedSVC(cv=folds, random_state=self.random_state, **default)
         check_classifier(model, name)
         return seeded_clone(model, self.random_state)
 
     def _proba(self, X: Array) -> Array:
-        return spread_columns(self.student_.predict_proba(X), self.student_, self.classes_)
+        return proba_by_class(self.student_, X, self.classes_)

@@ -9,23 +9,24 @@ from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
 from sklearn.exceptions import UndefinedMetricWarning
 from sklearn.metrics import get_scorer
 
-from sidelearn._base import Stored
-from sidelearn._kernels import expansion, rbf, reference_gamma, squared_distances
-from sidelearn._parameters import check_grid
-from sidelearn._resources import progress
-from sidelearn._scaling import Standardizer
-from sidelearn._splits import check_cv, inner_splits, restrict_cv, subsample
-from sidelearn._targets import or_ones, take
+from sidelearn._checks.parameters import check_grid
+from sidelearn._checks.targets import take
+from sidelearn._checks.weights import or_ones
+from sidelearn._core.base import Estimator
+from sidelearn._core.scaling import Standardizer
+from sidelearn._core.splits import check_cv, inner_splits, restrict_cv, subsample
+from sidelearn._math.kernels import expansion, rbf, reference_gamma, squared_distances
+from sidelearn._runtime.parallel import progress
 from sidelearn._typing import Array, Grid
 from sidelearn.lupi._kernel_ridge_solver import held_out_residuals, solve_exact, solve_nystrom
 
-MAX_TUNING_ROWS = 1000
-MAX_CENTERS = 2000
+MAX_TUNING_ROWS = 1000  # the search decomposes a kernel of this size for each gamma and split
+MAX_CENTERS = 2000  # the rank of the fit to more rows
 DEFAULT_C = 10.0 ** np.arange(-2, 5.1, 0.5)
 DEFAULT_GAMMA = 2.0 ** np.arange(-7, 4, 2)  # times the reference gamma
 
 
-class TunedKernelRidge(MultiOutputMixin, RegressorMixin, Stored):
+class TunedKernelRidge(MultiOutputMixin, RegressorMixin, Estimator):
     """Kernel ridge regression on centred targets, with ridge 1 / C.
 
     One eigendecomposition per gamma gives the leave-one-out error of every C and target. Given
@@ -74,10 +75,12 @@ class TunedKernelRidge(MultiOutputMixin, RegressorMixin, Stored):
         self.held_out_r2_ = np.where(Y.any(axis=0), 1 - errors.min(axis=0), np.nan)
 
         rows = _sample(weights, MAX_CENTERS)
-        self.centers_, distances = X[rows], squared_distances(X[rows])
+        self.centers_ = X[rows]
+        distances = squared_distances(X[rows])
         self.dual_coef_ = np.empty((len(rows), Y.shape[1]))
         for gamma in np.unique(self.gamma_):
-            mine, K = self.gamma_ == gamma, rbf(distances, gamma)
+            mine = self.gamma_ == gamma
+            K = rbf(distances, gamma)
             if len(rows) == np.count_nonzero(weights):
                 coef = solve_exact(K, Y[rows][:, mine], weights[rows], self.C_[mine])
             else:
@@ -97,11 +100,13 @@ class TunedKernelRidge(MultiOutputMixin, RegressorMixin, Stored):
     ) -> Array:
         """Return the held-out loss by C, gamma and target. ``Y`` is ``y`` standardised."""
         weights = or_ones(sample_weight, len(X))
-        rows, splits = _sample(weights, MAX_TUNING_ROWS), None
+        rows = _sample(weights, MAX_TUNING_ROWS)
+        splits = None
         if self.cv is not None or groups is not None:
             cv = restrict_cv(check_cv(self.cv), rows, len(X))
             splits = inner_splits(cv, X[rows], np.zeros_like(rows), take(groups, rows))
-        distances, losses = squared_distances(X[rows]), []
+        distances = squared_distances(X[rows])
+        losses = []
         for gamma in progress(gammas, len(gammas), "Tuning", self.verbose):
             found = held_out_residuals(rbf(distances, gamma), Y[rows], weights[rows], Cs, splits)
             folds = [(rows[test], residuals) for test, residuals in found]
@@ -118,10 +123,8 @@ class TunedKernelRidge(MultiOutputMixin, RegressorMixin, Stored):
         self, X: Array, y: Array, Y: Array, weights: Array | None, test: Array, residuals: Array
     ) -> list[float]:
         """Return by C what ``scoring`` makes of one split."""
-        scorer, options = (
-            get_scorer(self.scoring),
-            {} if weights is None else {"sample_weight": weights[test]},
-        )
+        scorer = get_scorer(self.scoring)
+        options = {} if weights is None else {"sample_weight": weights[test]}
         predictions = self._target_scaler_.inverse_transform(Y[test] - residuals)[..., 0]
         with config_context(enable_metadata_routing=False), warnings.catch_warnings():
             warnings.simplefilter("ignore", UndefinedMetricWarning)

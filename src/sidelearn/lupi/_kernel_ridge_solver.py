@@ -4,8 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from sidelearn._kernels import rbf, squared_distances
-from sidelearn._resources import eigh, row_blocks
+from sidelearn._math.kernels import rbf, squared_distances
+from sidelearn._math.linalg import eigh
+from sidelearn._runtime.memory import row_blocks
 from sidelearn._typing import Array, Splits
 
 

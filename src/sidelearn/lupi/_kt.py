@@ -1,41 +1,25 @@
 """Knowledge transfer for classification."""
 
-from typing import Any
+from typing import Any, Self
 
-import numpy as np
-
-from sidelearn._base import ProbabilisticClassifier
-from sidelearn._delegation import seeded_clone
-from sidelearn._parameters import check_classifier, check_grid, check_unused
-from sidelearn._targets import class_factors, encode_labels, loss_weights, read_labels
+from sidelearn._checks.features import check_new_rows
+from sidelearn._checks.parameters import check_classifier, check_unused
+from sidelearn._core.base import PrivilegedMixin, ProbabilisticClassifier, fresh_fit, takes_only_X
+from sidelearn._core.children import seeded_clone
+from sidelearn._core.probabilities import fit_probabilistic, proba_by_class
+from sidelearn._core.reader import read_rows
+from sidelearn._core.rows import Rows
 from sidelearn._typing import Array, ClassWeight, Data, Grid, Seed
-from sidelearn.lupi._calibrated import fit_probabilistic, spread_columns
-from sidelearn.lupi._rule import Rule, TrainingSet
+from sidelearn.lupi._transfer import (
+    Transfer,
+    check_rule_parameters,
+    drops_privileged,
+    make_regressor,
+)
 from sidelearn.svm._tuned import TunedSVC
 
 
-class TransferClassifier(ProbabilisticClassifier):
-    """How KT and SKT read labels, and check the parameters of their classifier."""
-
-    classifier: Any
-    C: Grid
-    gamma: Grid
-    class_weight: ClassWeight
-
-    def _read_target(
-        self, y: Data, n_rows: int, sample_weight: Array | None
-    ) -> tuple[Array, Array]:
-        if self.classifier is not None:
-            check_classifier(self.classifier, "classifier")
-            check_unused(self, "classifier", ("C", "gamma"))
-        check_grid(self.C, "C", 1)
-        check_grid(self.gamma, "gamma", 1)
-        self.classes_, codes = encode_labels(read_labels(y, n_rows))
-        loss_weights(self.class_weight, self.classes_, codes, sample_weight)
-        return self.classes_[codes], codes
-
-
-class KTLUPIClassifier(TransferClassifier, Rule):
+class KTLUPIClassifier(PrivilegedMixin, ProbabilisticClassifier):
     """Knowledge transfer: classify on the features plus estimates of the privileged ones.
 
     Each privileged column is regressed on ``X``. The estimates, which new rows have too, are
@@ -49,8 +33,10 @@ class KTLUPIClassifier(TransferClassifier, Rule):
         "drop" ignores ``X_priv``, which gives the baseline.
     classifier : classifier or None, default=None
         None is `TunedSVC`. One without ``predict_proba`` is Platt-scaled.
-    C, gamma : float, sequence of float or None, default=None
-        For the default classifier: a value, a grid to search, or None for a default grid.
+    C : float, sequence of float or None, default=None
+        The default classifier's penalty: a value, a grid to search, or None for a default grid.
+    gamma : float, sequence of float or None, default=None
+        Its kernel coefficient, likewise.
     cv : int, splitter or list of (train, test), default=6
         The splits that tune and calibrate the classifier.
     scoring : str, scorer or None, default=None
@@ -128,31 +114,110 @@ class KTLUPIClassifier(TransferClassifier, Rule):
         self.random_state = random_state
         self.verbose = verbose
 
-    def _fit_final(self, X: Array, data: TrainingSet) -> None:
-        weights, class_weight = data.sample_weight, None
-        if self.class_weight is not None:
-            totals = np.bincount(data.strata, weights, len(self.classes_))
-            factors = class_factors(self.class_weight, self.classes_, totals)
-            class_weight = dict(zip(self.classes_.tolist(), factors.tolist(), strict=True))
-        if self.classifier is None:
-            classifier = TunedSVC(
-                self.C,
-                gamma=self.gamma,
-                cv=data.cv,
-                scoring=self.scoring,
-                scale=False,
-                class_weight=class_weight,
-                n_jobs=self.n_jobs,
-                random_state=self.random_state,
-                verbose=self.verbose,
-            )
-        else:
-            classifier = seeded_clone(self.classifier, self.random_state)
-            if class_weight is not None:
-                weights = factors[data.strata] * (1 if weights is None else weights)
-        self.classifier_ = fit_probabilistic(classifier, X, data.y, weights, data.groups, data.cv)
+    @fresh_fit
+    def fit(
+        self,
+        X: Data,
+        y: Data,
+        *,
+        X_priv: Data = None,
+        sample_weight: Data = None,
+        groups: Data = None,
+    ) -> Self:
+        """Learn the transfer and the final model.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            Standard features.
+        y : array-like of shape (n_samples,)
+            Target.
+        X_priv : array-like of shape (n_samples, n_privileged) or (n_samples,), optional
+            Privileged features, row for row with ``X``. NaN means "not measured". Without
+            them, fit warns and learns from ``X`` alone.
+        sample_weight : array-like of shape (n_samples,), optional
+            Weighs the rows in the transfer and in the final model.
+        groups : array-like of shape (n_samples,), optional
+            Rows of one group stay on one side of every inner split.
+
+        Returns
+        -------
+        self
+        """
+        rows = self._read(X, y, X_priv, sample_weight, groups)
+        if not drops_privileged(self.regressor):
+            self._warn_if_missing(X_priv)
+        self._fit_rule(rows, rows)
+        self.transfer_scores_ = self.transfer_.cross_validate(rows)
+        return self
+
+    def _read(self, X: Data, y: Data, X_priv: Data, sample_weight: Data, groups: Data) -> Rows:
+        """Check the parameters, and the arguments of ``fit``."""
+        check_rule_parameters(self.regressor, self.scale, self.scoring, self.C, self.gamma)
+        if self.classifier is not None:
+            check_classifier(self.classifier, "classifier")
+            check_unused("classifier", C=self.C, gamma=self.gamma)
+        return read_rows(
+            X,
+            y,
+            target="labels",
+            X_priv=None if drops_privileged(self.regressor) else X_priv,
+            sample_weight=sample_weight,
+            groups=groups,
+            cv=self.cv,
+            class_weight=self.class_weight,
+            priv_transformer=self.priv_transformer,
+        )
+
+    def _fit_rule(self, source: Rows, rows: Rows) -> None:
+        """Learn the transfer from ``source``, and the final model from ``rows``."""
+        self._record_inputs(rows)
+        self._record_privileged(rows)
+        regressor = make_regressor(self.regressor, self.random_state)
+        self.transfer_ = Transfer(regressor, scale=self.scale).fit(source, rows)
+        self.scaler_ = self.transfer_.scaler_
+        augmented = rows.with_features(self.transfer_.augment(rows.X))
+        self.classifier_ = self._fit_classifier(augmented.with_class_weight(self.class_weight))
         self.best_params_ = dict(getattr(self.classifier_, "best_params_", {}))
 
+    def _fit_classifier(self, rows: Rows) -> Any:
+        if self.classifier is not None:
+            return fit_probabilistic(seeded_clone(self.classifier, self.random_state), rows)
+        class_weight = None
+        if rows.class_weights is not None:
+            class_weight = dict(
+                zip(self.classes_.tolist(), rows.class_weights.tolist(), strict=True)
+            )
+        svm = TunedSVC(
+            self.C,
+            gamma=self.gamma,
+            cv=rows.cv,
+            scoring=self.scoring,
+            scale=False,
+            class_weight=class_weight,
+            n_jobs=self.n_jobs,
+            random_state=self.random_state,
+            verbose=self.verbose,
+        )
+        return fit_probabilistic(svm, rows.with_class_weight(None))
+
+    @takes_only_X
+    def predict_privileged(self, X: Data) -> Array:
+        """Estimate the privileged features of new rows, in their own units.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            Standard features.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_privileged)
+            Columns in the order of ``transfer_scores_``. A column is NaN if it had under two
+            measured values.
+        """
+        X = check_new_rows(self, X)
+        return self.transfer_.estimate(X)
+
     def _proba(self, X: Array) -> Array:
-        proba = self.classifier_.predict_proba(self._augment(X))
-        return spread_columns(proba, self.classifier_, self.classes_)
+        return proba_by_class(self.classifier_, self.transfer_.augment(X), self.classes_)

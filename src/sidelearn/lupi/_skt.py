@@ -1,17 +1,33 @@
 """Split knowledge transfer for classification."""
 
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
+from sklearn.utils import check_random_state
 
-from sidelearn._typing import Array, ClassWeight, Grid, Seed
-from sidelearn.lupi._folds import FoldEnsemble
-from sidelearn.lupi._kt import KTLUPIClassifier, TransferClassifier
-from sidelearn.lupi._rule import TrainingSet
-from sidelearn.lupi._synergy import FOR_PROBABILITIES, check_combiner, combine
+from sidelearn._checks.features import check_new_rows
+from sidelearn._checks.parameters import check_option
+from sidelearn._core.base import PrivilegedMixin, ProbabilisticClassifier, fresh_fit, takes_only_X
+from sidelearn._core.children import draw_seed
+from sidelearn._runtime.parallel import parallel_map
+from sidelearn._typing import Array, ClassWeight, Data, Grid, Seed
+from sidelearn.lupi._combiners import FOR_PROBABILITIES, check_combiner, combine
+from sidelearn.lupi._folds import (
+    chosen_by_rule,
+    deal_rule_folds,
+    fit_on_fold,
+    mean_estimates,
+    score_transfers,
+    threads_by_rule,
+)
+from sidelearn.lupi._kt import KTLUPIClassifier
+from sidelearn.lupi._transfer import drops_privileged
+
+# From here an SVM spends its time in compiled code, and threads need no start-up or copies.
+_MIN_ROWS_FOR_THREADS = 1000
 
 
-class SKTLUPIClassifier(TransferClassifier, FoldEnsemble):
+class SKTLUPIClassifier(PrivilegedMixin, ProbabilisticClassifier):
     """Split knowledge transfer: an ensemble of transfers that each learn from one fold.
 
     Rule k learns its transfer on fold k, and its classifier on the other folds, where the
@@ -21,8 +37,25 @@ class SKTLUPIClassifier(TransferClassifier, FoldEnsemble):
 
     Parameters
     ----------
-    regressor, classifier, C, gamma, cv, scoring, scale, priv_transformer, class_weight
-        As in `KTLUPIClassifier`, for every rule.
+    regressor : {"linear", "kernel_ridge", "drop"} or regressor, default="linear"
+        The transfer: least squares, RBF kernel ridge tuned for each column, or any regressor.
+        "drop" ignores ``X_priv``, which gives the baseline.
+    classifier : classifier or None, default=None
+        None is `TunedSVC`. One without ``predict_proba`` is Platt-scaled.
+    C : float, sequence of float or None, default=None
+        The default classifier's penalty: a value, a grid to search, or None for a default grid.
+    gamma : float, sequence of float or None, default=None
+        Its kernel coefficient, likewise.
+    cv : int, splitter or list of (train, test), default=6
+        The splits that tune and calibrate the classifier.
+    scoring : str, scorer or None, default=None
+        The metric that tunes the default classifier. None is accuracy.
+    scale : bool, default=True
+        Whether to standardise ``X`` and the estimates.
+    priv_transformer : transformer or None, default=None
+        Fitted to the training rows of ``X_priv``, for example to encode text.
+    class_weight : dict, "balanced" or None, default=None
+        Weighs the classifier's loss, default score and calibration.
     n_folds : int, default=5
         Number of stratified folds, and of rules.
     transfer_on : {"fold", "rest"}, default="fold"
@@ -65,8 +98,6 @@ class SKTLUPIClassifier(TransferClassifier, FoldEnsemble):
     5
     """
 
-    _rule_type = KTLUPIClassifier
-
     def __init__(
         self,
         regressor: Any = "linear",
@@ -102,14 +133,100 @@ class SKTLUPIClassifier(TransferClassifier, FoldEnsemble):
         self.random_state = random_state
         self.verbose = verbose
 
-    def _fit_checked(self, data: TrainingSet) -> None:
-        check_combiner(self.combiner, FOR_PROBABILITIES)
-        super()._fit_checked(data)
+    @fresh_fit
+    def fit(
+        self,
+        X: Data,
+        y: Data,
+        *,
+        X_priv: Data = None,
+        sample_weight: Data = None,
+        groups: Data = None,
+    ) -> Self:
+        """Deal the rows into folds, and fit a rule for each.
 
-    def _prefer(self, data: TrainingSet) -> str | None:
-        # A large SVM spends its time in compiled code, and threads need no start-up or copies.
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            Standard features.
+        y : array-like of shape (n_samples,)
+            Target.
+        X_priv : array-like of shape (n_samples, n_privileged) or (n_samples,), optional
+            Privileged features, row for row with ``X``. NaN means "not measured". Without
+            them, fit warns and learns from ``X`` alone.
+        sample_weight : array-like of shape (n_samples,), optional
+            Weighs the rows in the transfer and in the final model.
+        groups : array-like of shape (n_samples,), optional
+            Rows of one group stay on one side of every inner split.
+
+        Returns
+        -------
+        self
+        """
+        check_option(self.transfer_on, "transfer_on", ("fold", "rest"))
+        check_combiner(self.combiner, FOR_PROBABILITIES)
+        rows = self._new_rule(None)._read(X, y, X_priv, sample_weight, groups)
+        if not drops_privileged(self.regressor):
+            self._warn_if_missing(X_priv)
+        self._record_inputs(rows)
+        self._record_privileged(rows)
+
+        rng = check_random_state(self.random_state)
+        self.folds_ = deal_rule_folds(rows, self.n_folds, rng)
+        rules = [
+            self._new_rule(draw_seed(rng), count)
+            for count in threads_by_rule(self.n_folds, self.n_jobs)
+        ]
+        self.estimators_ = parallel_map(
+            fit_on_fold,
+            [(rule, rows, self.folds_, k, self.transfer_on) for k, rule in enumerate(rules)],
+            n_jobs=self.n_jobs,
+            verbose=self.verbose,
+            label="Folds",
+            prefer=self._preferred_workers(len(rows)),
+        )
+        self.best_params_ = chosen_by_rule(self.estimators_)
+        self.transfer_scores_ = score_transfers(
+            self.estimators_, rows, self.folds_, self.transfer_on
+        )
+        return self
+
+    def _new_rule(self, seed: int | None, n_jobs: int = 1) -> KTLUPIClassifier:
+        return KTLUPIClassifier(
+            self.regressor,
+            classifier=self.classifier,
+            C=self.C,
+            gamma=self.gamma,
+            cv=self.cv,
+            scoring=self.scoring,
+            scale=self.scale,
+            priv_transformer=self.priv_transformer,
+            class_weight=self.class_weight,
+            n_jobs=n_jobs,
+            random_state=seed,
+        )
+
+    @takes_only_X
+    def predict_privileged(self, X: Data) -> Array:
+        """Estimate the privileged features of new rows, in their own units.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            Standard features.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_privileged)
+            Columns in the order of ``transfer_scores_``. The rules are averaged. A column is
+            NaN if no transfer had two measured values of it to learn from.
+        """
+        X = check_new_rows(self, X)
+        return mean_estimates(self.estimators_, X)
+
+    def _preferred_workers(self, n_rows: int) -> str | None:
         compiled = self.classifier is None and self.regressor in ("linear", "drop")
-        return "threads" if compiled and len(data.X) >= 1000 else None
+        return "threads" if compiled and n_rows >= _MIN_ROWS_FOR_THREADS else None
 
     def _proba(self, X: Array) -> Array:
         return combine(np.stack([rule._proba(X) for rule in self.estimators_]), self.combiner)

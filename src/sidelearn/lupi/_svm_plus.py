@@ -1,27 +1,33 @@
 """SVM+: privileged features that explain the slack of a support vector machine."""
 
-from itertools import groupby
+from dataclasses import replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from sidelearn._base import ProbabilisticClassifier, fresh_fit
-from sidelearn._kernels import LINEAR, expansion, gram, reference_gamma
-from sidelearn._parameters import check_grid, check_option
-from sidelearn._platt import class_scores, signed_targets
-from sidelearn._resources import interruptibly, parallel_map, require_memory
-from sidelearn._scaling import Standardizer
-from sidelearn._tuning import Search, list_candidates
+from sidelearn._checks.parameters import check_grid, check_option
+from sidelearn._checks.privileged import check_new_privileged, fill_missing, measured_means
+from sidelearn._core.base import PrivilegedMixin, ProbabilisticClassifier, fresh_fit
+from sidelearn._core.held_out import predict_held_out
+from sidelearn._core.reader import read_rows
+from sidelearn._core.rows import Rows
+from sidelearn._core.scaling import Standardizer
+from sidelearn._core.search import Search, list_candidates
+from sidelearn._math.kernels import LINEAR, expansion, reference_gamma
+from sidelearn._math.scores import class_scores, signed_targets
+from sidelearn._runtime.memory import require_memory
+from sidelearn._runtime.parallel import interruptibly
 from sidelearn._typing import Array, ClassWeight, Data, Grid, Seed
-from sidelearn.lupi._privileged import PrivilegedEstimator, fill_missing, measured_means
-from sidelearn.lupi._svm_plus_solver import SOLVERS, Machine
+from sidelearn.lupi._svm_plus_search import kernel_matrices, score_candidates, solve_machines
+from sidelearn.lupi._svm_plus_solver import SOLVERS
 from sidelearn.svm._grid import default_grid, held_out_scores
 
-_MAX_TUNING_ROWS = 600
+_MAX_TUNING_ROWS = 600  # each candidate inverts a matrix of this size on each split
 
 
-class SVMPlusClassifier(ProbabilisticClassifier, PrivilegedEstimator):
+class SVMPlusClassifier(PrivilegedMixin, ProbabilisticClassifier):
     """SVM+: a support vector machine whose slacks are a function of the privileged features.
 
     The hinge form is from Vapnik and Vashist, "A New Learning Paradigm: Learning Using
@@ -38,8 +44,10 @@ class SVMPlusClassifier(ProbabilisticClassifier, PrivilegedEstimator):
         Penalty on the slacks.
     gamma : float, sequence of float or None, default=None
         RBF coefficient for ``X``. None takes the one that suits the plain SVM best.
-    kernel, priv_kernel : {"rbf", "linear"}, default="rbf"
-        The kernels of ``X`` and of ``X_priv``.
+    kernel : {"rbf", "linear"}, default="rbf"
+        The kernel of ``X``.
+    priv_kernel : {"rbf", "linear"}, default="rbf"
+        The kernel of ``X_priv``.
     loss : {"squared_hinge", "hinge"}, default="squared_hinge"
         The form of the problem.
     priv_gamma : float, sequence of float or None, default=None
@@ -47,8 +55,12 @@ class SVMPlusClassifier(ProbabilisticClassifier, PrivilegedEstimator):
     priv_penalty : float, sequence of float or None, default=None
         Penalty on the correcting function's norm. 0 frees the slacks, which gives the plain SVM.
         The default grid includes it, since coarse privileged features can ruin SVM+.
-    cv, scoring, class_weight
-        As in `TunedSVC`.
+    cv : int, splitter or list of (train, test), default=6
+        A number gives stratified folds, no more than the smallest class can fill.
+    scoring : str, scorer or None, default=None
+        The metric to maximise. None is accuracy, weighted by ``class_weight``.
+    class_weight : dict, "balanced" or None, default=None
+        Weighs the loss, the default score and the calibration.
     scale : bool, default=True
         Whether to standardise ``X`` and ``X_priv``.
     priv_transformer : transformer or None, default=None
@@ -140,8 +152,17 @@ class SVMPlusClassifier(ProbabilisticClassifier, PrivilegedEstimator):
 
         Parameters
         ----------
-        X, y, X_priv, sample_weight, groups
-            As in `KTLUPIClassifier.fit`. A missing privileged value takes its column's mean.
+        X : array-like of shape (n_samples, n_features)
+            Standard features.
+        y : array-like of shape (n_samples,)
+            Target.
+        X_priv : array-like of shape (n_samples, n_privileged) or (n_samples,), optional
+            Privileged features, row for row with ``X``. A missing value takes its column's mean.
+            Without them, fit warns and learns from ``X`` alone.
+        sample_weight : array-like of shape (n_samples,), optional
+            Weighs the loss, the score and the calibration.
+        groups : array-like of shape (n_samples,), optional
+            Rows of one group stay on one side of every inner split.
 
         Returns
         -------
@@ -151,55 +172,85 @@ class SVMPlusClassifier(ProbabilisticClassifier, PrivilegedEstimator):
         check_option(self.priv_kernel, "priv_kernel", ("rbf", "linear"))
         check_option(self.loss, "loss", SOLVERS)
         check_option(self.scale, "scale", (True, False))
-        rows = self._read_rows(X, y, sample_weight, groups)
-        priv, _ = self._read_privileged(X_priv, X, y, len(rows.X))
+        rows = read_rows(
+            X,
+            y,
+            target="labels",
+            X_priv=X_priv,
+            sample_weight=sample_weight,
+            groups=groups,
+            cv=self.cv,
+            class_weight=self.class_weight,
+            priv_transformer=self.priv_transformer,
+        )
+        self._warn_if_missing(X_priv)
+        self._record_inputs(rows)
+        self._record_privileged(rows)
         used = np.flatnonzero(rows.weights)
         require_memory(
             56 * len(used) ** 2,
             f"SVM+ on {len(used):,} rows",
             "Use KTLUPIClassifier, with classifier=ELMClassifier() for the most rows.",
         )
-        self.scaler_ = Standardizer(self.scale).fit(rows.X, rows.sample_weight)
-        rows = rows._replace(X=self.scaler_.transform(rows.X))
-        self._priv_means_ = measured_means(priv, rows.sample_weight)
-        priv = fill_missing(priv, self._priv_means_)
-        self._priv_scaler_ = Standardizer(self.scale).fit(priv, rows.sample_weight)
-        priv = self._priv_scaler_.transform(priv)
+        rows = self._standardize(rows)
 
-        search = Search.plan(self, rows, _MAX_TUNING_ROWS)
-        candidates = list_candidates(self._grids(search, priv[search.rows]))
-        tasks = [
-            (self.loss, search, priv[search.rows], candidates, *split) for split in search.splits
-        ]
-        held_out = parallel_map(
-            _held_out, tasks, n_jobs=self.n_jobs, verbose=self.verbose, label="Tuning"
+        search = Search.plan(
+            rows, _MAX_TUNING_ROWS, scoring=self.scoring, random_state=self.random_state
+        )
+        candidates = list_candidates(self._grids(search))
+        held_out = predict_held_out(
+            partial(score_candidates, self.loss, candidates),
+            search.rows,
+            search.splits,
+            n_jobs=self.n_jobs,
+            verbose=self.verbose,
         )
         best, self.cv_results_ = search.choose(candidates, held_out)
         self.best_params_ = candidates[best]
 
-        targets = signed_targets(rows.codes[used], len(self.classes_))
-        kernels = _kernels(rows.X[used], priv[used], self.best_params_)
-        machines = _solve(self.loss, *kernels, targets, rows.weights[used], self.best_params_)
-        support = machines.coef.any(axis=0)
-        self.support_, self.support_vectors_ = used[support], rows.X[used[support]]
-        self.dual_coef_, self.intercept_ = machines.coef[:, support], machines.intercept
-        self.dual_objective_, self._priv_centers_ = machines.objective, priv[used]
-        self._priv_coef_, self._priv_intercept_ = machines.priv_coef, machines.priv_intercept
-        if priv.size and not self.best_params_["priv_penalty"]:
-            self._describe_slacks(rows.X[used], targets, kernels[1])
-        self._platt_ = search.calibrate(held_out, best, self._scores(search.X))
+        self._fit_machines(rows[used], used)
+        self._platt_ = search.calibrate(held_out, best, self._scores(search.rows.X))
         return self
+
+    def _standardize(self, rows: Rows) -> Rows:
+        """Fit the scalers, and return the rows through them, with privileged gaps filled."""
+        self.scaler_ = Standardizer(self.scale).fit(rows.X, rows.sample_weight)
+        self._priv_means_ = measured_means(rows.X_priv, rows.sample_weight)
+        priv = fill_missing(rows.X_priv, self._priv_means_)
+        self._priv_scaler_ = Standardizer(self.scale).fit(priv, rows.sample_weight)
+        return replace(
+            rows, X=self.scaler_.transform(rows.X), X_priv=self._priv_scaler_.transform(priv)
+        )
+
+    def _fit_machines(self, rows: Rows, positions: Array) -> None:
+        """Solve at the chosen settings, for the rows of positive weight."""
+        targets = signed_targets(rows.y, rows.n_classes)
+        K, P = kernel_matrices(rows, self.best_params_)
+        machines = solve_machines(self.loss, K, P, targets, rows.weights, self.best_params_)
+        support = machines.coef.any(axis=0)
+        self.support_ = positions[support]
+        self.support_vectors_ = rows.X[support]
+        self.dual_coef_ = machines.coef[:, support]
+        self.intercept_ = machines.intercept
+        self.dual_objective_ = machines.objective
+        self._priv_centers_ = rows.X_priv
+        self._priv_coef_ = machines.priv_coef
+        self._priv_intercept_ = machines.priv_intercept
+        if rows.has_privileged and not self.best_params_["priv_penalty"]:
+            self._describe_slacks(rows.X, targets, P)
 
     def _describe_slacks(self, X: Array, targets: Array, P: Any) -> None:
         """Give free slacks a correcting function after the fact, by kernel ridge regression."""
         slacks = np.maximum(1 - targets * self._scores(X)[:, -targets.shape[1] :], 0)
         self._priv_intercept_ = slacks.mean(axis=0)
-        system, centered = P + np.eye(len(P)), slacks - self._priv_intercept_
+        system = P + np.eye(len(P))
+        centered = slacks - self._priv_intercept_
         self._priv_coef_ = interruptibly(lambda: np.linalg.solve(system, centered), len(P)).T
 
-    def _grids(self, search: Search, priv: Array) -> dict[str, Array]:
+    def _grids(self, search: Search) -> dict[str, Array]:
         """Return the grid of each setting that applies. Defaults follow the kernels' scales."""
-        Cs, gammas = default_grid(search.X, search.weights, self.kernel)
+        priv = search.rows.X_priv
+        Cs, gammas = default_grid(search.rows.X, search.rows.weights, self.kernel)
         grids = {
             "C": check_grid(self.C, "C", Cs[::2]),
             "gamma": check_grid(self.gamma, "gamma", 1),
@@ -207,7 +258,7 @@ class SVMPlusClassifier(ProbabilisticClassifier, PrivilegedEstimator):
                 self.priv_gamma, "priv_gamma", np.array([0.25, 1, 4]) * reference_gamma(priv)
             ),
         }
-        unit = 1.0 if self.kernel == "rbf" else reference_gamma(search.X)
+        unit = 1.0 if self.kernel == "rbf" else reference_gamma(search.rows.X)
         unit /= 1.0 if self.priv_kernel == "rbf" else reference_gamma(priv)
         grids["priv_penalty"] = check_grid(
             self.priv_penalty,
@@ -242,7 +293,9 @@ class SVMPlusClassifier(ProbabilisticClassifier, PrivilegedEstimator):
         ndarray of shape (n_samples,), or (n_samples, n_classes) for several classes
         """
         check_is_fitted(self)
-        priv = fill_missing(self._read_new_privileged(X_priv), self._priv_means_)
+        columns = self.priv_feature_names_in_.tolist()
+        priv = check_new_privileged(X_priv, columns, self.priv_transformer_)
+        priv = fill_missing(priv, self._priv_means_)
         gamma = self.best_params_.get("priv_gamma", LINEAR)
         slack = expansion(
             self._priv_scaler_.transform(priv), self._priv_centers_, gamma, self._priv_coef_.T
@@ -258,42 +311,3 @@ class SVMPlusClassifier(ProbabilisticClassifier, PrivilegedEstimator):
 
     def _proba(self, X: Array) -> Array:
         return self._platt_.predict_proba(self._scores(self.scaler_.transform(X)))
-
-
-def _kernels(X: Array, priv: Array, settings: dict[str, float]) -> tuple[Array, Array | None]:
-    P = gram(priv, settings.get("priv_gamma", LINEAR), np.float64) if priv.size else None
-    return gram(X, settings.get("gamma", LINEAR)), P
-
-
-def _solve(
-    loss: str, K: Array, P: Array | None, targets: Array, weights: Array, settings: dict[str, float]
-) -> Any:
-    """Return a `Machine` whose fields are stacked over the target columns."""
-    g = settings.get("priv_penalty", 0.0)
-    machines = SOLVERS[loss](K, P if g else None, targets, settings["C"] * weights, g)
-    return Machine._make(map(np.array, zip(*machines, strict=True)))
-
-
-def _held_out(
-    loss: str,
-    search: Search,
-    priv: Array,
-    candidates: list[dict[str, float]],
-    train: Array,
-    test: Array,
-) -> Array:
-    """Return each candidate's class scores on one split."""
-
-    def widths(k: int) -> tuple[float, float]:
-        return candidates[k].get("gamma", LINEAR), candidates[k].get("priv_gamma", LINEAR)
-
-    targets = signed_targets(search.codes[train], len(search.classes))
-    scores = np.empty((len(candidates), len(test), len(search.classes)))
-    for (gamma, _), group in groupby(sorted(range(len(candidates)), key=widths), widths):
-        members = list(group)
-        kernels = _kernels(search.X[train], priv[train], candidates[members[0]])
-        for k in members:
-            machines = _solve(loss, *kernels, targets, search.weights[train], candidates[k])
-            decisions = expansion(search.X[test], search.X[train], gamma, machines.coef.T)
-            scores[k] = class_scores(decisions + machines.intercept)
-    return scores

@@ -10,9 +10,12 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import lapack
 
-from sidelearn._resources import interruptibly
+from sidelearn._runtime.parallel import interruptibly
 from sidelearn._typing import Array
 from sidelearn.svm._path import TOLERANCE, DualSolver, warn_unconverged
+
+_MAX_MULTIPLIER_UPDATES = 1000
+_MAX_CHOLESKY_ROWS = 2500  # Cholesky is the faster, but holds the GIL, and with it Ctrl-C
 
 
 class Machine(NamedTuple):
@@ -34,7 +37,8 @@ def solve_hinge(
     with y'a = 0 and sum(d) = 0. SMO on the 2n variables (a, b - costs) keeps the second
     constraint, and the method of multipliers meets the first; its multiplier is the intercept.
     """
-    n, K = len(K), K.astype(np.float32, copy=False)
+    n = len(K)
+    K = K.astype(np.float32, copy=False)
     if P is None:
         for y in targets.T:
             beta, fitted = np.zeros((2, n))
@@ -46,8 +50,10 @@ def solve_hinge(
     for y in targets.T:
         matrix = np.tile((P / g).astype(np.float32, copy=False), (2, 2))
         matrix[:n, :n] += _signed(K + np.float32(stiffness), y)
-        solver, (beta, fitted), intercept = DualSolver(matrix), np.zeros((2, 2 * n)), 0.0
-        for _ in range(1000):
+        solver = DualSolver(matrix)
+        (beta, fitted) = np.zeros((2, 2 * n))
+        intercept = 0.0
+        for _ in range(_MAX_MULTIPLIER_UPDATES):
             target = np.append(1 - intercept * y, np.zeros(n))
             priv_intercept = solver.solve(target, lower, upper, beta, fitted)
             shift = stiffness * (y @ beta[:n])
@@ -82,9 +88,11 @@ def solve_squared_hinge(
         G /= -costs
         G /= costs[:, None]
     G.flat[:: n + 1] += 1 / costs
-    target, lower = np.append(np.ones(n), 0.0), np.append(np.zeros(n), -np.inf)
+    target = np.append(np.ones(n), 0.0)
+    lower = np.append(np.zeros(n), -np.inf)
     for y in targets.T:
-        matrix, (beta, fitted) = np.zeros((n + 1, n + 1), np.float32), np.zeros((2, n + 1))
+        matrix = np.zeros((n + 1, n + 1), np.float32)
+        (beta, fitted) = np.zeros((2, n + 1))
         np.add(G, _signed(K + np.float32(1), y), out=matrix[:n, :n])
         DualSolver(matrix).solve(target, lower, np.full(n + 1, np.inf), beta, fitted)
         a = beta[:n]
@@ -95,7 +103,7 @@ def solve_squared_hinge(
 
 def _invert(matrix: Array) -> Array:
     """Return the inverse of a positive definite matrix."""
-    if len(matrix) <= 2500:  # Cholesky is the faster, but holds the GIL, and with it Ctrl-C
+    if len(matrix) <= _MAX_CHOLESKY_ROWS:
         factor, failed = lapack.dpotrf(matrix.T)
         if not failed:
             inverse = lapack.dpotri(factor, overwrite_c=True)[0]

@@ -1,6 +1,7 @@
 """The transfer: regressions from the standard features to the privileged ones."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -9,13 +10,15 @@ from sklearn.linear_model import LinearRegression
 from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 
-from sidelearn._base import Stored
-from sidelearn._delegation import fit_delegate, seeded_clone
-from sidelearn._parameters import check_option, check_regressor
-from sidelearn._scaling import Standardizer
-from sidelearn._splits import inner_splits
-from sidelearn._targets import or_ones, take
-from sidelearn._typing import Array, Seed
+from sidelearn._checks.parameters import check_grid, check_option, check_regressor, check_scoring
+from sidelearn._checks.weights import or_ones
+from sidelearn._core.base import Estimator
+from sidelearn._core.children import fit_child, seeded_clone
+from sidelearn._core.held_out import predict_held_out
+from sidelearn._core.rows import Rows
+from sidelearn._core.scaling import Standardizer
+from sidelearn._core.splits import DEFAULT_FOLDS, fold_count
+from sidelearn._typing import Array, Grid, Seed
 from sidelearn.lupi._kernel_ridge import TunedKernelRidge
 
 _NAMED = {"linear": LinearRegression, "kernel_ridge": TunedKernelRidge, "drop": LinearRegression}
@@ -30,8 +33,21 @@ def make_regressor(regressor: Any, random_state: Seed) -> Any:
     return seeded_clone(regressor, random_state)
 
 
-class Transfer(Stored):
-    """Estimates each privileged column from the rows in which it was measured.
+def drops_privileged(regressor: Any) -> bool:
+    return isinstance(regressor, str) and regressor == "drop"
+
+
+def check_rule_parameters(regressor: Any, scale: Any, scoring: Any, C: Grid, gamma: Grid) -> None:
+    """Check the parameters that KT and SKT share, in classification and in regression."""
+    make_regressor(regressor, None)
+    check_option(scale, "scale", (True, False))
+    check_scoring(scoring)
+    check_grid(C, "C", 1)
+    check_grid(gamma, "gamma", 1)
+
+
+class Transfer(Estimator):
+    """Estimates each privileged column from the rows in which it was measured, and appends it.
 
     Attributes
     ----------
@@ -42,13 +58,29 @@ class Transfer(Stored):
         The privileged columns that each estimates.
     learned_ : ndarray of bool
         Which columns had the two measured values that a regression needs.
+    scaler_, estimate_scaler_ : transformer
+        The standardisations of ``X`` and of the estimates.
     """
 
-    def __init__(self, regressor: Any) -> None:
+    def __init__(self, regressor: Any, *, scale: bool = True) -> None:
         self.regressor = regressor
+        self.scale = scale
 
-    def fit(self, X: Array, priv: Array, weights: Array | None, groups: Array | None) -> Self:
-        measured = ~np.isnan(priv) if weights is None else ~np.isnan(priv) & (weights > 0)[:, None]
+    def fit(self, source: Rows, rows: Rows) -> Self:
+        """Learn the regressions from ``source``, and the scales from the final model's ``rows``."""
+        self.scaler_ = Standardizer(self.scale).fit(rows.X, rows.sample_weight)
+        self._fit_regressions(self._standardized(source))
+        estimates = self.estimate(rows.X)[:, self.learned_]
+        self.estimate_scaler_ = Standardizer(self.scale).fit(estimates, rows.sample_weight)
+        return self
+
+    def _standardized(self, rows: Rows) -> Rows:
+        """Return the rows as a regression problem on standardised features."""
+        X = self.scaler_.transform(rows.X)
+        return Rows(X, rows.X_priv, X[:, :0], rows.sample_weight, rows.groups)
+
+    def _fit_regressions(self, rows: Rows) -> Self:
+        measured = ~np.isnan(rows.y) & (rows.weights > 0)[:, None]
         self.learned_ = measured.sum(axis=0) >= 2
         accepts = get_tags(self.regressor).target_tags
         # A pipeline's tags speak for its last step alone.
@@ -60,13 +92,11 @@ class Transfer(Stored):
         self.columns_ = [np.array(columns) for columns in batches.values()]
         self.estimators_ = []
         for columns in self.columns_:
-            rows = measured[:, columns[0]]
-            targets = priv[np.ix_(rows, columns)]
-            targets = targets[:, 0] if len(columns) == 1 and accepts.single_output else targets
-            options = take(weights, rows), take(groups, rows)
+            single = len(columns) == 1 and accepts.single_output
+            problem = replace(rows, y=rows.y[:, columns[0] if single else columns])
             with np.errstate(over="ignore"):  # least squares also sums residuals, which go unused
                 self.estimators_.append(
-                    fit_delegate(clone(self.regressor), X[rows], targets, *options)
+                    fit_child(clone(self.regressor), problem[measured[:, columns[0]]])
                 )
         return self
 
@@ -78,38 +108,54 @@ class Transfer(Stored):
                 estimates[:, columns] = np.asarray(estimator.predict(X)).reshape(len(X), -1)
         return estimates
 
+    def estimate(self, X: Array) -> Array:
+        """Return the estimates for raw rows."""
+        return self.predict(self.scaler_.transform(X))
 
-def cross_validate_transfer(
-    fitted: Transfer, X: Array, priv: Array, weights: Array | None, groups: Array | None, cv: Any
-) -> Array:
-    """Return the held-out R² of each column, for a transfer that was fitted to all rows."""
-    if isinstance(fitted.regressor, TunedKernelRidge):  # its own search has measured this
-        scores = np.full(priv.shape[1], np.nan)
-        for estimator, columns in zip(fitted.estimators_, fitted.columns_, strict=True):
-            scores[columns] = estimator.held_out_r2_
-        return scores
+    def augment(self, X: Array) -> Array:
+        """Return the final model's features for raw rows."""
+        X = self.scaler_.transform(X)
+        estimates = self.predict(X)[:, self.learned_]
+        return np.hstack([X, self.estimate_scaler_.transform(estimates)])
 
-    def estimate(train: Array, test: Array) -> tuple[Array, Array]:
-        options = take(weights, train), take(groups, train)
-        return test, clone(fitted).fit(X[train], priv[train], *options).predict(X[test])
+    def cross_validate(self, rows: Rows) -> dict[str, float]:
+        """Return the held-out R² of each column, given the rows that this was fitted to."""
+        if not rows.has_privileged:
+            return {}
+        if isinstance(self.regressor, TunedKernelRidge):  # its own search has measured this
+            scores = np.full(len(self.learned_), np.nan)
+            for estimator, columns in zip(self.estimators_, self.columns_, strict=True):
+                scores[columns] = estimator.held_out_r2_
+            return dict(zip(rows.header.priv_names, scores.tolist(), strict=True))
 
-    splits = inner_splits(cv, X, np.zeros(len(X), dtype=int), groups)
-    return pooled_r2(priv, weights, (estimate(*split) for split in splits))
+        def fit_predict(train: Rows, test: Rows) -> Array:
+            return clone(self)._fit_regressions(train).predict(test.X)
+
+        # A stratified splitter means nothing for a regression, so only a count carries over.
+        problem = replace(self._standardized(rows), cv=fold_count(rows.cv, DEFAULT_FOLDS))
+        splits = problem.splits()
+        estimates = predict_held_out(fit_predict, problem, splits)
+        return pooled_r2(rows, zip((test for _, test in splits), estimates, strict=True))
 
 
-def pooled_r2(priv: Array, weights: Array | None, held_out: Iterable[tuple[Array, Array]]) -> Array:
-    """Return each column's R² over pairs of rows and their estimates; NaN where undefined."""
-    weights = or_ones(weights, len(priv))
-    counted = weights[:, None] * ~np.isnan(priv)
+def pooled_r2(rows: Rows, held_out: Iterable[tuple[Array, Array]]) -> dict[str, float]:
+    """Return each privileged column's R² over pairs of row numbers and their estimates.
+
+    It is NaN where undefined.
+    """
+    priv = rows.X_priv
+    counted = or_ones(rows.sample_weight, len(rows))[:, None] * ~np.isnan(priv)
     scalers = [
         Standardizer(shares.any()).fit(column[:, None], shares)
         for column, shares in zip(priv.T, counted.T, strict=True)
     ]
     errors, totals = np.zeros((2, priv.shape[1]))
-    for rows, estimates in held_out:
+    for test, estimates in held_out:
         for k, scaler in enumerate(scalers):
-            truth, guess = scaler.transform(priv[rows, k]), scaler.transform(estimates[:, k])
-            known = ~np.isnan(truth - guess)
-            errors[k] += counted[rows[known], k] @ (truth - guess)[known] ** 2
-            totals[k] += counted[rows[known], k] @ truth[known] ** 2
-    return 1 - errors / np.where(totals > 0, totals, np.nan)
+            truth = scaler.transform(priv[test, k])
+            residuals = truth - scaler.transform(estimates[:, k])
+            known = ~np.isnan(residuals)
+            errors[k] += counted[test[known], k] @ residuals[known] ** 2
+            totals[k] += counted[test[known], k] @ truth[known] ** 2
+    scores = 1 - errors / np.where(totals > 0, totals, np.nan)
+    return dict(zip(rows.header.priv_names, scores.tolist(), strict=True))

@@ -1,9 +1,9 @@
 """Fitting a LUPI estimator, or a pipeline or search that ends in one, as one arm of a comparison.
 
 scikit-learn has no way to hand privileged features to ``predict``, which the all-features arm
-needs, also inside a search's own folds. So a search sees an `Arm`, whose ``X`` is row
-numbers. It looks the rows up and walks the pipeline itself, which also takes ``X_priv`` and
-``groups`` to the right place whatever the metadata routing says.
+needs, also inside a search's own folds. So a search sees an `Arm`, whose ``X`` is row numbers. It
+looks the rows up, which also takes ``X_priv`` and ``groups`` to the right place whatever the
+metadata routing says.
 """
 
 import warnings
@@ -12,60 +12,30 @@ from functools import partial
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, clone, is_classifier
+from sklearn.base import BaseEstimator, clone
 from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
 
-from sidelearn._delegation import is_search
-from sidelearn._splits import check_cv, inner_splits
-from sidelearn._targets import take
-from sidelearn._typing import Array, Data
-from sidelearn._validation import densify
-from sidelearn.exceptions import MissingPrivilegedWarning
-from sidelearn.lupi._privileged import (
-    PrivilegedEstimator,
+from sidelearn._checks.features import densify
+from sidelearn._checks.privileged import (
+    clone_priv_transformer,
     encode_privileged,
     fill_missing,
     measured_means,
     transform_privileged,
 )
+from sidelearn._core.base import PrivilegedMixin
+from sidelearn._core.children import fit_child, is_search
+from sidelearn._core.rows import Rows
+from sidelearn._typing import Array, Data
+from sidelearn.exceptions import MissingPrivilegedWarning
 
 ARMS = ("standard", "lupi", "shuffled", "all_features")
 
 
-def _take_rows(table: Data, rows: Array) -> Data:
-    """Index a list, array, sparse matrix, or pandas or polars table by position."""
-    if isinstance(table, list | tuple):
-        return [table[k] for k in rows]
-    return table.iloc[rows] if hasattr(table, "iloc") else table[rows]
-
-
-@dataclass
-class Study:
-    """Rows of a data set, with ``X`` and ``priv`` as the user holds them."""
-
-    X: Data
-    y: Array
-    priv: Data
-    groups: Array | None
-
-    def __getitem__(self, rows: Array) -> "Study":
-        X, priv = _take_rows(self.X, rows), _take_rows(self.priv, rows)
-        return Study(X, self.y[rows], priv, take(self.groups, rows))
-
-    def shuffled(self, rng: np.random.RandomState) -> "Study":
-        return replace(self, priv=_take_rows(self.priv, rng.permutation(len(self.y))))
-
-    def row_numbers(self) -> Array:
-        return np.arange(len(self.y))[:, None]
-
-    def strata(self, estimator: Any) -> Array:
-        codes = np.unique(self.y, return_inverse=True)[1]
-        return codes if is_classifier(estimator) else 0 * codes
-
-
-def final_estimator(estimator: Any) -> PrivilegedEstimator:
+def final_estimator(estimator: Any) -> PrivilegedMixin:
     """Return the LUPI estimator that a pipeline or search ends in."""
     if isinstance(estimator, Pipeline):
         return final_estimator(estimator.steps[-1][1])
@@ -75,7 +45,7 @@ def final_estimator(estimator: Any) -> PrivilegedEstimator:
                 "The search in estimator has refit=False, so it has no model. Set refit."
             )
         return final_estimator(estimator.estimator)
-    if not isinstance(estimator, PrivilegedEstimator):
+    if not isinstance(estimator, PrivilegedMixin):
         raise ValueError(
             "estimator must be a sidelearn LUPI estimator, such as SKTLUPIClassifier(), or a "
             f"Pipeline or search that ends in one, but it ends in {estimator!r}."
@@ -84,57 +54,56 @@ def final_estimator(estimator: Any) -> PrivilegedEstimator:
 
 
 @dataclass
-class Fitted:
+class FittedArm:
     """Fitted transformers and the estimator after them."""
 
     transformers: list[Any]
     final: Any
     priv_encoding: tuple[Any, Array] | None = None  # transformer and means, to append X_priv
 
-    def features(self, study: Study) -> Data:
-        X = study.X
+    def features(self, rows: Rows) -> Data:
+        X = rows.X
         for transformer in self.transformers:
             X = transformer.transform(X)
         if self.priv_encoding is None:
             return X
         transformer, means = self.priv_encoding
-        return _append(X, fill_missing(transform_privileged(study.priv, transformer), means))
+        return _append(X, fill_missing(transform_privileged(rows.X_priv, transformer), means))
 
 
 def _append(X: Data, priv: Array) -> Array:
     return np.hstack([np.asarray(densify(X)), priv])
 
 
-def fit_arm(estimator: Any, study: Study, arm: str) -> Fitted:
+def fit_arm(estimator: Any, rows: Rows, arm: str) -> FittedArm:
     """Fit an estimator that we own a clone of. Metadata routing must be off."""
     if isinstance(estimator, Pipeline):
-        steps, X = [s for _, s in estimator.steps[:-1] if s not in (None, "passthrough")], study.X
-        for step in steps:
-            X = step.fit_transform(X, study.y)
-        fitted = fit_arm(estimator.steps[-1][1], replace(study, X=X), arm)
-        return replace(fitted, transformers=steps + fitted.transformers)
+        # The last step does nothing, so that each of the user's is fitted as in their pipeline.
+        *steps, (name, last) = estimator.steps
+        head = Pipeline([*steps, (name, FunctionTransformer())], memory=estimator.memory)
+        fitted = fit_arm(last, replace(rows, X=head.fit_transform(rows.X, rows.labels)), arm)
+        return replace(fitted, transformers=[head, *fitted.transformers])
     if is_search(estimator):
-        estimator.estimator = Arm(estimator.estimator, study, arm)
+        estimator.estimator = Arm(estimator.estimator, rows, arm)
         estimator.scoring = on_real_rows(estimator.scoring)
-        if study.groups is not None:
-            strata = study.strata(estimator)
-            estimator.cv = inner_splits(check_cv(estimator.cv), study.X, strata, study.groups)
-        estimator.fit(study.row_numbers(), study.y)
-        return estimator.best_estimator_.fitted_
+        row_numbers = np.arange(len(rows))[:, None]
+        return fit_child(estimator, rows.with_features(row_numbers)).best_estimator_.fitted_
 
-    X, priv, encoding = study.X, study.priv if arm in ("lupi", "shuffled") else None, None
-    if arm == "all_features":
-        transformer = (
-            None if estimator.priv_transformer is None else clone(estimator.priv_transformer)
-        )
-        values, _ = encode_privileged(study.priv, study.y, transformer)
-        encoding = transformer, measured_means(values, None)
-        X = _append(X, fill_missing(values, encoding[1]))
-    elif priv is not None and hasattr(priv, "iloc") and hasattr(X, "iloc"):
-        priv = priv.set_axis(X.index)  # checked once at the start, and since shuffled on purpose
+    encoding = None
+    if arm == "standard":
+        rows = rows.with_features(rows.X)
+    elif arm == "all_features":
+        transformer = clone_priv_transformer(estimator.priv_transformer)
+        values, _ = encode_privileged(rows.X_priv, rows.labels, transformer)
+        means = measured_means(values, None)
+        encoding = transformer, means
+        rows = rows.with_features(_append(rows.X, fill_missing(values, means)))
+    elif hasattr(rows.X_priv, "iloc") and hasattr(rows.X, "iloc"):
+        # The index was checked once at the start, and may since have been shuffled on purpose.
+        rows = replace(rows, X_priv=rows.X_priv.set_axis(rows.X.index))
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", MissingPrivilegedWarning)
-        return Fitted([], estimator.fit(X, study.y, X_priv=priv, groups=study.groups), encoding)
+        return FittedArm([], fit_child(estimator, rows), encoding)
 
 
 def _forwarded(method: str) -> Any:
@@ -147,15 +116,15 @@ def _forwarded(method: str) -> Any:
 
 
 class Arm(BaseEstimator):
-    """An estimator on the row numbers of a study, with the parameters of the one it wraps."""
+    """An estimator on the numbers of its rows, with the parameters of the one it wraps."""
 
-    def __init__(self, estimator: Any, study: Study, arm: str) -> None:
+    def __init__(self, estimator: Any, rows: Rows, arm: str) -> None:
         self.estimator = estimator
-        self.study = study
+        self.rows = rows
         self.arm = arm
 
     def __sklearn_clone__(self) -> "Arm":
-        return Arm(clone(self.estimator), self.study, self.arm)
+        return Arm(clone(self.estimator), self.rows, self.arm)
 
     def __sklearn_tags__(self) -> Tags:
         return get_tags(self.estimator)
@@ -167,15 +136,15 @@ class Arm(BaseEstimator):
         self.estimator.set_params(**params)
         return self
 
-    def fit(self, rows: Array, y: Data = None) -> Self:
-        return self.adopt(fit_arm(self.estimator, self.study[rows[:, 0]], self.arm))
+    def fit(self, numbers: Array, y: Data = None) -> Self:
+        return self.adopt(fit_arm(self.estimator, self.look_up(numbers), self.arm))
 
-    def adopt(self, fitted: Fitted) -> Self:
+    def adopt(self, fitted: FittedArm) -> Self:
         self.fitted_ = fitted
         return self
 
-    def look_up(self, X: Data) -> Study:
-        return self.study[X[:, 0]]
+    def look_up(self, X: Data) -> Rows:
+        return self.rows[X[:, 0]]
 
     @property
     def classes_(self) -> Array:
@@ -188,15 +157,15 @@ class Arm(BaseEstimator):
 
 
 class _ArmOnTestRows(Arm):
-    """A fitted arm whose study is one test set, and whose ``X`` is those rows themselves."""
+    """A fitted arm whose rows are one test set, and whose ``X`` is those rows themselves."""
 
-    def look_up(self, X: Data) -> Study:
-        return replace(self.study, X=X)
+    def look_up(self, X: Data) -> Rows:
+        return replace(self.rows, X=X)
 
 
-def score_rows(scorer: Any, arm: Arm, rows: Array, y: Array) -> Any:
+def score_rows(scorer: Any, arm: Arm, numbers: Array, y: Array) -> Any:
     """Call a scorer with the rows that the numbers stand for, since it may read them."""
-    test = arm.look_up(rows)
+    test = arm.look_up(numbers)
     return scorer(_ArmOnTestRows(arm.estimator, test, arm.arm).adopt(arm.fitted_), test.X, y)
 
 

@@ -1,6 +1,7 @@
 """Does the privileged data help? Four arms, scored on the same splits."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from numbers import Integral
 from typing import Any
 
@@ -9,17 +10,17 @@ from sklearn import config_context
 from sklearn.base import is_classifier
 from sklearn.metrics import check_scoring as resolve_scorer
 from sklearn.pipeline import Pipeline
-from sklearn.utils import check_random_state, indexable
+from sklearn.utils import check_random_state
 
-from sidelearn._delegation import draw_seed, is_search, seeded_clone
-from sidelearn._resources import parallel_map
-from sidelearn._splits import check_cv, deal_folds
-from sidelearn._targets import check_groups, read_labels, read_targets, settle_labels
-from sidelearn._tuning import check_scoring
+from sidelearn._checks.features import take_rows
+from sidelearn._checks.parameters import check_scoring
+from sidelearn._core.children import draw_seed, is_search, seeded_clone
+from sidelearn._core.reader import read_rows
+from sidelearn._core.rows import Rows
+from sidelearn._core.splits import check_cv, deal_folds
+from sidelearn._runtime.parallel import parallel_map
 from sidelearn._typing import Array, Data, Seed, Splits
-from sidelearn._validation import count_rows
-from sidelearn.lupi._privileged import check_alignment
-from sidelearn.model_selection._arms import ARMS, Arm, Study, final_estimator, fit_arm, score_rows
+from sidelearn.model_selection._arms import ARMS, Arm, final_estimator, fit_arm, score_rows
 from sidelearn.model_selection._results import PrivilegedComparison, PrivilegedLearningCurve
 
 _DEFAULT_REPEATS = 3
@@ -88,9 +89,10 @@ def compare_privileged(
     >>> result.helps
     False
     """
-    rng, study = check_random_state(random_state), _read_study(estimator, X, y, X_priv, groups)
-    splits = _outer_splits(cv, study, study.strata(estimator), rng)
-    scores, transfers = _run(estimator, study, splits, scoring, rng, n_jobs, verbose)
+    rng = check_random_state(random_state)
+    rows = _read(estimator, X, y, X_priv, groups)
+    splits = _outer_splits(cv, rows, rng)
+    scores, transfers = _run(estimator, rows, splits, scoring, rng, n_jobs, verbose)
     return PrivilegedComparison(
         scores,
         test_to_train=float(np.mean([len(test) / len(train) for train, test in splits])),
@@ -119,8 +121,27 @@ def privileged_learning_curve(
 
     Parameters
     ----------
-    estimator, X, y, X_priv, cv, scoring, groups, n_jobs, random_state, verbose
-        As in `compare_privileged`.
+    estimator : estimator
+        A LUPI classifier or regressor, or a pipeline or search that ends in one.
+    X : array-like of shape (n_samples, n_features)
+        Standard features.
+    y : array-like of shape (n_samples,)
+        Target.
+    X_priv : array-like of shape (n_samples, n_privileged) or (n_samples,)
+        Privileged features, row for row with ``X``.
+    cv : int, splitter, list of (train, test) or None, default=None
+        A number gives so many shuffled folds, stratified for a classifier. None is five such
+        folds, repeated three times.
+    scoring : str, scorer or None, default=None
+        Higher is better. None is the estimator's own score: accuracy, R², or a search's metric.
+    groups : array-like of shape (n_samples,), optional
+        Rows of one group stay on one side of every split, outer and inner.
+    n_jobs : int or None, default=None
+        Fits run at once, through joblib.
+    random_state : int, RandomState or None, default=None
+        Seeds the splits, the shuffles, and whatever in ``estimator`` has no seed.
+    verbose : int, default=0
+        Whether to show a progress bar.
     train_sizes : sequence of int or float, default=(0.125, 0.25, 0.5, 1.0)
         Numbers of rows, or as floats, shares of the smallest training set. The samples are
         nested, and stratified for a classifier.
@@ -141,9 +162,10 @@ def privileged_learning_curve(
     >>> curve.scores["lupi"].shape
     (2, 3)
     """
-    rng, study = check_random_state(random_state), _read_study(estimator, X, y, X_priv, groups)
-    strata = study.strata(estimator)
-    splits = _outer_splits(cv, study, strata, rng)
+    rng = check_random_state(random_state)
+    rows = _read(estimator, X, y, X_priv, groups)
+    strata = rows.strata
+    splits = _outer_splits(cv, rows, rng)
     most = min(len(train) for train, _ in splits)
     sizes = np.unique([n if isinstance(n, Integral) else round(n * most) for n in train_sizes])
     if not (sizes.size and 2 <= sizes[0] <= sizes[-1] <= most):
@@ -153,36 +175,33 @@ def privileged_learning_curve(
         )
     ordered = [(train[_stratified_order(strata[train], rng)], test) for train, test in splits]
     samples = [(np.sort(train[:size]), test) for size in sizes for train, test in ordered]
-    scores, _ = _run(estimator, study, samples, scoring, rng, n_jobs, verbose)
+    scores, _ = _run(estimator, rows, samples, scoring, rng, n_jobs, verbose)
     by_size = {arm: values.reshape(len(sizes), -1) for arm, values in scores.items()}
     return PrivilegedLearningCurve(sizes, by_size, _metric_name(estimator, scoring))
 
 
-def _read_study(estimator: Any, X: Data, y: Data, X_priv: Data, groups: Data) -> Study:
+def _read(estimator: Any, X: Data, y: Data, X_priv: Data, groups: Data) -> Rows:
     final_estimator(estimator)
     if X_priv is None:
         raise ValueError(
             "X_priv is None, so there is nothing to compare. Pass the privileged features."
         )
-    n_rows = count_rows(X)
-    target = (
-        settle_labels(read_labels(y, n_rows))
-        if is_classifier(estimator)
-        else read_targets(y, n_rows)
-    )
-    priv = check_alignment(X_priv, X, y, n_rows)
-    return Study(indexable(X)[0], target, priv, check_groups(groups, n_rows))
+    target: Any = "labels" if is_classifier(estimator) else "value"
+    return read_rows(X, y, target=target, X_priv=X_priv, groups=groups, form="raw")
 
 
-def _outer_splits(cv: Any, study: Study, strata: Array, rng: np.random.RandomState) -> Splits:
-    repeats, cv, groups = _DEFAULT_REPEATS if cv is None else 1, check_cv(cv), study.groups
+def _outer_splits(cv: Any, rows: Rows, rng: np.random.RandomState) -> Splits:
+    repeats = _DEFAULT_REPEATS if cv is None else 1
+    cv = check_cv(cv)
+    strata = rows.strata
+    groups = rows.groups
     if isinstance(cv, int):
         count, unit = (len(strata), "rows") if groups is None else (groups.max() + 1, "groups")
         if count < cv:
             raise ValueError(f"cv has {cv} folds, more than the {count} {unit}. Lower it.")
         dealt = [deal_folds(strata, groups, cv, rng) for _ in range(repeats)]
         return [(np.flatnonzero(f != k), np.flatnonzero(f == k)) for f in dealt for k in range(cv)]
-    splits = list(cv.split(study.X, study.y, groups)) if hasattr(cv, "split") else cv
+    splits = list(cv.split(rows.X, rows.labels, groups)) if hasattr(cv, "split") else cv
     if len(splits) < 2:
         raise ValueError("cv gives one split, which shows no spread. Use at least two.")
     if groups is not None and any(
@@ -202,7 +221,7 @@ def _stratified_order(strata: Array, rng: np.random.RandomState) -> Array:
 
 def _run(
     estimator: Any,
-    study: Study,
+    rows: Rows,
     splits: Splits,
     scoring: Any,
     rng: np.random.RandomState,
@@ -213,7 +232,7 @@ def _run(
     check_scoring(scoring)
     seeds = [draw_seed(rng) for _ in splits]
     tasks = [
-        (estimator, study, *split, arm, scoring, seed)
+        (estimator, rows, *split, arm, scoring, seed)
         for split, seed in zip(splits, seeds, strict=True)
         for arm in ARMS
     ]
@@ -233,20 +252,21 @@ def _run(
 
 
 def _score_arm(
-    estimator: Any, study: Study, train: Array, test: Array, arm: str, scoring: Any, seed: int
+    estimator: Any, rows: Rows, train: Array, test: Array, arm: str, scoring: Any, seed: int
 ) -> tuple[float, dict[str, float]]:
     model = seeded_clone(estimator, seed)
     model.set_params(
         **{name: False for name in model.get_params() if name.split("__")[-1] == "verbose"}
     )
-    training = (
-        study[train].shuffled(np.random.RandomState(seed)) if arm == "shuffled" else study[train]
-    )
+    training = rows[train]
+    if arm == "shuffled":
+        order = np.random.RandomState(seed).permutation(len(training))
+        training = replace(training, X_priv=take_rows(training.X_priv, order))
     with config_context(enable_metadata_routing=False):
         fitted = fit_arm(model, training, arm)
-        tested = Arm(fitted.final, study, arm).adopt(fitted)
+        tested = Arm(fitted.final, rows, arm).adopt(fitted)
         scorer = resolve_scorer(tested, _own_scoring(estimator) if scoring is None else scoring)
-        score = score_rows(scorer, tested, test[:, None], study.y[test])
+        score = score_rows(scorer, tested, test[:, None], rows.labels[test])
     return score, getattr(fitted.final, "transfer_scores_", {})
 
 

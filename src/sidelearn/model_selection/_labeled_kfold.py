@@ -7,12 +7,12 @@ import numpy as np
 from sklearn.model_selection import BaseCrossValidator
 from sklearn.utils import check_random_state
 
-from sidelearn._parameters import check_count
-from sidelearn._splits import deal_folds
-from sidelearn._targets import check_groups, read_labels, take
+from sidelearn._checks.features import count_rows
+from sidelearn._checks.parameters import check_count
+from sidelearn._checks.targets import check_groups, read_labels, take
+from sidelearn._checks.unlabeled import is_unlabeled, resolve_marker
+from sidelearn._core.splits import deal_folds
 from sidelearn._typing import Array, Data, Seed
-from sidelearn._unlabeled import is_unlabeled, settle_marker
-from sidelearn._validation import count_rows
 
 
 class LabeledKFold(BaseCrossValidator):
@@ -50,7 +50,7 @@ class LabeledKFold(BaseCrossValidator):
         self.random_state = random_state
 
     def get_n_splits(self, X: Data = None, y: Data = None, groups: Data = None) -> int:
-        """Return the number of folds."""
+        """Return the number of folds, whatever the arguments."""
         return self.n_splits
 
     def split(self, X: Data, y: Data = None, groups: Data = None) -> Iterator[tuple[Array, Array]]:
@@ -71,9 +71,10 @@ class LabeledKFold(BaseCrossValidator):
         """
         labels = read_labels(y, count_rows(X))
         groups = check_groups(groups, len(labels))
-        marker = settle_marker(labels, self.unlabeled, warn=False)
+        marker = resolve_marker(labels, self.unlabeled, warn=False)
         labeled = np.flatnonzero(~is_unlabeled(labels, marker))
-        strata, units = np.unique(labels[labeled], return_inverse=True)[1], take(groups, labeled)
+        strata = np.unique(labels[labeled], return_inverse=True)[1]
+        units = take(groups, labeled)
         count, unit = (len(labeled), "rows") if units is None else (len(set(units)), "groups")
         if count < self.n_splits:
             raise ValueError(

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from sidelearn._resources import import_extra
+from sidelearn._runtime.extras import import_extra
 from sidelearn._typing import Array
 
 _COLORS = {

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import stats
 
-from sidelearn._resources import import_extra
+from sidelearn._runtime.extras import import_extra
 from sidelearn._typing import Array
 from sidelearn.model_selection._plots import plot_curve, plot_differences
 
@@ -36,7 +36,8 @@ def corrected_difference(differences: Array, test_to_train: float) -> Difference
     Splits share training rows, so the variance of their mean is not ``1 / n`` of one split's
     but about ``1 / n + test rows / training rows`` of it.
     """
-    n, mean = len(differences), float(np.mean(differences))
+    n = len(differences)
+    mean = float(np.mean(differences))
     error = float(np.sqrt((1 / n + test_to_train) * np.var(differences, ddof=1)))
     p_value = 2 * stats.t.sf(abs(mean) / error, n - 1) if error else mean == 0
     reach = float(stats.t.isf(_LEVEL / 2, n - 1)) * error

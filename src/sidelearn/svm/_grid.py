@@ -4,15 +4,15 @@ from itertools import combinations
 
 import numpy as np
 
-from sidelearn._kernels import LINEAR, gram, rbf, reference_gamma, squared_distances
-from sidelearn._resources import parallel_map
-from sidelearn._tuning import Search
+from sidelearn._core.search import Search
+from sidelearn._math.kernels import LINEAR, gram, rbf, reference_gamma, squared_distances
+from sidelearn._runtime.parallel import parallel_map
 from sidelearn._typing import Array, Splits
 from sidelearn.svm._path import DualSolver
 
 # The score of a class that has no weight.
 ABSENT = -1e6
-MAX_TUNING_ROWS = 3000
+MAX_TUNING_ROWS = 3000  # their kernel takes 36 MB, and more rows seldom change the choice
 
 
 def default_grid(
@@ -23,7 +23,8 @@ def default_grid(
     A few rows cannot tell extreme widths apart, and pick them by chance. The narrowest useful
     kernel spans the gap between neighbours, whose square shrinks as rows ** (-2 / columns).
     """
-    gamma, Cs = reference_gamma(X, weights), 2.0 ** np.arange(-1, 9) / weights[weights > 0].mean()
+    gamma = reference_gamma(X, weights)
+    Cs = 2.0 ** np.arange(-1, 9) / weights[weights > 0].mean()
     if kernel == "linear":
         return Cs * gamma / 2, np.array([LINEAR])
     octaves = np.log2(n_labeled or np.count_nonzero(weights))
@@ -39,12 +40,14 @@ def held_out_scores(
 
     Classes meet one against one, and a class scores its worst decision value against another.
     """
-    X, codes, n_classes = search.X, search.codes, len(search.classes)
+    X = search.rows.X
+    codes = search.rows.y
+    n_classes = search.rows.n_classes
     first, merged = _merge_duplicates(X, codes)
     X = X[first]
     distances = squared_distances(X, dtype=np.float32)
     folds = [
-        (np.bincount(merged[train], search.weights[train], len(first)), merged[test])
+        (np.bincount(merged[train], search.rows.weights[train], len(first)), merged[test])
         for train, test in search.splits
     ]
     rising, position = np.unique(Cs, return_inverse=True)

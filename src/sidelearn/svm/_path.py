@@ -53,8 +53,10 @@ class DualSolver:
         ``labels`` are +1 and -1. Rows of weight 0 are held out.
         """
         # Position 0 is C = 0, where everything is 0. A state is (beta, K @ beta).
-        states, Cs = np.zeros((len(Cs) + 1, 2, len(labels))), np.append(0.0, Cs)
-        intercepts, limits = np.zeros(len(Cs)), np.where(weights > 0, weights, np.inf)
+        states = np.zeros((len(Cs) + 1, 2, len(labels)))
+        Cs = np.append(0.0, Cs)
+        intercepts = np.zeros(len(Cs))
+        limits = np.where(weights > 0, weights, np.inf)
         for k in range(1, len(Cs)):
             # The path is piecewise linear in C, so the line through two solutions aims well.
             last, before = states[k - 1], states[max(k - 2, 0)]
@@ -62,7 +64,8 @@ class DualSolver:
             states[k] = last + min(reach, 100.0) * (last - before)
             intercepts[k] = self.solve_svm(labels, Cs[k] * weights, *states[k])
             if (np.abs(states[k, 0]) < Cs[k] * limits).all():  # no larger C changes anything
-                states[k:], intercepts[k:] = states[k], intercepts[k]
+                states[k:] = states[k]
+                intercepts[k:] = intercepts[k]
                 break
         return states[1:, 0], states[1:, 1] + intercepts[1:, None]
 

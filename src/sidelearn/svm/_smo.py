@@ -12,12 +12,13 @@ a round can cost steps but not accuracy.
 
 import numpy as np
 
-from sidelearn._jit import jit
+from sidelearn._runtime.jit import jit
 from sidelearn._typing import Array
 
 _BLOCKED = np.float32(-1e30)  # added to the gradient of a row that cannot move that way
 _MIN_CURVATURE = np.float32(1e-7)
-_ZERO, _TWO = np.float32(0), np.float32(2)
+_ZERO = np.float32(0)
+_TWO = np.float32(2)
 
 
 @jit
@@ -49,8 +50,10 @@ def _pick_falling(
     gradient: Array, row_i: Array, diagonal: Array, i: int, fall: Array, mask: np.int32
 ) -> tuple[int, np.int32]:
     """Return the partner for row i that gains most, and the bits of the largest violation."""
-    best, widest = np.int32(0), np.int32(0)
-    top, own = gradient[i], diagonal[i]
+    best = np.int32(0)
+    widest = np.int32(0)
+    top = gradient[i]
+    own = diagonal[i]
     for t in range(len(gradient)):
         gap = top - gradient[t] + fall[t]
         gap = gap if gap > _ZERO else _ZERO
@@ -106,9 +109,11 @@ def _round(
     """Take up to ``max_steps`` steps among the ``active`` rows, and return how many."""
     size = len(active)
     width = (size + 31) // 32 * 32  # padded, so that the vector loops have no remainder
-    gradient, diagonal = np.zeros(width, np.float32), np.zeros(width, np.float32)
+    gradient = np.zeros(width, np.float32)
+    diagonal = np.zeros(width, np.float32)
     rise, fall = np.full(width, _BLOCKED), np.full(width, _BLOCKED)
-    moved, slot = np.empty(size), np.full(size, -1)
+    moved = np.empty(size)
+    slot = np.full(size, -1)
     for t in range(size):
         row = active[t]
         moved[t] = beta[row]
@@ -121,14 +126,20 @@ def _round(
         mask = np.int32(2 * mask + 1)
 
     # Kernel rows are cut down to the active columns when first needed.
-    n_cached, steps, i, j = 0, 0, 0, 0
-    step, row_i, row_j = 0.0, diagonal, diagonal
+    n_cached = 0
+    steps = 0
+    i = 0
+    j = 0
+    step = 0.0
+    row_i = diagonal
+    row_j = diagonal
     while steps < max_steps:
         i = _step_and_pick_rising(gradient, row_i, row_j, np.float32(step), rise, mask)
         if i >= size or rise[i] < 0:
             break
         if slot[i] < 0:
-            slot[i], n_cached = n_cached * width, n_cached + 1
+            slot[i] = n_cached * width
+            n_cached = n_cached + 1
             scratch[slot[i] + size : slot[i] + width] = 0
             _gather(K[active[i]], active, scratch[slot[i] : slot[i] + size])
         row_i = scratch[slot[i] : slot[i] + width]
@@ -136,7 +147,8 @@ def _round(
         if widest < _bits(np.float32(tol)):
             break
         if slot[j] < 0:
-            slot[j], n_cached = n_cached * width, n_cached + 1
+            slot[j] = n_cached * width
+            n_cached = n_cached + 1
             scratch[slot[j] + size : slot[j] + width] = 0
             _gather(K[active[j]], active, scratch[slot[j] : slot[j] + size])
         row_j = scratch[slot[j] : slot[j] + width]
@@ -146,8 +158,10 @@ def _round(
         step = min((gradient[i] - gradient[j]) / curvature, ceiling - moved[i], moved[j] - floor)
         moved[i] = ceiling if step == ceiling - moved[i] else moved[i] + step
         moved[j] = floor if step == moved[j] - floor else moved[j] - step
-        rise[i], fall[i] = _ZERO if moved[i] < ceiling else _BLOCKED, _ZERO
-        fall[j], rise[j] = _ZERO if moved[j] > floor else _BLOCKED, _ZERO
+        rise[i] = _ZERO if moved[i] < ceiling else _BLOCKED
+        fall[i] = _ZERO
+        fall[j] = _ZERO if moved[j] > floor else _BLOCKED
+        rise[j] = _ZERO
         steps += 1
 
     for t in range(size):
@@ -182,7 +196,8 @@ def descend(
             rises, falls = beta[t] < upper[t], beta[t] > lower[t]
             active[size] = t
             size += (rises & (gradient >= bottom)) | (falls & (gradient <= top))
-        steps, center = min(budget, 10 * size + 100), (top + bottom) / 2
+        steps = min(budget, 10 * size + 100)
+        center = (top + bottom) / 2
         budget -= 1 + _round(
             K, target, lower, upper, beta, fitted, active[:size], center, 0.9 * tol, steps, scratch
         )
@@ -192,9 +207,13 @@ def descend(
 @jit
 def intercept(target: Array, lower: Array, upper: Array, beta: Array, fitted: Array) -> float:
     """Return the mean gradient of the free rows, or with none the middle of its optimal range."""
-    total, count, top, bottom = 0.0, 0, -np.inf, np.inf
+    total = 0.0
+    count = 0
+    top = -np.inf
+    bottom = np.inf
     for t in range(len(beta)):
-        gradient, slack = target[t] - fitted[t], 1e-9 * min(upper[t] - lower[t], 1.0)
+        gradient = target[t] - fitted[t]
+        slack = 1e-9 * min(upper[t] - lower[t], 1.0)
         rises, falls = beta[t] < upper[t] - slack, beta[t] > lower[t] + slack
         total += gradient if rises & falls else 0.0
         count += rises & falls
@@ -220,11 +239,14 @@ def project(
         beta[t] = inside
         excess += inside
     while abs(excess) > 1e-11:
-        sign, chosen, best = np.sign(excess), -1, np.inf
+        sign = np.sign(excess)
+        chosen = -1
+        best = np.inf
         for t in range(len(beta)):
             movable = beta[t] > lower[t] if excess > 0 else beta[t] < upper[t]
             if movable and sign * (target[t] - fitted[t]) < best:
-                chosen, best = t, sign * (target[t] - fitted[t])
+                chosen = t
+                best = sign * (target[t] - fitted[t])
         inside = min(max(beta[chosen] - excess, lower[chosen]), upper[chosen])
         add_row(fitted, K[chosen], inside - beta[chosen])
         excess = 0.0 if inside == beta[chosen] - excess else excess + inside - beta[chosen]

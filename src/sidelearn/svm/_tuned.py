@@ -6,12 +6,13 @@ from typing import Any, Self
 import numpy as np
 from sklearn.svm import SVC
 
-from sidelearn._base import ProbabilisticClassifier, fresh_fit
-from sidelearn._kernels import expansion
-from sidelearn._parameters import check_grid, check_option
-from sidelearn._resources import interruptibly
-from sidelearn._scaling import Standardizer
-from sidelearn._tuning import Search, list_candidates
+from sidelearn._checks.parameters import check_grid, check_option
+from sidelearn._core.base import ProbabilisticClassifier, fresh_fit
+from sidelearn._core.reader import read_rows
+from sidelearn._core.scaling import Standardizer
+from sidelearn._core.search import Search, list_candidates
+from sidelearn._math.kernels import expansion
+from sidelearn._runtime.parallel import interruptibly
 from sidelearn._typing import Array, ClassWeight, Data, Grid, Seed
 from sidelearn.svm._grid import ABSENT, MAX_TUNING_ROWS, default_grid, held_out_scores, record_pair
 from sidelearn.svm._path import MAX_STEPS
@@ -114,25 +115,37 @@ class TunedSVC(ProbabilisticClassifier):
         self
         """
         check_option(self.scale, "scale", (True, False))
-        rows = self._read_rows(X, y, sample_weight, groups)
+        rows = read_rows(
+            X,
+            y,
+            target="labels",
+            sample_weight=sample_weight,
+            groups=groups,
+            cv=self.cv,
+            class_weight=self.class_weight,
+        )
+        self._record_inputs(rows)
         self.scaler_ = Standardizer(self.scale).fit(rows.X, rows.sample_weight)
-        X, codes, weights = self.scaler_.transform(rows.X), rows.codes, rows.weights
-        Cs, gammas = default_grid(X, weights)
-        Cs, gammas = check_grid(self.C, "C", Cs), check_grid(self.gamma, "gamma", gammas)
+        rows = rows.with_features(self.scaler_.transform(rows.X))
+        default_Cs, default_gammas = default_grid(rows.X, rows.weights)
+        Cs = check_grid(self.C, "C", default_Cs)
+        gammas = check_grid(self.gamma, "gamma", default_gammas)
 
-        search = Search.plan(self, rows._replace(X=X), MAX_TUNING_ROWS)
+        search = Search.plan(
+            rows, MAX_TUNING_ROWS, scoring=self.scoring, random_state=self.random_state
+        )
         held_out = held_out_scores(search, Cs, gammas, n_jobs=self.n_jobs, verbose=self.verbose)
         candidates = list_candidates({"C": Cs, "gamma": gammas})
         best, self.cv_results_ = search.choose(candidates, held_out)
         self.best_params_ = candidates[best]
         self.best_score_ = float(self.cv_results_["mean_test_score"][best])
 
-        used = weights > 0
-        svc = SVC(**self.best_params_, max_iter=max(MAX_STEPS, 100 * len(X)))
+        used = rows[rows.weights > 0]
+        svc = SVC(**self.best_params_, max_iter=max(MAX_STEPS, 100 * len(rows)))
         self.best_estimator_ = interruptibly(
-            lambda: svc.fit(X[used], self.classes_[codes[used]], weights[used]), len(X)
+            lambda: svc.fit(used.X, used.labels, used.weights), len(rows)
         )
-        self._platt_ = search.calibrate(held_out, best, self._scores(search.X))
+        self._platt_ = search.calibrate(held_out, best, self._scores(search.rows.X))
         return self
 
     def _scores(self, X: Array) -> Array:

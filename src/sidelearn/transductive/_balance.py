@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from sidelearn._core.rows import Rows
 from sidelearn._typing import Array
 
 _STANDARD_ERRORS = 2.0
@@ -24,6 +25,11 @@ class Balance(NamedTuple):
         upper = np.ceil(np.minimum(shares + tolerance, 1) * n_rows - 1e-9)
         return cls(lower.astype(np.int64), upper.astype(np.int64), shares)
 
+    def with_more_rows(self, n_rows: int) -> "Balance":
+        """Return the balance after adding rows that are in the expected shares."""
+        added = Balance.around(self.shares, 0.0, n_rows)
+        return Balance(self.lower + added.lower, self.upper + added.upper, self.shares)
+
     def holds(self, labelings: Array) -> Array:
         """Tell which rows of a (labellings, rows) array keep the balance."""
         counts = (labelings[..., None] == np.arange(len(self.lower))).sum(axis=-2)
@@ -32,7 +38,8 @@ class Balance(NamedTuple):
     def assign(self, scores: Array) -> Array:
         """Label rows by their class scores, moving the least sure ones until the balance holds."""
         n_rows, n_classes = scores.shape
-        labels, scores = scores.argmax(axis=1), scores.astype(np.float64)
+        labels = scores.argmax(axis=1)
+        scores = scores.astype(np.float64)
         while (excess := np.bincount(labels, minlength=n_classes) - self.upper).max() > 0:
             rows = np.flatnonzero(labels == excess.argmax())
             others = np.where(excess < 0, scores[rows], -np.inf)
@@ -47,11 +54,12 @@ class Balance(NamedTuple):
         return labels
 
 
-def class_balance(
-    setting: Any, classes: Array, totals: Array, n_labeled: int, n_unlabeled: int
-) -> Balance:
-    """Read the ``class_balance`` parameter, given each class's weight among the labelled rows."""
+def class_balance(setting: Any, rows: Rows) -> Balance:
+    """Read the ``class_balance`` parameter, for rows of positive weight."""
+    totals = rows.class_totals()
     shares = totals / totals.sum()
+    n_labeled = int(rows.labeled.sum())
+    n_unlabeled = len(rows) - n_labeled
     if setting is None:
         return Balance.around(shares, 1.0 * (shares > 0), n_unlabeled)
     if isinstance(setting, str) and setting == "auto":
@@ -60,7 +68,9 @@ def class_balance(
         band = Balance.around(shares, tolerance, n_unlabeled)
         # A class that has a label is never left without rows.
         return band._replace(lower=np.maximum(band.lower, (shares * n_unlabeled / 4).astype(int)))
-    return Balance.around(_given_shares(setting, classes.tolist()), 0.0, n_unlabeled)
+    return Balance.around(
+        _given_shares(setting, np.asarray(rows.classes).tolist()), 0.0, n_unlabeled
+    )
 
 
 def _given_shares(setting: Any, names: list[Any]) -> Array:

@@ -22,11 +22,13 @@ def exact_search(objective: LabelObjective) -> tuple[Array, Array]:
     """Return the best balanced labelling, and a history that holds its objective."""
     total = objective.n_classes**objective.n_rows
     places = objective.n_classes ** np.arange(objective.n_rows)
-    best, least = places, np.inf
+    best = places
+    least = np.inf
     for first in range(0, total, _BATCH):
         numbers = np.arange(first, min(first + _BATCH, total))
         labelings = numbers[:, None] // places % objective.n_classes
         labelings = labelings[objective.balance.holds(labelings)]
         if len(labelings) and (values := objective.values(labelings)).min() < least:
-            best, least = labelings[values.argmin()], values.min()
+            best = labelings[values.argmin()]
+            least = values.min()
     return best, np.array([least])

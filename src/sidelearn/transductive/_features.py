@@ -10,9 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from sidelearn._resources import eigh, row_blocks
+from sidelearn._math.linalg import eigh
+from sidelearn._runtime.memory import row_blocks
 from sidelearn._typing import Array
-from sidelearn.elm._hidden import hidden_features
+from sidelearn.elm._layers import hidden_features
 from sidelearn.transductive._graph import Graph
 
 

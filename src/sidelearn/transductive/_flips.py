@@ -6,13 +6,15 @@ It maximises ``sum_ij G_ij [labels_i == labels_j] / 2 + sum_i outside[i, labels_
 
 import numpy as np
 
-from sidelearn._jit import jit
+from sidelearn._runtime.jit import jit
 from sidelearn._typing import Array
 
 
 @jit
 def _move(G: Array, field: Array, labels: Array, counts: Array, i: int, to: int) -> None:
-    old, new, row = field[labels[i]], field[to], G[i]
+    old = field[labels[i]]
+    new = field[to]
+    row = G[i]
     for t in range(len(row)):
         old[t] -= row[t]
         new[t] += row[t]
@@ -27,7 +29,8 @@ def polish(
 ) -> None:
     """Make the best flip, or failing that swap, until none gains ``tol``. G has a 0 diagonal."""
     n_classes, n_rows = field.shape
-    gains, movers = np.empty((n_classes, n_classes)), np.empty((n_classes, n_classes), np.int64)
+    gains = np.empty((n_classes, n_classes))
+    movers = np.empty((n_classes, n_classes), np.int64)
     for _ in range(10 * n_rows):
         gains[:] = -np.inf  # of the best row to move from one class to another
         for t in range(n_rows):
@@ -35,12 +38,18 @@ def polish(
             for k in range(n_classes):
                 gain = field[k, t] - field[own, t]
                 if k != own and gain > gains[own, k]:
-                    gains[own, k], movers[own, k] = gain, t
-        best, i, j, to = tol, -1, -1, -1
+                    gains[own, k] = gain
+                    movers[own, k] = t
+        best = tol
+        i = -1
+        j = -1
+        to = -1
         for own in range(n_classes):
             for k in range(n_classes):
                 if gains[own, k] > best and counts[own] > lower[own] and counts[k] < upper[k]:
-                    best, i, to = gains[own, k], movers[own, k], k
+                    best = gains[own, k]
+                    i = movers[own, k]
+                    to = k
         if i < 0:
             for t in range(n_rows):
                 own = labels[t]
@@ -50,7 +59,10 @@ def polish(
                             gains[k, own] + field[k, t] - field[own, t] - 2 * G[movers[k, own], t]
                         )
                         if gain > best:
-                            best, i, j, to = gain, movers[k, own], t, own
+                            best = gain
+                            i = movers[k, own]
+                            j = t
+                            to = own
         if i < 0:
             return
         if j >= 0:

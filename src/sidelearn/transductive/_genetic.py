@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sidelearn._resources import progress
+from sidelearn._runtime.parallel import progress
 from sidelearn._typing import Array
 from sidelearn.transductive._objective import LabelObjective
 
@@ -28,7 +28,8 @@ class GeneticSearch:
         Mixing the bits of two good labellings gives a ragged, bad one. Mixing their decision
         functions gives a smooth one, from which flips and swaps reach a local optimum.
         """
-        objective, size = self.objective, self.population_size
+        objective = self.objective
+        size = self.population_size
 
         def develop(scores: Array, mutate: bool) -> Array:
             if mutate:
@@ -40,7 +41,8 @@ class GeneticSearch:
             return strengths[:, None, None] * _unit(objective.random_decisions(size, self.rng))
 
         def breed(population: Array) -> Array:
-            decisions, share = _unit(objective.decisions(population)), self.rng.rand(size, 1, 1)
+            decisions = _unit(objective.decisions(population))
+            share = self.rng.rand(size, 1, 1)
             mothers, fathers = (decisions[self._select(len(population))] for _ in range(2))
             blend = share * mothers + (1 - share) * fathers
             return develop(blend + noise(2 * self.rng.rand(size) ** 2), mutate=True)
@@ -50,7 +52,8 @@ class GeneticSearch:
 
     def plain(self) -> tuple[Array, Array]:
         """Run the textbook search: random start, uniform crossover, and flips as mutations."""
-        objective, shape = self.objective, (self.population_size, self.objective.n_rows)
+        objective = self.objective
+        shape = (self.population_size, self.objective.n_rows)
 
         def repair(labelings: Array) -> Array:
             for k in np.flatnonzero(~objective.balance.holds(labelings)):
@@ -74,7 +77,9 @@ class GeneticSearch:
 
     def _evolve(self, children: Array, breed: Callable[[Array], Array]) -> tuple[Array, Array]:
         """Keep the best distinct labellings among parents and children, until they stall."""
-        population, values, history = children[:0], np.empty(0), list[float]()
+        population = children[:0]
+        values = np.empty(0)
+        history = list[float]()
         patience = self.n_iter_no_change or self.max_generations
         for _ in progress(
             range(self.max_generations), self.max_generations, "Search", self.verbose
@@ -86,7 +91,8 @@ class GeneticSearch:
             for k in np.argsort(values, kind="stable"):
                 distinct.setdefault(population[k].tobytes(), k)
             kept = list(distinct.values())[: self.population_size]
-            population, values = population[kept], values[kept]
+            population = population[kept]
+            values = values[kept]
             history.append(values[0])
             if len(history) > patience and values[0] >= history[-1 - patience] * (1 - 1e-6):
                 break

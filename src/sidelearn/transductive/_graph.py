@@ -6,10 +6,10 @@ import numpy as np
 from scipy import sparse
 from sklearn.neighbors import NearestNeighbors
 
-from sidelearn._resources import row_blocks
-from sidelearn._scaling import Standardizer
+from sidelearn._checks.features import densify
+from sidelearn._core.scaling import Standardizer
+from sidelearn._runtime.memory import row_blocks
 from sidelearn._typing import Array
-from sidelearn._validation import densify
 
 N_NEIGHBORS = 10
 
@@ -54,7 +54,8 @@ class Graph:
     def cut(self, codes: Array) -> float:
         """Return the normalised cut: the mean share of a class's edge weight that leaves it."""
         members = (codes[:, None] == np.unique(codes)).astype(float)
-        inside, volumes = (members * (self.edges @ members)).sum(axis=0), self.degrees @ members
+        inside = (members * (self.edges @ members)).sum(axis=0)
+        volumes = self.degrees @ members
         return float(np.mean(1 - inside / volumes))
 
 

@@ -8,8 +8,8 @@ import warnings
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from sidelearn._platt import class_scores, signed_targets
-from sidelearn._resources import progress
+from sidelearn._math.scores import class_scores, signed_targets
+from sidelearn._runtime.parallel import progress
 from sidelearn._typing import Array
 from sidelearn.svm._path import DualSolver
 from sidelearn.transductive._balance import Balance
@@ -31,7 +31,9 @@ def anneal(
     ``codes`` is -1 for unlabelled rows. While their weight is small the machines cannot fit
     wrong guesses, so those can still be switched. Each switch lowers the objective.
     """
-    free, n_classes, solver = codes < 0, len(balance.lower), DualSolver(K)
+    free = codes < 0
+    n_classes = len(balance.lower)
+    solver = DualSolver(K)
     codes = np.maximum(codes, 0)
     states = np.zeros((signed_targets(codes, n_classes).shape[1], 2, len(codes)))
     intercepts = np.zeros(len(states))

@@ -9,8 +9,9 @@ from functools import cached_property
 
 import numpy as np
 
-from sidelearn._platt import class_scores, signed_targets
-from sidelearn._resources import eigh, row_blocks
+from sidelearn._math.linalg import eigh
+from sidelearn._math.scores import class_scores, signed_targets
+from sidelearn._runtime.memory import row_blocks
 from sidelearn._typing import Array
 from sidelearn.transductive._balance import Balance
 
@@ -36,9 +37,11 @@ class LabelObjective:
     def __init__(
         self, H: Array, mapping: Array, costs: Array, codes: Array, balance: Balance
     ) -> None:
-        self.balance, self.n_classes = balance, len(balance.lower)
+        self.balance = balance
+        self.n_classes = len(balance.lower)
         known = codes >= 0
-        free, self.n_rows = np.flatnonzero(~known), int((~known).sum())
+        free = np.flatnonzero(~known)
+        self.n_rows = int((~known).sum())
         system = np.eye(mapping.shape[1])
         for block in row_blocks(len(H), 16 * H.shape[1]):
             weighted = np.sqrt(costs[block])[:, None] * (H[block] @ mapping)
@@ -48,7 +51,8 @@ class LabelObjective:
         self._Z = np.empty((self.n_rows, mapping.shape[1]))
         for block in row_blocks(self.n_rows, 16 * H.shape[1]):
             self._Z[block] = costs[free[block], None] * (H[free[block]] @ self._whitening)
-        self._costs, self._self_coupling = costs[free], np.einsum("ij,ij->i", self._Z, self._Z)
+        self._costs = costs[free]
+        self._self_coupling = np.einsum("ij,ij->i", self._Z, self._Z)
         targets = signed_targets(codes[known], self.n_classes)
         self._given = self._whitening.T @ (H[known].T @ (costs[known, None] * targets))
         self._constant = costs.sum() * targets.shape[1]
@@ -99,7 +103,8 @@ class LabelObjective:
         for labels, field in zip(labelings, fields, strict=True):
             field[np.arange(self.n_rows), labels] -= self._self_coupling
             rows, couplings = self._movable(field, labels)
-            moved, counts = labels[rows].copy(), np.bincount(labels, minlength=self.n_classes)
+            moved = labels[rows].copy()
+            counts = np.bincount(labels, minlength=self.n_classes)
             tol = 1e-12 * np.abs(field).max()
             polish(couplings, np.ascontiguousarray(field[rows].T), moved, counts, lower, upper, tol)
             labels[rows] = moved

@@ -1,17 +1,21 @@
 """Choice of the features and of C, from the labelled rows and the graph."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from sidelearn._parameters import check_grid
-from sidelearn._platt import class_scores
-from sidelearn._resources import require_memory
-from sidelearn._typing import Array, Grid
-from sidelearn.elm._hidden import RandomHiddenLayer, make_layer
+from sidelearn._checks.parameters import check_grid
+from sidelearn._checks.targets import as_columns
+from sidelearn._core.rows import Rows
+from sidelearn._math.scores import class_scores, signed_targets
+from sidelearn._runtime.memory import require_memory
+from sidelearn._typing import Array, Grid, Seed
+from sidelearn.elm._hidden import RandomHiddenLayer
+from sidelearn.elm._layers import make_layer
+from sidelearn.elm._output import INTERCEPT_UNIT
 from sidelearn.elm._ridge import default_Cs, held_out_error, least_error, ridge_path, variation
 from sidelearn.transductive._balance import Balance
 from sidelearn.transductive._features import FeatureSpace
@@ -24,7 +28,7 @@ _MAX_CUT = 0.2  # above it, the classes are not neighbourhoods of the graph
 
 
 @dataclass
-class Model:
+class RidgeFit:
     """Ridge regression of the labelled rows on one choice of features."""
 
     space: FeatureSpace
@@ -43,27 +47,34 @@ class Model:
 
 @dataclass
 class Candidates:
-    """Fits the labelled rows under each setting that the estimator ``owner`` leaves open."""
+    """Fits the labelled rows under each setting that the estimator's parameters leave open."""
 
-    owner: Any
-    X: Array
-    labeled: Array
-    T: Array
-    weights: Array
-    layer_defaults: dict[str, float] = field(default_factory=dict)
+    rows: Rows
+    n_hidden: int | None
+    C: Grid
+    manifold: Grid
+    hidden_layer: Any
+    random_state: Seed
 
     def __post_init__(self) -> None:
-        n_rows = self.X.shape[0]
-        self.has_unlabeled = n_rows > len(self.labeled)
-        # The graph term works best with more units than rows, where that is affordable.
-        wide = self.has_unlabeled and 500 < n_rows <= 10_000
-        self.n_hidden = (
-            (2000 if wide else 1000) if self.owner.n_hidden is None else self.owner.n_hidden
+        self.X = self.rows.X.astype(np.float64, copy=False)
+        self.labeled = np.flatnonzero(self.rows.labeled)
+        self.has_unlabeled = len(self.rows) > len(self.labeled)
+        self.weights = self.rows.weights[self.labeled]
+        y = self.rows.y[self.labeled]
+        self.T = (
+            as_columns(y) if self.rows.classes is None else signed_targets(y, self.rows.n_classes)
         )
 
     def _space(self, **options: float) -> FeatureSpace:
-        layer = make_layer(self.owner, self.n_hidden, **self.layer_defaults, **options)
-        n_rows, width = self.X.shape[0], getattr(layer, "n_hidden", self.n_hidden)
+        # The graph term works best with more units than rows, where that is affordable.
+        wide = self.has_unlabeled and 500 < len(self.rows) <= 10_000
+        n_hidden = (2000 if wide else 1000) if self.n_hidden is None else self.n_hidden
+        if self.rows.classes is None:
+            options["constant"] = INTERCEPT_UNIT
+        layer = make_layer(self.hidden_layer, n_hidden, self.random_state, **options)
+        n_rows = self.X.shape[0]
+        width = getattr(layer, "n_hidden", n_hidden)
         require_memory(
             8 * width * (3 * n_rows + 6 * min(width, n_rows)),
             f"T-ELM on {n_rows:,} rows with {width:,} units",
@@ -82,24 +93,28 @@ class Candidates:
     def _graph_space(self) -> FeatureSpace:
         """Return a layer whose units are sharp enough to tell neighbourhoods apart."""
         scale = min(3 * self.graph.n_features**0.5 / self.graph.radius, 40.0)
-        if self.owner.hidden_layer is None and scale > 2 * RandomHiddenLayer().weight_scale:
+        if self.hidden_layer is None and scale > 2 * RandomHiddenLayer().weight_scale:
             return self._space(weight_scale=scale)
         return self._plain_space
 
     def _fit(
-        self, space: FeatureSpace, mapping: Array, sharpen: float, manifold: float, few_C: float
-    ) -> Model:
-        """Fit one choice of features. ``few_C``, unless 0, stands in for the default grid of C."""
-        F, variance = space.H[self.labeled] @ mapping, space.variance_under(mapping)
-        fixed = few_C / variance / self.weights.mean()
-        Cs = np.unique(
-            check_grid(self.owner.C, "C", fixed or default_Cs(variation(F, self.weights)))
-        )
+        self,
+        space: FeatureSpace,
+        mapping: Array,
+        sharpen: float,
+        manifold: float,
+        relative_C: float,
+    ) -> RidgeFit:
+        """Fit one choice of features. Unless 0, ``relative_C`` replaces the default grid of C."""
+        F = space.H[self.labeled] @ mapping
+        variance = space.variance_under(mapping)
+        fixed = relative_C / variance / self.weights.mean()
+        Cs = np.unique(check_grid(self.C, "C", fixed or default_Cs(variation(F, self.weights))))
         path = ridge_path(F, self.T, self.weights, Cs)
         errors = held_out_error(path.held_out, self.T, self.weights)
         best = least_error(errors)
         coef = (mapping @ path.coef[best]).T
-        return Model(
+        return RidgeFit(
             space,
             mapping,
             variance,
@@ -111,14 +126,16 @@ class Candidates:
             errors[best],
         )
 
-    def _without_graph(self, powers: Array, few_C: float = 0) -> Iterator[Model]:
-        if np.isin(0, check_grid(self.owner.manifold, "manifold", 0, allow_zero=True)):
+    def _without_graph(self, powers: Array, relative_C: float = 0) -> Iterator[RidgeFit]:
+        if np.isin(0, check_grid(self.manifold, "manifold", 0, allow_zero=True)):
             space = self._plain_space
             for power in powers.tolist():
-                yield self._fit(space, space.sharpened(power), power, 0.0, few_C)
+                yield self._fit(space, space.sharpened(power), power, 0.0, relative_C)
 
-    def _with_graph(self, powers: Array, default: Array, few_C: float = 0) -> Iterator[Model]:
-        manifold = self.owner.manifold
+    def _with_graph(
+        self, powers: Array, default: Array, relative_C: float = 0
+    ) -> Iterator[RidgeFit]:
+        manifold = self.manifold
         given = check_grid(manifold, "manifold", self.has_unlabeled * 1, allow_zero=True)
         if given.any():
             space = self._graph_space()
@@ -126,9 +143,9 @@ class Candidates:
             for power in powers.tolist():
                 mappings = space.smoothed(space.sharpened(power), self.graph, strengths)
                 for strength, mapping in zip(strengths.tolist(), mappings, strict=True):
-                    yield self._fit(space, mapping, power, strength, few_C)
+                    yield self._fit(space, mapping, power, strength, relative_C)
 
-    def by_held_out_error(self, sharpen: Grid) -> Iterator[Model]:
+    def by_held_out_error(self, sharpen: Grid) -> Iterator[RidgeFit]:
         """Yield the best model without the graph, then the best with it, where allowed."""
         for models in (
             self._without_graph(_powers(sharpen, [0, 1, 3] if self.has_unlabeled else 0)),
@@ -137,17 +154,15 @@ class Candidates:
             if best := _best_model(models):
                 yield best
 
-    def best_classifier(self, sharpen: Grid, balance: Balance) -> Model:
+    def best_classifier(self, sharpen: Grid, balance: Balance) -> RidgeFit:
         """Choose by leave-one-out error or, with too few labels for that, by the graph's cut."""
         if len(self.labeled) >= _ENOUGH_LABELS or not self.has_unlabeled:
             return _best_model(self.by_held_out_error(sharpen))
 
-        def cut(model: Model) -> float:
+        def cut(model: RidgeFit) -> float:
             scores = class_scores(model.outputs())
-            codes, unlabeled = (
-                scores.argmax(axis=1),
-                np.delete(np.arange(len(scores)), self.labeled),
-            )
+            codes = scores.argmax(axis=1)
+            unlabeled = np.delete(np.arange(len(scores)), self.labeled)
             codes[unlabeled] = balance.assign(scores[unlabeled])
             return self.graph.cut(codes)
 
@@ -159,7 +174,7 @@ class Candidates:
         return _best_model(self._without_graph(_powers(sharpen, 1), 1), smooth)
 
 
-def _best_model(models: Iterable[Model], default: Any = None) -> Model:
+def _best_model(models: Iterable[RidgeFit], default: Any = None) -> RidgeFit:
     return min(models, key=lambda model: model.error, default=default)
 
 

@@ -1,24 +1,29 @@
 """The transductive extreme learning machine for classification."""
 
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 from sklearn.utils import check_random_state
 
-from sidelearn._base import fresh_fit
-from sidelearn._parameters import check_count, check_number, check_option
-from sidelearn._platt import PlattScaler, class_scores, signed_targets
+from sidelearn._checks.parameters import check_count, check_number, check_option
+from sidelearn._core.base import fresh_fit
+from sidelearn._core.platt import PlattScaler
+from sidelearn._core.reader import read_rows
+from sidelearn._core.rows import Rows
+from sidelearn._core.scoring import labeled_accuracy
+from sidelearn._math.scores import class_scores, signed_targets
 from sidelearn._typing import Array, ClassWeight, Data, Grid, Seed
-from sidelearn._validation import check_features
-from sidelearn.elm._classifier import HiddenLayerClassifier
-from sidelearn.transductive._base import PartialLabels, TransductiveClassifier
+from sidelearn.elm._output import HiddenLayerClassifier
+from sidelearn.transductive._balance import Balance, class_balance
 from sidelearn.transductive._exact import check_enumerable, exact_search
 from sidelearn.transductive._genetic import GeneticSearch
+from sidelearn.transductive._guesses import choose_C_unlabeled, complete_labels, fit_boundary
 from sidelearn.transductive._objective import LabelObjective
-from sidelearn.transductive._settings import Candidates, Model
+from sidelearn.transductive._settings import Candidates, RidgeFit
 
 
-class TELMClassifier(HiddenLayerClassifier, TransductiveClassifier):
+class TELMClassifier(HiddenLayerClassifier):
     """Transductive ELM: learns the output weights together with the missing labels.
 
     It minimises ``(|B|^2 + C |errors on labelled rows|^2 + C_unlabeled |errors on the rest|^2)
@@ -152,36 +157,64 @@ class TELMClassifier(HiddenLayerClassifier, TransductiveClassifier):
         -------
         self
         """
-        X = check_features(self, X, reset=True, as_stored=True).astype(np.float64, copy=False)
-        rows = self._read_labels(y, sample_weight, X.shape[0])
-        self._check_search(len(rows.unlabeled))
-        targets = signed_targets(rows.codes[rows.labeled], len(self.classes_))
-        weights = rows.weights[rows.labeled]
-        model = Candidates(self, X[rows.used], rows.labeled, targets, weights).best_classifier(
-            self.sharpen, rows.balance
+        given = read_rows(
+            X,
+            y,
+            target="labels",
+            sample_weight=sample_weight,
+            class_weight=self.class_weight,
+            allow_unlabeled=True,
+            unlabeled=self.unlabeled,
+            form="stored",
         )
-        self.hidden_layer_ = model.space.layer
-        C_unlabeled = self._choose_C_unlabeled(
-            rows, self._default_C_unlabeled(model, rows), lambda *given: _guess(model, *given)
+        self._record_inputs(given)
+        self._marker_ = given.header.marker
+        rows = given[given.weights > 0]
+        balance = class_balance(self.class_balance, rows)
+        self._check_search(int((~rows.labeled).sum()))
+
+        candidates = Candidates(
+            rows, self.n_hidden, self.C, self.manifold, self.hidden_layer, self.random_state
         )
-        if C_unlabeled and len(rows.unlabeled):
-            guesses = self._search(model, rows, C_unlabeled)
-        else:
-            guesses, self.coef_ = None, model.coef
-            residuals = targets - model.outputs()[rows.labeled]
-            self.search_history_ = np.array([model.C / 2 * (weights @ (targets * residuals)).sum()])
-            self._platt_ = PlattScaler().fit(
-                class_scores(model.held_out), rows.codes[rows.labeled], weights
-            )
-        self.objective_ = float(self.search_history_[-1])
+        start = candidates.best_classifier(self.sharpen, balance)
+        self.hidden_layer_ = start.space.layer
+        default = _default_C_unlabeled(start, rows)
+        C_unlabeled = choose_C_unlabeled(
+            self.C_unlabeled, default, rows, balance, partial(_guess, start)
+        )
         self.best_params_ = {
-            "C": model.C,
+            "C": start.C,
             "C_unlabeled": C_unlabeled,
-            "manifold": model.manifold,
-            "sharpen": model.sharpen,
+            "manifold": start.manifold,
+            "sharpen": start.sharpen,
         }
-        self._transduce(X, rows, guesses)
+
+        guesses = None
+        if C_unlabeled and not rows.labeled.all():
+            guesses = self._fit_all_rows(start, rows, balance, C_unlabeled)
+        else:
+            self._fit_labeled_rows(start, rows)
+        self.objective_ = float(self.search_history_[-1])
+        self.transduction_ = complete_labels(given, guesses, self._proba)
         return self
+
+    def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
+        """Return the accuracy on the labelled rows, read as ``fit`` read them.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            Rows to predict.
+        y : array-like of shape (n_samples,)
+            Their labels. Unlabelled rows are ignored.
+        sample_weight : array-like of shape (n_samples,), optional
+            Weighs the rows.
+
+        Returns
+        -------
+        float
+        """
+        return labeled_accuracy(self.predict(X), y, sample_weight, self._marker_)
 
     def _check_search(self, n_unlabeled: int) -> None:
         check_option(self.solver, "solver", ("genetic", "plain_genetic", "exact"))
@@ -194,20 +227,38 @@ class TELMClassifier(HiddenLayerClassifier, TransductiveClassifier):
         if self.solver == "exact":
             check_enumerable(n_unlabeled, len(self.classes_))
 
-    def _default_C_unlabeled(self, model: Model, rows: PartialLabels) -> float:
-        """Let the unlabelled rows together weigh no more than the labelled ones."""
-        if not len(rows.unlabeled):
-            return 0.0
-        labeled, unlabeled = rows.weights[rows.labeled], rows.weights[rows.unlabeled]
-        parity = labeled.sum() / unlabeled.sum() / (len(self.classes_) - 1)
-        # A flexible model would fit any guess, right or wrong, so C is capped. The graph term
-        # leaves so few smooth functions that it bears more.
-        cap = (15 if model.manifold else 1) / model.variance / labeled.mean()
-        return float(min(model.C, cap) * min(parity, 1.0))
+    def _fit_labeled_rows(self, start: RidgeFit, rows: Rows) -> None:
+        """Keep the fit that ignores the unlabelled rows' errors."""
+        codes = rows.y[rows.labeled]
+        weights = rows.weights[rows.labeled]
+        targets = signed_targets(codes, rows.n_classes)
+        residuals = targets - start.outputs()[rows.labeled]
+        self.coef_ = start.coef
+        self.search_history_ = np.array([start.C / 2 * (weights @ (targets * residuals)).sum()])
+        self._platt_ = PlattScaler().fit(class_scores(start.held_out), codes, weights)
 
-    def _search(self, model: Model, rows: PartialLabels, C_unlabeled: float) -> Array:
+    def _fit_all_rows(
+        self, start: RidgeFit, rows: Rows, balance: Balance, C_unlabeled: float
+    ) -> Array:
         """Find the missing labels, and store the weights and calibration that go with them."""
-        objective = _objective(model, rows, C_unlabeled)
+        objective = _objective(start, rows, balance, C_unlabeled)
+        first_scores = class_scores(start.outputs()[~rows.labeled])
+        guesses, self.search_history_ = self._search(objective, first_scores)
+        self.coef_ = objective.coef(guesses)
+
+        codes = rows.y[rows.labeled]
+        weights = rows.weights[rows.labeled]
+        targets = signed_targets(codes, rows.n_classes)
+        outputs = start.space.H @ self.coef_.T
+        leverages = objective.leverages(start.space.H[rows.labeled], start.C * weights)
+        residuals = (targets - outputs[rows.labeled]) / np.maximum(1 - leverages, 1e-12)[:, None]
+        self._platt_ = fit_boundary(rows, guesses, class_scores(outputs))
+        self._platt_.temper(class_scores(targets - residuals), codes, weights)
+        return guesses
+
+    def _search(self, objective: LabelObjective, first_scores: Array) -> tuple[Array, Array]:
+        if self.solver == "exact":
+            return exact_search(objective)
         search = GeneticSearch(
             objective,
             self.population_size,
@@ -217,36 +268,28 @@ class TELMClassifier(HiddenLayerClassifier, TransductiveClassifier):
             check_random_state(self.random_state),
             self.verbose,
         )
-        if self.solver == "genetic":
-            guesses, self.search_history_ = search.guided(
-                class_scores(model.outputs()[rows.unlabeled])
-            )
-        elif self.solver == "plain_genetic":
-            guesses, self.search_history_ = search.plain()
-        else:
-            guesses, self.search_history_ = exact_search(objective)
-        self.coef_ = objective.coef(guesses)
-        outputs = model.space.H @ self.coef_.T
-        targets = signed_targets(rows.codes[rows.labeled], len(self.classes_))
-        leverages = objective.leverages(
-            model.space.H[rows.labeled], model.C * rows.weights[rows.labeled]
-        )
-        held_out = (
-            targets - (targets - outputs[rows.labeled]) / np.maximum(1 - leverages, 1e-12)[:, None]
-        )
-        self._calibrate(rows, guesses, class_scores(outputs))
-        labeled = rows.labeled
-        self._platt_.temper(class_scores(held_out), rows.codes[labeled], rows.weights[labeled])
-        return guesses
+        return search.guided(first_scores) if self.solver == "genetic" else search.plain()
 
 
-def _objective(model: Model, rows: PartialLabels, C_unlabeled: float) -> LabelObjective:
-    costs = rows.weights * np.where(rows.codes >= 0, model.C, C_unlabeled)
-    return LabelObjective(model.space.H, model.mapping, costs, rows.codes, rows.balance)
+def _default_C_unlabeled(start: RidgeFit, rows: Rows) -> float:
+    """Let the unlabelled rows together weigh no more than the labelled ones."""
+    if rows.labeled.all():
+        return 0.0
+    weights = rows.weights[rows.labeled]
+    parity = weights.sum() / rows.weights[~rows.labeled].sum() / (rows.n_classes - 1)
+    # A flexible model would fit any guess, right or wrong, so C is capped. The graph term
+    # leaves so few smooth functions that it bears more.
+    cap = (15 if start.manifold else 1) / start.variance / weights.mean()
+    return float(min(start.C, cap) * min(parity, 1.0))
 
 
-def _guess(model: Model, rows: PartialLabels, C_unlabeled: float) -> Array:
+def _objective(start: RidgeFit, rows: Rows, balance: Balance, C_unlabeled: float) -> LabelObjective:
+    costs = rows.weights * np.where(rows.labeled, start.C, C_unlabeled)
+    return LabelObjective(start.space.H, start.mapping, costs, rows.y, balance)
+
+
+def _guess(start: RidgeFit, rows: Rows, balance: Balance, C_unlabeled: float) -> Array:
     """Return the unlabelled rows' class scores after one local search."""
-    objective = _objective(model, rows, max(C_unlabeled, 1e-12 * model.C))
-    start = rows.balance.assign(objective.first_decisions())
-    return objective.decisions(objective.refine(start[None]))[0]
+    objective = _objective(start, rows, balance, max(C_unlabeled, 1e-12 * start.C))
+    labels = balance.assign(objective.first_decisions())
+    return objective.decisions(objective.refine(labels[None]))[0]

@@ -2,15 +2,11 @@
 
 from typing import Any, Self
 
-import numpy as np
-from sklearn.metrics import r2_score
-
-from sidelearn._base import fresh_fit
-from sidelearn._targets import check_sample_weight, or_ones, read_targets, take
-from sidelearn._typing import Array, Data, Grid, Seed
-from sidelearn._validation import check_features
-from sidelearn.elm._hidden import apply_weights
-from sidelearn.elm._regressor import HiddenLayerRegressor, as_columns
+from sidelearn._core.base import fresh_fit
+from sidelearn._core.reader import read_rows
+from sidelearn._core.scoring import labeled_r2
+from sidelearn._typing import Data, Grid, Seed
+from sidelearn.elm._output import HiddenLayerRegressor
 from sidelearn.transductive._settings import Candidates
 
 # The graph has several tries at a low leave-one-out error, so it must win by a margin.
@@ -25,8 +21,15 @@ class TELMRegressor(HiddenLayerRegressor):
 
     Parameters
     ----------
-    n_hidden, C, hidden_layer, random_state
-        As in `TELMClassifier`.
+    n_hidden : int or None, default=None
+        Units of the default hidden layer. None is the ELM's 1000, or 2000 for between 500 and
+        10,000 rows of which some are unlabelled.
+    C : float, sequence of float or None, default=None
+        Weight of a labelled row's squared error.
+    hidden_layer : transformer or None, default=None
+        Replaces the default `RandomHiddenLayer`. A ``FrozenEstimator`` is used as fitted.
+    random_state : int, RandomState or None, default=None
+        Seeds the hidden layer.
     manifold : float, sequence of float or None, default=None
         Weight of the outputs' roughness on the graph: a value, a grid, or None for a default
         grid. A search keeps 0 unless the graph clearly lowers the leave-one-out error.
@@ -83,29 +86,24 @@ class TELMRegressor(HiddenLayerRegressor):
         -------
         self
         """
-        X = check_features(self, X, reset=True, as_stored=True).astype(np.float64, copy=False)
-        y, known = _read_partial_targets(y, X.shape[0])
-        weights = or_ones(check_sample_weight(sample_weight, len(y)), len(y))
-        used, rows = weights > 0, known & (weights > 0)
-        if not rows.any():
-            raise ValueError("Every labelled row has sample_weight zero. Give some a weight.")
+        given = read_rows(
+            X, y, target="values", sample_weight=sample_weight, allow_unlabeled=True, form="stored"
+        )
+        self._record_inputs(given)
+        rows = given[given.weights > 0]
         candidates = Candidates(
-            self,
-            X[used],
-            np.flatnonzero(known[used]),
-            as_columns(y[rows]),
-            weights[rows],
-            self._layer_defaults,
+            rows, self.n_hidden, self.C, self.manifold, self.hidden_layer, self.random_state
         )
-        model = min(
+        best = min(
             candidates.by_held_out_error(sharpen=0),
-            key=lambda model: model.error * (_GRAPH_HANDICAP if model.manifold else 1),
+            key=lambda fit: fit.error * (_GRAPH_HANDICAP if fit.manifold else 1),
         )
-        self.hidden_layer_, self.coef_ = model.space.layer, model.coef.reshape(*y.shape[1:], -1)
-        self._check_offset(y[rows])
-        self.best_params_ = {"C": model.C, "manifold": model.manifold}
-        self.transduction_ = apply_weights(self, X).reshape(y.shape)
-        self.transduction_[known] = y[known]
+        self.hidden_layer_ = best.space.layer
+        self.coef_ = best.coef.reshape(*rows.y.shape[1:], -1)
+        self._check_offset(rows.y[rows.labeled])
+        self.best_params_ = {"C": best.C, "manifold": best.manifold}
+        self.transduction_ = self._answer(given.X)
+        self.transduction_[given.labeled] = given.y[given.labeled]
         return self
 
     def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
@@ -113,25 +111,15 @@ class TELMRegressor(HiddenLayerRegressor):
 
         Parameters
         ----------
-        X, y, sample_weight
-            As in `fit`.
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            Labelled and unlabelled rows together.
+        y : array-like of shape (n_samples,) or (n_samples, n_targets)
+            Targets, missing in the unlabelled rows.
+        sample_weight : array-like of shape (n_samples,), optional
+            Weighs each labelled row's loss. A row of weight 0 is left out of the graph too.
 
         Returns
         -------
         float
         """
-        predicted = self.predict(X)
-        y, known = _read_partial_targets(y, len(predicted))
-        weights = take(check_sample_weight(sample_weight, len(y)), known)
-        return float(r2_score(y[known], predicted[known], sample_weight=weights))
-
-
-def _read_partial_targets(y: Data, n_rows: int) -> tuple[Array, Array]:
-    """Return the targets, and which rows have them."""
-    targets = read_targets(y, n_rows, multi_output=True, allow_missing=True)
-    missing = np.isnan(as_columns(targets))
-    if missing.all():
-        raise ValueError("y has no labelled row: every target is NaN. Give some rows a value.")
-    if (missing.any(axis=1) != missing.all(axis=1)).any():
-        raise ValueError("y has rows that lack only some targets. Fit one model for each target.")
-    return targets, ~missing[:, 0]
+        return labeled_r2(self.predict(X), y, sample_weight)

@@ -1,23 +1,29 @@
 """The transductive support vector machine."""
 
+from functools import partial
 from typing import Any, Self
 
-from sidelearn._base import fresh_fit
-from sidelearn._kernels import LINEAR, expansion, gram
-from sidelearn._parameters import check_grid, check_option
-from sidelearn._platt import class_scores
-from sidelearn._resources import require_memory
-from sidelearn._scaling import Standardizer
-from sidelearn._targets import LabeledRows
-from sidelearn._tuning import Search, list_candidates
+import numpy as np
+
+from sidelearn._checks.parameters import check_grid, check_option
+from sidelearn._core.base import ProbabilisticClassifier, fresh_fit
+from sidelearn._core.reader import read_rows
+from sidelearn._core.rows import Rows
+from sidelearn._core.scaling import Standardizer
+from sidelearn._core.scoring import labeled_accuracy
+from sidelearn._core.search import Search, list_candidates
+from sidelearn._core.splits import TUNING_FOLDS
+from sidelearn._math.kernels import LINEAR, expansion, gram
+from sidelearn._math.scores import class_scores
+from sidelearn._runtime.memory import require_memory
 from sidelearn._typing import Array, ClassWeight, Data, Grid, Seed
-from sidelearn._validation import check_features
 from sidelearn.svm._grid import MAX_TUNING_ROWS, default_grid, held_out_scores
-from sidelearn.transductive._base import PartialLabels, TransductiveClassifier
+from sidelearn.transductive._balance import Balance, class_balance
+from sidelearn.transductive._guesses import choose_C_unlabeled, complete_labels, fit_boundary
 from sidelearn.transductive._label_switching import anneal
 
 
-class TSVMClassifier(TransductiveClassifier):
+class TSVMClassifier(ProbabilisticClassifier):
     """Transductive SVM: seeks a wide margin on the labelled and the unlabelled rows.
 
     It suits classes that form separate clouds, also in many dimensions. For curved shapes and
@@ -25,16 +31,24 @@ class TSVMClassifier(TransductiveClassifier):
 
     Parameters
     ----------
-    C, gamma : float, sequence of float or None, default=None
-        Penalty on the labelled rows, and RBF coefficient: a value, a grid, or None for a default
-        grid. They are chosen as `TunedSVC` would on the labelled rows.
+    C : float, sequence of float or None, default=None
+        Penalty on the labelled rows: a value, a grid, or None for a default grid. It is chosen
+        as `TunedSVC` would on the labelled rows.
+    gamma : float, sequence of float or None, default=None
+        RBF coefficient, likewise.
     C_unlabeled : float, sequence of float or None, default=None
         Penalty on the unlabelled rows, reached by doubling from a small one. None is ``C``, and
         0 gives the plain SVM.
     kernel : {"rbf", "linear"}, default="rbf"
         The kernel.
-    class_balance, unlabeled, class_weight
-        As in `TELMClassifier`.
+    class_balance : "auto", dict, sequence or None, default="auto"
+        The classes' shares of the unlabelled rows. "auto" allows those of the labelled rows,
+        give or take two standard errors and at most 0.2. None allows any.
+    unlabeled : "auto", None or label, default="auto"
+        Missing values of ``y`` always mark unlabelled rows; this names one more marker. "auto"
+        is -1, provided two other labels occur, and unless missing values occur beside it.
+    class_weight : dict, "balanced" or None, default=None
+        Weighs the labelled rows' loss, and the calibration.
     scale : bool, default=True
         Whether to standardise the columns, over all rows.
     random_state : int, RandomState or None, default=None
@@ -61,9 +75,6 @@ class TSVMClassifier(TransductiveClassifier):
     >>> float(np.mean(model.transduction_ == truth))
     1.0
     """
-
-    # How C and gamma are searched.
-    cv, scoring = 6, None
 
     def __init__(
         self,
@@ -96,8 +107,12 @@ class TSVMClassifier(TransductiveClassifier):
 
         Parameters
         ----------
-        X, y, sample_weight
-            As in `TELMClassifier.fit`.
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            Labelled and unlabelled rows together.
+        y : array-like of shape (n_samples,)
+            Labels, with unlabelled rows missing or marked as ``unlabeled`` says.
+        sample_weight : array-like of shape (n_samples,), optional
+            Weighs each row's loss. A row of weight 0 is left out, and only predicted.
 
         Returns
         -------
@@ -105,48 +120,76 @@ class TSVMClassifier(TransductiveClassifier):
         """
         check_option(self.kernel, "kernel", ("rbf", "linear"))
         check_option(self.scale, "scale", (True, False))
-        X = check_features(self, X, reset=True)
-        rows = self._read_labels(y, sample_weight, len(X))
-        job = f"A transductive SVM on {len(rows.codes):,} rows"
-        require_memory(
-            8 * len(rows.codes) ** 2, job, "Use TELMClassifier, which is linear in rows."
+        given = read_rows(
+            X,
+            y,
+            target="labels",
+            sample_weight=sample_weight,
+            class_weight=self.class_weight,
+            allow_unlabeled=True,
+            unlabeled=self.unlabeled,
+            cv=TUNING_FOLDS,
         )
-        self.scaler_ = Standardizer(self.scale).fit(X[rows.used], rows.sample_weight)
-        Z, labeled = self.scaler_.transform(X[rows.used]), rows.labeled
+        self._record_inputs(given)
+        self._marker_ = given.header.marker
+        rows = given[given.weights > 0]
+        balance = class_balance(self.class_balance, rows)
+        job = f"A transductive SVM on {len(rows):,} rows"
+        require_memory(8 * len(rows) ** 2, job, "Use TELMClassifier, which is linear in rows.")
+        self.scaler_ = Standardizer(self.scale).fit(rows.X, rows.sample_weight)
+        rows = rows.with_features(self.scaler_.transform(rows.X))
 
-        known = LabeledRows(Z[labeled], rows.codes[labeled], rows.weights[labeled], None, None)
-        search = Search.plan(self, known, MAX_TUNING_ROWS)
-        Cs, gammas = default_grid(Z, rows.weights, self.kernel, len(labeled))
-        Cs, given = check_grid(self.C, "C", Cs), check_grid(self.gamma, "gamma", 1)
-        gammas = gammas if self.gamma is None or self.kernel == "linear" else given
-        held_out = held_out_scores(search, Cs, gammas)
-        candidates = list_candidates(
-            {"C": Cs} | ({"gamma": gammas} if self.kernel == "rbf" else {})
-        )
+        search = Search.plan(rows[rows.labeled], MAX_TUNING_ROWS, random_state=self.random_state)
+        grids = self._grids(rows)
+        candidates = list_candidates(grids)
+        held_out = held_out_scores(search, grids["C"], grids.get("gamma", np.array([LINEAR])))
         best, _ = search.choose(candidates, held_out)
-        C, K = candidates[best]["C"], gram(Z, candidates[best].get("gamma", LINEAR))
-
-        def guess(problem: PartialLabels, C_unlabeled: float) -> Array:
-            _, coef, intercept = anneal(
-                K, problem.codes, problem.weights, problem.balance, C, C_unlabeled
-            )
-            return class_scores(K[problem.unlabeled] @ coef.T + intercept)
-
-        C_unlabeled = self._choose_C_unlabeled(rows, C, guess)
+        C = candidates[best]["C"]
+        K = gram(rows.X, candidates[best].get("gamma", LINEAR))
+        C_unlabeled = choose_C_unlabeled(self.C_unlabeled, C, rows, balance, partial(_guess, K, C))
         self.best_params_ = candidates[best] | {"C_unlabeled": C_unlabeled}
+
         codes, coef, self.intercept_ = anneal(
-            K, rows.codes, rows.weights, rows.balance, C, C_unlabeled, self.verbose
+            K, rows.y, rows.weights, balance, C, C_unlabeled, self.verbose
         )
         support = coef.any(axis=0)
-        self.support_vectors_, self.dual_coef_ = Z[support], coef[:, support]
-        if C_unlabeled and len(rows.unlabeled):
-            guesses = codes[rows.unlabeled]
-            self._calibrate(rows, guesses, self._scores(Z))
-            self._platt_.temper(search.pool(held_out, best)[0], search.codes, search.weights)
+        self.support_vectors_ = rows.X[support]
+        self.dual_coef_ = coef[:, support]
+        guesses = None
+        if C_unlabeled and not rows.labeled.all():
+            guesses = codes[~rows.labeled]
+            self._platt_ = fit_boundary(rows, guesses, self._scores(rows.X))
+            self._platt_.temper(search.pool(held_out, best)[0], search.rows.y, search.rows.weights)
         else:
-            guesses, self._platt_ = None, search.calibrate(held_out, best, self._scores(search.X))
-        self._transduce(X, rows, guesses)
+            self._platt_ = search.calibrate(held_out, best, self._scores(search.rows.X))
+        self.transduction_ = complete_labels(given, guesses, self._proba)
         return self
+
+    def _grids(self, rows: Rows) -> dict[str, Array]:
+        """Return the grid of each setting that applies."""
+        Cs, gammas = default_grid(rows.X, rows.weights, self.kernel, int(rows.labeled.sum()))
+        grids = {"C": check_grid(self.C, "C", Cs)}
+        if self.kernel == "rbf":
+            grids["gamma"] = check_grid(self.gamma, "gamma", gammas)
+        return grids
+
+    def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
+        """Return the accuracy on the labelled rows, read as ``fit`` read them.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            Rows to predict.
+        y : array-like of shape (n_samples,)
+            Their labels. Unlabelled rows are ignored.
+        sample_weight : array-like of shape (n_samples,), optional
+            Weighs the rows.
+
+        Returns
+        -------
+        float
+        """
+        return labeled_accuracy(self.predict(X), y, sample_weight, self._marker_)
 
     def _scores(self, X: Array) -> Array:
         gamma = self.best_params_.get("gamma", LINEAR)
@@ -156,3 +199,9 @@ class TSVMClassifier(TransductiveClassifier):
 
     def _proba(self, X: Array) -> Array:
         return self._platt_.predict_proba(self._scores(self.scaler_.transform(X)))
+
+
+def _guess(K: Array, C: float, rows: Rows, balance: Balance, C_unlabeled: float) -> Array:
+    """Return the unlabelled rows' class scores."""
+    _, coef, intercept = anneal(K, rows.y, rows.weights, balance, C, C_unlabeled)
+    return class_scores(K[~rows.labeled] @ coef.T + intercept)

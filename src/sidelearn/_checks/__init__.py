@@ -1,0 +1,1 @@
+"""Checks of what users pass: features, targets, privileged features and parameters."""

@@ -1,0 +1,156 @@
+"""Checks of the tables of features that users pass to ``fit`` and ``predict``."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_array, check_is_fitted, validate_data
+
+from sidelearn._typing import Array, Data
+
+
+def is_missing(values: Array) -> Array:
+    """Mark the NaN, None and pd.NA entries of an array."""
+    if values.dtype != object:
+        return values != values
+
+    def missing(value: Any) -> bool:
+        equal = value == value  # False for NaN, and not a boolean at all for pd.NA
+        return value is None or not (isinstance(equal, bool | np.bool_) and equal)
+
+    return np.frompyfunc(missing, 1, 1)(values).astype(bool)
+
+
+def missing_as_nan(cells: Array) -> Array:
+    """Replace None and pd.NA, so that an array of objects converts to floats."""
+    return np.where(is_missing(cells), np.nan, cells) if cells.dtype == object else cells
+
+
+def refuse_times(data: Data, name: str) -> None:
+    """Refuse dates and durations, where numpy would turn a missing one into -9e18."""
+    dtypes = getattr(data, "dtypes", None)
+    columns = (
+        dtypes.items()
+        if dtypes is not None and hasattr(dtypes, "items")
+        else [(0, getattr(data, "dtype", None))]
+    )
+    for label, dtype in columns:
+        if getattr(dtype, "kind", "O") in "mM":
+            raise TypeError(
+                f"Column {label!r} of {name} is not numeric, but {dtype}. Convert it to a number "
+                "of days or seconds, for example with .dt.total_seconds()."
+            )
+
+
+@contextmanager
+def naming_bad_column(data: Data, name: str, remedy: str) -> Iterator[None]:
+    """Turn a failed conversion to numbers into an error that names the column at fault."""
+    refuse_times(data, name)
+    try:
+        yield
+    except (TypeError, ValueError):
+        if _kind(data) in "biufc":
+            raise
+        cells = np.asarray(data, dtype=object)
+        if cells.ndim != 2:
+            raise
+        for label, column in zip(
+            getattr(data, "columns", range(cells.shape[1])), cells.T, strict=True
+        ):
+            try:
+                column[~is_missing(column)].astype(float)
+            except (TypeError, ValueError) as cause:
+                kind = TypeError if isinstance(cause, TypeError) else ValueError
+                raise kind(
+                    f"Column {label!r} of {name} is not numeric ({cause}). {remedy}"
+                ) from None
+        raise
+
+
+def _kind(data: Data) -> str:
+    """Return the numpy kind of an array or sparse matrix, and "O" for any other table."""
+    return getattr(getattr(data, "dtype", None), "kind", "O")
+
+
+def check_features(X: Data, *, as_stored: bool = False) -> Array:
+    """Return ``X`` as finite numbers.
+
+    The result is dense C-ordered float64. With ``as_stored``, sparse matrices and numeric
+    arrays of any type and order pass through uncopied, for callers that work in row blocks.
+    """
+    remedy = "Drop it, or encode it in an earlier Pipeline step such as OneHotEncoder."
+    stored = as_stored and _kind(X) in "biuf"
+    dtype = None if stored else [np.float64, np.float32] if as_stored else np.float64
+    with naming_bad_column(X, "X", remedy):
+        X = check_array(X, accept_sparse="csr", dtype=dtype, input_name="X")
+    return X if as_stored else np.ascontiguousarray(densify(X))
+
+
+def feature_names(X: Data) -> Array | None:
+    """Return the column names of a pandas, polars or Dask table, if they are text."""
+    names = list(getattr(X, "columns", []))
+    is_text = [isinstance(name, str) for name in names]
+    if any(is_text) and not all(is_text):
+        raise TypeError(
+            "Feature names are only supported if all input features have string names, but X "
+            "mixes them with other types. Use X.columns = X.columns.astype(str)."
+        )
+    return np.array(names, dtype=object) if any(is_text) else None
+
+
+def check_same_columns(estimator: BaseEstimator, X: Data) -> None:
+    """Require the width and column names that ``estimator`` was fitted with."""
+    names = feature_names(X)
+    if hasattr(X, "iloc") or names is None or not hasattr(estimator, "feature_names_in_"):
+        validate_data(estimator, X, reset=False, skip_check_array=True)
+    # scikit-learn 1.6 misses the names of a polars table.
+    elif names.tolist() != (expected := estimator.feature_names_in_.tolist()):
+        raise ValueError(
+            f"X has the feature names {names.tolist()}. Pass {expected}, in the same order."
+        )
+
+
+def check_new_rows(estimator: BaseEstimator, X: Data, *, as_stored: bool = False) -> Array:
+    """Return the rows to predict, as `check_features` does, once the estimator is fitted."""
+    check_is_fitted(estimator)
+    if hasattr(X, "columns"):  # wrong names explain bad values, so they come first
+        check_same_columns(estimator, X)
+        return check_features(X, as_stored=as_stored)
+    values = check_features(X, as_stored=as_stored)
+    check_same_columns(estimator, values)
+    return values
+
+
+def gather(values: Data) -> Data:
+    """Return a Dask vector's values, and anything else as it is."""
+    return values.compute() if is_lazy(values) else values
+
+
+def is_lazy(data: Data) -> bool:
+    return hasattr(data, "__dask_graph__")
+
+
+def densify(X: Any) -> Array:
+    return X.toarray() if sparse.issparse(X) else X
+
+
+def count_rows(X: Data) -> int:
+    return X.shape[0] if hasattr(X, "shape") else len(X)
+
+
+def check_length(name: str, length: int, n_rows: int) -> None:
+    if length != n_rows:
+        raise ValueError(
+            f"Found inconsistent numbers of samples: {name} has {length} rows but X has "
+            f"{n_rows}. Pass one row of {name} for each row of X, in the same order."
+        )
+
+
+def take_rows(table: Data, rows: Array) -> Data:
+    """Index a list, array, sparse matrix, or pandas or polars table by position."""
+    if isinstance(table, list | tuple):
+        return [table[k] for k in rows]
+    return table.iloc[rows] if hasattr(table, "iloc") else table[rows]

@@ -1,0 +1,124 @@
+"""Checks of what comes with each row: its label or target, and its group."""
+
+import numpy as np
+from sklearn.utils import check_array, column_or_1d
+from sklearn.utils.multiclass import check_classification_targets
+
+from sidelearn._checks.features import (
+    check_length,
+    densify,
+    gather,
+    is_missing,
+    missing_as_nan,
+    refuse_times,
+)
+from sidelearn._typing import Array, Data
+
+
+def given_target(y: Data) -> Data:
+    if y is None:
+        raise ValueError("This estimator requires y to be passed, but the target y is None.")
+    return gather(y)
+
+
+def read_labels(y: Data, n_rows: int) -> Array:
+    """Return one label per row, as given: missing ones included, numbers not turned to text."""
+    y = given_target(y)
+    labels = np.asarray(densify(y))
+    if labels.dtype.kind == "U" and isinstance(y, list | tuple):
+        labels = np.asarray(y, dtype=object)  # numpy would spell NaN as "nan" and -1 as "-1"
+    elif labels.dtype.kind == "f" and hasattr(y, "to_list") and np.isnan(labels).any():
+        labels = np.asarray(y.to_list(), dtype=object)  # nullable integers stay integers
+    if labels.ndim == 2 and labels.shape[1] > 1:
+        raise ValueError(
+            f"y should be a 1d array of labels, but has shape {labels.shape}. If it is one-hot "
+            "encoded, pass y.argmax(axis=1); for several targets use MultiOutputClassifier."
+        )
+    labels = column_or_1d(labels, warn=True)
+    check_length("y", len(labels), n_rows)
+    return labels
+
+
+def check_labels(labels: Array) -> Array:
+    """Return labels in their natural dtype, having checked that they name classes."""
+    if (missing := is_missing(labels)).any():
+        raise ValueError(
+            f"Input y contains NaN or another missing label, first in row {missing.argmax()}. "
+            "Drop those rows, or learn from them with TELMClassifier or TSVMClassifier."
+        )
+    if labels.dtype == object:
+        text = [isinstance(label, str) for label in labels]
+        if any(text) and not all(text):
+            raise ValueError("y mixes text and numbers. Give all its labels one type.")
+        labels = labels if any(text) else np.array(labels.tolist())
+    if labels.dtype.kind == "f":
+        check_array(labels, ensure_2d=False, input_name="y")
+    # Repeated, since scikit-learn warns when most rows have a class of their own.
+    check_classification_targets(np.repeat(np.unique(labels), 3))
+    return labels
+
+
+def encode_labels(labels: Array) -> tuple[Array, Array]:
+    """Return the sorted classes, and each row's position among them."""
+    classes, codes = np.unique(check_labels(labels), return_inverse=True)
+    require_two_classes(classes)
+    return classes, codes
+
+
+def require_two_classes(classes: Array) -> None:
+    if len(classes) < 2:
+        raise ValueError(
+            f"y has only one class, {classes.tolist()[0]!r}. Give rows of at least two classes."
+        )
+
+
+def encode_known_labels(labels: Array, classes: Array) -> Array:
+    """Return each row's position among ``classes``, of which any may be absent."""
+    seen, codes = np.unique(check_labels(labels), return_inverse=True)
+    if unknown := set(seen.tolist()) - set(classes.tolist()):
+        raise ValueError(f"y has {unknown}, which classes lacks. List all in the first call.")
+    return np.searchsorted(classes, seen)[codes]
+
+
+def read_targets(
+    y: Data, n_rows: int, *, multi_output: bool = False, allow_missing: bool = False
+) -> Array:
+    """Return regression targets as floats."""
+    y = given_target(y)
+    cells = np.asarray(densify(y))
+    refuse_times(cells, "y")
+    cells = missing_as_nan(cells)
+    if cells.dtype.kind != "c":  # check_array has the message for complex numbers
+        try:
+            cells = cells.astype(np.float64, copy=False)
+        except (TypeError, ValueError) as error:
+            raise ValueError(f"y is not numeric ({error}). For labels, use a classifier.") from None
+    finite = "allow-nan" if allow_missing else True
+    targets = check_array(cells, ensure_2d=False, ensure_all_finite=finite, input_name="y")
+    check_length("y", len(targets), n_rows)
+    return targets if multi_output else column_or_1d(targets, warn=True)
+
+
+def check_groups(groups: Data, n_rows: int) -> Array | None:
+    """Return each row's group as an integer, or None where there are no groups."""
+    if groups is None:
+        return None
+    groups = np.asarray(groups)
+    if groups.ndim == 0 or groups.size != len(groups):
+        raise ValueError(f"groups has shape {groups.shape}. Pass one group name per row.")
+    check_length("groups", len(groups), n_rows)
+    if is_missing(groups).any():
+        raise ValueError("groups has missing values. Give each such row a group of its own.")
+    codes = np.unique(groups.ravel(), return_inverse=True)[1]
+    if not codes.any():
+        raise ValueError("groups names one group, so none can be held out. Omit it, or add more.")
+    return codes
+
+
+def take(values: Array | None, rows: Array | slice) -> Array | None:
+    """Index an optional array."""
+    return None if values is None else values[rows]
+
+
+def as_columns(y: Array) -> Array:
+    return y[:, np.newaxis] if y.ndim == 1 else y

@@ -1,0 +1,1 @@
+"""The parts that estimators are built from."""

@@ -1,0 +1,189 @@
+"""What every estimator shares: its life cycle, and predictions from probabilities."""
+
+import functools
+import inspect
+import warnings
+from collections.abc import Callable
+from typing import Any, ClassVar, TypeVar, cast
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from sidelearn._checks.features import check_new_rows
+from sidelearn._core.rows import Rows
+from sidelearn._legacy import FORMAT, FORMAT_KEY, migrate
+from sidelearn._math.scores import safe_log
+from sidelearn._typing import Array, Data
+from sidelearn.exceptions import MissingPrivilegedWarning
+
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+
+class Estimator(BaseEstimator):
+    """Base of every class that a pickled model can hold."""
+
+    classes_: Array
+
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {FORMAT_KEY: FORMAT}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # A model pickled before a parameter existed takes that parameter's default.
+        parameters = inspect.signature(type(self)).parameters.values()
+        defaults = {p.name: p.default for p in parameters if p.default is not p.empty}
+        super().__setstate__(defaults | migrate(type(self), state))
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    def _record_inputs(self, rows: Rows) -> None:
+        """Set the attributes that describe the columns and classes of a fit."""
+        self._record_columns(rows.X.shape[1], rows.header.feature_names)
+        if rows.classes is not None:
+            self.classes_ = rows.classes
+
+    def _record_columns(self, count: int, names: Array | None) -> None:
+        self.n_features_in_ = count
+        if names is not None:
+            self.feature_names_in_ = names
+
+
+class PrivilegedMixin:
+    """For the estimators whose ``fit`` takes ``X_priv``."""
+
+    # Not groups: if that were requested, GridSearchCV(cv=3) could ignore it without an error.
+    __metadata_request__fit: ClassVar[dict[str, bool]] = {"X_priv": True}
+    priv_transformer: Any
+
+    def _record_privileged(self, rows: Rows) -> None:
+        self.priv_feature_names_in_ = np.array(rows.header.priv_columns, dtype=object)
+        self.priv_transformer_ = rows.header.priv_transformer
+
+    def _warn_if_missing(self, X_priv: Data) -> None:
+        if X_priv is None:
+            warnings.warn(
+                f"{type(self).__name__} got no X_priv, so it learns from X alone. Call "
+                "fit(X, y, X_priv=...); in a Pipeline without metadata routing, pass "
+                "<step name>__X_priv=....",
+                MissingPrivilegedWarning,
+                stacklevel=4,
+            )
+
+
+def _forget(estimator: BaseEstimator) -> None:
+    for name in [name for name in vars(estimator) if name.endswith("_")]:
+        delattr(estimator, name)
+
+
+def fresh_fit(fit: Method) -> Method:
+    """Make ``fit`` start from an unfitted estimator, and leave one behind if it fails.
+
+    Every fitted attribute, private ones too, must end in an underscore.
+    """
+    parameters = inspect.signature(fit).parameters
+
+    @functools.wraps(fit)
+    def wrapper(self: BaseEstimator, *args: Any, **kwargs: Any) -> Any:
+        if "X_priv" in parameters and len(args) + ("y" in kwargs) > 2:
+            raise TypeError(
+                "fit takes only X and y by position. Pass the privileged features by name: "
+                "fit(X, y, X_priv=X_priv)."
+            )
+        _forget(self)
+        try:
+            return fit(self, *args, **kwargs)
+        except BaseException:
+            _forget(self)
+            raise
+
+    return cast(Method, wrapper)
+
+
+def takes_only_X(method: Method) -> Method:
+    """Tell a caller who passes privileged features at prediction time what to do."""
+
+    @functools.wraps(method)
+    def wrapper(self: BaseEstimator, *args: Any, **kwargs: Any) -> Any:
+        if len(args) > 1 or "X_priv" in kwargs:
+            raise TypeError(
+                f"{method.__name__} takes only X: X_priv is for fit alone. Call "
+                f"{method.__name__}(X), or, if you have the privileged features at prediction "
+                "time, make them columns of X."
+            )
+        return method(self, *args, **kwargs)
+
+    return cast(Method, wrapper)
+
+
+class ProbabilisticClassifier(ClassifierMixin, Estimator):
+    """A classifier whose labels and scores both follow from its probabilities."""
+
+    def _map_proba(self, X: Data, convert: Callable[[Array], Array]) -> Array:
+        """Validate ``X``, and return ``convert`` of its class probabilities."""
+        return convert(self._proba(check_new_rows(self, X)))
+
+    def _proba(self, X: Array) -> Array:
+        """Return the class probabilities of validated rows."""
+        raise NotImplementedError
+
+    @takes_only_X
+    def predict_proba(self, X: Data) -> Array:
+        """Return each row's probability of each class.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            Rows to predict.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+            Columns in the order of ``classes_``.
+        """
+        return self._map_proba(X, np.asarray)
+
+    @takes_only_X
+    def predict(self, X: Data) -> Array:
+        """Return each row's most probable class.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            Rows to predict.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            Labels from ``classes_``.
+        """
+        check_is_fitted(self)
+        return self._map_proba(X, functools.partial(_most_probable, self.classes_))
+
+    @takes_only_X
+    def decision_function(self, X: Data) -> Array:
+        """Return the logit of the second class, or with several classes the log probabilities.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            Rows to predict.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,) or (n_samples, n_classes)
+            Finite scores, also where a probability is 0.
+        """
+        return self._map_proba(X, _logit)
+
+
+def _most_probable(classes: Array, proba: Array) -> Array:
+    return classes[proba.argmax(axis=1)]
+
+
+def _logit(proba: Array) -> Array:
+    logs = safe_log(proba)
+    return logs[:, 1] - logs[:, 0] if proba.shape[1] == 2 else logs

@@ -1,0 +1,38 @@
+"""Predictions for rows by models that did not learn from them."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from sidelearn._core.rows import Rows
+from sidelearn._runtime.parallel import parallel_map
+from sidelearn._typing import Array, Splits
+
+
+def predict_held_out(
+    fit_predict: Callable[[Rows, Rows], Array],
+    rows: Rows,
+    splits: Splits,
+    *,
+    n_jobs: int | None = 1,
+    verbose: int = 0,
+) -> list[Array]:
+    """Return ``fit_predict(training rows, test rows)`` for each split."""
+    tasks = [(fit_predict, rows, train, test) for train, test in splits]
+    return parallel_map(_on_split, tasks, n_jobs=n_jobs, verbose=verbose, label="Tuning")
+
+
+def _on_split(
+    fit_predict: Callable[[Rows, Rows], Array], rows: Rows, train: Array, test: Array
+) -> Array:
+    return fit_predict(rows[train], rows[test])
+
+
+def pool_held_out(predictions: Sequence[Array], splits: Splits, n_rows: int) -> tuple[Array, Array]:
+    """Return each row's mean over the splits that held it out, and whether any did."""
+    totals = np.zeros((n_rows, predictions[0].shape[1]))
+    counts = np.zeros(n_rows)
+    for (_, test), predicted in zip(splits, predictions, strict=True):
+        totals[test] += predicted
+        counts[test] += 1
+    return totals / np.maximum(counts, 1)[:, None], counts > 0

@@ -1,0 +1,72 @@
+"""Class probabilities from any classifier."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.dummy import DummyClassifier
+
+from sidelearn._core.base import ProbabilisticClassifier
+from sidelearn._core.children import fit_child
+from sidelearn._core.held_out import predict_held_out
+from sidelearn._core.rows import Rows
+from sidelearn._core.search import Search
+from sidelearn._core.splits import TUNING_FOLDS, check_cv
+from sidelearn._math.scores import class_scores, spread_columns
+from sidelearn._typing import Array, Seed
+
+_MAX_CALIBRATION_ROWS = 100_000  # ample for a slope and the intercepts
+
+
+class PlattClassifier(ProbabilisticClassifier):
+    """Gives probabilities to a classifier that has none, from its held-out scores."""
+
+    def __init__(
+        self, estimator: Any, *, cv: Any = TUNING_FOLDS, random_state: Seed = None
+    ) -> None:
+        self.estimator = estimator
+        self.cv = cv
+        self.random_state = random_state
+
+    def fit(
+        self, X: Array, y: Array, sample_weight: Array | None = None, groups: Array | None = None
+    ) -> Self:
+        classes, codes = np.unique(y, return_inverse=True)
+        rows = Rows(X, codes, X[:, :0], sample_weight, groups, classes, cv=check_cv(self.cv))
+        self._record_inputs(rows)
+        search = Search.plan(rows, _MAX_CALIBRATION_ROWS, random_state=self.random_state)
+        sample = rows[search.positions]
+        held_out = predict_held_out(self._fit_and_score, sample, search.splits)
+        self.estimator_ = fit_child(clone(self.estimator), rows if rows.weights.all() else sample)
+        self._platt_ = search.calibrate(held_out, 0, self._scores(self.estimator_, sample.X))
+        return self
+
+    def _fit_and_score(self, train: Rows, test: Rows) -> Array:
+        """Return the class scores of the one candidate of the search."""
+        return self._scores(fit_child(clone(self.estimator), train), test.X)[np.newaxis]
+
+    def _scores(self, model: Any, X: Array) -> Array:
+        if not hasattr(model, "decision_function"):
+            return np.where(model.predict(X)[:, None] == self.classes_, 1.0, -1.0)
+        if getattr(model, "decision_function_shape", None) == "ovo":
+            model.set_params(decision_function_shape="ovr")
+        scores = class_scores(model.decision_function(X))
+        return spread_columns(scores, model.classes_, self.classes_)
+
+    def _proba(self, X: Array) -> Array:
+        return self._platt_.predict_proba(self._scores(self.estimator_, X))
+
+
+def fit_probabilistic(classifier: Any, rows: Rows) -> Any:
+    """Fit a classifier that we own a clone of, and return a model with ``predict_proba``."""
+    used = rows.labels[rows.weights > 0]
+    if (used == used[0]).all():
+        return DummyClassifier().fit(rows.X[:1], used[:1])
+    if not hasattr(classifier, "predict_proba"):
+        classifier = PlattClassifier(classifier, cv=rows.cv)
+    return fit_child(classifier, rows)
+
+
+def proba_by_class(model: Any, X: Array, classes: Any) -> Array:
+    """Return a child's probability of each of ``classes``: 0 for those that it never saw."""
+    return spread_columns(model.predict_proba(X), model.classes_, classes)

@@ -1,0 +1,129 @@
+"""The rows of a fit, with everything that comes with each."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+import numpy as np
+
+from sidelearn._checks.features import take_rows
+from sidelearn._checks.targets import as_columns, take
+from sidelearn._checks.weights import class_factors, or_ones
+from sidelearn._core.splits import DEFAULT_FOLDS, inner_splits, restrict_cv
+from sidelearn._typing import Array, ClassWeight, Data, Splits
+
+
+@dataclass(frozen=True)
+class Header:
+    """What holds for all rows alike: the names of the columns, and how they were read."""
+
+    feature_names: Array | None = None
+    priv_columns: list[str] = field(default_factory=list)  # as the user gave them
+    priv_names: list[str] = field(default_factory=list)  # after the transformer
+    priv_transformer: Any = None
+    marker: Any = None  # the label that, besides a missing one, marks an unlabelled row
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """Checked training data. Index it with row numbers or a mask to get some of the rows.
+
+    Attributes
+    ----------
+    X : table of shape (n_rows, n_features)
+    y : ndarray
+        Positions in ``classes``, or regression targets. An unlabelled row has -1, or NaN.
+    X_priv : table of shape (n_rows, n_privileged)
+        It has no columns where there are no privileged features.
+    sample_weight, groups : ndarray of shape (n_rows,) or None
+        Groups are integers.
+    classes, class_weights : ndarray of shape (n_classes,) or None
+        A regression has no classes.
+    cv : int, splitter or list of (train, test)
+        How to split these rows. Indexing renumbers a list.
+    """
+
+    X: Data
+    y: Array
+    X_priv: Data
+    sample_weight: Array | None = None
+    groups: Array | None = None
+    classes: Array | None = None
+    class_weights: Array | None = None
+    cv: Any = DEFAULT_FOLDS
+    header: Header = Header()
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    def __getitem__(self, rows: Array) -> Self:
+        rows = np.flatnonzero(rows) if rows.dtype == bool else rows
+        return replace(
+            self,
+            X=take_rows(self.X, rows),
+            y=self.y[rows],
+            X_priv=take_rows(self.X_priv, rows),
+            sample_weight=take(self.sample_weight, rows),
+            groups=take(self.groups, rows),
+            cv=restrict_cv(self.cv, rows, len(self)),
+        )
+
+    @property
+    def n_classes(self) -> int:
+        return 0 if self.classes is None else len(self.classes)
+
+    @property
+    def labeled(self) -> Array:
+        """Whether each row has a label or target."""
+        return ~np.isnan(as_columns(self.y)[:, 0]) if self.classes is None else self.y >= 0
+
+    @property
+    def labels(self) -> Array:
+        """The labels or targets as the user wrote them. Every row must have one."""
+        return self.y if self.classes is None else self.classes[self.y]
+
+    @property
+    def strata(self) -> Array:
+        """What folds and samples keep in proportion: the class, or in regression nothing."""
+        return np.zeros(len(self), dtype=np.intp) if self.classes is None else self.y
+
+    @property
+    def weights(self) -> Array:
+        """Each row's sample weight, times the weight of its class where it has one."""
+        weights = or_ones(self.sample_weight, len(self))
+        if self.class_weights is None:
+            return weights
+        return weights * np.append(self.class_weights, 1.0)[self.y]
+
+    @property
+    def is_weighted(self) -> bool:
+        return self.sample_weight is not None or self.class_weights is not None
+
+    @property
+    def has_privileged(self) -> bool:
+        return self.X_priv.shape[1] > 0
+
+    def class_totals(self) -> Array:
+        """Return the sample weight that each class has."""
+        labeled = self.labeled
+        return np.bincount(self.y[labeled], take(self.sample_weight, labeled), self.n_classes)
+
+    def with_features(self, X: Data) -> Self:
+        """Return the same rows as a child estimator sees them: ``X``, and nothing privileged."""
+        return replace(self, X=X, X_priv=np.empty((len(self), 0)))
+
+    def with_class_weight(self, class_weight: ClassWeight) -> Self:
+        """Apply the ``class_weight`` parameter, for which "balanced" refers to these rows."""
+        if class_weight is None or self.classes is None:
+            return replace(self, class_weights=None)
+        factors = class_factors(class_weight, self.classes, self.class_totals())
+        return replace(self, class_weights=factors)
+
+    def without_labels(self, rows: Array) -> Self:
+        """Return the same rows with the labels of some withheld."""
+        y = self.y.copy()
+        y[rows] = np.nan if self.classes is None else -1
+        return replace(self, y=y)
+
+    def splits(self) -> Splits:
+        """Return the (train, test) row numbers that ``cv`` gives."""
+        return inner_splits(self.cv, self.X, self.strata, self.groups)

@@ -1,0 +1,206 @@
+"""Choice among candidate settings, from the class scores that each gave held-out rows."""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import product
+from typing import Any, Self
+
+import numpy as np
+from scipy.stats import rankdata
+from sklearn import config_context
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.metrics import get_scorer
+from sklearn.utils import check_random_state
+
+from sidelearn._checks.parameters import check_scoring
+from sidelearn._checks.targets import take
+from sidelearn._core.held_out import pool_held_out
+from sidelearn._core.platt import PlattScaler
+from sidelearn._core.rows import Rows
+from sidelearn._core.splits import subsample
+from sidelearn._math.scores import safe_log
+from sidelearn._typing import Array, Seed, Splits
+
+# Sampling weights that differ by less are not shown to a scorer, which may take no weights.
+_NEGLIGIBLE_CORRECTION = 0.05
+
+
+def list_candidates(grids: dict[str, Array]) -> list[dict[str, float]]:
+    """Return every combination of the grids, the last name varying fastest."""
+    values = product(*(grid.tolist() for grid in grids.values()))
+    return [dict(zip(grids, combination, strict=True)) for combination in values]
+
+
+@dataclass
+class Search:
+    """The rows, splits and metric on which a classifier's settings are compared.
+
+    Held-out scores are lists with one (candidates, test rows, classes) array per split.
+    """
+
+    positions: Array  # of these rows among those given to fit
+    rows: Rows  # their sample_weight includes the class weight
+    score_weights: Array | None
+    splits: Splits
+    scoring: Any
+
+    @classmethod
+    def plan(
+        cls,
+        rows: Rows,
+        max_rows: int,
+        *,
+        scoring: Any = None,
+        default_scoring: str = "accuracy",
+        random_state: Seed = None,
+    ) -> Self:
+        """Split the rows of positive weight, or a sample of about ``max_rows`` of them."""
+        check_scoring(scoring)
+        rng = check_random_state(0 if random_state is None else random_state)
+        positions, weights = subsample(rows.strata, rows.weights, max_rows, rng)
+        sample = rows[positions]
+        correction = weights / sample.weights
+        score_weights = None
+        if scoring is None:
+            scoring = default_scoring
+            score_weights = weights
+        elif sample.sample_weight is not None:
+            score_weights = sample.sample_weight * correction
+        elif np.ptp(correction) > _NEGLIGIBLE_CORRECTION:
+            score_weights = correction
+        sample = replace(sample, sample_weight=weights, class_weights=None)
+        return cls(positions, sample, score_weights, sample.splits(), scoring)
+
+    def choose(
+        self, candidates: list[dict[str, float]], held_out: list[Array]
+    ) -> tuple[int, dict[str, Any]]:
+        """Return the best candidate's position, and results laid out as in ``GridSearchCV``.
+
+        Ties go to the least held-out hinge loss, then to the smallest settings in name order.
+        """
+        scores = self._score(held_out)
+        defined = ~np.isnan(scores).all(axis=1)  # AUC is undefined on a fold of one class
+        counted = scores[defined] if defined.any() else np.zeros_like(scores)
+        mean = counted.mean(axis=0)
+        hinge = self._hinge(held_out)
+        merit = np.nan_to_num(mean, nan=-np.inf).round(12)
+        settings = {name: np.array([c[name] for c in candidates]) for name in candidates[0]}
+        best = np.lexsort([*reversed(settings.values()), hinge.round(9), -merit])[0]
+        return int(best), {
+            "params": candidates,
+            **{f"param_{name}": values for name, values in settings.items()},
+            **{f"split{k}_test_score": split for k, split in enumerate(scores)},
+            "mean_test_score": mean if defined.any() else scores[0],
+            "std_test_score": counted.std(axis=0),
+            "rank_test_score": rankdata(-merit, method="min").astype(np.int32),
+            "mean_test_hinge": hinge,
+        }
+
+    def pool(self, held_out: list[Array], candidate: int) -> tuple[Array, Array]:
+        """Return each row's mean held-out scores, and whether it was ever held out."""
+        return pool_held_out(
+            [scores[candidate] for scores in held_out], self.splits, len(self.rows)
+        )
+
+    def calibrate(self, held_out: list[Array], candidate: int, fitted: Array | None) -> PlattScaler:
+        """Fit Platt scaling to a candidate's held-out scores.
+
+        A class that no split held out is represented by ``fitted``, the final model's scores.
+        """
+        scores, tested = self.pool(held_out, candidate)
+        if fitted is not None:
+            untested = ~np.isin(self.rows.y, self.rows.y[tested])
+            scores[untested] = fitted[untested]
+            tested = tested | untested
+        return PlattScaler().fit(scores, self.rows.y, self.rows.weights * tested)
+
+    def _hinge(self, held_out: list[Array]) -> Array:
+        losses = []
+        for (_, test), scores in zip(self.splits, held_out, strict=True):
+            own = scores[:, np.arange(len(test)), self.rows.y[test]]
+            rival = np.full_like(own, -np.inf)
+            for k in range(self.rows.n_classes):
+                np.maximum(rival, scores[..., k], out=rival, where=self.rows.y[test] != k)
+            losses.append(
+                np.average(np.maximum(1 - (own - rival) / 2, 0), 1, self.rows.weights[test])
+            )
+        return np.mean(losses, axis=0)
+
+    def _score(self, held_out: list[Array]) -> Array:
+        """Return the metric by split and candidate."""
+        results = []
+        if self.scoring == "neg_log_loss":
+            scalers = [self.calibrate(held_out, k, None) for k in range(len(held_out[0]))]
+        for (_, test), scores in zip(self.splits, held_out, strict=True):
+            codes = self.rows.y[test]
+            weights = take(self.score_weights, test)
+            if self.scoring == "accuracy":
+                results.append(np.average(scores.argmax(axis=2) == codes, 1, weights))
+            elif self.scoring == "neg_log_loss":
+                proba = np.array(list(map(PlattScaler.predict_proba, scalers, scores)))
+                results.append(
+                    np.average(safe_log(proba[:, np.arange(len(test)), codes]), 1, weights)
+                )
+            elif self.scoring == "roc_auc" and self.rows.n_classes == 2 and weights is None:
+                results.append(_rank_auc(scores[..., 1], codes == 1))
+            else:
+                results.append(self._call_scorer(held_out, scores, test, weights))
+        return np.array(results)
+
+    def _call_scorer(
+        self, held_out: list[Array], scores: Array, test: Array, weights: Array | None
+    ) -> Array:
+        scorer = get_scorer(self.scoring)
+        X = self.rows.X[test]
+        y = self.rows.labels[test]
+        options = {} if weights is None else {"sample_weight": weights}
+        results = np.empty(len(scores))
+        by_labels = dict[bytes, float]()
+        with warnings.catch_warnings():
+            # A grid's far corners predict one class, which many metrics remark on.
+            warnings.simplefilter("ignore", UserWarning)
+            for k, candidate in enumerate(scores):
+                key = candidate.argmax(axis=1).tobytes()
+                if key in by_labels:
+                    results[k] = by_labels[key]
+                    continue
+                replay = _Replay(
+                    self.rows.classes, candidate, partial(self.calibrate, held_out, k, None)
+                )
+                with config_context(enable_metadata_routing=False):
+                    results[k] = scorer(replay, X, y, **options)
+                if not replay.read_scores:
+                    by_labels[key] = results[k]
+        return results
+
+
+def _rank_auc(scores: Array, positive: Array) -> Array:
+    """Return each row's area under the ROC curve, by the Mann-Whitney statistic."""
+    n_positive, n_negative = positive.sum(), (~positive).sum()
+    if not (n_positive and n_negative):
+        return np.full(len(scores), np.nan)
+    wins = rankdata(scores, axis=1)[:, positive].sum(axis=1) - n_positive * (n_positive + 1) / 2
+    return wins / (n_positive * n_negative)
+
+
+class _Replay(ClassifierMixin, BaseEstimator):
+    """Shows a scorer the stored answers of one candidate on one split."""
+
+    def __init__(self, classes: Any, scores: Array, calibrate: Callable[[], PlattScaler]) -> None:
+        self.classes = self.classes_ = classes
+        self.scores = scores
+        self.calibrate = calibrate
+        self.read_scores = False
+
+    def predict(self, X: Array) -> Array:
+        return self.classes_[self.scores.argmax(axis=1)]
+
+    def decision_function(self, X: Array) -> Array:
+        self.read_scores = True
+        return self.scores[:, 1] if len(self.classes_) == 2 else self.scores
+
+    def predict_proba(self, X: Array) -> Array:
+        self.read_scores = True
+        return self.calibrate().predict_proba(self.scores)

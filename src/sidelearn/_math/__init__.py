@@ -1,0 +1,1 @@
+"""Numerical functions on plain arrays."""

@@ -1,0 +1,1 @@
+"""Memory, parallel work, compilation and optional extras."""

@@ -1,0 +1,71 @@
+"""Using any transformer as a hidden layer."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.frozen import FrozenEstimator
+
+from sidelearn._checks.features import densify
+from sidelearn._checks.parameters import check_count, check_estimator_parameter
+from sidelearn._core.children import seeded_clone
+from sidelearn._runtime.memory import row_blocks
+from sidelearn._typing import Array, Seed
+from sidelearn.elm._hidden import RandomHiddenLayer
+
+
+def make_layer(hidden_layer: Any, n_hidden: int, random_state: Seed, **defaults: Any) -> Any:
+    """Return a layer to fit, for the ``hidden_layer`` parameter. ``defaults`` shape our own."""
+    if hidden_layer is None:
+        n_hidden = check_count(n_hidden, "n_hidden")
+        return RandomHiddenLayer(n_hidden, random_state=random_state, **defaults)
+    check_estimator_parameter(hidden_layer, "hidden_layer", "transform", "Nystroem()")
+    layer = seeded_clone(hidden_layer, random_state)
+    if isinstance(layer, RandomHiddenLayer) and layer.constant is None:
+        layer.constant = defaults.get("constant")
+    return layer
+
+
+def hidden_features(layer: Any, X: Array) -> Array:
+    """Return any fitted layer's outputs for checked rows, as a new dense array of floats."""
+    layer = layer.estimator if isinstance(layer, FrozenEstimator) else layer
+    if isinstance(layer, RandomHiddenLayer) and layer.n_features_in_ == X.shape[1]:
+        return layer._activate(X)
+    H = np.asarray(densify(layer.transform(X)))
+    if not np.isfinite(H).all():
+        raise ValueError("hidden_layer gave NaN or infinite outputs. Use one that stays finite.")
+    return np.array(H, dtype=np.float32 if H.dtype == np.float32 else np.float64, order="C")
+
+
+def layer_blocks(X: Array, width: int, megabytes: float) -> Iterator[slice]:
+    """Cut rows into blocks whose inputs and outputs both fit in ``megabytes``."""
+    inputs = 0 if sparse.issparse(X) else 24 * X.shape[1]
+    return row_blocks(
+        X.shape[0], max(inputs, width * (4 if X.dtype == np.float32 else 8)), megabytes
+    )
+
+
+def apply_weights(
+    layer: Any,
+    coef: Array,
+    X: Array,
+    *,
+    single: bool,
+    convert: Callable[[Array], Array] = np.asarray,
+) -> Array:
+    """Return ``convert(H @ coef.T)``, holding only a block of H and of the product at a time.
+
+    ``single`` says whether the weights were found in single precision. Those found in double
+    precision can cancel beyond the digits of single precision.
+    """
+    coef = np.atleast_2d(coef)
+    unit = np.abs(coef).max() or 1.0  # so that single precision can hold any coefficients
+    result = None
+    for block in layer_blocks(X, coef.shape[1], megabytes=8):
+        H = hidden_features(layer, X[block] if single else X[block].astype(np.float64, copy=False))
+        part = convert(unit * (H @ (coef.T / unit).astype(H.dtype)).astype(np.float64))
+        if result is None:
+            result = np.empty((X.shape[0], *part.shape[1:]), dtype=part.dtype)
+        result[block] = part
+    return np.asarray(result)

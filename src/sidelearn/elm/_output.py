@@ -1,0 +1,85 @@
+"""Bases of the estimators that predict from a hidden layer and output weights."""
+
+import warnings
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+from sklearn.base import MultiOutputMixin, RegressorMixin
+
+from sidelearn._checks.features import check_new_rows, is_lazy
+from sidelearn._core.base import Estimator, ProbabilisticClassifier, takes_only_X
+from sidelearn._core.platt import PlattScaler
+from sidelearn._math.scores import class_scores
+from sidelearn._typing import Array, Data
+from sidelearn.elm._dask import predict_lazily
+from sidelearn.elm._layers import apply_weights
+
+# Targets come with any offset, which a large constant unit fits almost free of the ridge.
+INTERCEPT_UNIT = 1000.0
+
+
+class HiddenLayerClassifier(ProbabilisticClassifier):
+    """Predicts from a hidden layer, output weights and their calibration, in row blocks."""
+
+    hidden_layer_: Any
+    coef_: Array
+    _single_ = False  # whether it was fitted in single precision
+    _platt_: PlattScaler
+
+    def _map_proba(self, X: Data, convert: Callable[[Array], Array]) -> Array:
+        if is_lazy(X):
+            return predict_lazily(self, X, partial(type(self)._answer, convert=convert))
+        return self._answer(check_new_rows(self, X, as_stored=True), convert)
+
+    def _proba(self, X: Array) -> Array:
+        return self._answer(X, np.asarray)
+
+    def _answer(self, X: Array, convert: Callable[[Array], Array]) -> Array:
+        def from_outputs(outputs: Array) -> Array:
+            return convert(self._platt_.predict_proba(class_scores(outputs)))
+
+        return apply_weights(
+            self.hidden_layer_, self.coef_, X, single=self._single_, convert=from_outputs
+        )
+
+
+class HiddenLayerRegressor(MultiOutputMixin, RegressorMixin, Estimator):
+    """Predicts from a hidden layer and output weights, in row blocks."""
+
+    hidden_layer_: Any
+    coef_: Array
+    _single_ = False  # whether it was fitted in single precision
+
+    @takes_only_X
+    def predict(self, X: Data) -> Array:
+        """Predict the targets.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            Rows to predict.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,) or (n_samples, n_targets)
+            For Dask input, a lazy Dask array.
+        """
+        if is_lazy(X):
+            return predict_lazily(self, X, type(self)._answer)
+        return self._answer(check_new_rows(self, X, as_stored=True))
+
+    def _check_offset(self, y: Array) -> None:
+        layer = getattr(self.hidden_layer_, "estimator", self.hidden_layer_)  # unfrozen
+        if not getattr(layer, "constant", 0) and (abs(y.mean(axis=0)) > 10 * y.std(axis=0)).any():
+            warnings.warn(
+                "y lies far from 0, and this hidden_layer has no constant unit to serve as an "
+                "intercept. Center y, for example with TransformedTargetRegressor.",
+                UserWarning,
+                stacklevel=2,
+            )
+
+    def _answer(self, X: Array) -> Array:
+        outputs = apply_weights(self.hidden_layer_, self.coef_, X, single=self._single_)
+        return outputs.reshape(-1, *self.coef_.shape[:-1])

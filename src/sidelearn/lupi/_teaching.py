@@ -1,0 +1,81 @@
+"""The steps of distillation. In these rows, ``X_priv`` is all that the teacher sees."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy.special import softmax
+from sklearn.base import clone
+
+from sidelearn._checks.weights import or_ones
+from sidelearn._core.children import fit_child
+from sidelearn._core.held_out import pool_held_out, predict_held_out
+from sidelearn._core.probabilities import fit_probabilistic, proba_by_class
+from sidelearn._core.rows import Rows
+from sidelearn._core.splits import TUNING_FOLDS, fold_count
+from sidelearn._math.scores import safe_log
+from sidelearn._typing import Array
+from sidelearn.svm._tuned import TunedSVC
+
+
+def fix_settings(model: Any, rows: Rows) -> Any:
+    """Tune a `TunedSVC` once, and fix its settings for the many fits that follow."""
+    if not isinstance(model, TunedSVC):
+        return model
+    tuned = fit_child(clone(model), rows)
+    return clone(model).set_params(**tuned.best_params_)
+
+
+def teacher_view(rows: Rows) -> Rows:
+    return rows.with_features(rows.X_priv).with_class_weight(None)
+
+
+def student_view(rows: Rows) -> Rows:
+    return rows.with_features(rows.X)
+
+
+def soft_labels(teacher: Any, rows: Rows) -> Array:
+    """Return for each row the probabilities of teachers that were trained without it."""
+
+    def fit_predict(train: Rows, test: Rows) -> Array:
+        return proba_by_class(_fit(teacher, train), test.X, rows.classes)
+
+    seen = teacher_view(rows)
+    splits = seen.splits()
+    proba, tested = pool_held_out(predict_held_out(fit_predict, seen, splits), splits, len(rows))
+    proba[~tested, rows.y[~tested]] = 1  # a row that cv never holds out keeps its label
+    return proba / proba.sum(axis=1, keepdims=True)
+
+
+def fit_student(
+    student: Any, rows: Rows, teacher_proba: Array | None, imitation: float, temperature: float
+) -> Any:
+    """Fit a student to the mix of the true labels and the teacher's probabilities."""
+    rows = student_view(rows)
+    if not imitation or teacher_proba is None:
+        return _fit(student, rows)
+    mix = imitation * softmax(safe_log(teacher_proba) / temperature, axis=1)
+    mix[np.arange(len(rows)), rows.y] += 1 - imitation
+    origins, codes = np.nonzero(mix > 1e-12)
+    copies = replace(
+        rows[origins],
+        y=codes,
+        sample_weight=or_ones(rows.sample_weight, len(rows))[origins] * mix[origins, codes],
+        # The copies of a row must stay together in any split that the student makes.
+        groups=origins if rows.groups is None else rows.groups[origins],
+    )
+    return _fit(student, copies)
+
+
+def score_students(
+    teacher: Any, student: Any, candidates: list[dict[str, float]], train: Rows, test: Rows
+) -> Array:
+    """Return each candidate's class scores for the test rows, which no teacher saw either."""
+    teacher_proba = soft_labels(teacher, train)
+    students = (fit_student(student, train, teacher_proba, **settings) for settings in candidates)
+    logs = np.log([proba_by_class(model, test.X, test.classes) + 1e-6 for model in students])
+    return logs - logs.mean(axis=2, keepdims=True)
+
+
+def _fit(model: Any, rows: Rows) -> Any:
+    return fit_probabilistic(clone(model), replace(rows, cv=fold_count(rows.cv, TUNING_FOLDS)))
