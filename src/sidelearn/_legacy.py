@@ -9,6 +9,8 @@ from importlib import import_module
 from types import ModuleType
 from typing import Any, TypeAlias
 
+import numpy as np
+
 State: TypeAlias = dict[str, Any]
 
 FORMAT = 2
@@ -42,9 +44,29 @@ def _move_scalers_into_transfer(state: State) -> None:
         transfer.estimate_scaler_ = state.pop("_estimate_scaler_")
 
 
+def _extend_elm_summary(state: State) -> None:
+    if "_summary_" not in state:
+        return
+    summary = state["_summary_"]
+    weights = summary["weights"]
+    summary["keys"] = summary["keys"] / weights
+    summary["groups"] = np.full(len(weights), -1)
+    summary["weight_norm"] = float(np.sqrt(summary["n_rows"] * np.mean(weights**2)))
+    state["_first_rows_"] = None
+    state["_offsets_"] = np.zeros(1)
+
+
+def _leave_student_uncalibrated(state: State) -> None:
+    if "student_" in state:
+        state["_platt_"] = None
+
+
 # Format: by class name, the change that brings a state to the next format.
 _MIGRATIONS: dict[int, dict[str, Callable[[State], None]]] = {
     1: {
+        "DistillationClassifier": _leave_student_uncalibrated,
+        "ELMClassifier": _extend_elm_summary,
+        "ELMRegressor": _extend_elm_summary,
         "KTLUPIClassifier": _move_scalers_into_transfer,
         "KTLUPIRegressor": _move_scalers_into_transfer,
     },

@@ -33,8 +33,9 @@ def assert_same_search(ours, theirs, atol=0.01):
 def test_cells_match_grid_search_on_the_papers_data(name, data_folder):
     X, _, y = load_paper_set(name, data_folder)
     grid = {"C": PAPER_GRID["C"][::2], "gamma": PAPER_GRID["gamma"][::3]}
+    cv = StratifiedKFold(6)  # these rows are in order, so a mere number would shuffle them
     assert_same_search(
-        TunedSVC(**grid, scale=False).fit(X, y), GridSearchCV(SVC(), grid, cv=6).fit(X, y)
+        TunedSVC(**grid, scale=False, cv=cv).fit(X, y), GridSearchCV(SVC(), grid, cv=cv).fit(X, y)
     )
 
 
@@ -76,9 +77,10 @@ def test_groups_reach_the_splitter():
     assert_same_search(ours, GridSearchCV(SVC(), GRID, cv=cv).fit(X, y, groups=groups))
 
 
-def test_groups_stop_copies_of_a_row_from_leaking():
+def test_groups_stop_near_copies_of_a_row_from_leaking():
     rng = np.random.default_rng(0)
     X, y = np.tile(rng.normal(size=(40, 5)), (3, 1)), np.tile(np.arange(40) % 2, 3)
+    X += 1e-4 * rng.normal(size=X.shape)
     assert TunedSVC().fit(X, y).best_score_ == 1
     assert TunedSVC().fit(X, y, groups=np.arange(120) % 40).best_score_ < 0.75
 

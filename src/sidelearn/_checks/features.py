@@ -31,14 +31,13 @@ def missing_as_nan(cells: Array) -> Array:
 
 def refuse_times(data: Data, name: str) -> None:
     """Refuse dates and durations, where numpy would turn a missing one into -9e18."""
-    dtypes = getattr(data, "dtypes", None)
-    columns = (
-        dtypes.items()
-        if dtypes is not None and hasattr(dtypes, "items")
-        else [(0, getattr(data, "dtype", None))]
-    )
+    if hasattr(data, "columns") and hasattr(data, "dtypes"):
+        columns = zip(data.columns, data.dtypes, strict=True)
+    else:
+        columns = zip([0], [getattr(data, "dtype", None)], strict=True)
     for label, dtype in columns:
-        if getattr(dtype, "kind", "O") in "mM":
+        in_polars = hasattr(dtype, "is_temporal") and dtype.is_temporal()
+        if in_polars or getattr(dtype, "kind", "O") in "mM":
             raise TypeError(
                 f"Column {label!r} of {name} is not numeric, but {dtype}. Convert it to a number "
                 "of days or seconds, for example with .dt.total_seconds()."

@@ -44,7 +44,9 @@ def check_count(value: Any, name: str, minimum: int = 1) -> int:
 
 def check_estimator_parameter(value: Any, name: str, method: str, example: str) -> None:
     """Require an estimator instance that has ``fit`` and ``method``."""
-    if isinstance(value, type) or not (hasattr(value, "fit") and hasattr(value, method)):
+    # A stack shows its methods only once fitted.
+    has_method = hasattr(value, method) or hasattr(value, "final_estimator")
+    if isinstance(value, type) or not (hasattr(value, "fit") and has_method):
         raise ValueError(
             f"{name} must be an estimator instance with fit and {method}, such as {example}, "
             f"not {value!r}."

@@ -1,10 +1,11 @@
 """Checks and encoding of ``X_priv``."""
 
 from contextlib import suppress
+from enum import Enum
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone
+from sklearn.pipeline import make_pipeline
 from sklearn.utils import check_array
 
 from sidelearn._checks.features import (
@@ -14,17 +15,14 @@ from sidelearn._checks.features import (
     naming_bad_column,
     refuse_times,
 )
-from sidelearn._checks.parameters import check_estimator_parameter
 from sidelearn._checks.weights import or_ones
 from sidelearn._typing import Array, Data
 
 
-def clone_priv_transformer(transformer: Any) -> Any:
-    """Return an unfitted copy of the ``priv_transformer`` parameter, or None."""
-    if transformer is None:
-        return None
-    check_estimator_parameter(transformer, "priv_transformer", "transform", "OneHotEncoder()")
-    return clone(transformer)
+class Privileged(Enum):
+    """``X_priv=Privileged.WITHHELD`` fits without privileged features, and without a warning."""
+
+    WITHHELD = "withheld"
 
 
 def check_new_privileged(X_priv: Data, expected: list[str], transformer: Any) -> Array:
@@ -81,7 +79,7 @@ def column_names(table: Data) -> list[str]:
 def encode_privileged(table: Data, y: Data, transformer: Any) -> tuple[Array, list[str]]:
     """Fit ``transformer``, if any, and return the features as numbers, with their names."""
     if transformer is not None:
-        table = densify(transformer.fit_transform(table, y))
+        table = densify(make_pipeline(transformer).fit_transform(table, y))
     values = as_numbers(table)
     names = column_names(as_table(table))
     if transformer is not None:

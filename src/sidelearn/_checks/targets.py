@@ -1,5 +1,10 @@
 """Checks of what comes with each row: its label or target, and its group."""
 
+import unicodedata
+import warnings
+from collections.abc import Iterable
+from typing import Any
+
 import numpy as np
 from sklearn.utils import check_array, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
@@ -61,11 +66,35 @@ def check_labels(labels: Array) -> Array:
 def encode_labels(labels: Array) -> tuple[Array, Array]:
     """Return the sorted classes, and each row's position among them."""
     classes, codes = np.unique(check_labels(labels), return_inverse=True)
-    require_two_classes(classes)
+    check_classes(classes)
     return classes, codes
 
 
-def require_two_classes(classes: Array) -> None:
+def warn_of_respellings(values: Iterable[Any], name: str, meaning: str) -> None:
+    """Warn of two texts that differ only in case, spaces or Unicode form."""
+    spellings: dict[str, str] = {}
+    for text in (str(value) for value in values if isinstance(value, str)):
+        first = spellings.setdefault(plain_spelling(text), text)
+        if first != text:
+            same_looks = unicodedata.normalize("NFC", first) == unicodedata.normalize("NFC", text)
+            escapes = f" ({first!a} and {text!a})" if same_looks else ""
+            warnings.warn(
+                f"{name} has both {first!r} and {text!r}{escapes}, which differ only in case, "
+                f"spaces or Unicode form, and are read as two {meaning}. If they are one, spell "
+                "them alike.",
+                UserWarning,
+                stacklevel=2,
+            )
+
+
+def plain_spelling(text: str) -> str:
+    """Return a text in one case and Unicode form, without spaces or invisible characters."""
+    letters = unicodedata.normalize("NFKC", text).casefold()
+    return "".join(c for c in letters if not c.isspace() and unicodedata.category(c) != "Cf")
+
+
+def check_classes(classes: Array) -> None:
+    warn_of_respellings(classes, "y", "classes")
     if len(classes) < 2:
         raise ValueError(
             f"y has only one class, {classes.tolist()[0]!r}. Give rows of at least two classes."
@@ -99,19 +128,29 @@ def read_targets(
     return targets if multi_output else column_or_1d(targets, warn=True)
 
 
-def check_groups(groups: Data, n_rows: int) -> Array | None:
-    """Return each row's group as an integer, or None where there are no groups."""
-    if groups is None:
-        return None
+def read_groups(groups: Data, n_rows: int) -> tuple[Array, Array]:
+    """Return the sorted names of the groups, and each row's position among them."""
     groups = np.asarray(groups)
     if groups.ndim == 0 or groups.size != len(groups):
         raise ValueError(f"groups has shape {groups.shape}. Pass one group name per row.")
     check_length("groups", len(groups), n_rows)
     if is_missing(groups).any():
         raise ValueError("groups has missing values. Give each such row a group of its own.")
-    codes = np.unique(groups.ravel(), return_inverse=True)[1]
-    if not codes.any():
+    return np.unique(groups.ravel(), return_inverse=True)
+
+
+def check_group_names(names: Array) -> None:
+    warn_of_respellings(names, "groups", "groups")
+    if len(names) < 2:
         raise ValueError("groups names one group, so none can be held out. Omit it, or add more.")
+
+
+def check_groups(groups: Data, n_rows: int) -> Array | None:
+    """Return each row's group as an integer, or None where there are no groups."""
+    if groups is None:
+        return None
+    names, codes = read_groups(groups, n_rows)
+    check_group_names(names)
     return codes
 
 

@@ -1,18 +1,25 @@
 """Fitting a child estimator, ours or the user's, with our seed, weights and groups."""
 
-from dataclasses import replace
+import inspect
 from typing import Any
 
-import numpy as np
 from sklearn import config_context
 from sklearn.base import clone
-from sklearn.pipeline import Pipeline
+from sklearn.frozen import FrozenEstimator
+from sklearn.multiclass import OneVsOneClassifier, OneVsRestClassifier, OutputCodeClassifier
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import has_fit_parameter
 
+from sidelearn._checks.features import densify
+from sidelearn._checks.privileged import Privileged
+from sidelearn._core.base import PrivilegedMixin
+from sidelearn._core.nesting import last_step, nested_estimators, route_groups
 from sidelearn._core.rows import Rows
-from sidelearn._core.splits import check_cv
-from sidelearn._typing import Seed
+from sidelearn._runtime.extras import import_extra
+from sidelearn._typing import Array, Data, Seed
+
+# These pass weights on only under metadata routing.
+_ROUTING_ONLY = (OneVsRestClassifier, OneVsOneClassifier, OutputCodeClassifier)
 
 
 def draw_seed(random_state: Seed) -> int:
@@ -22,12 +29,13 @@ def draw_seed(random_state: Seed) -> int:
 def seeded_clone(estimator: Any, random_state: Seed) -> Any:
     """Clone an estimator, and seed whatever in it the user left unseeded."""
     estimator = clone(estimator)
-    if random_state is None:
+    if random_state is None or isinstance(estimator, FrozenEstimator):
         return estimator
     parameters = estimator.get_params()
     rng = check_random_state(random_state)
     names = [name for name in sorted(parameters) if name.split("__")[-1] == "random_state"]
-    return estimator.set_params(**{n: draw_seed(rng) for n in names if parameters[n] is None})
+    seeds = {name: draw_seed(rng) for name in names if parameters[name] is None}
+    return estimator.set_params(**seeds) if seeds else estimator
 
 
 def is_search(estimator: Any) -> bool:
@@ -37,13 +45,15 @@ def is_search(estimator: Any) -> bool:
 
 def _weight_argument(estimator: Any) -> str | None:
     """Return the name under which ``fit`` takes sample weights, if it does."""
-    if isinstance(estimator, Pipeline):
-        name, step = estimator.steps[-1]
-        inner = _weight_argument(step)
-        return inner and f"{name}__{inner}"
-    if has_fit_parameter(estimator, "sample_weight"):
-        return "sample_weight"
-    return _weight_argument(estimator.estimator) if is_search(estimator) else None
+    prefix, last = last_step(estimator)
+    if has_fit_parameter(last, "sample_weight") or isinstance(last, FrozenEstimator):
+        return f"{prefix}sample_weight"
+    if not any(p.kind is p.VAR_KEYWORD for p in inspect.signature(last.fit).parameters.values()):
+        return None
+    # A wrapper of one estimator hands its **params to that.
+    wrapped = getattr(last, "estimator", getattr(last, "regressor", None))
+    inner = "sample_weight" if wrapped is None else _weight_argument(wrapped)
+    return inner and prefix + inner
 
 
 def require_weights(estimator: Any) -> str:
@@ -57,27 +67,39 @@ def require_weights(estimator: Any) -> str:
     return argument
 
 
-def fit_child(estimator: Any, rows: Rows) -> Any:
-    """Fit an estimator that we own a clone of, keeping groups whole in any splits it makes."""
-    prefix, last = _last_step(estimator)
-    options = {}
-    if rows.is_weighted:
-        options[require_weights(estimator)] = rows.weights
+def fit_child(estimator: Any, rows: Rows, *, warn: bool = True) -> Any:
+    """Fit an estimator that we own a clone of, keeping groups whole in any splits it makes.
+
+    Where the groups cannot reach a part that splits rows, ``warn`` says so.
+    """
+    if isinstance(estimator, FrozenEstimator):
+        return estimator
+    options = route_groups(estimator, rows, warn=warn)
+    prefix, last = last_step(estimator)
     if rows.has_privileged:
         options[f"{prefix}X_priv"] = rows.X_priv
-    if rows.groups is not None and np.ptp(rows.groups) > 0:
-        if has_fit_parameter(last, "groups"):
-            options[f"{prefix}groups"] = rows.groups
-        elif "cv" in last.get_params(deep=False):
-            last.set_params(cv=replace(rows, cv=check_cv(last.cv)).splits())
-    with config_context(enable_metadata_routing=False):
+    elif isinstance(last, PrivilegedMixin):
+        options[f"{prefix}X_priv"] = Privileged.WITHHELD
+    needs_routing = rows.is_weighted and isinstance(last, _ROUTING_ONLY)
+    with config_context(enable_metadata_routing=needs_routing):
+        if rows.is_weighted:
+            argument = require_weights(estimator)
+            options["sample_weight" if needs_routing else argument] = rows.weights
+        if needs_routing:
+            _request_weights(estimator)
         return estimator.fit(rows.X, rows.labels, **options)
 
 
-def _last_step(estimator: Any) -> tuple[str, Any]:
-    """Return the prefix of the fit arguments that reach a pipeline's last step, and that step."""
-    prefix = ""
-    while isinstance(estimator, Pipeline):
-        name, estimator = estimator.steps[-1]
-        prefix += f"{name}__"
-    return prefix, estimator
+def _request_weights(estimator: Any) -> None:
+    """Route the sample weights to the predictors within an estimator, and to nothing else."""
+    for part in nested_estimators(estimator):
+        if has_fit_parameter(part, "sample_weight"):
+            part.set_fit_request(sample_weight=hasattr(part, "predict"))
+
+
+def named_columns(estimator: Any, X: Array) -> Data:
+    """Return ``X`` under the column names that a frozen estimator was fitted with, if any."""
+    names = getattr(estimator, "feature_names_in_", None)
+    if names is None or len(names) != X.shape[1]:
+        return X
+    return import_extra("pandas", "examples").DataFrame(densify(X), columns=names)

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from sidelearn._core.rows import Rows
+from sidelearn._core.splits import warn_of_undivided_class
 from sidelearn._runtime.parallel import parallel_map
 from sidelearn._typing import Array, Splits
 
@@ -36,3 +37,24 @@ def pool_held_out(predictions: Sequence[Array], splits: Splits, n_rows: int) -> 
         totals[test] += predicted
         counts[test] += 1
     return totals / np.maximum(counts, 1)[:, None], counts > 0
+
+
+def fold_units(rows: Rows, n_folds: int) -> Array | None:
+    """Return what folds keep whole. Copies are parted only if some fold would else be empty."""
+    units = rows.units()
+    return units if units is None or len(np.unique(units)) >= n_folds else rows.groups
+
+
+def held_out_units(rows: Rows) -> Array | None:
+    """Return what leave-one-out error leaves out together.
+
+    A class that lies within one unit cannot be learned without it, so its rows go one by one.
+    """
+    units = rows.units()
+    if units is None:
+        return None
+    pairs = np.unique(np.column_stack([rows.strata, units]), axis=0)
+    undivided = np.bincount(pairs[:, 0])[rows.strata] == 1
+    if rows.groups is not None and len(np.unique(rows.strata[undivided])) < undivided.sum():
+        warn_of_undivided_class()
+    return np.where(undivided, units.max() + 1 + np.arange(len(rows)), units)

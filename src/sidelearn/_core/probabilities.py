@@ -37,7 +37,7 @@ class PlattClassifier(ProbabilisticClassifier):
         search = Search.plan(rows, _MAX_CALIBRATION_ROWS, random_state=self.random_state)
         sample = rows[search.positions]
         held_out = predict_held_out(self._fit_and_score, sample, search.splits)
-        self.estimator_ = fit_child(clone(self.estimator), rows if rows.weights.all() else sample)
+        self.estimator_ = fit_child(clone(self.estimator), rows[rows.weights > 0])
         self._platt_ = search.calibrate(held_out, 0, self._scores(self.estimator_, sample.X))
         return self
 
@@ -57,14 +57,20 @@ class PlattClassifier(ProbabilisticClassifier):
         return self._platt_.predict_proba(self._scores(self.estimator_, X))
 
 
-def fit_probabilistic(classifier: Any, rows: Rows) -> Any:
+def fit_probabilistic(classifier: Any, rows: Rows, *, warn: bool = True) -> Any:
     """Fit a classifier that we own a clone of, and return a model with ``predict_proba``."""
     used = rows.labels[rows.weights > 0]
     if (used == used[0]).all():
         return DummyClassifier().fit(rows.X[:1], used[:1])
-    if not hasattr(classifier, "predict_proba"):
-        classifier = PlattClassifier(classifier, cv=rows.cv)
-    return fit_child(classifier, rows)
+    return fit_child(with_probabilities(classifier, rows.cv), rows, warn=warn)
+
+
+def with_probabilities(classifier: Any, cv: Any) -> Any:
+    """Return the classifier, Platt-scaled if it will have no ``predict_proba``."""
+    # A stack with the default final estimator shows neither method until it is fitted.
+    if hasattr(classifier, "predict_proba") or not hasattr(classifier, "predict"):
+        return classifier
+    return PlattClassifier(classifier, cv=cv)
 
 
 def proba_by_class(model: Any, X: Array, classes: Any) -> Array:

@@ -7,9 +7,10 @@ import numpy as np
 from sklearn.utils import indexable
 
 from sidelearn._checks.features import check_features, count_rows, feature_names
+from sidelearn._checks.parameters import check_estimator_parameter
 from sidelearn._checks.privileged import (
+    Privileged,
     check_alignment,
-    clone_priv_transformer,
     column_names,
     encode_privileged,
 )
@@ -26,9 +27,10 @@ from sidelearn._checks.weights import (
     require_two_weighted_classes,
     require_weight,
 )
+from sidelearn._core.children import seeded_clone
 from sidelearn._core.rows import Header, Rows
 from sidelearn._core.splits import check_cv, restrict_cv
-from sidelearn._typing import Array, ClassWeight, Data
+from sidelearn._typing import Array, ClassWeight, Data, Seed
 
 
 def read_rows(
@@ -42,6 +44,7 @@ def read_rows(
     cv: Any = None,
     class_weight: ClassWeight = None,
     priv_transformer: Any = None,
+    random_state: Seed = None,
     allow_unlabeled: bool = False,
     unlabeled: Any = None,
     form: Literal["dense", "stored", "raw"] = "dense",
@@ -95,12 +98,20 @@ def read_rows(
     rows = rows.with_class_weight(class_weight)
     if not is_part:
         _require_weighted_labels(rows)
-    if X_priv is None:
+    if X_priv is None or X_priv is Privileged.WITHHELD:
         return rows
     table = check_alignment(X_priv, X, y, n_rows)
     if form == "raw":
         return replace(rows, X_priv=table)
-    return _with_privileged(rows, table, y, clone_priv_transformer(priv_transformer))
+    return _with_privileged(rows, table, y, clone_priv_transformer(priv_transformer, random_state))
+
+
+def clone_priv_transformer(transformer: Any, random_state: Seed) -> Any:
+    """Return an unfitted, seeded copy of the ``priv_transformer`` parameter, or None."""
+    if transformer is None:
+        return None
+    check_estimator_parameter(transformer, "priv_transformer", "transform", "OneHotEncoder()")
+    return seeded_clone(transformer, random_state)
 
 
 def _require_weighted_labels(rows: Rows) -> None:

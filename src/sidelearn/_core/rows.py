@@ -9,6 +9,7 @@ from sidelearn._checks.features import take_rows
 from sidelearn._checks.targets import as_columns, take
 from sidelearn._checks.weights import class_factors, or_ones
 from sidelearn._core.splits import DEFAULT_FOLDS, inner_splits, restrict_cv
+from sidelearn._math.copies import find_copies
 from sidelearn._typing import Array, ClassWeight, Data, Splits
 
 
@@ -124,6 +125,11 @@ class Rows:
         y[rows] = np.nan if self.classes is None else -1
         return replace(self, y=y)
 
+    def units(self) -> Array | None:
+        """Return what must be held out together: the groups, or else the copies of a row."""
+        return find_copies(self.X, self.y) if self.groups is None else self.groups
+
     def splits(self) -> Splits:
         """Return the (train, test) row numbers that ``cv`` gives."""
-        return inner_splits(self.cv, self.X, self.strata, self.groups)
+        copies = self.units() if self.groups is None and isinstance(self.cv, int) else None
+        return inner_splits(self.cv, self.X, self.strata, self.groups, copies)

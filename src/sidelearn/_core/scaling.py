@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from sidelearn._core.base import Estimator
-from sidelearn._math.moments import column_moments
+from sidelearn._math.moments import column_moments, far_offsets
 from sidelearn._typing import Array
 
 # Values are held within this many standard deviations, so that their squares stay finite.
@@ -66,3 +66,17 @@ class Standardizer(Estimator):
 
     def inverse_transform(self, scaled: Array) -> Array:
         return scaled * np.where(np.isfinite(self.scale_), self.scale_, 0.0) + self.mean_
+
+
+def affine_scaler(offsets: Array, units: Array) -> Standardizer:
+    """Return a scaler with these fixed offsets and units; the identity if they change nothing."""
+    scaler = Standardizer(bool(offsets.any() or (units != 1).any()))
+    scaler.mean_, scaler.scale_ = offsets, units
+    return scaler
+
+
+def kernel_scaler(scale: bool, kernel: str, X: Array, weights: Array | None) -> Standardizer:
+    """Fit the scaler for a kernel. Even unscaled, a linear one needs columns brought near 0."""
+    if scale or kernel != "linear":
+        return Standardizer(scale).fit(X, weights)
+    return affine_scaler(far_offsets(*column_moments(X, weights)), np.ones(X.shape[1]))

@@ -1,6 +1,5 @@
 """Choice among candidate settings, from the class scores that each gave held-out rows."""
 
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -11,7 +10,7 @@ import numpy as np
 from scipy.stats import rankdata
 from sklearn import config_context
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.metrics import get_scorer
+from sklearn.metrics import get_scorer, make_scorer, precision_score
 from sklearn.utils import check_random_state
 
 from sidelearn._checks.parameters import check_scoring
@@ -19,7 +18,7 @@ from sidelearn._checks.targets import take
 from sidelearn._core.held_out import pool_held_out
 from sidelearn._core.platt import PlattScaler
 from sidelearn._core.rows import Rows
-from sidelearn._core.splits import subsample
+from sidelearn._core.sampling import subsample
 from sidelearn._math.scores import safe_log
 from sidelearn._typing import Array, Seed, Splits
 
@@ -81,7 +80,7 @@ class Search:
         Ties go to the least held-out hinge loss, then to the smallest settings in name order.
         """
         scores = self._score(held_out)
-        defined = ~np.isnan(scores).all(axis=1)  # AUC is undefined on a fold of one class
+        defined = ~np.isnan(scores).all(axis=1)  # a scorer of the user's may give NaN
         counted = scores[defined] if defined.any() else np.zeros_like(scores)
         mean = counted.mean(axis=0)
         hinge = self._hinge(held_out)
@@ -128,52 +127,77 @@ class Search:
             )
         return np.mean(losses, axis=0)
 
+    def calibrated(self, held_out: list[Array]) -> list[Array]:
+        """Return each candidate's held-out log probabilities, after its own Platt scaling."""
+        scalers = [self.calibrate(held_out, k, None) for k in range(len(held_out[0]))]
+        return [
+            safe_log(np.array(list(map(PlattScaler.predict_proba, scalers, scores))))
+            for scores in held_out
+        ]
+
     def _score(self, held_out: list[Array]) -> Array:
-        """Return the metric by split and candidate."""
-        results = []
+        """Return the metric by split and candidate.
+
+        F1, AUC and the like need every class. If a test set lacks one, the metric is taken once
+        over all test rows, and stands for every split.
+        """
+        tests = [test for _, test in self.splits]
         if self.scoring == "neg_log_loss":
-            scalers = [self.calibrate(held_out, k, None) for k in range(len(held_out[0]))]
-        for (_, test), scores in zip(self.splits, held_out, strict=True):
-            codes = self.rows.y[test]
-            weights = take(self.score_weights, test)
-            if self.scoring == "accuracy":
-                results.append(np.average(scores.argmax(axis=2) == codes, 1, weights))
-            elif self.scoring == "neg_log_loss":
-                proba = np.array(list(map(PlattScaler.predict_proba, scalers, scores)))
-                results.append(
-                    np.average(safe_log(proba[:, np.arange(len(test)), codes]), 1, weights)
-                )
-            elif self.scoring == "roc_auc" and self.rows.n_classes == 2 and weights is None:
-                results.append(_rank_auc(scores[..., 1], codes == 1))
-            else:
-                results.append(self._call_scorer(held_out, scores, test, weights))
-        return np.array(results)
+            held_out = self.calibrated(held_out)
+        n_classes = len(np.unique(self.rows.y))
+        complete = all(len(np.unique(self.rows.y[test])) == n_classes for test in tests)
+        if complete or self.scoring in ("accuracy", "neg_log_loss"):
+            return np.array(
+                [self._metric(held_out, *pair) for pair in zip(held_out, tests, strict=True)]
+            )
+        pooled = self._metric(held_out, np.concatenate(held_out, axis=1), np.concatenate(tests))
+        return np.tile(pooled, (len(tests), 1))
+
+    def _metric(self, held_out: list[Array], scores: Array, test: Array) -> Array:
+        """Return each candidate's metric on some test rows."""
+        codes = self.rows.y[test]
+        weights = take(self.score_weights, test)
+        if self.scoring == "accuracy":
+            return np.average(scores.argmax(axis=2) == codes, 1, weights)
+        if self.scoring == "neg_log_loss":
+            return np.average(scores[:, np.arange(len(test)), codes], 1, weights)
+        if self.scoring == "roc_auc" and self.rows.n_classes == 2 and weights is None:
+            return _rank_auc(scores[..., 1], codes == 1)
+        return self._call_scorer(held_out, scores, test, weights)
 
     def _call_scorer(
         self, held_out: list[Array], scores: Array, test: Array, weights: Array | None
     ) -> Array:
-        scorer = get_scorer(self.scoring)
+        scorer = _quiet_scorer(self.scoring)
         X = self.rows.X[test]
         y = self.rows.labels[test]
         options = {} if weights is None else {"sample_weight": weights}
         results = np.empty(len(scores))
-        by_labels = dict[bytes, float]()
-        with warnings.catch_warnings():
-            # A grid's far corners predict one class, which many metrics remark on.
-            warnings.simplefilter("ignore", UserWarning)
-            for k, candidate in enumerate(scores):
-                key = candidate.argmax(axis=1).tobytes()
-                if key in by_labels:
-                    results[k] = by_labels[key]
-                    continue
-                replay = _Replay(
-                    self.rows.classes, candidate, partial(self.calibrate, held_out, k, None)
-                )
-                with config_context(enable_metadata_routing=False):
-                    results[k] = scorer(replay, X, y, **options)
-                if not replay.read_scores:
-                    by_labels[key] = results[k]
+        by_labels: dict[bytes, float] = {}
+        for k, candidate in enumerate(scores):
+            key = candidate.argmax(axis=1).tobytes()
+            if key in by_labels:
+                results[k] = by_labels[key]
+                continue
+            replay = _Replay(
+                self.rows.classes, candidate, partial(self.calibrate, held_out, k, None)
+            )
+            with config_context(enable_metadata_routing=False):
+                results[k] = scorer(replay, X, y, **options)
+            if not replay.read_scores:
+                by_labels[key] = results[k]
         return results
+
+
+def _quiet_scorer(scoring: Any) -> Any:
+    """Return the scorer. A grid's far corners predict one class, which precision remarks on.
+
+    Filtering that warning would not be safe in threads.
+    """
+    if isinstance(scoring, str) and scoring.startswith("precision"):
+        average = scoring.partition("_")[2] or "binary"
+        return make_scorer(precision_score, average=average, zero_division=0)
+    return get_scorer(scoring)
 
 
 def _rank_auc(scores: Array, positive: Array) -> Array:

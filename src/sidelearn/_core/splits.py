@@ -1,4 +1,4 @@
-"""Folds and subsamples that cope with tiny classes and honour groups.
+"""Folds that cope with tiny classes, ordered rows and copies, and honour groups.
 
 ``strata`` holds each row's class code, or one value for all rows in regression.
 """
@@ -9,13 +9,18 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from sklearn.model_selection import PredefinedSplit, StratifiedKFold
 
 from sidelearn._checks.parameters import check_count
-from sidelearn._typing import Array, Splits
+from sidelearn._typing import Array, Data, Splits
 
 DEFAULT_FOLDS = 5  # for cv=None, as in scikit-learn
 TUNING_FOLDS = 6  # as in the SKT paper, and the estimators' default cv
+
+_ORDER_LIMIT = 2.0  # standard errors beyond what the most ordered column shows by chance
+_MIN_SIGN_VARIANCE = 0.1  # keeps two neighbours with the same rare flag from counting as order
+_MAX_ORDER_COLUMNS = 1000  # of a sparse matrix, the fullest
 
 
 def deal_folds(
@@ -67,7 +72,10 @@ def check_cv(cv: Any) -> Any:
 
 
 def restrict_cv(cv: Any, rows: Array, n_rows: int) -> Any:
-    """Return the checked ``cv`` that applies to ``rows`` alone, renumbering a list of splits."""
+    """Return the checked ``cv`` that applies to ``rows`` alone, renumbering a list of splits.
+
+    If ``rows`` lie on one side of every listed split, they get plain folds.
+    """
     if not isinstance(cv, list):
         return cv
     position = np.full(n_rows, -1)
@@ -79,7 +87,9 @@ def restrict_cv(cv: Any, rows: Array, n_rows: int) -> Any:
             f"cv lists rows that are not among the {n_rows} given to fit. Pass a splitter, "
             "which adapts to the rows it is given."
         ) from None
-    return [(train[train >= 0], test[test >= 0]) for train, test in moved]
+    kept = [(train[train >= 0], test[test >= 0]) for train, test in moved]
+    usable = [(train, test) for train, test in kept if len(train) and len(test)]
+    return usable if usable or len(rows) == n_rows else DEFAULT_FOLDS
 
 
 def fold_count(cv: Any, default: int) -> int:
@@ -87,46 +97,54 @@ def fold_count(cv: Any, default: int) -> int:
     return cv if isinstance(cv, int) else default
 
 
-def inner_splits(cv: Any, X: Array, strata: Array, groups: Array | None) -> Splits:
+def inner_splits(
+    cv: Any, X: Array, strata: Array, groups: Array | None, copies: Array | None = None
+) -> Splits:
     """Return the splits of a checked ``cv``, with every class in every training set.
 
     A class that a split would hold out whole (it has one row, or lies in one group) stays in
-    that training set too, since nothing can be learned about it otherwise.
+    that training set too, since nothing can be learned about it otherwise. A number of folds
+    also keeps ``copies`` together; a splitter is used as given.
     """
     if isinstance(cv, int):
-        folds = _shrunk_folds(cv, strata, groups)
-        cv = [(np.flatnonzero(folds != k), np.flatnonzero(folds == k)) for k in np.unique(folds)]
+        cv = folds_as_splits(_shrunk_folds(cv, X, strata, copies if groups is None else groups))
     elif hasattr(cv, "split"):
         cv = cv.split(X, strata, groups)
+    units = np.arange(len(strata)) if copies is None else copies
     splits = []
-    unsplit = 0
+    unsplit = False
     for train, test in cv:
         lacking = np.flatnonzero(~np.isin(strata, strata[train]))
         if len(test):
             splits.append((np.append(train, lacking), test))
-            unsplit = max(unsplit, len(lacking) - len(np.unique(strata[lacking])))
+            unsplit |= len(np.unique(units[lacking])) > len(np.unique(strata[lacking]))
     if unsplit:
-        warnings.warn(
-            "A split holds out all rows of a class, as happens when they lie in one group. They "
-            "stay in its training set too, so scores and probabilities for that class are "
-            "optimistic. Add rows of it from other groups, or use a stratified cv.",
-            UserWarning,
-            stacklevel=2,
-        )
+        warn_of_undivided_class()
     if not splits:
-        raise ValueError(
-            "cv gave no split with a test row. SKT and large fits apply it to a part of the rows, "
-            "so pass a number of folds or a splitter."
-        )
+        raise ValueError("cv gave no split with a test row. Pass a number of folds or a splitter.")
     return splits
 
 
-def _shrunk_folds(n_folds: int, strata: Array, groups: Array | None) -> Array:
+def warn_of_undivided_class() -> None:
+    warnings.warn(
+        "A split holds out all rows of a class, as happens when they lie in one group. They "
+        "stay in its training set too, so scores and probabilities for that class are "
+        "optimistic. Add rows of it from other groups, or use a stratified cv.",
+        UserWarning,
+        stacklevel=2,
+    )
+
+
+def folds_as_splits(folds: Array) -> Splits:
+    return [(np.flatnonzero(folds != k), np.flatnonzero(folds == k)) for k in np.unique(folds)]
+
+
+def _shrunk_folds(n_folds: int, X: Array, strata: Array, groups: Array | None) -> Array:
     """Return fold numbers, using no more folds than the smallest divisible class can fill."""
     units = strata if groups is None else np.unique(np.c_[strata, groups], axis=0)[:, 0]
     sizes = np.unique(units, return_counts=True)[1]
     n_folds = min(n_folds, sizes[sizes > 1].min()) if sizes.max() > 1 else 1
-    if groups is not None or sizes.min() == 1 or len(sizes) == 1:
+    if groups is not None or sizes.min() == 1 or len(sizes) == 1 or _is_ordered(X, strata):
         return deal_folds(strata, groups, n_folds, np.random.RandomState(0))
     folds = np.empty(len(strata), dtype=np.intp)
     for k, (_, test) in enumerate(StratifiedKFold(n_folds).split(strata, strata)):
@@ -134,20 +152,21 @@ def _shrunk_folds(n_folds: int, strata: Array, groups: Array | None) -> Array:
     return folds
 
 
-def subsample(
-    strata: Array, weights: Array, size: int, rng: np.random.RandomState
-) -> tuple[Array, Array]:
-    """Return about ``size`` sorted rows of positive weight, and their new weights.
+def _is_ordered(X: Data, strata: Array) -> bool:
+    """Tell whether rows resemble the one before them in their class more than chance allows.
 
-    A rare class keeps more than its share of rows, at a lower weight, so it is still measured.
+    Then runs of rows, which are the folds of ``GridSearchCV``, do not stand for the whole.
     """
-    rows = np.flatnonzero(weights)
-    if len(rows) <= size:
-        return rows, weights[rows]
-    rows = rng.permutation(rows)
-    _, strata, counts = np.unique(strata[rows], return_inverse=True, return_counts=True)
-    floor = np.minimum(counts, size // (10 * len(counts)) + 1)
-    quotas = np.maximum(counts * size // len(rows), floor)
-    kept = np.concatenate([np.flatnonzero(strata == k)[:n] for k, n in enumerate(quotas)])
-    kept = kept[np.argsort(rows[kept])]
-    return rows[kept], weights[rows[kept]] * (counts / quotas * size / len(rows))[strata[kept]]
+    if not (sparse.issparse(X) or getattr(X, "dtype", np.dtype(object)).kind in "biuf"):
+        return True  # a raw table cannot be measured, and shuffling is always safe
+    X = X[np.argsort(strata, kind="stable")]
+    if sparse.issparse(X):
+        X = X[:, np.argsort(-np.bincount(X.indices, minlength=1))[:_MAX_ORDER_COLUMNS]].toarray()
+    runs = np.split(X, np.unique(strata, return_counts=True)[1].cumsum()[:-1])
+    signs = np.vstack([run > np.median(run, axis=0) for run in runs]).astype(np.float32)
+    for run in np.split(signs, np.cumsum([len(run) for run in runs])[:-1]):
+        run -= run.mean(axis=0)
+    # Each column's autocorrelation times the root of the rows, which is about standard normal.
+    variances = np.maximum((signs**2).mean(axis=0), _MIN_SIGN_VARIANCE)
+    z = (signs[1:] * signs[:-1]).sum(axis=0) / variances / np.sqrt(len(signs))
+    return bool(z.max() > np.sqrt(2 * np.log(len(z))) + _ORDER_LIMIT)

@@ -9,3 +9,12 @@ from sidelearn._typing import Array
 def eigh(matrix: Array) -> tuple[Array, Array]:
     """Return the rising eigenvalues of a symmetric matrix, and its eigenvectors."""
     return interruptibly(lambda: np.linalg.eigh(matrix), len(matrix))
+
+
+def shrinkage(values: Array, Cs: Array) -> Array:
+    """Return ``1 / (values + 1 / C)`` by C, for the rising eigenvalues of a Gram matrix.
+
+    A ridge below their rounding error would blow that error up, so it is raised to it.
+    """
+    ridges = np.maximum(1 / Cs, np.finfo(float).eps * values[-1])
+    return 1 / (values + ridges[:, None])

@@ -1,5 +1,6 @@
 """Means and standard deviations of columns, without squaring raw values."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,11 @@ from scipy import sparse
 from sidelearn._runtime.memory import row_blocks
 from sidelearn._typing import Array
 
+# A float32 column whose spread is under this share of its mean is constant but for rounding.
+_SINGLE_ROUNDING = 2 * float(np.finfo(np.float32).eps)
+_FULL_SHARE = 0.25  # of its cells are stored, in a sparse column that is worth making dense
+_FAR = 10  # standard deviations
+
 
 def column_moments(X: Any, weights: Array | None) -> tuple[Array, Array]:
     """Return each column's weighted mean and standard deviation, reading ``X`` in blocks."""
@@ -15,12 +21,30 @@ def column_moments(X: Any, weights: Array | None) -> tuple[Array, Array]:
     weights = np.ones(n_rows) if weights is None else np.asarray(weights, dtype=np.float64)
     used = np.flatnonzero(weights)
     if sparse.issparse(X):
-        return _sparse_moments(X[used].tocoo().astype(np.float64), weights[used])
-    parts = []
-    for block in row_blocks(len(used), 8 * n_columns, megabytes=max(1, n_columns / 1024)):
-        rows = used[block]
-        parts.append(_dense_moments(np.asarray(X[rows], np.float64, order="C"), weights[rows]))
-    return merge_moments(parts)
+        mean, spread = _sparse_moments(X[used].tocoo().astype(np.float64), weights[used])
+    else:
+        parts = []
+        for block in row_blocks(len(used), 8 * n_columns, megabytes=max(1, n_columns / 1024)):
+            rows = used[block]
+            parts.append(_dense_moments(np.asarray(X[rows], np.float64, order="C"), weights[rows]))
+        mean, spread = merge_moments(parts)
+    for k in np.flatnonzero((spread > 0) & (spread < _SINGLE_ROUNDING * np.abs(mean))):
+        column = X[:, [k]][used]
+        if _is_single_precision(column.data if sparse.issparse(column) else column):
+            mean[k] = float(f"{mean[k]:.5g}")  # the same for any block of the rows
+            spread[k] = 0
+    return mean, spread
+
+
+def _is_single_precision(values: Array) -> bool:
+    """Tell whether values were computed in float32, even if they are now held in more bits."""
+    with np.errstate(over="ignore"):
+        return bool((values.astype(np.float32) == values).all() and (values % 1).any())
+
+
+def far_offsets(mean: Array, spread: Array) -> Array:
+    """Return the means that lie so far from 0 that they would use up digits, and else 0."""
+    return np.where(np.abs(mean) > _FAR * spread, mean, 0.0)
 
 
 def _dense_moments(X: Array, weights: Array) -> tuple[Array, Array, float]:
@@ -31,7 +55,7 @@ def _dense_moments(X: Array, weights: Array) -> tuple[Array, Array, float]:
     return mean * unit, np.sqrt(shares @ (X - mean) ** 2) * unit, weights.sum()
 
 
-def merge_moments(parts: list[tuple[Array, Array, float]]) -> tuple[Array, Array]:
+def merge_moments(parts: Sequence[tuple[Any, ...]]) -> tuple[Array, Array]:
     """Combine the (mean, standard deviation, total weight) of several sets of rows."""
     means, spreads, weights = map(np.array, zip(*parts, strict=True))
     mean, between, _ = _dense_moments(means, weights)
@@ -50,3 +74,11 @@ def _sparse_moments(X: Any, weights: Array) -> tuple[Array, Array]:
     zeros = has_zeros * np.maximum(1 - np.bincount(X.col, shares, width), 0)
     variance = np.bincount(X.col, shares * (values - mean[X.col]) ** 2, width) + zeros * mean**2
     return mean * unit, np.sqrt(variance) * unit
+
+
+def full_columns(X: Any) -> tuple[Array, Array]:
+    """Return the numbers and dense values of all columns but a sparse matrix's thin ones."""
+    if not sparse.issparse(X):
+        return np.arange(X.shape[1]), X.view(np.uint8) if X.dtype == bool else X
+    columns = np.flatnonzero(np.bincount(X.indices) > _FULL_SHARE * X.shape[0])
+    return columns, X[:, columns].toarray().astype(np.float64)

@@ -1,8 +1,10 @@
 """Parallel loops, progress bars and interruption."""
 
 import threading
-from collections.abc import Callable, Iterable, Iterator
+import warnings
+from collections.abc import Callable, Iterable
 from concurrent.futures import Future
+from contextlib import ExitStack
 from typing import Any, TypeVar
 
 from sklearn.utils.parallel import Parallel, delayed
@@ -18,7 +20,7 @@ def progress(items: Iterable[T], total: int, label: str, verbose: int) -> Iterab
     """Show one progress bar over ``items`` under ``verbose``."""
     if not verbose:
         return items
-    return import_extra("tqdm", "progress").tqdm(items, total=total, desc=label)
+    return _bar(items, total=total, desc=label)
 
 
 def parallel_map(
@@ -32,12 +34,28 @@ def parallel_map(
 ) -> list[T]:
     """Return ``function(*task)`` for each task, in order, through joblib."""
     calls = [delayed(function)(*task) for task in tasks]
-    parallel = Parallel(n_jobs, prefer=prefer, return_as="generator" if verbose else "list")
+    parallel = _Reporting(n_jobs, prefer=prefer)
+    with ExitStack() as stack:
+        if verbose:
+            parallel.bar = stack.enter_context(_bar(total=len(calls), desc=label))
+        if n_jobs not in (None, 1):
+            # scikit-learn's checks change the warning filters, which threads can leave behind.
+            stack.enter_context(warnings.catch_warnings())
+        return parallel(calls)
 
-    def results() -> Iterator[T]:  # lazy, so that a missing tqdm fails before any work starts
-        yield from parallel(calls)
 
-    return list(progress(results(), len(calls), label, verbose))
+class _Reporting(Parallel):
+    """Moves a progress bar as tasks end, on any back end. Not all can yield their results."""
+
+    bar: Any = None
+
+    def print_progress(self) -> None:
+        if self.bar is not None:
+            self.bar.update(self.n_completed_tasks - self.bar.n)
+
+
+def _bar(*items: Any, **options: Any) -> Any:
+    return import_extra("tqdm", "progress").tqdm(*items, **options)
 
 
 def interruptibly(call: Callable[[], T], n_rows: int) -> T:

@@ -4,11 +4,10 @@ from functools import partial
 from typing import Any, Self
 
 import numpy as np
-from sklearn.metrics import accuracy_score
 
-from sidelearn._checks.features import check_same_columns, feature_names, gather
+from sidelearn._checks.features import check_same_columns, feature_names
 from sidelearn._checks.parameters import check_grid
-from sidelearn._checks.targets import encode_labels, require_two_classes
+from sidelearn._checks.targets import check_classes, encode_labels
 from sidelearn._checks.weights import class_factors, require_two_weighted_classes
 from sidelearn._core.base import fresh_fit
 from sidelearn._core.children import draw_seed
@@ -16,10 +15,13 @@ from sidelearn._core.platt import PlattScaler
 from sidelearn._math.scores import class_scores, signed_targets
 from sidelearn._typing import ClassWeight, Data, Grid, Seed
 from sidelearn.elm._layers import make_layer
-from sidelearn.elm._learning import add_rows, fit_layer
+from sidelearn.elm._learning import fit_layer, learn
 from sidelearn.elm._output import HiddenLayerClassifier
+from sidelearn.elm._scores import accuracy
+from sidelearn.elm._solution import calibration_weights
 from sidelearn.elm._source import RowSource
-from sidelearn.elm._summary import Summary, solve
+from sidelearn.elm._stream import rows_to_relearn, watch_inputs
+from sidelearn.elm._summary import Summary
 
 
 class ELMClassifier(HiddenLayerClassifier):
@@ -82,7 +84,7 @@ class ELMClassifier(HiddenLayerClassifier):
         self.verbose = verbose
 
     @fresh_fit
-    def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
+    def fit(self, X: Data, y: Data, sample_weight: Data = None, *, groups: Data = None) -> Self:
         """Draw the hidden layer, and solve for the output weights.
 
         Parameters
@@ -93,18 +95,21 @@ class ELMClassifier(HiddenLayerClassifier):
             Labels.
         sample_weight : array-like of shape (n_samples,), optional
             Weighs the loss, the choice of C and the calibration.
+        groups : array-like of shape (n_samples,), optional
+            Rows of one group are held out together when settings are chosen and calibrated.
 
         Returns
         -------
         self
         """
-        source = RowSource(X, y, sample_weight, classify=True)
-        require_two_classes(source.classes)
+        source = RowSource(X, y, sample_weight, groups, classify=True)
+        check_classes(source.classes)
         class_weights = class_factors(self.class_weight, source.classes, source.totals)
         require_two_weighted_classes(source.totals * class_weights)
         self.classes_ = source.classes
         source.open(self.classes_, class_weights)
-        self._start(source)
+        self._record_columns(source.header.shape[1], feature_names(source.header))
+        self._fit_layer(source)
         self._learn(source, None)
         return self
 
@@ -113,7 +118,8 @@ class ELMClassifier(HiddenLayerClassifier):
     ) -> Self:
         """Add rows, and solve as one fit to all rows so far would with the same hidden layer.
 
-        The first call fixes the layer, so its rows should be typical of the rest.
+        The first call fixes the layer, so its rows should be typical of the rest. If they prove
+        not to be, the layer is drawn again within the first 2,000 rows; later, this warns.
 
         Parameters
         ----------
@@ -145,10 +151,14 @@ class ELMClassifier(HiddenLayerClassifier):
         source.open(known, class_factors(self.class_weight, known, np.ones(len(known))))
         if first:
             self.classes_ = known
-            self._start(source)
+            self._record_columns(source.header.shape[1], feature_names(source.header))
+            self._fit_layer(source)
         else:
             check_same_columns(self, source.header)
         self._learn(source, None if first else self._summary_)
+        if everything := rows_to_relearn(self._first_rows_, self._summary_, source):
+            self._fit_layer(everything)
+            self._learn(everything, None)
         return self
 
     def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
@@ -167,27 +177,26 @@ class ELMClassifier(HiddenLayerClassifier):
         -------
         float
         """
-        predicted = gather(self.predict(X))
-        return float(accuracy_score(gather(y), predicted, sample_weight=gather(sample_weight)))
+        return accuracy(self, X, y, sample_weight)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "coef_")
 
-    def _start(self, source: RowSource) -> None:
-        """Fix the columns and the hidden layer from the first rows."""
+    def _fit_layer(self, source: RowSource) -> None:
         check_grid(self.C, "C", 1)
-        self._record_columns(source.header.shape[1], feature_names(source.header))
         layer = make_layer(self.hidden_layer, self.n_hidden, self.random_state)
         self.hidden_layer_ = fit_layer(layer, source)
+        self._first_rows_ = watch_inputs(layer, source)
         self._seed_ = draw_seed(self.random_state)
 
     def _learn(self, source: RowSource, earlier: Summary | None) -> None:
         """Add rows to those learned earlier, and solve."""
         encode = partial(signed_targets, n_classes=len(self.classes_))
-        summary = add_rows(earlier, source, self.hidden_layer_, encode, self._seed_, self.verbose)
-        solution = solve(self.hidden_layer_, encode, summary, self.C)
+        summary, solution = learn(
+            earlier, source, self.hidden_layer_, encode, self.C, self._seed_, self.verbose
+        )
         scores = class_scores(solution.held_out)
-        self._platt_ = PlattScaler().fit(scores, summary["y"], summary["weights"])
+        self._platt_ = PlattScaler().fit(scores, summary["y"], calibration_weights(summary))
         self.coef_ = solution.coef
         self.best_params_ = {"C": solution.C}
         self._summary_ = summary

@@ -36,7 +36,7 @@ class RandomHiddenLayer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estim
         Larger values give sharper units, for finer patterns.
     init : {"data", "uniform"}, default="data"
         "uniform" draws weights and biases, or centers, from U[-1, 1], and leaves the input
-        unscaled, as Scardapane et al. do.
+        unscaled: the classic ELM layer.
     constant : float or None, default=None
         If positive, the last unit always has this value. The larger it is, the less a ridge
         penalty holds back the intercept. None is 1000 inside an ELM regressor, and else 0.

@@ -9,7 +9,8 @@ from sklearn.frozen import FrozenEstimator
 
 from sidelearn._checks.features import densify
 from sidelearn._checks.parameters import check_count, check_estimator_parameter
-from sidelearn._core.children import seeded_clone
+from sidelearn._core.children import named_columns, seeded_clone
+from sidelearn._math.moments import far_offsets
 from sidelearn._runtime.memory import row_blocks
 from sidelearn._typing import Array, Seed
 from sidelearn.elm._hidden import RandomHiddenLayer
@@ -32,7 +33,7 @@ def hidden_features(layer: Any, X: Array) -> Array:
     layer = layer.estimator if isinstance(layer, FrozenEstimator) else layer
     if isinstance(layer, RandomHiddenLayer) and layer.n_features_in_ == X.shape[1]:
         return layer._activate(X)
-    H = np.asarray(densify(layer.transform(X)))
+    H = np.asarray(densify(layer.transform(named_columns(layer, X))))
     if not np.isfinite(H).all():
         raise ValueError("hidden_layer gave NaN or infinite outputs. Use one that stays finite.")
     return np.array(H, dtype=np.float32 if H.dtype == np.float32 else np.float64, order="C")
@@ -59,13 +60,33 @@ def apply_weights(
     ``single`` says whether the weights were found in single precision. Those found in double
     precision can cancel beyond the digits of single precision.
     """
-    coef = np.atleast_2d(coef)
+    coef = np.array(coef, ndmin=2)
+    intercepts = constant_unit(layer) * coef[:, -1]  # apart, as it can dwarf the rest
+    coef[:, -1] *= not constant_unit(layer)
     unit = np.abs(coef).max() or 1.0  # so that single precision can hold any coefficients
     result = None
     for block in layer_blocks(X, coef.shape[1], megabytes=8):
         H = hidden_features(layer, X[block] if single else X[block].astype(np.float64, copy=False))
-        part = convert(unit * (H @ (coef.T / unit).astype(H.dtype)).astype(np.float64))
+        part = convert(unit * (H @ (coef.T / unit).astype(H.dtype)).astype(np.float64) + intercepts)
         if result is None:
             result = np.empty((X.shape[0], *part.shape[1:]), dtype=part.dtype)
         result[block] = part
     return np.asarray(result)
+
+
+def constant_unit(layer: Any) -> float:
+    """Return the value of the layer's last unit if that is constant, and else 0."""
+    layer = layer.estimator if isinstance(layer, FrozenEstimator) else layer
+    return float(layer.constant or 0) if isinstance(layer, RandomHiddenLayer) else 0.0
+
+
+def target_offsets(layer: Any, mean: Array, spread: Array) -> Array:
+    """Return what to take off targets far from 0 before a fit, if a constant unit can add it."""
+    return far_offsets(mean, spread) * bool(constant_unit(layer))
+
+
+def with_offsets(layer: Any, coef: Array, offsets: Array) -> Array:
+    """Return (targets, units) weights that give the outputs of ``coef`` plus the offsets."""
+    coef = coef.copy()
+    coef[:, -1] += offsets / (constant_unit(layer) or 1.0)
+    return coef

@@ -4,12 +4,17 @@ from typing import Any
 
 import numpy as np
 
+from sidelearn._core.held_out import held_out_units
+from sidelearn._core.rows import Rows
+from sidelearn._typing import Grid
 from sidelearn.elm._hidden import RandomHiddenLayer
-from sidelearn.elm._source import RowSource
+from sidelearn.elm._solution import Folds, Solution, is_complete, solve
+from sidelearn.elm._source import RowSource, fold_of
 from sidelearn.elm._summary import Encoder, Summary, merge
 
 # A layer of the user's is fitted on the client, and so to no more of a Dask table's rows.
 _MAX_FETCHED_ROWS = 10_000
+_MIN_COPIED_SHARE = 0.03  # of the rows, for which a second pass over them is worth while
 
 
 def fit_layer(layer: Any, source: RowSource) -> Any:
@@ -21,13 +26,48 @@ def fit_layer(layer: Any, source: RowSource) -> Any:
     return layer.fit(*source.take(np.arange(0, source.n_used, step)))
 
 
-def add_rows(
-    earlier: Summary | None, source: RowSource, layer: Any, encode: Encoder, seed: int, verbose: int
-) -> Summary:
-    """Return the summary of the earlier rows, if any, and those of ``source``."""
-    if earlier is None:
-        return source.summarize(layer, encode, seed, 0, verbose)
-    if isinstance(layer, RandomHiddenLayer) and source.n_used:
+def learn(
+    earlier: Summary | None,
+    source: RowSource,
+    layer: Any,
+    encode: Encoder,
+    C: Grid,
+    seed: int,
+    verbose: int,
+) -> tuple[Summary, Solution]:
+    """Return the summary of any earlier rows and those of ``source``, and its solution."""
+    if earlier is not None and isinstance(layer, RandomHiddenLayer) and source.n_used:
         layer.scaler_.scale_newly_varying(source.column_moments)
-    summary = source.summarize(layer, encode, seed, earlier["n_rows"], verbose)
-    return merge(layer, encode, earlier, summary)
+    summary = source.summarize(layer, encode, seed, earlier["n_rows"] if earlier else 0, verbose)
+    if earlier is not None:
+        summary = merge(layer, encode, earlier, summary)
+    sample = _sampled_rows(summary)
+    units = held_out_units(sample) if is_complete(summary) else None
+    folds = None
+    if earlier is None and not is_complete(summary) and _needs_folds(sample, summary["n_rows"]):
+        sums = source.sum_by_fold(layer, encode, summary["width"], summary["single"])
+        folds = Folds(list(sums), fold_of(sample.X, sample.groups))
+    return summary, solve(layer, encode, summary, C, units, folds)
+
+
+def _sampled_rows(summary: Summary) -> Rows:
+    y, groups = summary["y"], summary["groups"]
+    own_groups = np.where(groups < 0, groups.max() + 1 + np.arange(len(y)), groups)
+    return Rows(
+        summary["X"],
+        y,
+        np.empty((len(y), 0)),
+        summary["weights"],
+        own_groups if (groups >= 0).any() else None,
+        np.arange(y.max() + 1) if y.dtype.kind == "i" else None,
+    )
+
+
+def _needs_folds(sample: Rows, n_rows: int) -> bool:
+    """Tell whether there are groups, or a share of copies that would mislead the choice of C."""
+    if sample.groups is not None:
+        return True
+    units = sample.units()
+    n_copies = 0 if units is None else len(sample) - len(np.unique(units))
+    # A sampled row's copy is in the sample only as often as any row is.
+    return n_copies > _MIN_COPIED_SHARE * len(sample) ** 2 / n_rows

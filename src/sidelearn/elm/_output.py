@@ -11,10 +11,11 @@ from sklearn.base import MultiOutputMixin, RegressorMixin
 from sidelearn._checks.features import check_new_rows, is_lazy
 from sidelearn._core.base import Estimator, ProbabilisticClassifier, takes_only_X
 from sidelearn._core.platt import PlattScaler
+from sidelearn._math.moments import far_offsets
 from sidelearn._math.scores import class_scores
 from sidelearn._typing import Array, Data
 from sidelearn.elm._dask import predict_lazily
-from sidelearn.elm._layers import apply_weights
+from sidelearn.elm._layers import apply_weights, constant_unit
 
 # Targets come with any offset, which a large constant unit fits almost free of the ridge.
 INTERCEPT_UNIT = 1000.0
@@ -71,8 +72,10 @@ class HiddenLayerRegressor(MultiOutputMixin, RegressorMixin, Estimator):
         return self._answer(check_new_rows(self, X, as_stored=True))
 
     def _check_offset(self, y: Array) -> None:
-        layer = getattr(self.hidden_layer_, "estimator", self.hidden_layer_)  # unfrozen
-        if not getattr(layer, "constant", 0) and (abs(y.mean(axis=0)) > 10 * y.std(axis=0)).any():
+        if (
+            not constant_unit(self.hidden_layer_)
+            and far_offsets(y.mean(axis=0), y.std(axis=0)).any()
+        ):
             warnings.warn(
                 "y lies far from 0, and this hidden_layer has no constant unit to serve as an "
                 "intercept. Center y, for example with TransformedTargetRegressor.",

@@ -1,21 +1,23 @@
 """The extreme learning machine for regression."""
 
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
-from sklearn.metrics import r2_score
 
-from sidelearn._checks.features import check_same_columns, feature_names, gather
+from sidelearn._checks.features import check_same_columns, feature_names
 from sidelearn._checks.parameters import check_grid
 from sidelearn._checks.targets import as_columns
 from sidelearn._core.base import fresh_fit
 from sidelearn._core.children import draw_seed
-from sidelearn._typing import Data, Grid, Seed
-from sidelearn.elm._layers import make_layer
-from sidelearn.elm._learning import add_rows, fit_layer
+from sidelearn._typing import Array, Data, Grid, Seed
+from sidelearn.elm._layers import make_layer, target_offsets, with_offsets
+from sidelearn.elm._learning import fit_layer, learn
 from sidelearn.elm._output import INTERCEPT_UNIT, HiddenLayerRegressor
+from sidelearn.elm._scores import r2
 from sidelearn.elm._source import RowSource
-from sidelearn.elm._summary import Summary, solve
+from sidelearn.elm._stream import rows_to_relearn, watch_inputs
+from sidelearn.elm._summary import Summary
 
 
 class ELMRegressor(HiddenLayerRegressor):
@@ -71,7 +73,7 @@ class ELMRegressor(HiddenLayerRegressor):
         self.verbose = verbose
 
     @fresh_fit
-    def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
+    def fit(self, X: Data, y: Data, sample_weight: Data = None, *, groups: Data = None) -> Self:
         """Draw the hidden layer, and solve for the output weights.
 
         Parameters
@@ -82,21 +84,25 @@ class ELMRegressor(HiddenLayerRegressor):
             Targets.
         sample_weight : array-like of shape (n_samples,), optional
             Weighs the loss and the choice of C.
+        groups : array-like of shape (n_samples,), optional
+            Rows of one group are held out together when settings are chosen.
 
         Returns
         -------
         self
         """
-        source = RowSource(X, y, sample_weight, classify=False)
+        source = RowSource(X, y, sample_weight, groups, classify=False)
         source.open()
-        self._start(source)
+        self._record_columns(source.header.shape[1], feature_names(source.header))
+        self._fit_layer(source)
         self._learn(source, None)
         return self
 
     def partial_fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
         """Add rows, and solve as one fit to all rows so far would with the same hidden layer.
 
-        The first call fixes the layer, so its rows should be typical of the rest.
+        The first call fixes the layer, so its rows should be typical of the rest. If they prove
+        not to be, the layer is drawn again within the first 2,000 rows; later, this warns.
 
         Parameters
         ----------
@@ -119,6 +125,9 @@ class ELMRegressor(HiddenLayerRegressor):
             raise ValueError(f"y has shape {np.shape(y)}, unlike before. Pass the same targets.")
         source.open()
         self._learn(source, self._summary_)
+        if everything := rows_to_relearn(self._first_rows_, self._summary_, source):
+            self._fit_layer(everything)
+            self._learn(everything, None)
         return self
 
     def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
@@ -137,29 +146,34 @@ class ELMRegressor(HiddenLayerRegressor):
         -------
         float
         """
-        predicted = gather(self.predict(X))
-        return float(r2_score(gather(y), predicted, sample_weight=gather(sample_weight)))
+        return r2(self, X, y, sample_weight)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "coef_")
 
-    def _start(self, source: RowSource) -> None:
-        """Fix the columns and the hidden layer from the first rows."""
+    def _fit_layer(self, source: RowSource) -> None:
         check_grid(self.C, "C", 1)
-        self._record_columns(source.header.shape[1], feature_names(source.header))
         layer = make_layer(
             self.hidden_layer, self.n_hidden, self.random_state, constant=INTERCEPT_UNIT
         )
         self.hidden_layer_ = fit_layer(layer, source)
+        self._first_rows_ = watch_inputs(layer, source)
         self._seed_ = draw_seed(self.random_state)
+        self._offsets_ = target_offsets(layer, *source.target_moments())
 
     def _learn(self, source: RowSource, earlier: Summary | None) -> None:
         """Add rows to those learned earlier, and solve."""
-        encode = as_columns
-        summary = add_rows(earlier, source, self.hidden_layer_, encode, self._seed_, self.verbose)
-        solution = solve(self.hidden_layer_, encode, summary, self.C)
+        encode = partial(_centered, offsets=self._offsets_)
+        summary, solution = learn(
+            earlier, source, self.hidden_layer_, encode, self.C, self._seed_, self.verbose
+        )
         self._check_offset(summary["y"])
-        self.coef_ = solution.coef.reshape(*summary["y"].shape[1:], -1)
+        coef = with_offsets(self.hidden_layer_, solution.coef, self._offsets_)
+        self.coef_ = coef.reshape(*summary["y"].shape[1:], -1)
         self.best_params_ = {"C": solution.C}
         self._summary_ = summary
         self._single_ = summary["single"]
+
+
+def _centered(y: Array, offsets: Array) -> Array:
+    return as_columns(y) - offsets

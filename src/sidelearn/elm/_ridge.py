@@ -8,7 +8,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import LinAlgError, cho_solve, cholesky, solve_triangular
 
-from sidelearn._math.linalg import eigh
+from sidelearn._math.leave_out import solve_by_group
+from sidelearn._math.linalg import eigh, shrinkage
 from sidelearn._typing import Array
 
 
@@ -32,51 +33,66 @@ def variation(H: Array, weights: Array) -> float:
     return float(weights @ ((H - np.average(H, axis=0, weights=weights)) ** 2).sum(axis=1))
 
 
-def ridge_path(H: Array, T: Array, weights: Array, Cs: Array) -> RidgePath:
-    """Solve the smaller of the primal and dual forms. Weights must be positive."""
+def ridge_path(
+    H: Array, T: Array, weights: Array, Cs: Array, units: Array | None = None
+) -> RidgePath:
+    """Solve the smaller of the primal and dual forms.
+
+    Weights must be positive. Rows of one of the ``units`` are held out together.
+    """
     root = np.sqrt(weights)[:, None]
     A = root * H
     if len(H) > H.shape[1]:
-        return primal_path(A.T @ A, A.T @ (root * T), H, T, weights, Cs)
+        return primal_path(A.T @ A, A.T @ (root * T), H, T, weights, Cs, units)
     values, vectors = eigh(A @ A.T)
     values = np.maximum(values, 0)
-    shrink = 1 / (values + 1 / Cs[:, None])
+    shrink = shrinkage(values, Cs)
     dual = vectors @ (shrink[:, :, None] * (vectors.T @ (root * T)))
-    residuals = dual / root / (shrink @ (vectors**2).T)[:, :, None]
+    residuals = solve_by_group(vectors, shrink, dual, units, from_identity=False) / root
     return RidgePath(A.T @ dual, T - residuals, shrink @ values)
 
 
 def primal_path(
-    gram: Array, moments: Array, H: Array, T: Array, weights: Array, Cs: Array
+    gram: Array,
+    moments: Array,
+    H: Array,
+    T: Array,
+    weights: Array,
+    Cs: Array,
+    units: Array | None = None,
 ) -> RidgePath:
     """Solve from H'WH and H'WT over all rows. ``H``, ``T`` and ``weights`` are some of them."""
+    solve = _by_cholesky if len(Cs) == 1 else by_spectrum
     try:
-        coef, spread, freedom = (_by_cholesky if len(Cs) == 1 else _by_spectrum)(
-            gram, moments, H, Cs
-        )
+        coef, factors, gains, freedom = solve(gram, moments, H, Cs)
     except LinAlgError:  # the ridge is below the rounding error of the Gram matrix
-        coef, spread, freedom = _by_spectrum(gram, moments, H, Cs)
-    slack = np.maximum(1 - weights * spread, 1e-12)
-    return RidgePath(coef, T - (T - H @ coef) / slack[:, :, None], freedom)
+        coef, factors, gains, freedom = by_spectrum(gram, moments, H, Cs)
+    root = np.sqrt(weights)[:, None]
+    factors *= root
+    residuals = solve_by_group(factors, gains, root * (T - H @ coef), units, from_identity=True)
+    return RidgePath(coef, T - residuals / root, freedom)
 
 
-def _by_cholesky(gram: Array, moments: Array, H: Array, Cs: Array) -> tuple[Array, Array, Array]:
-    """As `_by_spectrum` for one C, which needs no comparing, and so no degrees of freedom."""
+def _by_cholesky(gram: Array, moments: Array, H: Array, Cs: Array) -> tuple[Array, ...]:
+    """As `by_spectrum` for one C, which needs no comparing, and so no degrees of freedom."""
     system = gram.copy()
     system.flat[:: len(gram) + 1] += 1 / Cs[0]
     factor = cholesky(system.T, lower=True, overwrite_a=True, check_finite=False)
     whitened = solve_triangular(factor.astype(H.dtype), H.T, lower=True, check_finite=False)
-    spread = np.einsum("ij,ij->j", whitened, whitened)
-    return cho_solve((factor, True), moments)[None], spread[None], np.zeros(1)
+    gains = np.ones((1, len(gram)), dtype=H.dtype)
+    return cho_solve((factor, True), moments)[None], whitened.T, gains, np.zeros(1)
 
 
-def _by_spectrum(gram: Array, moments: Array, H: Array, Cs: Array) -> tuple[Array, Array, Array]:
-    """Return by C the coefficients, each ``h inv(gram + I / C) h'``, and the degrees of freedom."""
+def by_spectrum(gram: Array, moments: Array, H: Array, Cs: Array) -> tuple[Array, ...]:
+    """Return by C the coefficients; F and g by C; and by C the degrees of freedom.
+
+    ``F diag(g) F'`` is ``H inv(gram + I / C) H'``.
+    """
     values, vectors = eigh(gram)
     values = np.maximum(values, -values[0] * (values[0] < 0))  # a negative one measures rounding
-    shrink = 1 / (values + 1 / Cs[:, None])
+    shrink = shrinkage(values, Cs)
     coef = vectors @ (shrink[:, :, None] * (vectors.T @ moments))
-    return coef, shrink @ ((H @ vectors) ** 2).T, shrink @ values
+    return coef, H @ vectors, shrink, shrink @ values
 
 
 def held_out_error(held_out: Array, T: Array, weights: Array) -> Array:

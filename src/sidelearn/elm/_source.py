@@ -1,5 +1,6 @@
 """The rows of an ELM's fit, wherever they lie: one local block, or the blocks of a Dask table."""
 
+import zlib
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import cached_property
@@ -7,16 +8,27 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from sidelearn._checks.features import check_features, count_rows, is_lazy
-from sidelearn._checks.targets import check_labels, given_target, read_labels
+from sidelearn._checks.targets import (
+    as_columns,
+    check_group_names,
+    check_labels,
+    given_target,
+    read_groups,
+    read_labels,
+)
 from sidelearn._checks.weights import check_sample_weight, require_weight
 from sidelearn._core.reader import read_rows
 from sidelearn._core.rows import Rows
+from sidelearn._core.splits import DEFAULT_FOLDS
+from sidelearn._math.copies import row_keys
 from sidelearn._math.moments import column_moments, merge_moments
+from sidelearn._runtime.memory import row_blocks
 from sidelearn._typing import Array, Data
 from sidelearn.elm._dask import import_dask, split_with_rows, table_header
-from sidelearn.elm._summary import Encoder, Summary, merge, stack_rows, summarize
+from sidelearn.elm._summary import Encoder, Summary, merge, stack_rows, sum_products, summarize
 
 
 class RowSource:
@@ -35,10 +47,13 @@ class RowSource:
         The sample weight of each class.
     """
 
-    def __init__(self, X: Data, y: Data, sample_weight: Data, *, classify: bool) -> None:
+    def __init__(
+        self, X: Data, y: Data, sample_weight: Data, groups: Data = None, *, classify: bool
+    ) -> None:
         self.is_lazy = is_lazy(X)
         self._target = "labels" if classify else "values"
-        columns = {"y": y, "sample_weight": sample_weight}
+        self.has_groups = groups is not None
+        columns = {"y": y, "sample_weight": sample_weight, "groups": groups}
         if self.is_lazy:
             self._parts = split_with_rows(X, columns)
             self.header = table_header(X)
@@ -50,11 +65,14 @@ class RowSource:
         counts = self._compute(
             self._defer(_count)(classify, n_rows, **columns) for _, columns in self._parts
         )
-        self._lengths, labels, totals = zip(*counts, strict=True)
+        self._lengths, labels, totals, names = zip(*counts, strict=True)
         classes, codes = np.unique(np.concatenate(labels), return_inverse=True)
         self.classes = classes
         self.totals = np.bincount(codes, np.concatenate(totals))
         require_weight(self.totals.sum())
+        self._group_names = np.unique(np.concatenate(names))
+        if self.has_groups:
+            check_group_names(self._group_names)
 
     def _defer(self, function: Callable[..., Any]) -> Callable[..., Any]:
         return import_dask().delayed(function) if self.is_lazy else function
@@ -65,16 +83,21 @@ class RowSource:
     def open(self, classes: Array | None = None, class_weights: Array | None = None) -> None:
         """Prepare to read the blocks, with their labels as positions in ``classes``."""
         read = self._defer(_read_block)
+        names = self._shared(self._group_names)
         self._blocks = [
-            read(X, self._target, classes, class_weights, **columns) for X, columns in self._parts
+            read(X, self._target, classes, class_weights, names, **columns)
+            for X, columns in self._parts
         ]
 
     def column_moments(self) -> tuple[Array, Array]:
         """Return each column's mean and standard deviation, over the rows of positive weight."""
-        return merge_moments([part for part in self._moments if part[2]])
+        return merge_moments([(*columns, count) for columns, _, count in self._moments if count])
+
+    def target_moments(self) -> tuple[Array, Array]:
+        return merge_moments([(*targets, count) for _, targets, count in self._moments if count])
 
     @cached_property
-    def _moments(self) -> tuple[tuple[Array, Array, float], ...]:
+    def _moments(self) -> tuple[tuple[Any, Any, int], ...]:
         return self._compute(map(self._defer(_used_moments), self._blocks))
 
     @property
@@ -97,43 +120,86 @@ class RowSource:
     def summarize(
         self, layer: Any, encode: Encoder, seed: int, first_row: int, verbose: int
     ) -> Summary:
-        """Summarise each block, and merge the summaries pair by pair."""
-        if self.is_lazy:
-            layer = import_dask().delayed(layer, traverse=False)
-            verbose = 0
+        """Summarise each block, and merge the summaries."""
+        layer = self._shared(layer)
+        verbose = 0 if self.is_lazy else verbose
         starts = np.cumsum([first_row, *self._lengths[:-1]]).tolist()
         parts = [
             self._defer(summarize)(layer, encode, block, seed, start, verbose)
             for block, start in zip(self._blocks, starts, strict=True)
         ]
+        return self._reduce(merge, parts, layer, encode)
+
+    def sum_by_fold(self, layer: Any, encode: Encoder, width: int, single: bool) -> Array:
+        """Return the sums of products of each fold that `fold_of` gives."""
+        layer = self._shared(layer)
+        parts = [
+            self._defer(_sum_by_fold)(block, layer, encode, width, single) for block in self._blocks
+        ]
+        return self._reduce(np.add, parts)
+
+    def _shared(self, value: Any) -> Any:
+        """Return a value in a form that travels to each worker once."""
+        return import_dask().delayed(value, traverse=False) if self.is_lazy else value
+
+    def _reduce(self, combine: Callable[..., Any], parts: list[Any], *leading: Any) -> Any:
+        """Combine the parts pair by pair."""
         while len(parts) > 1:
             first, second, *rest = parts
-            parts = [*rest, self._defer(merge)(layer, encode, first, second)]
+            parts = [*rest, self._defer(combine)(*leading, first, second)]
         return self._compute(parts)[0]
 
 
 def _count(
-    classify: bool, n_rows: int | None, y: Data, sample_weight: Data
-) -> tuple[int, Array, Array]:
-    """Return the number of rows, the labels that occur, and the sample weight of each."""
+    classify: bool, n_rows: int | None, y: Data, sample_weight: Data, groups: Data
+) -> tuple[int, Array, Array, Array]:
+    """Return the number of rows, the labels that occur, the weight of each, and the groups."""
     n_rows = count_rows(given_target(y)) if n_rows is None else n_rows
     labels = check_labels(read_labels(y, n_rows)) if classify else np.zeros(n_rows)
     classes, codes = np.unique(labels, return_inverse=True)
-    return n_rows, classes, np.bincount(codes, check_sample_weight(sample_weight, n_rows))
+    names = np.empty(0) if groups is None else read_groups(groups, n_rows)[0]
+    return n_rows, classes, np.bincount(codes, check_sample_weight(sample_weight, n_rows)), names
 
 
 def _read_block(
-    X: Data, target: Any, classes: Array | None, class_weights: Array | None, **columns: Data
+    X: Data,
+    target: Any,
+    classes: Array | None,
+    class_weights: Array | None,
+    group_names: Array,
+    groups: Data,
+    **columns: Data,
 ) -> Rows:
     rows = read_rows(X, target=target, form="stored", classes=classes, is_part=True, **columns)
-    return replace(rows, class_weights=class_weights)
+    codes = None if groups is None else np.searchsorted(group_names, np.ravel(groups))
+    return replace(rows, class_weights=class_weights, groups=codes)
 
 
-def _used_moments(rows: Rows) -> tuple[Array, Array, float]:
+def _sum_by_fold(rows: Rows, layer: Any, encode: Encoder, width: int, single: bool) -> Array:
+    """Return the sums of products of each fold of a block."""
+    size = width + encode(rows.y[:1]).shape[1] + 1
+    sums = np.zeros((DEFAULT_FOLDS, size, size))
+    for block in row_blocks(len(rows), 8 * rows.X.shape[1] * (not sparse.issparse(rows.X))):
+        part = rows[np.arange(len(rows))[block]]
+        folds = fold_of(part.X, part.groups)
+        for k in np.unique(folds):
+            fold = part[folds == k]
+            sums[k] += sum_products(layer, encode, fold.X, fold.y, fold.weights, width, single)
+    return sums
+
+
+def fold_of(X: Data, groups: Array | None) -> Array:
+    """Return folds that need no view of other rows: by group, or else by a hash of the row."""
+    codes = np.array([zlib.crc32(key) for key in row_keys(X)]) if groups is None else groups
+    return codes % DEFAULT_FOLDS
+
+
+def _used_moments(rows: Rows) -> tuple[Any, Any, int]:
+    """Return the moments of X and of y over the rows of positive weight, and their count."""
     used = rows.weights > 0
     if not used.any():
-        return np.empty(0), np.empty(0), 0
-    return *column_moments(rows.X, used), used.sum()
+        return None, None, 0
+    return column_moments(rows.X, used), column_moments(as_columns(rows.y), used), used.sum()
 
 
 def _take_used(rows: Rows, numbers: Array) -> tuple[Array, Array]:

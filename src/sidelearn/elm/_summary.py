@@ -1,45 +1,36 @@
-"""What an ELM keeps of the rows it has seen, and its output weights from that alone.
+"""What an ELM keeps of the rows it has seen.
 
 A summary is a dict of plain arrays, whose size does not grow with the rows, and two of them
 merge into the summary of all their rows. That serves ``fit``, ``partial_fit`` and a cluster.
 """
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from scipy import sparse
+from scipy.linalg import norm
 
-from sidelearn._checks.parameters import check_grid
 from sidelearn._core.rows import Rows
+from sidelearn._core.sampling import sampling_keys
 from sidelearn._runtime.memory import require_memory
 from sidelearn._runtime.parallel import progress
-from sidelearn._typing import Array, Grid
+from sidelearn._typing import Array
 from sidelearn.elm._layers import hidden_features, layer_blocks
-from sidelearn.elm._ridge import (
-    default_Cs,
-    held_out_error,
-    least_error,
-    primal_path,
-    ridge_path,
-    variation,
-)
 
 # n_rows, width: the rows of positive weight, and the hidden units.
-# X, y, weights, keys: the rows with the smallest random keys; all rows while they are few.
+# X, y, weights, keys, groups: a sample that follows the weights and keeps rare classes, by its
+#   random keys; all rows while they are few. Class codes are integers, and targets floats. The
+#   group of a row that has none is -1.
+# weight_norm: the root of the sum of the squared weights of all rows.
 # sums: once rows outnumber units, A'WA for A = [H, T, 1], else None.
 # single: whether any of those sums were taken in single precision.
 Summary: TypeAlias = dict[str, Any]
 Encoder: TypeAlias = Callable[[Array], Array]  # from a block of y to its target rows
 
 SAMPLE_ROWS = 2000  # kept for leave-one-out error and calibration
-_SAMPLED = ("X", "y", "weights", "keys")
-
-
-class Solution(NamedTuple):
-    C: float
-    coef: Array  # (targets, units)
-    held_out: Array  # leave-one-out predictions of the summary's sampled rows
+_MIN_CLASS_ROWS = 30  # kept of each class, however rare
+_SAMPLED = ("X", "y", "weights", "keys", "groups")
 
 
 def summarize(
@@ -61,13 +52,20 @@ def summarize(
     require_memory(
         8 * side * (4 * side + 2 * width), f"An ELM with {width:,} units", "Lower n_hidden."
     )
-    kept = rows[_smallest(keys[rows], width)]
-    summary = {"n_rows": len(rows), "width": width, "sums": None}
+    keys[rows] = sampling_keys(keys[rows], weights[rows])
+    kept = rows[_sample(keys[rows], y[rows], width)]
+    summary = {
+        "n_rows": len(rows),
+        "width": width,
+        "sums": None,
+        "weight_norm": float(norm(weights)),
+    }
     summary |= {"X": X[kept], "y": y[kept], "weights": weights[kept], "keys": keys[kept]}
+    summary["groups"] = np.full(len(kept), -1) if data.groups is None else data.groups[kept]
     # Single precision pays only on many rows, and costs accuracy on any.
     summary["single"] = X.dtype == np.float32 and len(rows) > len(kept)
     if len(rows) > width:
-        summary["sums"] = _sum_products(
+        summary["sums"] = sum_products(
             layer, encode, X, y, weights, width, summary["single"], verbose
         )
     return summary
@@ -78,22 +76,33 @@ def merge(layer: Any, encode: Encoder, first: Summary, second: Summary) -> Summa
     width = first["width"]
     n_rows = first["n_rows"] + second["n_rows"]
     merged = {"n_rows": n_rows, "width": width, "single": first["single"] or second["single"]}
-    kept = _smallest(np.append(first["keys"], second["keys"]), width)
-    merged |= {name: stack_rows(first[name], second[name])[kept] for name in _SAMPLED}
+    merged["weight_norm"] = np.hypot(first["weight_norm"], second["weight_norm"])
+    both = {name: stack_rows(first[name], second[name]) for name in _SAMPLED}
+    kept = _sample(both["keys"], both["y"], width)
+    merged |= {name: values[kept] for name, values in both.items()}
 
     def sums(part: Summary) -> Array:
         if not part["n_rows"]:
             return np.zeros(1)
         if part["sums"] is not None:
             return part["sums"]
-        return _sum_products(layer, encode, part["X"], part["y"], part["weights"], width, False)
+        return sum_products(layer, encode, part["X"], part["y"], part["weights"], width, False)
 
     return merged | {"sums": sums(first) + sums(second) if n_rows > width else None}
 
 
-def _smallest(keys: Array, width: int) -> Array:
+def _sample(keys: Array, y: Array, width: int) -> Array:
+    """Return the rows of the smallest keys, and a few more of each rare class."""
     size = max(SAMPLE_ROWS, width)
-    return np.arange(len(keys)) if len(keys) <= size else np.sort(keys.argpartition(size)[:size])
+    if len(keys) <= size:
+        return np.arange(len(keys))
+    kept = keys.argpartition(size)[:size]
+    if y.dtype.kind == "i":
+        counts = np.bincount(y[kept], minlength=y.max() + 1)
+        for code in np.flatnonzero(counts < _MIN_CLASS_ROWS):
+            rows = np.flatnonzero(y == code)
+            kept = np.append(kept, rows[np.argsort(keys[rows])[:_MIN_CLASS_ROWS]])
+    return np.unique(kept)
 
 
 def stack_rows(*parts: Any) -> Any:
@@ -102,7 +111,7 @@ def stack_rows(*parts: Any) -> Any:
     return np.concatenate(parts)
 
 
-def _sum_products(
+def sum_products(
     layer: Any,
     encode: Encoder,
     X: Array,
@@ -139,31 +148,3 @@ def _sum_products(
     sums[:width] += shift[:, None] * sums[-1]
     sums[:, :width] += sums[:, -1:] * shift
     return sums
-
-
-def solve(layer: Any, encode: Encoder, summary: Summary, C: Grid) -> Solution:
-    """Choose C by leave-one-out error, or by GCV when not all rows were kept, and solve."""
-    X = summary["X"]
-    T = encode(summary["y"])
-    weights = summary["weights"]
-    sums = summary["sums"]
-    H = hidden_features(layer, X if summary["single"] else X.astype(np.float64))
-    if sums is None:
-        Cs = np.unique(check_grid(C, "C", default_Cs(variation(H, weights))))
-        path = ridge_path(H, T, weights, Cs)
-    else:
-        width = summary["width"]
-        gram, moments = sums[:width, :width], sums[:width, width:-1]
-        deviations = np.maximum(sums.diagonal() - sums[-1] * (sums[-1] / sums[-1, -1]), 0)
-        deviations *= deviations > 1e-14 * sums.diagonal()
-        Cs = np.unique(check_grid(C, "C", default_Cs(deviations[:width].sum(), summary["single"])))
-        path = primal_path(gram, moments, H, T, weights, Cs)
-    if summary["n_rows"] == len(T):
-        errors = held_out_error(path.held_out, T, weights)
-    else:
-        fit = (path.coef * (2 * moments - gram @ path.coef)).sum(axis=1)
-        totals = np.where(deviations > 0, deviations, np.inf)[width:-1]
-        errors = ((sums.diagonal()[width:-1] - fit) / totals).mean(axis=1)
-        errors /= (1 - path.freedom / summary["n_rows"]) ** 2
-    best = least_error(errors)
-    return Solution(float(Cs[best]), path.coef[best].T.copy(), path.held_out[best])

@@ -23,6 +23,7 @@ from sidelearn.lupi._teaching import (
     fix_settings,
     score_students,
     soft_labels,
+    student_scores,
     student_view,
     teacher_view,
 )
@@ -49,11 +50,12 @@ class DistillationClassifier(PrivilegedMixin, ProbabilisticClassifier):
         Whether the teacher sees ``X`` beside ``X_priv``.
     temperature : float, sequence of float or None, default=None
         Divides the teacher's log probabilities: a value, a grid, or None for a default grid.
-        Above 1, the student's probabilities come out softer too.
+        Above 1, the student's own probabilities come out softer too.
     imitation : float, sequence of float or None, default=None
         The teacher's share of the weight, from 0 to 1, likewise. 0 gives the plain student.
     cv : int, splitter or list of (train, test), default=6
-        Gives the teacher's held-out probabilities, and tunes the two settings above.
+        Gives the teacher's held-out probabilities, and tunes the two settings above and the
+        default student.
     scoring : str, scorer or None, default=None
         The metric that tunes them, and the default student. None is log loss, and for the
         student accuracy.
@@ -62,7 +64,7 @@ class DistillationClassifier(PrivilegedMixin, ProbabilisticClassifier):
     class_weight : dict, "balanced" or None, default=None
         Weighs the student's loss, default score and calibration.
     random_state : int, RandomState or None, default=None
-        Seeds a student or teacher that has no seed of its own.
+        Seeds a student, teacher or transformer that has no seed of its own.
     n_jobs : int or None, default=None
         Splits searched at once, through joblib.
     verbose : int, default=0
@@ -73,11 +75,14 @@ class DistillationClassifier(PrivilegedMixin, ProbabilisticClassifier):
     classes_ : ndarray of shape (n_classes,)
         The labels.
     student_ : classifier
-        The fitted student, whose probabilities this estimator returns.
+        The fitted student. This estimator returns its probabilities: after a search,
+        Platt-scaled on the held-out rows; with both settings fixed, as they are.
     teacher_proba_ : ndarray of shape (n_samples, n_classes) or None
         The teacher's held-out probabilities; None where the student does not imitate it.
     best_params_ : dict
         The chosen ``imitation`` and ``temperature``.
+    cv_results_ : dict
+        Scores of the calibrated students, as in `TunedSVC`; NaN where there is one candidate.
     priv_feature_names_in_, priv_transformer_
         As in `KTLUPIClassifier`.
 
@@ -160,6 +165,7 @@ class DistillationClassifier(PrivilegedMixin, ProbabilisticClassifier):
             cv=self.cv,
             class_weight=self.class_weight,
             priv_transformer=self.priv_transformer,
+            random_state=self.random_state,
         )
         self._warn_if_missing(X_priv)
         self._record_inputs(rows)
@@ -172,16 +178,22 @@ class DistillationClassifier(PrivilegedMixin, ProbabilisticClassifier):
             require_weights(student)
             teacher = fix_settings(teacher, teacher_view(rows))
 
-        self.best_params_ = self._choose(teacher, student, candidates, rows)
+        self._choose(teacher, student, candidates, rows)
         self.teacher_proba_ = soft_labels(teacher, rows) if self.best_params_["imitation"] else None
+        if self.student is None:
+            student.set_params(cv=rows.cv)
         self.student_ = fit_student(student, rows, self.teacher_proba_, **self.best_params_)
         return self
 
     def _choose(
         self, teacher: Any, student: Any, candidates: list[dict[str, float]], rows: Rows
-    ) -> dict[str, float]:
+    ) -> None:
+        """Store the best settings, and the calibration of the student that has them."""
+        self._platt_ = None
         if len(candidates) == 1:
-            return candidates[0]
+            self.best_params_ = candidates[0]
+            self.cv_results_ = {"params": candidates, "mean_test_score": np.full(1, np.nan)}
+            return
         search = Search.plan(
             rows,
             _MAX_TUNING_ROWS,
@@ -189,18 +201,20 @@ class DistillationClassifier(PrivilegedMixin, ProbabilisticClassifier):
             default_scoring="neg_log_loss",
             random_state=self.random_state,
         )
-        student = fix_settings(
-            student, replace(student_view(rows), sample_weight=rows.weights, class_weights=None)
-        )
+        weighted = replace(student_view(rows), sample_weight=rows.weights, class_weights=None)
         held_out = predict_held_out(
-            partial(score_students, teacher, student, candidates),
+            partial(score_students, teacher, fix_settings(student, weighted), candidates),
             rows[search.positions],
             search.splits,
             n_jobs=self.n_jobs,
             verbose=self.verbose,
         )
-        best, _ = search.choose(candidates, held_out)
-        return candidates[best]
+        best, self.cv_results_ = search.choose(candidates, search.calibrated(held_out))
+        self.best_params_ = candidates[best]
+        # A class that no split tests cannot be calibrated, so the student then stands as it is.
+        _, tested = search.pool(held_out, best)
+        if np.isin(search.rows.y, search.rows.y[tested]).all():
+            self._platt_ = search.calibrate(held_out, best, None)
 
     def _candidates(self, has_privileged: bool) -> list[dict[str, float]]:
         temperatures = np.unique(check_grid(self.temperature, "temperature", [1, 2]))
@@ -234,4 +248,6 @@ class DistillationClassifier(PrivilegedMixin, ProbabilisticClassifier):
         return seeded_clone(model, self.random_state)
 
     def _proba(self, X: Array) -> Array:
-        return proba_by_class(self.student_, X, self.classes_)
+        if self._platt_ is None:
+            return proba_by_class(self.student_, X, self.classes_)
+        return self._platt_.predict_proba(student_scores(self.student_, X, self.classes_))

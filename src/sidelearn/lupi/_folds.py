@@ -8,6 +8,7 @@ from joblib import effective_n_jobs
 from sidelearn._checks.parameters import check_count
 from sidelearn._checks.targets import take
 from sidelearn._checks.weights import or_ones
+from sidelearn._core.held_out import fold_units
 from sidelearn._core.rows import Rows
 from sidelearn._core.splits import deal_folds
 from sidelearn._typing import Array
@@ -27,7 +28,7 @@ def deal_rule_folds(rows: Rows, n_folds: int, rng: np.random.RandomState) -> Arr
             "Lower n_folds, or use KT, which has no folds."
         )
     folds = np.full(len(rows), -1)
-    folds[used] = deal_folds(rows.strata[used], groups, n_folds, rng)
+    folds[used] = deal_folds(rows.strata[used], fold_units(rows[used], n_folds), n_folds, rng)
     return folds
 
 

@@ -1,20 +1,21 @@
 """RBF kernel ridge regression that chooses its width and ridge for each target."""
 
-import warnings
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 from sklearn import config_context
 from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
-from sklearn.exceptions import UndefinedMetricWarning
 from sklearn.metrics import get_scorer
 
 from sidelearn._checks.parameters import check_grid
-from sidelearn._checks.targets import take
+from sidelearn._checks.targets import as_columns
 from sidelearn._checks.weights import or_ones
 from sidelearn._core.base import Estimator
+from sidelearn._core.rows import Rows
+from sidelearn._core.sampling import subsample, typical_weight
 from sidelearn._core.scaling import Standardizer
-from sidelearn._core.splits import check_cv, inner_splits, restrict_cv, subsample
+from sidelearn._core.splits import check_cv
 from sidelearn._math.kernels import expansion, rbf, reference_gamma, squared_distances
 from sidelearn._runtime.parallel import progress
 from sidelearn._typing import Array, Grid
@@ -30,8 +31,9 @@ class TunedKernelRidge(MultiOutputMixin, RegressorMixin, Estimator):
     """Kernel ridge regression on centred targets, with ridge 1 / C.
 
     One eigendecomposition per gamma gives the leave-one-out error of every C and target. Given
-    ``cv`` or groups, there is one per gamma and split. Past 1,000 rows, a sample of that size is
-    searched. Past 2,000, a sample of that size serves as the centers of a Nyström fit to all rows.
+    ``cv``, groups or copies of rows, there is one per gamma and split. Past 1,000 rows, a sample
+    of that size is searched. Past 2,000, a sample of that size serves as the centers of a Nyström
+    fit to all rows.
 
     Attributes
     ----------
@@ -60,12 +62,13 @@ class TunedKernelRidge(MultiOutputMixin, RegressorMixin, Estimator):
         self, X: Array, y: Array, sample_weight: Array | None = None, groups: Array | None = None
     ) -> Self:
         weights = or_ones(sample_weight, len(X))
-        Cs = check_grid(self.C, "C", DEFAULT_C / weights[weights > 0].mean())
+        Cs = check_grid(self.C, "C", DEFAULT_C / typical_weight(weights))
         gammas = check_grid(self.gamma, "gamma", DEFAULT_GAMMA * reference_gamma(X, weights))
         self._target_shape_ = y.shape[1:]
         self._target_scaler_ = Standardizer().fit(y.reshape(len(y), -1), weights)
         Y = self._target_scaler_.transform(y.reshape(len(y), -1))
-        errors = self._search(X, y, Y, sample_weight, groups, Cs, gammas).reshape(-1, Y.shape[1])
+        data = Rows(X, y, X[:, :0], sample_weight, groups, cv=check_cv(self.cv))
+        errors = self._search(data, Cs, gammas).reshape(-1, Y.shape[1])
         best_C, best_gamma = np.divmod(errors.argmin(axis=0), len(gammas))
         self.C_, self.gamma_ = Cs[best_C], gammas[best_gamma]
         self.best_params_ = {
@@ -74,7 +77,7 @@ class TunedKernelRidge(MultiOutputMixin, RegressorMixin, Estimator):
         }
         self.held_out_r2_ = np.where(Y.any(axis=0), 1 - errors.min(axis=0), np.nan)
 
-        rows = _sample(weights, MAX_CENTERS)
+        rows, _ = _sample(weights, MAX_CENTERS)
         self.centers_ = X[rows]
         distances = squared_distances(X[rows])
         self.dual_coef_ = np.empty((len(rows), Y.shape[1]))
@@ -88,47 +91,35 @@ class TunedKernelRidge(MultiOutputMixin, RegressorMixin, Estimator):
             self.dual_coef_[:, mine] = coef
         return self
 
-    def _search(
-        self,
-        X: Array,
-        y: Array,
-        Y: Array,
-        sample_weight: Array | None,
-        groups: Array | None,
-        Cs: Array,
-        gammas: Array,
-    ) -> Array:
-        """Return the held-out loss by C, gamma and target. ``Y`` is ``y`` standardised."""
-        weights = or_ones(sample_weight, len(X))
-        rows = _sample(weights, MAX_TUNING_ROWS)
-        splits = None
-        if self.cv is not None or groups is not None:
-            cv = restrict_cv(check_cv(self.cv), rows, len(X))
-            splits = inner_splits(cv, X[rows], np.zeros_like(rows), take(groups, rows))
-        distances = squared_distances(X[rows])
+    def _search(self, data: Rows, Cs: Array, gammas: Array) -> Array:
+        """Return the held-out loss by C, gamma and target."""
+        positions, weights = _sample(data.weights, MAX_TUNING_ROWS)
+        rows = replace(data[positions], sample_weight=weights if data.is_weighted else None)
+        splits = None if self.cv is None and rows.units() is None else rows.splits()
+        Y = self._target_scaler_.transform(as_columns(rows.y))
+        distances = squared_distances(rows.X)
         losses = []
         for gamma in progress(gammas, len(gammas), "Tuning", self.verbose):
-            found = held_out_residuals(rbf(distances, gamma), Y[rows], weights[rows], Cs, splits)
-            folds = [(rows[test], residuals) for test, residuals in found]
+            folds = held_out_residuals(rbf(distances, gamma), Y, rows.weights, Cs, splits)
             tests, residuals = zip(*folds, strict=True)
-            loss = np.average(np.concatenate(residuals, 1) ** 2, 1, weights[np.concatenate(tests)])
-            if self.scoring is not None:
-                scores = np.array([self._score(X, y, Y, sample_weight, *fold) for fold in folds])
-                defined = np.isfinite(scores).all(axis=1)  # R² is undefined on a fold of one row
-                loss = -scores[defined].mean(axis=0)[:, None] if defined.any() else loss
-            losses.append(loss)
+            tested = np.concatenate(tests)
+            pooled = np.concatenate(residuals, axis=1)
+            if self.scoring is None or np.ptp(rows.y[tested]) == 0:
+                losses.append(np.average(pooled**2, 1, rows.weights[tested]))
+                continue
+            if any(np.ptp(rows.y[test]) == 0 for test in tests):  # R² needs two values
+                tests, residuals = (tested,), (pooled,)
+            scores = [self._score(rows[t], Y[t] - r) for t, r in zip(tests, residuals, strict=True)]
+            losses.append(np.nan_to_num(-np.mean(scores, axis=0), nan=np.inf)[:, None])
         return np.stack(losses, axis=1)
 
-    def _score(
-        self, X: Array, y: Array, Y: Array, weights: Array | None, test: Array, residuals: Array
-    ) -> list[float]:
-        """Return by C what ``scoring`` makes of one split."""
+    def _score(self, test: Rows, standardized: Array) -> list[float]:
+        """Return what ``scoring`` makes of the predictions for some rows, by C."""
         scorer = get_scorer(self.scoring)
-        options = {} if weights is None else {"sample_weight": weights[test]}
-        predictions = self._target_scaler_.inverse_transform(Y[test] - residuals)[..., 0]
-        with config_context(enable_metadata_routing=False), warnings.catch_warnings():
-            warnings.simplefilter("ignore", UndefinedMetricWarning)
-            return [scorer(_Replay(guess), X[test], y[test], **options) for guess in predictions]
+        options = {"sample_weight": test.weights} if test.is_weighted else {}
+        predictions = self._target_scaler_.inverse_transform(standardized)[..., 0]
+        with config_context(enable_metadata_routing=False):
+            return [scorer(_Replay(guess), test.X, test.y, **options) for guess in predictions]
 
     def predict(self, X: Array) -> Array:
         Y = np.empty((len(X), len(self.gamma_)))
@@ -148,5 +139,5 @@ class _Replay(RegressorMixin, BaseEstimator):
         return self.predictions
 
 
-def _sample(weights: Array, size: int) -> Array:
-    return subsample(np.zeros(len(weights), dtype=int), weights, size, np.random.RandomState(0))[0]
+def _sample(weights: Array, size: int) -> tuple[Array, Array]:
+    return subsample(np.zeros(len(weights), dtype=int), weights, size, np.random.RandomState(0))

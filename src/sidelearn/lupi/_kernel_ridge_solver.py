@@ -5,9 +5,12 @@ from collections.abc import Iterator
 import numpy as np
 
 from sidelearn._math.kernels import rbf, squared_distances
-from sidelearn._math.linalg import eigh
+from sidelearn._math.linalg import eigh, shrinkage
 from sidelearn._runtime.memory import row_blocks
 from sidelearn._typing import Array, Splits
+
+_MIN_RIDGE = 1e-14  # as a share of the kernel's trace
+_MAX_RIDGE = 1e100  # for a row whose weight is next to nothing
 
 
 def _decompose(K: Array, weights: Array) -> tuple[Array, Array]:
@@ -19,7 +22,7 @@ def _decompose(K: Array, weights: Array) -> tuple[Array, Array]:
 
 def _dual_path(values: Array, vectors: Array, Y: Array, Cs: Array) -> Array:
     """Return the dual coefficients by C, row and target."""
-    return vectors @ ((vectors.T @ Y) / (values + 1 / Cs[:, None])[:, :, None])
+    return vectors @ ((vectors.T @ Y) * shrinkage(values, Cs)[:, :, None])
 
 
 def held_out_residuals(
@@ -28,7 +31,7 @@ def held_out_residuals(
     """Yield test rows and their residuals by C, row and target; leave-one-out with no splits."""
     if splits is None:
         values, vectors = _decompose(K, weights)
-        diagonals = (1 / (values + 1 / Cs[:, None])) @ (vectors**2).T
+        diagonals = shrinkage(values, Cs) @ (vectors**2).T
         # The targets were centred on a mean that includes the row left out: take its part back.
         dual = _dual_path(values, vectors, np.column_stack([Y, np.ones(len(Y))]), Cs)
         shift = Y * (weights / np.maximum(weights.sum() - weights, 1e-300))[:, None]
@@ -42,8 +45,11 @@ def held_out_residuals(
 
 def solve_exact(K: Array, Y: Array, weights: Array, Cs: Array) -> Array:
     coef = np.empty_like(Y)
+    floor = _MIN_RIDGE * K.trace()  # equal rows make K singular, and a smaller ridge is lost in it
     for C in np.unique(Cs):
-        coef[:, Cs == C] = np.linalg.solve(K + np.diag(1 / (C * weights)), Y[:, Cs == C])
+        with np.errstate(over="ignore", divide="ignore"):
+            ridges = np.clip(1 / (C * weights), floor, _MAX_RIDGE)
+        coef[:, Cs == C] = np.linalg.solve(K + np.diag(ridges), Y[:, Cs == C])
     return coef
 
 

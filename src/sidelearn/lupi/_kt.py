@@ -30,7 +30,7 @@ class KTLUPIClassifier(PrivilegedMixin, ProbabilisticClassifier):
     ----------
     regressor : {"linear", "kernel_ridge", "drop"} or regressor, default="linear"
         The transfer: least squares, RBF kernel ridge tuned for each column, or any regressor.
-        "drop" ignores ``X_priv``, which gives the baseline.
+        A ``FrozenEstimator`` reads raw rows. "drop" ignores ``X_priv``, which gives the baseline.
     classifier : classifier or None, default=None
         None is `TunedSVC`. One without ``predict_proba`` is Platt-scaled.
     C : float, sequence of float or None, default=None
@@ -167,6 +167,7 @@ class KTLUPIClassifier(PrivilegedMixin, ProbabilisticClassifier):
             cv=self.cv,
             class_weight=self.class_weight,
             priv_transformer=self.priv_transformer,
+            random_state=self.random_state,
         )
 
     def _fit_rule(self, source: Rows, rows: Rows) -> None:

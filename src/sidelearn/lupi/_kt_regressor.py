@@ -28,7 +28,7 @@ class KTLUPIRegressor(PrivilegedMixin, RegressorMixin, Estimator):
     ----------
     regressor : {"linear", "kernel_ridge", "drop"} or regressor, default="linear"
         The transfer: least squares, RBF kernel ridge tuned for each column, or any regressor.
-        "drop" ignores ``X_priv``, which gives the baseline.
+        A ``FrozenEstimator`` reads raw rows. "drop" ignores ``X_priv``, which gives the baseline.
     scale : bool, default=True
         Whether to standardise ``X`` and the estimates.
     priv_transformer : transformer or None, default=None
@@ -144,6 +144,7 @@ class KTLUPIRegressor(PrivilegedMixin, RegressorMixin, Estimator):
             groups=groups,
             cv=self.cv,
             priv_transformer=self.priv_transformer,
+            random_state=self.random_state,
         )
 
     def _fit_rule(self, source: Rows, rows: Rows) -> None:

@@ -39,7 +39,7 @@ class SKTLUPIClassifier(PrivilegedMixin, ProbabilisticClassifier):
     ----------
     regressor : {"linear", "kernel_ridge", "drop"} or regressor, default="linear"
         The transfer: least squares, RBF kernel ridge tuned for each column, or any regressor.
-        "drop" ignores ``X_priv``, which gives the baseline.
+        A ``FrozenEstimator`` reads raw rows. "drop" ignores ``X_priv``, which gives the baseline.
     classifier : classifier or None, default=None
         None is `TunedSVC`. One without ``predict_proba`` is Platt-scaled.
     C : float, sequence of float or None, default=None
@@ -165,7 +165,7 @@ class SKTLUPIClassifier(PrivilegedMixin, ProbabilisticClassifier):
         """
         check_option(self.transfer_on, "transfer_on", ("fold", "rest"))
         check_combiner(self.combiner, FOR_PROBABILITIES)
-        rows = self._new_rule(None)._read(X, y, X_priv, sample_weight, groups)
+        rows = self._new_rule(self.random_state)._read(X, y, X_priv, sample_weight, groups)
         if not drops_privileged(self.regressor):
             self._warn_if_missing(X_priv)
         self._record_inputs(rows)
@@ -191,7 +191,7 @@ class SKTLUPIClassifier(PrivilegedMixin, ProbabilisticClassifier):
         )
         return self
 
-    def _new_rule(self, seed: int | None, n_jobs: int = 1) -> KTLUPIClassifier:
+    def _new_rule(self, seed: Seed, n_jobs: int = 1) -> KTLUPIClassifier:
         return KTLUPIClassifier(
             self.regressor,
             classifier=self.classifier,

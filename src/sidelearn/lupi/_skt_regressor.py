@@ -31,7 +31,7 @@ class SKTLUPIRegressor(PrivilegedMixin, RegressorMixin, Estimator):
     ----------
     regressor : {"linear", "kernel_ridge", "drop"} or regressor, default="linear"
         The transfer: least squares, RBF kernel ridge tuned for each column, or any regressor.
-        "drop" ignores ``X_priv``, which gives the baseline.
+        A ``FrozenEstimator`` reads raw rows. "drop" ignores ``X_priv``, which gives the baseline.
     final_regressor : regressor or None, default=None
         None is RBF kernel ridge regression on the centred target, tuned by cross-validation.
         It is tuned on at most 1,000 rows, and past 2,000 is a Nyström approximation of that rank.
@@ -144,7 +144,7 @@ class SKTLUPIRegressor(PrivilegedMixin, RegressorMixin, Estimator):
         """
         check_option(self.transfer_on, "transfer_on", ("fold", "rest"))
         check_combiner(self.combiner, FOR_VALUES)
-        rows = self._new_rule(None)._read(X, y, X_priv, sample_weight, groups)
+        rows = self._new_rule(self.random_state)._read(X, y, X_priv, sample_weight, groups)
         if not drops_privileged(self.regressor):
             self._warn_if_missing(X_priv)
         self._record_inputs(rows)
@@ -166,7 +166,7 @@ class SKTLUPIRegressor(PrivilegedMixin, RegressorMixin, Estimator):
         )
         return self
 
-    def _new_rule(self, seed: int | None) -> KTLUPIRegressor:
+    def _new_rule(self, seed: Seed) -> KTLUPIRegressor:
         return KTLUPIRegressor(
             self.regressor,
             final_regressor=self.final_regressor,

@@ -13,13 +13,14 @@ from sidelearn._core.base import PrivilegedMixin, ProbabilisticClassifier, fresh
 from sidelearn._core.held_out import predict_held_out
 from sidelearn._core.reader import read_rows
 from sidelearn._core.rows import Rows
-from sidelearn._core.scaling import Standardizer
+from sidelearn._core.scaling import kernel_scaler
 from sidelearn._core.search import Search, list_candidates
 from sidelearn._math.kernels import LINEAR, expansion, reference_gamma
 from sidelearn._math.scores import class_scores, signed_targets
 from sidelearn._runtime.memory import require_memory
 from sidelearn._runtime.parallel import interruptibly
 from sidelearn._typing import Array, ClassWeight, Data, Grid, Seed
+from sidelearn.lupi._kernel_ridge_solver import solve_exact
 from sidelearn.lupi._svm_plus_search import kernel_matrices, score_candidates, solve_machines
 from sidelearn.lupi._svm_plus_solver import SOLVERS
 from sidelearn.svm._grid import default_grid, held_out_scores
@@ -56,7 +57,7 @@ class SVMPlusClassifier(PrivilegedMixin, ProbabilisticClassifier):
         Penalty on the correcting function's norm. 0 frees the slacks, which gives the plain SVM.
         The default grid includes it, since coarse privileged features can ruin SVM+.
     cv : int, splitter or list of (train, test), default=6
-        A number gives stratified folds, no more than the smallest class can fill.
+        A number gives stratified folds, as in `TunedSVC`.
     scoring : str, scorer or None, default=None
         The metric to maximise. None is accuracy, weighted by ``class_weight``.
     class_weight : dict, "balanced" or None, default=None
@@ -182,6 +183,7 @@ class SVMPlusClassifier(PrivilegedMixin, ProbabilisticClassifier):
             cv=self.cv,
             class_weight=self.class_weight,
             priv_transformer=self.priv_transformer,
+            random_state=self.random_state,
         )
         self._warn_if_missing(X_priv)
         self._record_inputs(rows)
@@ -214,10 +216,10 @@ class SVMPlusClassifier(PrivilegedMixin, ProbabilisticClassifier):
 
     def _standardize(self, rows: Rows) -> Rows:
         """Fit the scalers, and return the rows through them, with privileged gaps filled."""
-        self.scaler_ = Standardizer(self.scale).fit(rows.X, rows.sample_weight)
+        self.scaler_ = kernel_scaler(self.scale, self.kernel, rows.X, rows.sample_weight)
         self._priv_means_ = measured_means(rows.X_priv, rows.sample_weight)
         priv = fill_missing(rows.X_priv, self._priv_means_)
-        self._priv_scaler_ = Standardizer(self.scale).fit(priv, rows.sample_weight)
+        self._priv_scaler_ = kernel_scaler(self.scale, self.priv_kernel, priv, rows.sample_weight)
         return replace(
             rows, X=self.scaler_.transform(rows.X), X_priv=self._priv_scaler_.transform(priv)
         )
@@ -243,14 +245,16 @@ class SVMPlusClassifier(PrivilegedMixin, ProbabilisticClassifier):
         """Give free slacks a correcting function after the fact, by kernel ridge regression."""
         slacks = np.maximum(1 - targets * self._scores(X)[:, -targets.shape[1] :], 0)
         self._priv_intercept_ = slacks.mean(axis=0)
-        system = P + np.eye(len(P))
+        Cs = np.ones(targets.shape[1])
         centered = slacks - self._priv_intercept_
-        self._priv_coef_ = interruptibly(lambda: np.linalg.solve(system, centered), len(P)).T
+        self._priv_coef_ = interruptibly(
+            lambda: solve_exact(P, centered, np.ones(len(P)), Cs), len(P)
+        ).T
 
     def _grids(self, search: Search) -> dict[str, Array]:
         """Return the grid of each setting that applies. Defaults follow the kernels' scales."""
         priv = search.rows.X_priv
-        Cs, gammas = default_grid(search.rows.X, search.rows.weights, self.kernel)
+        Cs, gammas = default_grid(search.rows, self.kernel)
         grids = {
             "C": check_grid(self.C, "C", Cs[::2]),
             "gamma": check_grid(self.gamma, "gamma", 1),

@@ -10,6 +10,8 @@ from sidelearn._math.scores import class_scores, signed_targets
 from sidelearn._typing import Array
 from sidelearn.lupi._svm_plus_solver import SOLVERS, Machine
 
+_MAX_KERNEL_RATIO = 1e9  # beyond, the kernel of X is lost in the rounding of P / priv_penalty
+
 
 def kernel_matrices(rows: Rows, settings: dict[str, float]) -> tuple[Array, Array | None]:
     """Return the kernel of ``X``, and that of ``X_priv`` if there is one."""
@@ -23,6 +25,11 @@ def solve_machines(
 ) -> Any:
     """Return a `Machine` whose fields are stacked over the target columns."""
     penalty = settings.get("priv_penalty", 0.0)
+    if penalty and P is not None and not P.diagonal().max() / penalty < _MAX_KERNEL_RATIO:
+        raise ValueError(
+            f"The kernel of X_priv reaches {P.diagonal().max():.2g}, which makes the problem "
+            f"singular at priv_penalty={penalty:.2g}. Use scale=True, or a larger priv_penalty."
+        )
     machines = SOLVERS[loss](K, P if penalty else None, targets, settings["C"] * weights, penalty)
     return Machine._make(map(np.array, zip(*machines, strict=True)))
 

@@ -108,7 +108,13 @@ def _invert(matrix: Array) -> Array:
         if not failed:
             inverse = lapack.dpotri(factor, overwrite_c=True)[0]
             return np.add(inverse.T, np.triu(inverse, 1), order="C")
-    return interruptibly(lambda: np.linalg.inv(matrix), len(matrix))
+    try:
+        return interruptibly(lambda: np.linalg.inv(matrix), len(matrix))
+    except np.linalg.LinAlgError:
+        raise ValueError(
+            "The SVM+ problem is singular at this C and priv_penalty. Use a smaller C, a larger "
+            "priv_penalty, or scale=True."
+        ) from None
 
 
 def _signed(matrix: Array, y: Array) -> Array:

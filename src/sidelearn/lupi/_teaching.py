@@ -8,14 +8,18 @@ from scipy.special import softmax
 from sklearn.base import clone
 
 from sidelearn._checks.weights import or_ones
-from sidelearn._core.children import fit_child
+from sidelearn._core.children import fit_child, named_columns
 from sidelearn._core.held_out import pool_held_out, predict_held_out
-from sidelearn._core.probabilities import fit_probabilistic, proba_by_class
+from sidelearn._core.nesting import takes_listed_splits
+from sidelearn._core.probabilities import fit_probabilistic, proba_by_class, with_probabilities
 from sidelearn._core.rows import Rows
-from sidelearn._core.splits import TUNING_FOLDS, fold_count
+from sidelearn._core.splits import TUNING_FOLDS, check_cv, fold_count
 from sidelearn._math.scores import safe_log
 from sidelearn._typing import Array
 from sidelearn.svm._tuned import TunedSVC
+
+_MIN_SHARE = 1e-12  # of a row's weight, for a class to get a copy of that row
+_MIN_PROBABILITY = 1e-6
 
 
 def fix_settings(model: Any, rows: Rows) -> Any:
@@ -38,7 +42,8 @@ def soft_labels(teacher: Any, rows: Rows) -> Array:
     """Return for each row the probabilities of teachers that were trained without it."""
 
     def fit_predict(train: Rows, test: Rows) -> Array:
-        return proba_by_class(_fit(teacher, train), test.X, rows.classes)
+        model = fit_probabilistic(clone(teacher), _with_plain_folds(train))
+        return proba_by_class(model, named_columns(model, test.X), rows.classes)
 
     seen = teacher_view(rows)
     splits = seen.splits()
@@ -52,19 +57,27 @@ def fit_student(
 ) -> Any:
     """Fit a student to the mix of the true labels and the teacher's probabilities."""
     rows = student_view(rows)
+    student = with_probabilities(clone(student), rows.cv)
     if not imitation or teacher_proba is None:
-        return _fit(student, rows)
+        return fit_probabilistic(student, rows)
     mix = imitation * softmax(safe_log(teacher_proba) / temperature, axis=1)
     mix[np.arange(len(rows)), rows.y] += 1 - imitation
-    origins, codes = np.nonzero(mix > 1e-12)
+    origins, codes = np.nonzero(mix > _MIN_SHARE)
+    # The copies of a row must stay together in any split that the student makes.
+    for part in takes_listed_splits(student):
+        if not (part.cv is None or isinstance(part.cv, int)):
+            splits = replace(rows, cv=check_cv(part.cv)).splits()
+            part.cv = [
+                tuple(np.flatnonzero(np.isin(origins, side)) for side in split) for split in splits
+            ]
+    units = rows.units()
     copies = replace(
         rows[origins],
         y=codes,
         sample_weight=or_ones(rows.sample_weight, len(rows))[origins] * mix[origins, codes],
-        # The copies of a row must stay together in any split that the student makes.
-        groups=origins if rows.groups is None else rows.groups[origins],
+        groups=origins if units is None else units[origins],
     )
-    return _fit(student, copies)
+    return fit_probabilistic(student, copies, warn=rows.groups is not None)
 
 
 def score_students(
@@ -72,10 +85,17 @@ def score_students(
 ) -> Array:
     """Return each candidate's class scores for the test rows, which no teacher saw either."""
     teacher_proba = soft_labels(teacher, train)
+    train = _with_plain_folds(train)
     students = (fit_student(student, train, teacher_proba, **settings) for settings in candidates)
-    logs = np.log([proba_by_class(model, test.X, test.classes) + 1e-6 for model in students])
-    return logs - logs.mean(axis=2, keepdims=True)
+    return np.array([student_scores(model, test.X, test.classes) for model in students])
 
 
-def _fit(model: Any, rows: Rows) -> Any:
-    return fit_probabilistic(clone(model), replace(rows, cv=fold_count(rows.cv, TUNING_FOLDS)))
+def student_scores(student: Any, X: Array, classes: Any) -> Array:
+    """Return a student's log probabilities, centred and kept from running to minus infinity."""
+    logs = np.log(proba_by_class(student, X, classes) + _MIN_PROBABILITY)
+    return logs - logs.mean(axis=1, keepdims=True)
+
+
+def _with_plain_folds(rows: Rows) -> Rows:
+    """Give the models within a split plain folds: a splitter nested in itself may not work."""
+    return replace(rows, cv=fold_count(rows.cv, TUNING_FOLDS))

@@ -6,7 +6,6 @@ looks the rows up, which also takes ``X_priv`` and ``groups`` to the right place
 metadata routing says.
 """
 
-import warnings
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self
@@ -20,7 +19,6 @@ from sklearn.utils.metaestimators import available_if
 
 from sidelearn._checks.features import densify
 from sidelearn._checks.privileged import (
-    clone_priv_transformer,
     encode_privileged,
     fill_missing,
     measured_means,
@@ -28,9 +26,10 @@ from sidelearn._checks.privileged import (
 )
 from sidelearn._core.base import PrivilegedMixin
 from sidelearn._core.children import fit_child, is_search
+from sidelearn._core.reader import clone_priv_transformer
 from sidelearn._core.rows import Rows
+from sidelearn._core.splits import check_cv
 from sidelearn._typing import Array, Data
-from sidelearn.exceptions import MissingPrivilegedWarning
 
 ARMS = ("standard", "lupi", "shuffled", "all_features")
 
@@ -86,14 +85,16 @@ def fit_arm(estimator: Any, rows: Rows, arm: str) -> FittedArm:
     if is_search(estimator):
         estimator.estimator = Arm(estimator.estimator, rows, arm)
         estimator.scoring = on_real_rows(estimator.scoring)
-        row_numbers = np.arange(len(rows))[:, None]
-        return fit_child(estimator, rows.with_features(row_numbers)).best_estimator_.fitted_
+        plain = estimator.cv is None or isinstance(estimator.cv, int)
+        if rows.groups is not None or (plain and rows.units() is not None):
+            estimator.cv = replace(rows, cv=check_cv(estimator.cv)).splits()
+        return estimator.fit(np.arange(len(rows))[:, None], rows.labels).best_estimator_.fitted_
 
     encoding = None
     if arm == "standard":
         rows = rows.with_features(rows.X)
     elif arm == "all_features":
-        transformer = clone_priv_transformer(estimator.priv_transformer)
+        transformer = clone_priv_transformer(estimator.priv_transformer, None)
         values, _ = encode_privileged(rows.X_priv, rows.labels, transformer)
         means = measured_means(values, None)
         encoding = transformer, means
@@ -101,9 +102,7 @@ def fit_arm(estimator: Any, rows: Rows, arm: str) -> FittedArm:
     elif hasattr(rows.X_priv, "iloc") and hasattr(rows.X, "iloc"):
         # The index was checked once at the start, and may since have been shuffled on purpose.
         rows = replace(rows, X_priv=rows.X_priv.set_axis(rows.X.index))
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", MissingPrivilegedWarning)
-        return FittedArm([], fit_child(estimator, rows), encoding)
+    return FittedArm([], fit_child(estimator, rows), encoding)
 
 
 def _forwarded(method: str) -> Any:

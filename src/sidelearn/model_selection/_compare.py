@@ -15,9 +15,10 @@ from sklearn.utils import check_random_state
 from sidelearn._checks.features import take_rows
 from sidelearn._checks.parameters import check_scoring
 from sidelearn._core.children import draw_seed, is_search, seeded_clone
+from sidelearn._core.held_out import fold_units
 from sidelearn._core.reader import read_rows
 from sidelearn._core.rows import Rows
-from sidelearn._core.splits import check_cv, deal_folds
+from sidelearn._core.splits import check_cv, deal_folds, folds_as_splits
 from sidelearn._runtime.parallel import parallel_map
 from sidelearn._typing import Array, Data, Seed, Splits
 from sidelearn.model_selection._arms import ARMS, Arm, final_estimator, fit_arm, score_rows
@@ -199,8 +200,9 @@ def _outer_splits(cv: Any, rows: Rows, rng: np.random.RandomState) -> Splits:
         count, unit = (len(strata), "rows") if groups is None else (groups.max() + 1, "groups")
         if count < cv:
             raise ValueError(f"cv has {cv} folds, more than the {count} {unit}. Lower it.")
-        dealt = [deal_folds(strata, groups, cv, rng) for _ in range(repeats)]
-        return [(np.flatnonzero(f != k), np.flatnonzero(f == k)) for f in dealt for k in range(cv)]
+        units = fold_units(rows, cv)
+        dealt = [deal_folds(strata, units, cv, rng) for _ in range(repeats)]
+        return [split for folds in dealt for split in folds_as_splits(folds)]
     splits = list(cv.split(rows.X, rows.labels, groups)) if hasattr(cv, "split") else cv
     if len(splits) < 2:
         raise ValueError("cv gives one split, which shows no spread. Use at least two.")

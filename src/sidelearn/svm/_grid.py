@@ -4,6 +4,8 @@ from itertools import combinations
 
 import numpy as np
 
+from sidelearn._core.rows import Rows
+from sidelearn._core.sampling import typical_weight
 from sidelearn._core.search import Search
 from sidelearn._math.kernels import LINEAR, gram, rbf, reference_gamma, squared_distances
 from sidelearn._runtime.parallel import parallel_map
@@ -15,21 +17,20 @@ ABSENT = -1e6
 MAX_TUNING_ROWS = 3000  # their kernel takes 36 MB, and more rows seldom change the choice
 
 
-def default_grid(
-    X: Array, weights: Array, kernel: str = "rbf", n_labeled: int | None = None
-) -> tuple[Array, Array]:
+def default_grid(rows: Rows, kernel: str = "rbf") -> tuple[Array, Array]:
     """Return powers of two for C and gamma, with more widths the more labelled rows there are.
 
     A few rows cannot tell extreme widths apart, and pick them by chance. The narrowest useful
     kernel spans the gap between neighbours, whose square shrinks as rows ** (-2 / columns).
     """
-    gamma = reference_gamma(X, weights)
-    Cs = 2.0 ** np.arange(-1, 9) / weights[weights > 0].mean()
+    weights = rows.weights
+    gamma = reference_gamma(rows.X, weights)
+    Cs = 2.0 ** np.arange(-1, 9) / typical_weight(weights, rows.y)
     if kernel == "linear":
         return Cs * gamma / 2, np.array([LINEAR])
-    octaves = np.log2(n_labeled or np.count_nonzero(weights))
+    octaves = np.log2(np.count_nonzero(weights[rows.labeled]))
     widest = int(np.clip(octaves - 4, 3, 5))
-    narrowest = int(np.clip(2 * octaves / X.shape[1] - 2, 3, 9))
+    narrowest = int(np.clip(2 * octaves / rows.X.shape[1] - 2, 3, 9))
     return Cs, 2.0 ** np.arange(-widest, narrowest + 1) * gamma
 
 

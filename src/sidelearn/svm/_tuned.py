@@ -1,6 +1,6 @@
 """An RBF support vector classifier that tunes and calibrates itself."""
 
-from itertools import combinations
+from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
@@ -12,9 +12,11 @@ from sidelearn._core.reader import read_rows
 from sidelearn._core.scaling import Standardizer
 from sidelearn._core.search import Search, list_candidates
 from sidelearn._math.kernels import expansion
+from sidelearn._math.scores import class_scores
+from sidelearn._runtime.memory import row_blocks
 from sidelearn._runtime.parallel import interruptibly
 from sidelearn._typing import Array, ClassWeight, Data, Grid, Seed
-from sidelearn.svm._grid import ABSENT, MAX_TUNING_ROWS, default_grid, held_out_scores, record_pair
+from sidelearn.svm._grid import ABSENT, MAX_TUNING_ROWS, default_grid, held_out_scores
 from sidelearn.svm._path import MAX_STEPS
 
 
@@ -33,7 +35,8 @@ class TunedSVC(ProbabilisticClassifier):
     gamma : float, sequence of float or None, default=None
         Kernel coefficient, likewise. The default grid follows the data's total variance.
     cv : int, splitter or list of (train, test), default=6
-        A number gives stratified folds, no more than the smallest class can fill.
+        A number gives stratified folds, no more than the smallest class can fill. They keep the
+        copies of a row together, and are shuffled if the rows are in some order.
     scoring : str, scorer or None, default=None
         The metric to maximise. None is accuracy, weighted by ``class_weight``.
     scale : bool, default=True
@@ -127,7 +130,7 @@ class TunedSVC(ProbabilisticClassifier):
         self._record_inputs(rows)
         self.scaler_ = Standardizer(self.scale).fit(rows.X, rows.sample_weight)
         rows = rows.with_features(self.scaler_.transform(rows.X))
-        default_Cs, default_gammas = default_grid(rows.X, rows.weights)
+        default_Cs, default_gammas = default_grid(rows)
         Cs = check_grid(self.C, "C", default_Cs)
         gammas = check_grid(self.gamma, "gamma", default_gammas)
 
@@ -152,22 +155,32 @@ class TunedSVC(ProbabilisticClassifier):
         """Return the class scores of standardised rows, by matrix products in place of libsvm."""
         svc = self.best_estimator_
         present = np.searchsorted(self.classes_, svc.classes_)
-        owner = np.repeat(np.arange(len(present)), svc.n_support_)
-        pairs = list(combinations(range(len(present)), 2))
-        coef = np.column_stack(
-            [
-                svc.dual_coef_[b - 1] * (owner == a) + svc.dual_coef_[a] * (owner == b)
-                for a, b in pairs
-            ]
-        )
-        decisions = expansion(X, svc.support_vectors_, svc.gamma, coef) + svc.intercept_
-        if len(present) == 2:  # scikit-learn reverses libsvm's sign for two classes alone
-            decisions = -decisions
+        n_present = len(present)
         scores = np.full((len(X), len(self.classes_)), ABSENT)
-        scores[:, present] = np.inf
-        for (a, b), decision in zip(pairs, decisions.T, strict=True):
-            record_pair(scores, present[a], present[b], decision)
+        for block in row_blocks(len(X), 24 * n_present**2):
+            scores[block, present] = _worst_decisions(svc, X[block])
         return scores
 
     def _proba(self, X: Array) -> Array:
         return self._platt_.predict_proba(self._scores(self.scaler_.transform(X)))
+
+
+def _worst_decisions(svc: SVC, X: Array) -> Array:
+    """Return each class's least decision value against another."""
+    n_classes = len(svc.classes_)
+    if n_classes == 2:
+        return class_scores(
+            expansion(X, svc.support_vectors_, svc.gamma, svc.dual_coef_.T) + svc.intercept_
+        )
+    # sums[a, b] is what the support vectors of class a add to the decision between a and b.
+    sums = np.zeros((n_classes, n_classes, len(X)))
+    for a, (start, stop) in enumerate(pairwise(np.append(0, svc.n_support_.cumsum()))):
+        coef = svc.dual_coef_[:, start:stop].T
+        others = np.arange(n_classes) != a
+        sums[a, others] = expansion(X, svc.support_vectors_[start:stop], svc.gamma, coef).T
+    first, second = np.triu_indices(n_classes, 1)
+    decisions = sums[first, second] + sums[second, first] + svc.intercept_[:, None]
+    sums[first, second] = decisions  # which favour the first if positive
+    sums[second, first] = -decisions
+    sums[np.diag_indices(n_classes)] = np.inf
+    return sums.min(axis=1).T

@@ -56,9 +56,9 @@ class Balance(NamedTuple):
 
 def class_balance(setting: Any, rows: Rows) -> Balance:
     """Read the ``class_balance`` parameter, for rows of positive weight."""
-    totals = rows.class_totals()
-    shares = totals / totals.sum()
     n_labeled = int(rows.labeled.sum())
+    # Weights say how much an error costs, not how common a class is.
+    shares = np.bincount(rows.y[rows.labeled], minlength=rows.n_classes) / n_labeled
     n_unlabeled = len(rows) - n_labeled
     if setting is None:
         return Balance.around(shares, 1.0 * (shares > 0), n_unlabeled)

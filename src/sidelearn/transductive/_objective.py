@@ -9,6 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
+from sidelearn._math.leave_out import solve_by_group
 from sidelearn._math.linalg import eigh
 from sidelearn._math.scores import class_scores, signed_targets
 from sidelearn._runtime.memory import row_blocks
@@ -89,9 +90,17 @@ class LabelObjective:
         """Return the best weights on H, by target column."""
         return self._projections(labels[None])[0] @ self._whitening.T
 
-    def leverages(self, H: Array, costs: Array) -> Array:
-        """Return how much of their own targets rows of the fit see in their outputs."""
-        return costs * ((H @ self._whitening) ** 2).sum(axis=1)
+    def held_out_residuals(
+        self, H: Array, costs: Array, residuals: Array, units: Array | None
+    ) -> Array:
+        """Return the residuals that rows of the fit would have without their own unit's targets."""
+        root = np.sqrt(costs)[:, None]
+        factors = root * (H @ self._whitening)
+        gains = np.ones((1, factors.shape[1]))
+        return (
+            solve_by_group(factors, gains, (root * residuals)[None], units, from_identity=True)[0]
+            / root
+        )
 
     def refine(self, labelings: Array) -> Array:
         """Return balanced labellings improved until no flip or swap helps."""

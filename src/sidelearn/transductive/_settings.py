@@ -6,15 +6,19 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from sklearn.frozen import FrozenEstimator
 
 from sidelearn._checks.parameters import check_grid
 from sidelearn._checks.targets import as_columns
+from sidelearn._core.held_out import held_out_units
 from sidelearn._core.rows import Rows
+from sidelearn._core.sampling import typical_weight
+from sidelearn._math.moments import column_moments
 from sidelearn._math.scores import class_scores, signed_targets
 from sidelearn._runtime.memory import require_memory
 from sidelearn._typing import Array, Grid, Seed
 from sidelearn.elm._hidden import RandomHiddenLayer
-from sidelearn.elm._layers import make_layer
+from sidelearn.elm._layers import make_layer, target_offsets, with_offsets
 from sidelearn.elm._output import INTERCEPT_UNIT
 from sidelearn.elm._ridge import default_Cs, held_out_error, least_error, ridge_path, variation
 from sidelearn.transductive._balance import Balance
@@ -61,6 +65,7 @@ class Candidates:
         self.labeled = np.flatnonzero(self.rows.labeled)
         self.has_unlabeled = len(self.rows) > len(self.labeled)
         self.weights = self.rows.weights[self.labeled]
+        self.units = held_out_units(self.rows[self.labeled])
         y = self.rows.y[self.labeled]
         self.T = (
             as_columns(y) if self.rows.classes is None else signed_targets(y, self.rows.n_classes)
@@ -80,7 +85,16 @@ class Candidates:
             f"T-ELM on {n_rows:,} rows with {width:,} units",
             "Lower n_hidden, or fit on a sample of the unlabelled rows and predict the rest.",
         )
-        return FeatureSpace(layer.fit(self.X), self.X)
+        return FeatureSpace(self._fit_layer(layer), self.X)
+
+    def _fit_layer(self, layer: Any) -> Any:
+        """Fit a layer to all rows, or to the labelled ones if it needs a target."""
+        if isinstance(layer, FrozenEstimator):
+            return layer
+        try:
+            return layer.fit(self.X)
+        except (TypeError, ValueError):  # tags do not say reliably which transformers need y
+            return layer.fit(self.X[self.labeled], self.rows.y[self.labeled])
 
     @cached_property
     def graph(self) -> Graph:
@@ -108,12 +122,16 @@ class Candidates:
         """Fit one choice of features. Unless 0, ``relative_C`` replaces the default grid of C."""
         F = space.H[self.labeled] @ mapping
         variance = space.variance_under(mapping)
-        fixed = relative_C / variance / self.weights.mean()
+        fixed = relative_C / variance / typical_weight(self.weights)
         Cs = np.unique(check_grid(self.C, "C", fixed or default_Cs(variation(F, self.weights))))
-        path = ridge_path(F, self.T, self.weights, Cs)
-        errors = held_out_error(path.held_out, self.T, self.weights)
+        offsets = target_offsets(space.layer, *column_moments(self.T, None)) * (
+            self.rows.classes is None
+        )
+        T = self.T - offsets
+        path = ridge_path(F, T, self.weights, Cs, self.units)
+        errors = held_out_error(path.held_out, T, self.weights)
         best = least_error(errors)
-        coef = (mapping @ path.coef[best]).T
+        coef = with_offsets(space.layer, (mapping @ path.coef[best]).T, offsets)
         return RidgeFit(
             space,
             mapping,

@@ -8,6 +8,7 @@ from sklearn.utils import check_random_state
 
 from sidelearn._checks.parameters import check_count, check_number, check_option
 from sidelearn._core.base import fresh_fit
+from sidelearn._core.held_out import held_out_units
 from sidelearn._core.platt import PlattScaler
 from sidelearn._core.reader import read_rows
 from sidelearn._core.rows import Rows
@@ -20,6 +21,7 @@ from sidelearn.transductive._exact import check_enumerable, exact_search
 from sidelearn.transductive._genetic import GeneticSearch
 from sidelearn.transductive._guesses import choose_C_unlabeled, complete_labels, fit_boundary
 from sidelearn.transductive._objective import LabelObjective
+from sidelearn.transductive._outliers import without_wild_rows
 from sidelearn.transductive._settings import Candidates, RidgeFit
 
 
@@ -141,7 +143,7 @@ class TELMClassifier(HiddenLayerClassifier):
         self.verbose = verbose
 
     @fresh_fit
-    def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
+    def fit(self, X: Data, y: Data, sample_weight: Data = None, *, groups: Data = None) -> Self:
         """Choose the settings, search for the missing labels, and solve for the weights.
 
         Parameters
@@ -152,6 +154,8 @@ class TELMClassifier(HiddenLayerClassifier):
             Labels, with unlabelled rows missing or marked as ``unlabeled`` says.
         sample_weight : array-like of shape (n_samples,), optional
             Weighs each row's loss. A row of weight 0 is left out, and only predicted.
+        groups : array-like of shape (n_samples,), optional
+            Rows of one group are held out together when settings are chosen and calibrated.
 
         Returns
         -------
@@ -162,6 +166,7 @@ class TELMClassifier(HiddenLayerClassifier):
             y,
             target="labels",
             sample_weight=sample_weight,
+            groups=groups,
             class_weight=self.class_weight,
             allow_unlabeled=True,
             unlabeled=self.unlabeled,
@@ -169,6 +174,7 @@ class TELMClassifier(HiddenLayerClassifier):
         )
         self._record_inputs(given)
         self._marker_ = given.header.marker
+        given = without_wild_rows(given)
         rows = given[given.weights > 0]
         balance = class_balance(self.class_balance, rows)
         self._check_search(int((~rows.labeled).sum()))
@@ -250,8 +256,12 @@ class TELMClassifier(HiddenLayerClassifier):
         weights = rows.weights[rows.labeled]
         targets = signed_targets(codes, rows.n_classes)
         outputs = start.space.H @ self.coef_.T
-        leverages = objective.leverages(start.space.H[rows.labeled], start.C * weights)
-        residuals = (targets - outputs[rows.labeled]) / np.maximum(1 - leverages, 1e-12)[:, None]
+        residuals = objective.held_out_residuals(
+            start.space.H[rows.labeled],
+            start.C * weights,
+            targets - outputs[rows.labeled],
+            held_out_units(rows[rows.labeled]),
+        )
         self._platt_ = fit_boundary(rows, guesses, class_scores(outputs))
         self._platt_.temper(class_scores(targets - residuals), codes, weights)
         return guesses

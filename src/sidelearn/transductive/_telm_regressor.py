@@ -7,6 +7,7 @@ from sidelearn._core.reader import read_rows
 from sidelearn._core.scoring import labeled_r2
 from sidelearn._typing import Data, Grid, Seed
 from sidelearn.elm._output import HiddenLayerRegressor
+from sidelearn.transductive._outliers import without_wild_rows
 from sidelearn.transductive._settings import Candidates
 
 # The graph has several tries at a low leave-one-out error, so it must win by a margin.
@@ -70,7 +71,7 @@ class TELMRegressor(HiddenLayerRegressor):
         self.random_state = random_state
 
     @fresh_fit
-    def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
+    def fit(self, X: Data, y: Data, sample_weight: Data = None, *, groups: Data = None) -> Self:
         """Choose the settings, and solve for the output weights.
 
         Parameters
@@ -81,15 +82,24 @@ class TELMRegressor(HiddenLayerRegressor):
             Targets, missing in the unlabelled rows.
         sample_weight : array-like of shape (n_samples,), optional
             Weighs each labelled row's loss. A row of weight 0 is left out of the graph too.
+        groups : array-like of shape (n_samples,), optional
+            Rows of one group are held out together when settings are chosen.
 
         Returns
         -------
         self
         """
         given = read_rows(
-            X, y, target="values", sample_weight=sample_weight, allow_unlabeled=True, form="stored"
+            X,
+            y,
+            target="values",
+            sample_weight=sample_weight,
+            groups=groups,
+            allow_unlabeled=True,
+            form="stored",
         )
         self._record_inputs(given)
+        given = without_wild_rows(given)
         rows = given[given.weights > 0]
         candidates = Candidates(
             rows, self.n_hidden, self.C, self.manifold, self.hidden_layer, self.random_state

@@ -9,7 +9,7 @@ from sidelearn._checks.parameters import check_grid, check_option
 from sidelearn._core.base import ProbabilisticClassifier, fresh_fit
 from sidelearn._core.reader import read_rows
 from sidelearn._core.rows import Rows
-from sidelearn._core.scaling import Standardizer
+from sidelearn._core.scaling import kernel_scaler
 from sidelearn._core.scoring import labeled_accuracy
 from sidelearn._core.search import Search, list_candidates
 from sidelearn._core.splits import TUNING_FOLDS
@@ -21,6 +21,7 @@ from sidelearn.svm._grid import MAX_TUNING_ROWS, default_grid, held_out_scores
 from sidelearn.transductive._balance import Balance, class_balance
 from sidelearn.transductive._guesses import choose_C_unlabeled, complete_labels, fit_boundary
 from sidelearn.transductive._label_switching import anneal
+from sidelearn.transductive._outliers import without_wild_rows
 
 
 class TSVMClassifier(ProbabilisticClassifier):
@@ -102,7 +103,7 @@ class TSVMClassifier(ProbabilisticClassifier):
         self.verbose = verbose
 
     @fresh_fit
-    def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
+    def fit(self, X: Data, y: Data, sample_weight: Data = None, *, groups: Data = None) -> Self:
         """Choose the settings, then find the missing labels and the machines together.
 
         Parameters
@@ -113,6 +114,8 @@ class TSVMClassifier(ProbabilisticClassifier):
             Labels, with unlabelled rows missing or marked as ``unlabeled`` says.
         sample_weight : array-like of shape (n_samples,), optional
             Weighs each row's loss. A row of weight 0 is left out, and only predicted.
+        groups : array-like of shape (n_samples,), optional
+            Rows of one group are held out together when settings are chosen and calibrated.
 
         Returns
         -------
@@ -125,6 +128,7 @@ class TSVMClassifier(ProbabilisticClassifier):
             y,
             target="labels",
             sample_weight=sample_weight,
+            groups=groups,
             class_weight=self.class_weight,
             allow_unlabeled=True,
             unlabeled=self.unlabeled,
@@ -132,11 +136,12 @@ class TSVMClassifier(ProbabilisticClassifier):
         )
         self._record_inputs(given)
         self._marker_ = given.header.marker
+        given = without_wild_rows(given)
         rows = given[given.weights > 0]
         balance = class_balance(self.class_balance, rows)
         job = f"A transductive SVM on {len(rows):,} rows"
         require_memory(8 * len(rows) ** 2, job, "Use TELMClassifier, which is linear in rows.")
-        self.scaler_ = Standardizer(self.scale).fit(rows.X, rows.sample_weight)
+        self.scaler_ = kernel_scaler(self.scale, self.kernel, rows.X, rows.sample_weight)
         rows = rows.with_features(self.scaler_.transform(rows.X))
 
         search = Search.plan(rows[rows.labeled], MAX_TUNING_ROWS, random_state=self.random_state)
@@ -167,7 +172,7 @@ class TSVMClassifier(ProbabilisticClassifier):
 
     def _grids(self, rows: Rows) -> dict[str, Array]:
         """Return the grid of each setting that applies."""
-        Cs, gammas = default_grid(rows.X, rows.weights, self.kernel, int(rows.labeled.sum()))
+        Cs, gammas = default_grid(rows, self.kernel)
         grids = {"C": check_grid(self.C, "C", Cs)}
         if self.kernel == "rbf":
             grids["gamma"] = check_grid(self.gamma, "gamma", gammas)

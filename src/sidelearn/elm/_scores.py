@@ -1,0 +1,51 @@
+"""The ELM's scores. On Dask data each block is scored where it lies, beside its own labels."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.metrics import accuracy_score, r2_score
+
+from sidelearn._checks.features import count_rows, gather, is_lazy
+from sidelearn._checks.targets import as_columns, read_targets
+from sidelearn._checks.weights import check_sample_weight, or_ones
+from sidelearn._math.moments import column_moments, merge_moments
+from sidelearn._typing import Array, Data
+from sidelearn.elm._dask import compute_scores
+
+
+def accuracy(model: Any, X: Data, y: Data, sample_weight: Data) -> float:
+    if not is_lazy(X):
+        return float(
+            accuracy_score(gather(y), model.predict(X), sample_weight=gather(sample_weight))
+        )
+    right, total = compute_scores(model, X, y, sample_weight, _count_right).sum(axis=0)
+    return float(right / total)
+
+
+def _count_right(model: Any, X: Data, y: Data, sample_weight: Data) -> tuple[float, float]:
+    weights = or_ones(check_sample_weight(sample_weight, len(y)), len(y))
+    if not weights.any():
+        return 0.0, 0.0
+    return accuracy_score(y, model.predict(X), sample_weight=weights) * weights.sum(), weights.sum()
+
+
+def r2(model: Any, X: Data, y: Data, sample_weight: Data) -> float:
+    if not is_lazy(X):
+        return float(r2_score(gather(y), model.predict(X), sample_weight=gather(sample_weight)))
+    blocks = compute_scores(model, X, y, sample_weight, _sum_errors)
+    _, spread = merge_moments(
+        [(mean, spread, total[0]) for _, mean, spread, total in blocks if total[0]]
+    )
+    errors, _, _, total = blocks.sum(axis=0)
+    scores = 1 - errors / total / np.where(spread > 0, spread**2, np.inf)
+    return float(np.where(spread > 0, scores, errors == 0).mean())  # as r2_score has a constant
+
+
+def _sum_errors(model: Any, X: Data, y: Data, sample_weight: Data) -> Array:
+    """Return by target the squared error, the mean, the standard deviation and the weight."""
+    Y = as_columns(read_targets(y, count_rows(X), multi_output=True))
+    weights = or_ones(check_sample_weight(sample_weight, len(Y)), len(Y))
+    if not weights.any():
+        return np.zeros((4, Y.shape[1]))
+    errors = weights @ (Y - as_columns(model.predict(X))) ** 2
+    return np.array([errors, *column_moments(Y, weights), np.full(Y.shape[1], weights.sum())])
