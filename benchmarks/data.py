@@ -37,13 +37,6 @@ def load_parkinsons_subjects(folder=DEFAULT_FOLDER):
     return pd.read_csv(Path(folder) / "parkinsons.csv")["name"].str[:12].to_numpy()
 
 
-def load_student(folder=DEFAULT_FOLDER):
-    """Return the one-hot encoded survey, the two earlier grades, and the final grade."""
-    table = pd.read_csv(Path(folder) / "student_mat.csv")
-    X = pd.get_dummies(table.drop(columns=["G1", "G2", "G3"]), drop_first=True)
-    return X.to_numpy(float), table[["G1", "G2"]].to_numpy(float), table["G3"].to_numpy(float)
-
-
 def load_mnist_plus(folder=DEFAULT_FOLDER):
     """Return the training pixels, poetic features and digits, then the test pixels and digits."""
     train, test = (

@@ -1,4 +1,4 @@
-"""Accuracy of SVM+, distillation and the regressors, each beside its plain counterpart."""
+"""Accuracy on the problems that each method is known by. Defaults answer to real_tasks."""
 
 import argparse
 
@@ -9,17 +9,50 @@ from sklearn.metrics import mean_squared_error
 from sklearn.model_selection import train_test_split
 from threadpoolctl import threadpool_limits
 
-from benchmarks.data import load_mnist_plus, load_student
+from benchmarks.data import load_mnist_plus
 from benchmarks.report import mean_and_error, print_header, print_row
 from sidelearn import (
     DistillationClassifier,
     ELMRegressor,
+    KTLUPIClassifier,
     KTLUPIRegressor,
+    SKTLUPIClassifier,
     SKTLUPIRegressor,
     SVMPlusClassifier,
     TELMRegressor,
     TunedSVC,
 )
+from sidelearn.datasets import load_breast_cancer_privileged, make_diagonal
+
+
+def errors(X, X_priv, y, train, test, seed):
+    """Return the error in percent of the standard SVM, KT, SKT and the all-features SVM."""
+    arms = [
+        (TunedSVC(), X, {}),
+        (KTLUPIClassifier(), X, {"X_priv": X_priv[train]}),
+        (SKTLUPIClassifier(random_state=seed), X, {"X_priv": X_priv[train]}),
+        (TunedSVC(), np.hstack([X, X_priv]), {}),
+    ]
+    return [
+        100 - 100 * model.fit(rows[train], y[train], **params).score(rows[test], y[test])
+        for model, rows, params in arms
+    ]
+
+
+def diagonal(seed):
+    return errors(*make_diagonal(10_025, random_state=seed), slice(25), slice(25, None), seed)
+
+
+def breast_cancer(seed):
+    X, X_priv, y = load_breast_cancer_privileged()
+    split = train_test_split(np.arange(len(y)), train_size=100, stratify=y, random_state=seed)
+    return errors(X, X_priv, y, *split, seed)
+
+
+def classification():
+    print_header("error %", "runs", "standard", "KT", "SKT", "all features")
+    for name, run in [("diagonal, 25 rows", diagonal), ("breast cancer, 100 rows", breast_cancer)]:
+        print_row(name, 200, *map(mean_and_error, np.transpose([run(seed) for seed in range(200)])))
 
 
 def mnist_plus():
@@ -37,7 +70,7 @@ def mnist_plus():
         return [100 - 100 * model.score(X_test, y_test) for model in models]
 
     print_header("MNIST+, error %", "SVM", "SVM+ squared", "shuffled", "SVM+ hinge", "shuffled")
-    for options in ({}, {"scale": False}, {"scale": False, "scoring": "neg_log_loss"}):
+    for options in ({}, {"scale": True}, {"scale": False}):
         results = np.transpose([run(seed, options) for seed in range(10)])
         print_row(options or "defaults", *map(mean_and_error, results))
 
@@ -60,13 +93,13 @@ def distillation():
         print_row(name, *map(mean_and_error, results))
 
 
-def transfer_errors(X, X_priv, y, seed, regressor="linear"):
+def transfer_errors(X, X_priv, y, seed):
     """Return the squared error of the plain model, KT and SKT, from 100 training rows."""
     train, test = train_test_split(np.arange(len(y)), train_size=100, random_state=seed)
     models = (
         KTLUPIRegressor("drop"),
-        KTLUPIRegressor(regressor),
-        SKTLUPIRegressor(regressor, random_state=seed),
+        KTLUPIRegressor(),
+        SKTLUPIRegressor(random_state=seed),
     )
     fitted = (model.fit(X[train], y[train], X_priv=X_priv[train]) for model in models)
     return [mean_squared_error(y[test], model.predict(X[test])) for model in fitted]
@@ -82,13 +115,8 @@ def hidden_quantity(seed):
 
 def regression():
     print_header("squared error", "plain", "KT", "SKT")
-    for name, load in [
-        ("hidden quantity", hidden_quantity),
-        ("student grades", lambda _: load_student()),
-    ]:
-        for regressor in ("linear", "kernel_ridge"):
-            results = np.transpose([transfer_errors(*load(s), s, regressor) for s in range(20)])
-            print_row(f"{name}, {regressor}", *(mean_and_error(r, 3) for r in results))
+    results = np.transpose([transfer_errors(*hidden_quantity(seed), seed) for seed in range(20)])
+    print_row("hidden quantity", *(mean_and_error(errors, 3) for errors in results))
 
 
 def semi_supervised_errors(X, truth, n_labeled, seed):
@@ -119,7 +147,8 @@ def transductive_regression():
 
 if __name__ == "__main__":
     tables = {
-        f.__name__: f for f in (mnist_plus, distillation, regression, transductive_regression)
+        f.__name__: f
+        for f in (classification, mnist_plus, distillation, regression, transductive_regression)
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tables", nargs="+", choices=tables, default=tables)

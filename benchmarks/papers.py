@@ -4,7 +4,6 @@ Each finished run is saved under --out, and skipped when the command is run agai
 """
 
 import argparse
-import json
 from functools import partial
 from pathlib import Path
 
@@ -12,11 +11,10 @@ import numpy as np
 from joblib import Parallel, delayed
 from matplotlib.figure import Figure
 from sklearn.model_selection import GroupShuffleSplit, train_test_split
-from threadpoolctl import threadpool_limits
 
 from benchmarks import slides
 from benchmarks.data import PAPER_GRID, PAPER_SETS, load_paper_set, load_parkinsons_subjects
-from benchmarks.report import mean_and_error, print_header, print_row
+from benchmarks.report import mean_and_error, print_header, print_row, saved
 from sidelearn import KTLUPIClassifier, SKTLUPIClassifier, TunedSVC
 from sidelearn.datasets import make_diagonal
 
@@ -76,14 +74,6 @@ def real(name, folder, seed, groups=None):
         split = next(GroupShuffleSplit(test_size=0.2, random_state=seed).split(X, y, groups))
     options = {"n_folds": [5, 10], "regressors": ["linear", "kernel_ridge"], "scale": True}
     return run_arms(X, X_priv, y, np.hstack([X, X_priv]), *split, seed, groups=groups, **options)
-
-
-def saved(path, run, seed):
-    if not path.exists():
-        with threadpool_limits(1):
-            path.with_suffix(".part").write_text(json.dumps(run(seed)))
-        path.with_suffix(".part").replace(path)  # whole or absent, whenever it is interrupted
-    return json.loads(path.read_text())
 
 
 def print_lupi_table(title, results, regressor, n_folds):

@@ -1,8 +1,10 @@
-"""Timing and tables."""
+"""Timing, saved runs and tables."""
 
+import json
 import time
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 
 def seconds(call, repeats=1):
@@ -30,3 +32,13 @@ def print_header(*cells):
     print()
     print_row(*cells)
     print_row(*["---"] * len(cells))
+
+
+def saved(path, run, seed):
+    """Return ``run(seed)``, on one thread, or what an earlier call saved at ``path``."""
+    if not path.exists():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with threadpool_limits(1):
+            path.with_suffix(".part").write_text(json.dumps(run(seed)))
+        path.with_suffix(".part").replace(path)  # whole or absent, whenever it is interrupted
+    return json.loads(path.read_text())

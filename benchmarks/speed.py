@@ -69,7 +69,7 @@ def skt_fit():
             best = GridSearchCV(SVC(), PAPER_GRID, cv=6, refit=False).fit(Z, y[rest]).best_params_
             CalibratedClassifierCV(SVC(**best), cv=6, ensemble=False).fit(Z, y[rest])
 
-    model = SKTLUPIClassifier(n_folds=10, random_state=0, **PAPER_GRID)
+    model = SKTLUPIClassifier("linear", n_folds=10, random_state=0, **PAPER_GRID)
     ours = seconds(lambda: model.fit(X, y, X_priv=X_priv), 3)
     yield (
         "SKT fit, K = 10, parkinsons",
@@ -81,7 +81,9 @@ def skt_fit():
 
 def skt_predict():
     X, X_priv, y = load_paper_set("parkinsons")
-    model = SKTLUPIClassifier(n_folds=10, random_state=0, **PAPER_GRID).fit(X, y, X_priv=X_priv)
+    model = SKTLUPIClassifier("linear", n_folds=10, random_state=0, **PAPER_GRID).fit(
+        X, y, X_priv=X_priv
+    )
     new = X[np.random.default_rng(0).integers(len(X), size=10_000)]
     parts = [
         (rule.classifier_.best_estimator_, rule.transfer_.augment(new))

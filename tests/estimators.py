@@ -12,6 +12,7 @@ CLASSIFIERS = [cls for cls in ALL if issubclass(cls, ClassifierMixin)]
 LUPI = [cls for cls in ALL if has_fit_parameter(cls, "X_priv")]
 TRANSDUCTIVE = [cls for cls in CLASSIFIERS if "unlabeled" in cls().get_params()]
 TAKE_UNLABELED = [*TRANSDUCTIVE, sidelearn.TELMRegressor]
+TEACH_UNLABELED = [cls for cls in LUPI if cls is not sidelearn.SVMPlusClassifier]
 PREDICTORS = [cls for cls in ALL if hasattr(cls, "predict")]
 
 _QUICK = {

@@ -22,6 +22,7 @@ from tests.estimators import (
     CLASSIFIERS,
     PREDICTORS,
     TAKE_UNLABELED,
+    TEACH_UNLABELED,
     answers,
     fit,
     privileged,
@@ -95,7 +96,9 @@ def test_one_bad_value_is_an_error_that_leaves_no_model(cls, row, column, value)
         answers(model, X)
 
 
-@pytest.mark.parametrize("cls", [cls for cls in PREDICTORS if cls not in TAKE_UNLABELED])
+@pytest.mark.parametrize(
+    "cls", [cls for cls in PREDICTORS if cls not in TAKE_UNLABELED + TEACH_UNLABELED]
+)
 def test_missing_target_is_an_error_that_leaves_no_model(cls):
     model = quick(cls)
     with pytest.raises(ValueError, match="y contains NaN"):

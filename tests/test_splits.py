@@ -11,7 +11,7 @@ def test_folds_keep_groups_whole_and_none_is_empty(seed):
     folds = deal_folds(strata, groups, 5, rng)
     assert set(folds) == set(range(5))
     assert all(len(set(folds[groups == group])) == 1 for group in groups)
-    for train, test in inner_splits(6, strata, strata, groups):
+    for train, test in inner_splits(6, strata[:, None], strata, groups):
         assert not set(groups[train]) & set(groups[test])
 
 
@@ -27,6 +27,6 @@ def test_folds_are_stratified():
 )
 def test_cv_shrinks_and_every_training_set_has_every_class(sizes, n_splits):
     strata = np.repeat(np.arange(len(sizes)), sizes)
-    splits = inner_splits(6, strata, strata, None)
+    splits = inner_splits(6, strata[:, None], strata, None)
     assert len(splits) == n_splits
     assert all(set(strata[train]) == set(strata) for train, _ in splits)

@@ -40,7 +40,7 @@ def _move_scalers_into_transfer(state: State) -> None:
     if "transfer_" in state:
         transfer = state["transfer_"]
         transfer.scale = state["scaler_"].enabled
-        transfer.scaler_ = state["scaler_"]
+        transfer.scaler_ = transfer.input_scaler_ = state["scaler_"]
         transfer.estimate_scaler_ = state.pop("_estimate_scaler_")
 
 

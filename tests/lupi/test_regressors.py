@@ -38,13 +38,13 @@ def plain_rule(source, rest):
 
 
 def test_kt_is_kernel_ridge_on_the_augmented_features():
-    model = KTLUPIRegressor(C=10, gamma=0.2).fit(X, y, X_priv=X_priv)
+    model = KTLUPIRegressor("linear", C=10, gamma=0.2).fit(X, y, X_priv=X_priv)
     assert_allclose(model.predict(X), plain_rule(slice(None), slice(None)))
 
 
 @pytest.mark.parametrize(("combiner", "reduce"), [("mean", np.mean), ("median", np.median)])
 def test_skt_combines_one_rule_for_each_fold(combiner, reduce):
-    model = SKTLUPIRegressor(C=10, gamma=0.2, combiner=combiner).fit(X, y, X_priv=X_priv)
+    model = SKTLUPIRegressor("linear", C=10, gamma=0.2, combiner=combiner).fit(X, y, X_priv=X_priv)
     rules = [plain_rule(model.folds_ == k, model.folds_ != k) for k in range(5)]
     assert_allclose(model.predict(X), reduce(rules, axis=0))
 

@@ -11,7 +11,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC, SVR
 
-from benchmarks import lupi_defaults
+from benchmarks import family
 from sidelearn import KTLUPIClassifier, SKTLUPIClassifier, TunedSVC
 from tests.helpers import SpyRegressor, SpySplitter, make_problem
 
@@ -37,7 +37,7 @@ def test_kt_is_the_paper(scale):
     (X, X_priv, y), new = make_problem(), make_problem(seed=1)[0]
     expected = plain_rule(X, X_priv, y, slice(None), slice(None), new, scale)
     for settings in ({"C": 2, "gamma": 0.1}, {"classifier": SVC(C=2, gamma=0.1)}):
-        model = KTLUPIClassifier(scale=scale, **settings).fit(X, y, X_priv=X_priv)
+        model = KTLUPIClassifier("linear", scale=scale, **settings).fit(X, y, X_priv=X_priv)
         assert_allclose(model.predict_proba(new), expected, atol=2e-3)
 
 
@@ -45,7 +45,9 @@ def test_kt_is_the_paper(scale):
 @pytest.mark.parametrize("scale", [True, False])
 def test_skt_is_the_paper(scale, transfer_on):
     (X, X_priv, y), new = make_problem(), make_problem(seed=1)[0]
-    model = SKTLUPIClassifier(C=2, gamma=0.1, scale=scale, transfer_on=transfer_on, random_state=0)
+    model = SKTLUPIClassifier(
+        "linear", C=2, gamma=0.1, scale=scale, transfer_on=transfer_on, random_state=0
+    )
     model.fit(X, y, X_priv=X_priv)
     rules = [
         plain_rule(X, X_priv, y, fold if transfer_on == "fold" else ~fold, ~fold, new, scale)
@@ -73,18 +75,19 @@ def test_rows_that_each_transfer_and_classifier_saw(transfer_on):
 
 
 def test_defaults_beat_the_standard_svm_on_the_diagonal():
-    standard, _, skt, _ = np.mean([lupi_defaults.diagonal(seed) for seed in range(50)], axis=0)
+    standard, _, skt, _ = np.mean([family.diagonal(seed) for seed in range(50)], axis=0)
     assert skt <= min(7.0, standard - 1)
 
 
 def test_kt_recovers_a_third_of_the_gap_on_breast_cancer():
-    standard, kt, _, full = np.mean([lupi_defaults.breast_cancer(s) for s in range(30)], axis=0)
+    standard, kt, _, full = np.mean([family.breast_cancer(s) for s in range(30)], axis=0)
     assert standard - kt >= (standard - full) / 3 > 0
 
 
 @both
 @pytest.mark.parametrize(
-    "regressor", ["linear", "kernel_ridge", SVR(), MultiTaskLasso(0.01), RandomForestRegressor(10)]
+    "regressor",
+    ["ridge", "linear", "kernel_ridge", SVR(), MultiTaskLasso(0.01), RandomForestRegressor(10)],
 )
 def test_transfer_scores_tell_signal_from_noise(cls, regressor):
     X, X_priv, y = make_problem(150, 3)
@@ -102,7 +105,7 @@ def test_transfer_scores_tell_signal_from_noise(cls, regressor):
 def test_each_column_is_learned_from_the_rows_that_have_it():
     X, X_priv, y = make_problem()
     X_priv[:20, 0] = X_priv[45:, 1] = np.nan
-    estimates = KTLUPIClassifier().fit(X, y, X_priv=X_priv).predict_privileged(X)
+    estimates = KTLUPIClassifier("linear").fit(X, y, X_priv=X_priv).predict_privileged(X)
     for column, estimate in zip(X_priv.T, estimates.T, strict=True):
         known = ~np.isnan(column)
         assert_allclose(estimate, LinearRegression().fit(X[known], column[known]).predict(X))
@@ -168,7 +171,7 @@ def test_weights_reach_the_transfer_and_a_pipeline_classifier():
     X, X_priv, y = make_problem()
     weights = np.linspace(0.1, 3, 60)
     classifier = make_pipeline(LogisticRegression())
-    model = KTLUPIClassifier(classifier=classifier, scale=False, class_weight={1: 5})
+    model = KTLUPIClassifier("linear", classifier=classifier, scale=False, class_weight={1: 5})
     model.fit(X, y, X_priv=X_priv, sample_weight=weights)
     Z = np.c_[X, LinearRegression().fit(X, X_priv, weights).predict(X)]
     expected = LogisticRegression(class_weight={1: 5}).fit(Z, y, weights).predict_proba(Z)
@@ -195,7 +198,7 @@ def test_same_seed_gives_the_same_model_for_any_n_jobs(cls, classifier):
         ({"classifier": SVC(), "gamma": 1}, "gamma sets the default model"),
         ({"classifier": SVC}, "classifier must be an estimator instance"),
         ({"classifier": SVR()}, "classifier is a regressor"),
-        ({"regressor": "ridge"}, "regressor must be one of"),
+        ({"regressor": "lasso"}, "regressor must be one of"),
         ({"n_folds": 21}, "n_folds=21 is more than the 20 rows"),
         ({"n_folds": 1}, "n_folds must be an integer of at least 2"),
         ({"transfer_on": "all"}, "transfer_on must be one of"),

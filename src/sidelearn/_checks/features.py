@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 from sklearn.base import BaseEstimator
+from sklearn.utils import get_tags
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from sidelearn._typing import Array, Data
@@ -74,8 +75,8 @@ def _kind(data: Data) -> str:
     return getattr(getattr(data, "dtype", None), "kind", "O")
 
 
-def check_features(X: Data, *, as_stored: bool = False) -> Array:
-    """Return ``X`` as finite numbers.
+def check_features(X: Data, *, as_stored: bool = False, allow_nan: bool = False) -> Array:
+    """Return ``X`` as finite numbers, or with ``allow_nan`` also NaN.
 
     The result is dense C-ordered float64. With ``as_stored``, sparse matrices and numeric
     arrays of any type and order pass through uncopied, for callers that work in row blocks.
@@ -84,7 +85,13 @@ def check_features(X: Data, *, as_stored: bool = False) -> Array:
     stored = as_stored and _kind(X) in "biuf"
     dtype = None if stored else [np.float64, np.float32] if as_stored else np.float64
     with naming_bad_column(X, "X", remedy):
-        X = check_array(X, accept_sparse="csr", dtype=dtype, input_name="X")
+        X = check_array(
+            X,
+            accept_sparse="csr",
+            dtype=dtype,
+            ensure_all_finite="allow-nan" if allow_nan else True,
+            input_name="X",
+        )
     return X if as_stored else np.ascontiguousarray(densify(X))
 
 
@@ -115,10 +122,11 @@ def check_same_columns(estimator: BaseEstimator, X: Data) -> None:
 def check_new_rows(estimator: BaseEstimator, X: Data, *, as_stored: bool = False) -> Array:
     """Return the rows to predict, as `check_features` does, once the estimator is fitted."""
     check_is_fitted(estimator)
+    allow_nan = get_tags(estimator).input_tags.allow_nan
     if hasattr(X, "columns"):  # wrong names explain bad values, so they come first
         check_same_columns(estimator, X)
-        return check_features(X, as_stored=as_stored)
-    values = check_features(X, as_stored=as_stored)
+        return check_features(X, as_stored=as_stored, allow_nan=allow_nan)
+    values = check_features(X, as_stored=as_stored, allow_nan=allow_nan)
     check_same_columns(estimator, values)
     return values
 

@@ -5,6 +5,7 @@ from enum import Enum
 from typing import Any
 
 import numpy as np
+from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import make_pipeline
 from sklearn.utils import check_array
 
@@ -14,6 +15,7 @@ from sidelearn._checks.features import (
     missing_as_nan,
     naming_bad_column,
     refuse_times,
+    take_rows,
 )
 from sidelearn._checks.weights import or_ones
 from sidelearn._typing import Array, Data
@@ -76,10 +78,14 @@ def column_names(table: Data) -> list[str]:
     return columns
 
 
-def encode_privileged(table: Data, y: Data, transformer: Any) -> tuple[Array, list[str]]:
+def encode_privileged(
+    table: Data, labels: Array, transformer: Any, labeled: Array
+) -> tuple[Array, list[str]]:
     """Fit ``transformer``, if any, and return the features as numbers, with their names."""
-    if transformer is not None:
-        table = densify(make_pipeline(transformer).fit_transform(table, y))
+    if transformer is not None and labeled.all():
+        table = densify(make_pipeline(transformer).fit_transform(table, labels))
+    elif transformer is not None:
+        table = densify(fit_transformer(transformer, table, labels, labeled).transform(table))
     values = as_numbers(table)
     names = column_names(as_table(table))
     if transformer is not None:
@@ -95,6 +101,16 @@ def encode_privileged(table: Data, y: Data, transformer: Any) -> tuple[Array, li
                 f"Column {name!r} of X_priv has no value in the rows given to fit. Drop it."
             )
     return values, names
+
+
+def fit_transformer(transformer: Any, table: Data, labels: Array, labeled: Array) -> Any:
+    """Fit a transformer to all rows, or to the labelled ones if it needs their ``labels``."""
+    if isinstance(transformer, FrozenEstimator):
+        return transformer
+    try:
+        return transformer.fit(table)
+    except (TypeError, ValueError):  # tags do not say reliably which transformers need y
+        return transformer.fit(take_rows(table, np.flatnonzero(labeled)), labels)
 
 
 def transform_privileged(table: Data, transformer: Any) -> Array:

@@ -49,7 +49,8 @@ def check_labels(labels: Array) -> Array:
     if (missing := is_missing(labels)).any():
         raise ValueError(
             f"Input y contains NaN or another missing label, first in row {missing.argmax()}. "
-            "Drop those rows, or learn from them with TELMClassifier or TSVMClassifier."
+            "Drop those rows, or learn from them: with X_priv, by KTLUPIClassifier, "
+            "SKTLUPIClassifier or DistillationClassifier; without, by TELMClassifier."
         )
     if labels.dtype == object:
         text = [isinstance(label, str) for label in labels]

@@ -25,6 +25,13 @@ def resolve_marker(labels: Array, unlabeled: Any, *, warn: bool = True) -> Any:
     missing = is_missing(labels)
     values = set(labels[~missing].tolist())
     if is_missing(np.array([unlabeled], dtype=object))[0]:
+        for text in values & {"nan", "<NA>", ""} if warn and unlabeled is not None else ():
+            warnings.warn(
+                f"y has the text {text!r}, which is read as a class. If it marks unlabelled rows, "
+                "make those None or NaN, in an array of objects or a pandas Series.",
+                UserWarning,
+                stacklevel=5,
+            )
         return None
     if unlabeled != "auto":
         if unlabeled not in values and str(unlabeled) in map(str, values):
@@ -56,7 +63,8 @@ def encode_partial_labels(labels: Array, marker: Any) -> tuple[Array, Array]:
     if not labeled.all() and len(set(labels[labeled].tolist())) == 1:
         raise ValueError(
             f"y has only one class among its labelled rows, {labels[labeled].tolist()[0]!r}. "
-            "Label a row of each class; if -1 is a class, pass unlabeled=None."
+            "Label a row of each class"
+            + ("." if marker is None else "; if -1 is a class, pass unlabeled=None.")
         )
     codes = np.full(len(labels), -1)
     classes, codes[labeled] = encode_labels(labels[labeled])

@@ -20,6 +20,10 @@ from sidelearn.exceptions import MissingPrivilegedWarning
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
+# For a fit that takes no other metadata: a program that routes groups to its splitter then needs
+# no request of its own.
+GROUPS_REQUESTED = {"groups": True}
+
 
 class Estimator(BaseEstimator):
     """Base of every class that a pickled model can hold."""

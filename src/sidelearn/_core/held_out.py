@@ -55,6 +55,25 @@ def held_out_units(rows: Rows) -> Array | None:
         return None
     pairs = np.unique(np.column_stack([rows.strata, units]), axis=0)
     undivided = np.bincount(pairs[:, 0])[rows.strata] == 1
-    if rows.groups is not None and len(np.unique(rows.strata[undivided])) < undivided.sum():
+    in_classes = rows.groups is not None and rows.classes is not None
+    if in_classes and len(np.unique(rows.strata[undivided])) < undivided.sum():
         warn_of_undivided_class()
     return np.where(undivided, units.max() + 1 + np.arange(len(rows)), units)
+
+
+def with_unlabeled(
+    splits: Splits, labeled: Array, unlabeled: Array, groups: Array | None
+) -> Splits:
+    """Turn splits of the rows ``labeled`` into splits that also train on ``unlabeled``.
+
+    A held-out group lends no unlabelled rows.
+    """
+    widened = []
+    for train, test in splits:
+        lent = (
+            unlabeled
+            if groups is None
+            else unlabeled[~np.isin(groups[unlabeled], groups[labeled[test]])]
+        )
+        widened.append((np.append(labeled[train], lent), labeled[test]))
+    return widened

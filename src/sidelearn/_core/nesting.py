@@ -6,8 +6,10 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from sklearn.base import BaseEstimator
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
+from sklearn.utils import get_tags
 from sklearn.utils.validation import has_fit_parameter
 
 from sidelearn._core.base import Estimator
@@ -107,3 +109,18 @@ def _keep_copies_together(estimator: Any, rows: Rows) -> None:
         plain = part.cv is None or isinstance(part.cv, int)
         if plain and not isinstance(part, Estimator) and rows.units() is not None:
             part.cv = replace(rows, cv=check_cv(part.cv)).splits()
+
+
+def allows_nan(estimator: Any) -> bool:
+    """Tell whether a parameter is an estimator that takes NaN in ``X``."""
+    if not isinstance(estimator, BaseEstimator):
+        return False
+    if not isinstance(estimator, Pipeline):
+        return get_tags(estimator).input_tags.allow_nan
+    for _, step in estimator.steps:  # a pipeline's own tags do not say
+        if isinstance(step, BaseEstimator):
+            if any(type(part).__name__.endswith("Imputer") for part in nested_estimators(step)):
+                return True
+            if not allows_nan(step):
+                return False
+    return True

@@ -3,10 +3,10 @@
 from typing import Self
 
 import numpy as np
-from scipy.optimize import minimize
-from scipy.special import log_softmax, softmax
+from scipy.special import softmax
 
 from sidelearn._core.base import Estimator
+from sidelearn._math.logistic import fit_softmax
 from sidelearn._typing import Array
 
 # The least slope, per standard deviation of the scores. On a few rows or on noise the best
@@ -22,20 +22,8 @@ class PlattScaler(Estimator):
     """
 
     def fit(self, scores: Array, codes: Array, weights: Array) -> Self:
-        n_classes = scores.shape[1]
-        used = weights > 0
-        seen, codes = np.unique(codes[used], return_inverse=True)
-        scores = scores[used][:, seen]
-        shares = weights[used] / weights.sum()
-        self.slope_, self.intercepts_ = 1.0, np.full(n_classes, -np.inf)
-        self.intercepts_[seen] = 0.0
-        if len(seen) < 2:
-            return self
-        center = shares @ scores
-        spread = max(np.sqrt(shares @ ((scores - center) ** 2).mean(axis=1)), 1e-9)
-        theta = _maximize_likelihood((scores - center) / spread, codes, shares, (None, None))
-        self.slope_ = float(theta[0] / spread)
-        self.intercepts_[seen] = theta[1:] - self.slope_ * center
+        slopes, intercepts = fit_platt(scores[np.newaxis], codes, weights)
+        self.slope_, self.intercepts_ = float(slopes[0]), intercepts[0]
         return self
 
     def temper(self, scores: Array, codes: Array, weights: Array) -> None:
@@ -45,7 +33,11 @@ class PlattScaler(Estimator):
         spread = max(logits.std(axis=1).mean(), 1e-9)
         shares = weights / weights.sum()
         codes = np.searchsorted(np.flatnonzero(seen), codes)
-        factor = _maximize_likelihood(logits / spread, codes, shares, (0, 0))[0] / spread
+        targets = _softened(codes, logits.shape[1])
+        theta = fit_softmax(
+            logits.T[np.newaxis] / spread, targets, shares, min_slope=_MIN_SLOPE, intercepts=False
+        )
+        factor = theta[0, 0] / spread
         self.slope_, self.intercepts_ = float(factor * self.slope_), factor * self.intercepts_
 
     def predict_proba(self, scores: Array) -> Array:
@@ -54,27 +46,29 @@ class PlattScaler(Estimator):
         return softmax(logits, axis=0).T.copy()
 
 
-def _maximize_likelihood(
-    scores: Array, codes: Array, shares: Array, intercept_bounds: tuple[float | None, float | None]
-) -> Array:
-    """Return the slope, followed by the intercepts."""
-    n_classes = scores.shape[1]
+def fit_platt(scores: Array, codes: Array, weights: Array) -> tuple[Array, Array]:
+    """Return the slope and the intercepts of each model, from (models, rows, classes) scores."""
+    used = weights > 0
+    seen, codes = np.unique(codes[used], return_inverse=True)
+    intercepts = np.full((len(scores), scores.shape[2]), -np.inf)
+    intercepts[:, seen] = 0.0
+    if len(seen) < 2:
+        return np.ones(len(scores)), intercepts
+    shares = weights[used] / weights.sum()
+    scores = np.array(scores[:, used][..., seen].transpose(0, 2, 1), np.float64, order="C")
+    centers = scores @ shares
+    scores -= centers[..., None]
+    spreads = np.maximum(np.sqrt((scores**2).mean(axis=1) @ shares), 1e-9)
+    scores /= spreads[:, None, None]
+    theta = fit_softmax(scores, _softened(codes, len(seen)), shares, min_slope=_MIN_SLOPE)
+    slopes = theta[:, 0] / spreads
+    intercepts[:, seen] = theta[:, 1:] - slopes[:, None] * centers
+    return slopes, intercepts
+
+
+def _softened(codes: Array, n_classes: int) -> Array:
+    """Return the (classes, rows) probabilities that the labels stand for."""
     # Platt trusts a class of n rows (n + 1) / (n + 2), so that slopes stay finite. Here n is the
     # mean class size: doubting a small class more would push the boundary into it.
     doubt = 1 / (len(codes) / n_classes + 2)
-    targets = np.where(codes[:, None] == np.arange(n_classes), 1 - doubt, doubt / (n_classes - 1))
-
-    def cross_entropy(theta: Array) -> tuple[float, Array]:
-        logs = log_softmax(theta[0] * scores + theta[1:], axis=1)
-        residuals = shares[:, None] * (np.exp(logs) - targets)
-        gradient = np.append((residuals * scores).sum(), residuals.sum(axis=0))
-        return -shares @ (targets * logs).sum(axis=1), gradient
-
-    return minimize(
-        cross_entropy,
-        np.append(1.0, np.zeros(n_classes)),
-        jac=True,
-        method="L-BFGS-B",
-        bounds=[(_MIN_SLOPE, None)] + [intercept_bounds] * n_classes,
-        options={"ftol": 1e-15, "gtol": 1e-9},
-    ).x
+    return np.where(codes == np.arange(n_classes)[:, None], 1 - doubt, doubt / (n_classes - 1))

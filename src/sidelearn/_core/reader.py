@@ -46,7 +46,8 @@ def read_rows(
     priv_transformer: Any = None,
     random_state: Seed = None,
     allow_unlabeled: bool = False,
-    unlabeled: Any = None,
+    unlabeled: Any = np.nan,
+    allow_nan: bool = False,
     form: Literal["dense", "stored", "raw"] = "dense",
     classes: Array | None = None,
     is_part: bool = False,
@@ -59,6 +60,8 @@ def read_rows(
         Whether ``y`` holds classes, one number for each row, or possibly several.
     allow_unlabeled : bool
         Whether ``y`` may be missing, or equal to the marker that ``unlabeled`` stands for.
+    allow_nan : bool
+        Whether ``X`` may have gaps.
     form : {"dense", "stored", "raw"}
         ``X`` becomes a float64 array; or stays any numeric array or sparse matrix; or, like
         ``X_priv``, stays the table that the user holds.
@@ -67,7 +70,11 @@ def read_rows(
     is_part : bool
         Whether these are only some rows of the fit, which may then all have weight 0.
     """
-    features = indexable(X)[0] if form == "raw" else check_features(X, as_stored=form == "stored")
+    features = (
+        indexable(X)[0]
+        if form == "raw"
+        else check_features(X, as_stored=form == "stored", allow_nan=allow_nan)
+    )
     n_rows = count_rows(features)
     marker = None
     if target != "labels":
@@ -103,7 +110,7 @@ def read_rows(
     table = check_alignment(X_priv, X, y, n_rows)
     if form == "raw":
         return replace(rows, X_priv=table)
-    return _with_privileged(rows, table, y, clone_priv_transformer(priv_transformer, random_state))
+    return _with_privileged(rows, table, clone_priv_transformer(priv_transformer, random_state))
 
 
 def clone_priv_transformer(transformer: Any, random_state: Seed) -> Any:
@@ -123,9 +130,9 @@ def _require_weighted_labels(rows: Rows) -> None:
         raise ValueError("Every labelled row has sample_weight zero. Give some a weight.")
 
 
-def _with_privileged(rows: Rows, table: Data, y: Data, transformer: Any) -> Rows:
+def _with_privileged(rows: Rows, table: Data, transformer: Any) -> Rows:
     columns = column_names(table)
-    values, names = encode_privileged(table, y, transformer)
+    values, names = encode_privileged(table, rows.labels[rows.labeled], transformer, rows.labeled)
     header = replace(
         rows.header, priv_columns=columns, priv_names=names, priv_transformer=transformer
     )

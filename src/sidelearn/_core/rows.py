@@ -79,7 +79,7 @@ class Rows:
 
     @property
     def labels(self) -> Array:
-        """The labels or targets as the user wrote them. Every row must have one."""
+        """The labels or targets as the user wrote them. An unlabelled row's means nothing."""
         return self.y if self.classes is None else self.classes[self.y]
 
     @property

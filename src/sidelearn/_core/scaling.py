@@ -1,4 +1,4 @@
-"""Standardisation that holds for columns of any magnitude."""
+"""Standard and robust scaling, which hold for columns of any magnitude."""
 
 from collections.abc import Callable
 from typing import Any, Self
@@ -6,14 +6,18 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
+from sidelearn._checks.parameters import check_option
 from sidelearn._core.base import Estimator
-from sidelearn._math.moments import column_moments, far_offsets
-from sidelearn._typing import Array
+from sidelearn._math.moments import column_moments, column_quantiles, far_offsets, measured_moments
+from sidelearn._typing import Array, Grid
 
 # Values are held within this many standard deviations, so that their squares stay finite.
 LIMIT = 1e12
 # A spread under this share of a column's magnitude is rounding error.
 _ROUNDING = 1e-13
+_NORMAL_RANGE = 2.56  # from the 10% to the 90% quantile of a standard normal column
+_FLAG_UNIT = 0.7  # of a two-valued column's range: its values then differ as two normal ones do
+_SQUASH = 4.0  # the bound on robustly scaled values
 
 
 class Standardizer(Estimator):
@@ -28,7 +32,7 @@ class Standardizer(Estimator):
         self.enabled = enabled
 
     def fit(self, X: Array, weights: Array | None = None) -> Self:
-        return self.fit_moments(X.shape[1], lambda: column_moments(X, weights))
+        return self.fit_moments(X.shape[1], lambda: measured_moments(X, weights))
 
     def fit_moments(self, n_columns: int, moments: Callable[[], tuple[Array, Array]]) -> Self:
         self.mean_, self.scale_ = np.zeros(n_columns), np.ones(n_columns)
@@ -68,6 +72,37 @@ class Standardizer(Estimator):
         return scaled * np.where(np.isfinite(self.scale_), self.scale_, 0.0) + self.mean_
 
 
+class RobustScaler(Standardizer):
+    """Scale columns so that neither outliers, nor rare flags, nor near-blank pixels dominate.
+
+    ``mean_`` is the median. ``scale_`` is the 10-90% range in normal units; the standard
+    deviation where that range is 0; and for a two-valued column 0.7 of its range. The scaled
+    value z is then squashed to ``z / sqrt(1 + (z / 4)**2)``.
+    """
+
+    def fit(self, X: Array, weights: Array | None = None) -> Self:
+        _, deviation = measured_moments(X, weights)
+        least, low, median, high, most = np.nan_to_num(
+            column_quantiles(X, weights, (0, 0.1, 0.5, 0.9, 1))
+        )
+        spread = high / _NORMAL_RANGE - low / _NORMAL_RANGE
+        spread = np.where(spread > _ROUNDING * np.abs(median), spread, deviation)
+        inside = (least < X) & (most > X)
+        two_valued = ~(inside if weights is None else inside[weights > 0]).any(axis=0)
+        spread = np.where(two_valued, _FLAG_UNIT * most - _FLAG_UNIT * least, spread)
+        self._set_moments(median, spread * (deviation > 0))
+        return self
+
+    def transform(self, X: Array) -> Array:
+        scaled = super().transform(X)
+        scaled /= np.sqrt(1 + (scaled / _SQUASH) ** 2)
+        return scaled
+
+    def inverse_transform(self, scaled: Array) -> Array:
+        slack = np.maximum(1 - (scaled / _SQUASH) ** 2, np.finfo(float).eps)
+        return super().inverse_transform(scaled / np.sqrt(slack))
+
+
 def affine_scaler(offsets: Array, units: Array) -> Standardizer:
     """Return a scaler with these fixed offsets and units; the identity if they change nothing."""
     scaler = Standardizer(bool(offsets.any() or (units != 1).any()))
@@ -75,8 +110,23 @@ def affine_scaler(offsets: Array, units: Array) -> Standardizer:
     return scaler
 
 
-def kernel_scaler(scale: bool, kernel: str, X: Array, weights: Array | None) -> Standardizer:
-    """Fit the scaler for a kernel. Even unscaled, a linear one needs columns brought near 0."""
+def fit_scaler(
+    scale: bool | str, X: Array, weights: Array | None, kernel: str = "rbf"
+) -> Standardizer:
+    """Fit the scaler that `resolve_scale` named.
+
+    Even unscaled, a linear kernel needs its columns brought near 0.
+    """
+    if scale == "robust":
+        return RobustScaler().fit(X, weights)
     if scale or kernel != "linear":
-        return Standardizer(scale).fit(X, weights)
+        return Standardizer(bool(scale)).fit(X, weights)
     return affine_scaler(far_offsets(*column_moments(X, weights)), np.ones(X.shape[1]))
+
+
+def resolve_scale(scale: Any, gamma: Grid) -> bool | str:
+    """Return True, False or "robust". A given ``gamma`` refers to standardised columns."""
+    check_option(scale, "scale", ("auto", True, False))
+    if scale != "auto":
+        return bool(scale)
+    return "robust" if gamma is None else True

@@ -7,6 +7,7 @@ from itertools import product
 from typing import Any, Self
 
 import numpy as np
+from scipy.special import softmax
 from scipy.stats import rankdata
 from sklearn import config_context
 from sklearn.base import BaseEstimator, ClassifierMixin
@@ -16,7 +17,7 @@ from sklearn.utils import check_random_state
 from sidelearn._checks.parameters import check_scoring
 from sidelearn._checks.targets import take
 from sidelearn._core.held_out import pool_held_out
-from sidelearn._core.platt import PlattScaler
+from sidelearn._core.platt import PlattScaler, fit_platt
 from sidelearn._core.rows import Rows
 from sidelearn._core.sampling import subsample
 from sidelearn._math.scores import safe_log
@@ -129,11 +130,14 @@ class Search:
 
     def calibrated(self, held_out: list[Array]) -> list[Array]:
         """Return each candidate's held-out log probabilities, after its own Platt scaling."""
-        scalers = [self.calibrate(held_out, k, None) for k in range(len(held_out[0]))]
-        return [
-            safe_log(np.array(list(map(PlattScaler.predict_proba, scalers, scores))))
-            for scores in held_out
+        side_by_side = [
+            scores.transpose(1, 0, 2).reshape(scores.shape[1], -1) for scores in held_out
         ]
+        pooled, tested = pool_held_out(side_by_side, self.splits, len(self.rows))
+        by_candidate = pooled.reshape(len(pooled), -1, self.rows.n_classes).transpose(1, 0, 2)
+        slopes, intercepts = fit_platt(by_candidate, self.rows.y, self.rows.weights * tested)
+        logits = (slopes[:, None, None] * scores + intercepts[:, None] for scores in held_out)
+        return [safe_log(softmax(values, axis=2)) for values in logits]
 
     def _score(self, held_out: list[Array]) -> Array:
         """Return the metric by split and candidate.

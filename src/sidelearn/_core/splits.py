@@ -18,6 +18,7 @@ from sidelearn._typing import Array, Data, Splits
 DEFAULT_FOLDS = 5  # for cv=None, as in scikit-learn
 TUNING_FOLDS = 6  # as in the SKT paper, and the estimators' default cv
 
+_STRAY_COPIES = 0.02  # of a class's rows, which are too few to mislead a search
 _ORDER_LIMIT = 2.0  # standard errors beyond what the most ordered column shows by chance
 _MIN_SIGN_VARIANCE = 0.1  # keeps two neighbours with the same rare flag from counting as order
 _MAX_ORDER_COLUMNS = 1000  # of a sparse matrix, the fullest
@@ -107,7 +108,7 @@ def inner_splits(
     also keeps ``copies`` together; a splitter is used as given.
     """
     if isinstance(cv, int):
-        cv = folds_as_splits(_shrunk_folds(cv, X, strata, copies if groups is None else groups))
+        cv = folds_as_splits(_default_folds(cv, X, strata, groups, copies))
     elif hasattr(cv, "split"):
         cv = cv.split(X, strata, groups)
     units = np.arange(len(strata)) if copies is None else copies
@@ -137,6 +138,17 @@ def warn_of_undivided_class() -> None:
 
 def folds_as_splits(folds: Array) -> Splits:
     return [(np.flatnonzero(folds != k), np.flatnonzero(folds == k)) for k in np.unique(folds)]
+
+
+def _default_folds(
+    n_folds: int, X: Array, strata: Array, groups: Array | None, copies: Array | None
+) -> Array:
+    """Return fold numbers. Copies are dealt out as groups, unless there are only stray ones."""
+    if groups is None and copies is not None:
+        n_copies = np.bincount(strata, copies != np.arange(len(copies)))
+        if (n_copies <= _STRAY_COPIES * np.bincount(strata)).all():
+            return _shrunk_folds(n_folds, X, strata, None)
+    return _shrunk_folds(n_folds, X, strata, copies if groups is None else groups)
 
 
 def _shrunk_folds(n_folds: int, X: Array, strata: Array, groups: Array | None) -> Array:

@@ -17,7 +17,7 @@ _ROUNDING_BITS = 20  # a product can give equal rows results that differ in thei
 
 
 def find_copies(X: Data, y: Array) -> Array | None:
-    """Return a number for each row that its copies share, or None if no row has a copy.
+    """Return for each row the position of its first copy, or None if no row has a copy.
 
     Oversampling, bootstraps and doubled exports make copies. Equal rows are instead separate
     samples if their targets differ, or if coarse columns allow so few rows that some must meet.

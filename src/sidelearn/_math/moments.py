@@ -82,3 +82,36 @@ def full_columns(X: Any) -> tuple[Array, Array]:
         return np.arange(X.shape[1]), X.view(np.uint8) if X.dtype == bool else X
     columns = np.flatnonzero(np.bincount(X.indices) > _FULL_SHARE * X.shape[0])
     return columns, X[:, columns].toarray().astype(np.float64)
+
+
+def column_quantiles(X: Array, weights: Array | None, levels: Sequence[float]) -> Array:
+    """Return each column's weighted quantiles, by level. NaN cells do not count.
+
+    A whole weight acts as so many copies of its row. A level between two values gets their mean.
+    """
+    used = np.arange(len(X)) if weights is None else np.flatnonzero(weights)
+    weights = np.ones(len(used)) if weights is None else weights[used]
+    quantiles = np.empty((len(levels), X.shape[1]))
+    for columns in row_blocks(X.shape[1], 32 * len(used)):
+        values = X[used, columns].T
+        order = np.argsort(values, axis=1)
+        values = np.take_along_axis(values, order, axis=1)
+        cumulative = np.cumsum(weights[order] * ~np.isnan(values), axis=1)
+        total = cumulative[:, -1:]
+        each = np.arange(len(values))
+        for k, level in enumerate(levels):
+            below = np.argmax(cumulative >= (level - 1e-9) * total, axis=1)
+            above = np.argmax(cumulative >= min(level + 1e-9, 1) * total, axis=1)
+            quantiles[k, columns] = values[each, below] / 2 + values[each, above] / 2
+    return quantiles
+
+
+def measured_moments(X: Array, weights: Array | None) -> tuple[Array, Array]:
+    """Return what `column_moments` does, over the cells that are not NaN."""
+    if sparse.issparse(X) or not (missing := np.isnan(X)).any():
+        return column_moments(X, weights)
+    weights = np.ones(len(X)) if weights is None else weights
+    mean, spread = column_moments(np.where(missing, 0.0, X), weights)
+    for k in np.flatnonzero(missing.any(axis=0) & (weights @ ~missing > 0)):
+        (mean[k],), (spread[k],) = column_moments(X[:, [k]], weights * ~missing[:, k])
+    return mean, spread

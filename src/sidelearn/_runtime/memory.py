@@ -4,13 +4,13 @@ from collections.abc import Iterator
 
 import numpy as np
 from sklearn import get_config
-from sklearn.utils import gen_batches
 
 
 def row_blocks(n_rows: int, row_bytes: int, megabytes: float = 32) -> Iterator[slice]:
     """Cut rows into blocks within both ``megabytes`` and scikit-learn's ``working_memory``."""
     budget = min(megabytes, get_config()["working_memory"]) * 2**20
-    return gen_batches(n_rows, max(1, int(budget // max(row_bytes, 1))))
+    size = max(1, int(budget // max(row_bytes, 1)))
+    return (slice(start, min(start + size, n_rows)) for start in range(0, n_rows, size))
 
 
 def require_memory(n_bytes: int, job: str, alternative: str) -> None:

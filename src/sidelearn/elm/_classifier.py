@@ -1,7 +1,7 @@
 """The extreme learning machine for classification."""
 
 from functools import partial
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from sidelearn._checks.features import check_same_columns, feature_names
 from sidelearn._checks.parameters import check_grid
 from sidelearn._checks.targets import check_classes, encode_labels
 from sidelearn._checks.weights import class_factors, require_two_weighted_classes
-from sidelearn._core.base import fresh_fit
+from sidelearn._core.base import GROUPS_REQUESTED, fresh_fit
 from sidelearn._core.children import draw_seed
 from sidelearn._core.platt import PlattScaler
 from sidelearn._math.scores import class_scores, signed_targets
@@ -65,6 +65,8 @@ class ELMClassifier(HiddenLayerClassifier):
     >>> ELMClassifier(random_state=0).fit(X[::2], y[::2]).score(X[1::2], y[1::2]) > 0.9
     True
     """
+
+    __metadata_request__fit: ClassVar[dict[str, bool]] = GROUPS_REQUESTED
 
     def __init__(
         self,

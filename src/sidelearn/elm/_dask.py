@@ -114,7 +114,8 @@ def _check_shuffles(table: list[Any], column: list[Any], name: str) -> None:
     if shuffles(table) != shuffles(column):
         warnings.warn(
             f"X and {name} do not come from the same Dask merge or shuffle, so their "
-            "rows may be in different orders. Pass columns of one DataFrame, or persist() it first.",
+            "rows may be in different orders. Pass columns of one DataFrame, or first "
+            "persist() it.",
             UserWarning,
             stacklevel=2,
         )

@@ -1,14 +1,14 @@
 """The extreme learning machine for regression."""
 
 from functools import partial
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from sidelearn._checks.features import check_same_columns, feature_names
 from sidelearn._checks.parameters import check_grid
 from sidelearn._checks.targets import as_columns
-from sidelearn._core.base import fresh_fit
+from sidelearn._core.base import GROUPS_REQUESTED, fresh_fit
 from sidelearn._core.children import draw_seed
 from sidelearn._typing import Array, Data, Grid, Seed
 from sidelearn.elm._layers import make_layer, target_offsets, with_offsets
@@ -56,6 +56,8 @@ class ELMRegressor(HiddenLayerRegressor):
     >>> ELMRegressor(random_state=0).fit(X, np.sin(X[:, 0])).predict([[np.pi / 2]]).round(2)
     array([1.])
     """
+
+    __metadata_request__fit: ClassVar[dict[str, bool]] = GROUPS_REQUESTED
 
     def __init__(
         self,

@@ -5,16 +5,20 @@ from functools import partial
 from typing import Any, Self
 
 import numpy as np
+from sklearn.utils import Tags, get_tags
 
 from sidelearn._checks.parameters import check_classifier, check_grid, check_option
 from sidelearn._checks.privileged import fill_missing, measured_means
+from sidelearn._checks.weights import or_ones
 from sidelearn._core.base import PrivilegedMixin, ProbabilisticClassifier, fresh_fit
 from sidelearn._core.children import require_weights, seeded_clone
-from sidelearn._core.held_out import predict_held_out
+from sidelearn._core.held_out import predict_held_out, with_unlabeled
+from sidelearn._core.nesting import allows_nan
 from sidelearn._core.probabilities import proba_by_class
 from sidelearn._core.reader import read_rows
 from sidelearn._core.rows import Rows
-from sidelearn._core.scaling import Standardizer
+from sidelearn._core.scaling import RobustScaler
+from sidelearn._core.scoring import labeled_accuracy
 from sidelearn._core.search import Search, list_candidates
 from sidelearn._core.splits import TUNING_FOLDS, fold_count
 from sidelearn._typing import Array, ClassWeight, Data, Grid, Seed
@@ -124,6 +128,13 @@ class DistillationClassifier(PrivilegedMixin, ProbabilisticClassifier):
         self.random_state = random_state
         self.verbose = verbose
 
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = allows_nan(self.student) and (
+            self.teacher_input == "privileged" or allows_nan(self.teacher)
+        )
+        return tags
+
     @fresh_fit
     def fit(
         self,
@@ -141,7 +152,7 @@ class DistillationClassifier(PrivilegedMixin, ProbabilisticClassifier):
         X : array-like of shape (n_samples, n_features)
             Standard features.
         y : array-like of shape (n_samples,)
-            Target.
+            Labels. A missing one marks an unlabelled row, which gets the teacher's soft label.
         X_priv : array-like of shape (n_samples, n_privileged) or (n_samples,), optional
             Privileged features, row for row with ``X``. A missing value takes its column's mean.
             Without them, fit warns and learns from ``X`` alone.
@@ -165,12 +176,17 @@ class DistillationClassifier(PrivilegedMixin, ProbabilisticClassifier):
             cv=self.cv,
             class_weight=self.class_weight,
             priv_transformer=self.priv_transformer,
+            allow_unlabeled=True,
+            allow_nan=get_tags(self).input_tags.allow_nan,
             random_state=self.random_state,
         )
         self._warn_if_missing(X_priv)
         self._record_inputs(rows)
         self._record_privileged(rows)
         candidates = self._candidates(rows.has_privileged)
+        teachable = rows.labeled | ~np.isnan(rows.X_priv).all(axis=1)
+        if not teachable.all():
+            rows = replace(rows, sample_weight=or_ones(rows.sample_weight, len(rows)) * teachable)
         rows = replace(rows, X_priv=self._teacher_features(rows))
         student = self._model("student", scoring=self.scoring)
         teacher = self._model("teacher", scale=False)
@@ -195,17 +211,20 @@ class DistillationClassifier(PrivilegedMixin, ProbabilisticClassifier):
             self.cv_results_ = {"params": candidates, "mean_test_score": np.full(1, np.nan)}
             return
         search = Search.plan(
-            rows,
+            rows[rows.labeled],
             _MAX_TUNING_ROWS,
             scoring=self.scoring,
             default_scoring="neg_log_loss",
             random_state=self.random_state,
         )
+        labeled = np.flatnonzero(rows.labeled)[search.positions]
+        unlabeled = np.flatnonzero(~rows.labeled & (rows.weights > 0))
+        unlabeled = unlabeled[:: 1 + len(unlabeled) // _MAX_TUNING_ROWS]
         weighted = replace(student_view(rows), sample_weight=rows.weights, class_weights=None)
         held_out = predict_held_out(
             partial(score_students, teacher, fix_settings(student, weighted), candidates),
-            rows[search.positions],
-            search.splits,
+            rows,
+            with_unlabeled(search.splits, labeled, unlabeled, rows.groups),
             n_jobs=self.n_jobs,
             verbose=self.verbose,
         )
@@ -235,7 +254,7 @@ class DistillationClassifier(PrivilegedMixin, ProbabilisticClassifier):
         blocks = [rows.X, priv] if self.teacher_input == "both" else [priv]
         if self.teacher is None:
             # Equal say for both blocks, or a few privileged columns drown among many others.
-            blocks = [Standardizer().fit(b, rows.sample_weight).transform(b) for b in blocks]
+            blocks = [RobustScaler().fit(b, rows.sample_weight).transform(b) for b in blocks]
             blocks = [block / np.sqrt(block.shape[1] or 1) for block in blocks]
         return np.hstack(blocks)
 
@@ -246,6 +265,24 @@ class DistillationClassifier(PrivilegedMixin, ProbabilisticClassifier):
             return TunedSVC(cv=folds, random_state=self.random_state, **default)
         check_classifier(model, name)
         return seeded_clone(model, self.random_state)
+
+    def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
+        """Return the accuracy on the labelled rows.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            Rows to predict.
+        y : array-like of shape (n_samples,)
+            The truth. Rows where it is missing are ignored.
+        sample_weight : array-like of shape (n_samples,), optional
+            Weighs the rows.
+
+        Returns
+        -------
+        float
+        """
+        return labeled_accuracy(self.predict(X), y, sample_weight)
 
     def _proba(self, X: Array) -> Array:
         if self._platt_ is None:

@@ -10,15 +10,15 @@ from sidelearn._checks.targets import take
 from sidelearn._checks.weights import or_ones
 from sidelearn._core.held_out import fold_units
 from sidelearn._core.rows import Rows
-from sidelearn._core.splits import deal_folds
+from sidelearn._core.splits import deal_folds, restrict_cv
 from sidelearn._typing import Array
-from sidelearn.lupi._transfer import pooled_r2
+from sidelearn.lupi._transfer import by_name, pooled_r2
 
 
 def deal_rule_folds(rows: Rows, n_folds: int, rng: np.random.RandomState) -> Array:
-    """Return the fold of each row; -1 for a row of weight 0."""
+    """Return the fold of each row; -1 for a row of weight 0 or without a label."""
     check_count(n_folds, "n_folds", 2)
-    used = np.flatnonzero(or_ones(rows.sample_weight, len(rows)))
+    used = np.flatnonzero(or_ones(rows.sample_weight, len(rows)) * rows.labeled)
     groups = take(rows.groups, used)
     count = len(used if groups is None else np.unique(groups))
     if n_folds > count:
@@ -41,11 +41,10 @@ def threads_by_rule(n_rules: int, n_jobs: int | None) -> list[int]:
 
 def fit_on_fold(rule: Any, rows: Rows, folds: Array, k: int, transfer_on: str) -> Any:
     """Fit rule k, whose final model learns from the other folds."""
-    rest = rows[(folds != k) & (folds >= 0)]
-    source = rows[folds == k] if transfer_on == "fold" else rest
-    rule.set_params(cv=rest.cv)
-    rule._fit_rule(source, rest)
-    rule.transfer_scores_ = pooled_r2(rows, [_estimate_unseen(rule, rows, folds, k, transfer_on)])
+    rest = (folds != k) & (folds >= 0)
+    unseen = _unseen_rows(folds, k, transfer_on)
+    rule.set_params(cv=restrict_cv(rows.cv, np.flatnonzero(rest), len(rows)))
+    rule._fit_rule(rows, ~unseen & ((folds >= 0) | ~rows.labeled), rest, unseen)
     return rule
 
 
@@ -53,15 +52,17 @@ def score_transfers(
     rules: list[Any], rows: Rows, folds: Array, transfer_on: str
 ) -> dict[str, float]:
     """Return each privileged column's R², over the rows that each rule's transfer did not see."""
-    held_out = (_estimate_unseen(rule, rows, folds, k, transfer_on) for k, rule in enumerate(rules))
-    return pooled_r2(rows, held_out)
+    unseen = [np.flatnonzero(_unseen_rows(folds, k, transfer_on)) for k in range(len(rules))]
+    held_out = (
+        (test, rule.transfer_.estimate(rows.X[test]))
+        for rule, test in zip(rules, unseen, strict=True)
+    )
+    return by_name(rows, pooled_r2(rows.X_priv, rows.sample_weight, held_out))
 
 
-def _estimate_unseen(
-    rule: Any, rows: Rows, folds: Array, k: int, transfer_on: str
-) -> tuple[Array, Array]:
-    unseen = np.flatnonzero((folds == k) == (transfer_on == "rest"))
-    return unseen, rule.transfer_.estimate(rows.X[unseen])
+def _unseen_rows(folds: Array, k: int, transfer_on: str) -> Array:
+    """Mark the labelled rows that the transfer of rule k does not learn from."""
+    return ((folds == k) == (transfer_on == "rest")) & (folds >= 0)
 
 
 def chosen_by_rule(rules: list[Any]) -> dict[str, list[Any]]:

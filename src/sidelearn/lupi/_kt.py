@@ -2,6 +2,9 @@
 
 from typing import Any, Self
 
+import numpy as np
+from sklearn.utils import Tags, get_tags
+
 from sidelearn._checks.features import check_new_rows
 from sidelearn._checks.parameters import check_classifier, check_unused
 from sidelearn._core.base import PrivilegedMixin, ProbabilisticClassifier, fresh_fit, takes_only_X
@@ -9,13 +12,15 @@ from sidelearn._core.children import seeded_clone
 from sidelearn._core.probabilities import fit_probabilistic, proba_by_class
 from sidelearn._core.reader import read_rows
 from sidelearn._core.rows import Rows
+from sidelearn._core.scoring import labeled_accuracy
 from sidelearn._typing import Array, ClassWeight, Data, Grid, Seed
-from sidelearn.lupi._transfer import (
-    Transfer,
+from sidelearn.lupi._options import (
     check_rule_parameters,
     drops_privileged,
-    make_regressor,
+    make_transfer,
+    rule_allows_nan,
 )
+from sidelearn.lupi._transfer import by_name
 from sidelearn.svm._tuned import TunedSVC
 
 
@@ -28,9 +33,10 @@ class KTLUPIClassifier(PrivilegedMixin, ProbabilisticClassifier):
 
     Parameters
     ----------
-    regressor : {"linear", "kernel_ridge", "drop"} or regressor, default="linear"
-        The transfer: least squares, RBF kernel ridge tuned for each column, or any regressor.
-        A ``FrozenEstimator`` reads raw rows. "drop" ignores ``X_priv``, which gives the baseline.
+    regressor : {"ridge", "linear", "kernel_ridge", "drop"} or regressor, default="ridge"
+        The transfer: ridge or RBF kernel ridge tuned for each column, least squares ("linear"),
+        or any regressor. A ``FrozenEstimator`` reads raw rows. "drop" ignores ``X_priv``, which
+        gives the baseline.
     classifier : classifier or None, default=None
         None is `TunedSVC`. One without ``predict_proba`` is Platt-scaled.
     C : float, sequence of float or None, default=None
@@ -41,8 +47,9 @@ class KTLUPIClassifier(PrivilegedMixin, ProbabilisticClassifier):
         The splits that tune and calibrate the classifier.
     scoring : str, scorer or None, default=None
         The metric that tunes the default classifier. None is accuracy.
-    scale : bool, default=True
-        Whether to standardise ``X`` and the estimates.
+    scale : "auto" or bool, default="auto"
+        "auto" scales ``X`` robustly, or standardises where ``gamma`` is given. True
+        standardises, and False leaves the columns as they are.
     priv_transformer : transformer or None, default=None
         Fitted to the training rows of ``X_priv``, for example to encode text.
     class_weight : dict, "balanced" or None, default=None
@@ -63,7 +70,7 @@ class KTLUPIClassifier(PrivilegedMixin, ProbabilisticClassifier):
     classifier_ : classifier
         Fitted to the augmented features.
     scaler_ : transformer
-        The standardisation of ``X``.
+        The scaling of ``X``.
     best_params_ : dict
         What the classifier's search chose; empty if it has none.
     priv_feature_names_in_ : ndarray of str
@@ -87,14 +94,14 @@ class KTLUPIClassifier(PrivilegedMixin, ProbabilisticClassifier):
 
     def __init__(
         self,
-        regressor: Any = "linear",
+        regressor: Any = "ridge",
         *,
         classifier: Any = None,
         C: Grid = None,
         gamma: Grid = None,
         cv: Any = 6,
         scoring: Any = None,
-        scale: bool = True,
+        scale: bool | str = "auto",
         priv_transformer: Any = None,
         class_weight: ClassWeight = None,
         n_jobs: int | None = None,
@@ -114,6 +121,11 @@ class KTLUPIClassifier(PrivilegedMixin, ProbabilisticClassifier):
         self.random_state = random_state
         self.verbose = verbose
 
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = rule_allows_nan(self.regressor, self.classifier)
+        return tags
+
     @fresh_fit
     def fit(
         self,
@@ -131,7 +143,7 @@ class KTLUPIClassifier(PrivilegedMixin, ProbabilisticClassifier):
         X : array-like of shape (n_samples, n_features)
             Standard features.
         y : array-like of shape (n_samples,)
-            Target.
+            Target. A missing value marks an unlabelled row, from which only the transfer learns.
         X_priv : array-like of shape (n_samples, n_privileged) or (n_samples,), optional
             Privileged features, row for row with ``X``. NaN means "not measured". Without
             them, fit warns and learns from ``X`` alone.
@@ -147,8 +159,7 @@ class KTLUPIClassifier(PrivilegedMixin, ProbabilisticClassifier):
         rows = self._read(X, y, X_priv, sample_weight, groups)
         if not drops_privileged(self.regressor):
             self._warn_if_missing(X_priv)
-        self._fit_rule(rows, rows)
-        self.transfer_scores_ = self.transfer_.cross_validate(rows)
+        self._fit_rule(rows, np.ones(len(rows), dtype=bool), rows.labeled)
         return self
 
     def _read(self, X: Data, y: Data, X_priv: Data, sample_weight: Data, groups: Data) -> Rows:
@@ -167,17 +178,21 @@ class KTLUPIClassifier(PrivilegedMixin, ProbabilisticClassifier):
             cv=self.cv,
             class_weight=self.class_weight,
             priv_transformer=self.priv_transformer,
+            allow_unlabeled=True,
+            allow_nan=get_tags(self).input_tags.allow_nan,
             random_state=self.random_state,
         )
 
-    def _fit_rule(self, source: Rows, rows: Rows) -> None:
-        """Learn the transfer from ``source``, and the final model from ``rows``."""
+    def _fit_rule(
+        self, rows: Rows, teaches: Array, learns: Array, tests: Array | None = None
+    ) -> None:
+        """Fit the transfer and the final model, each to its rows; see `Transfer.fit_augment`."""
         self._record_inputs(rows)
         self._record_privileged(rows)
-        regressor = make_regressor(self.regressor, self.random_state)
-        self.transfer_ = Transfer(regressor, scale=self.scale).fit(source, rows)
+        self.transfer_ = make_transfer(self.regressor, self.scale, self.gamma, self.random_state)
+        augmented = self.transfer_.fit_augment(rows, teaches, learns, tests)
         self.scaler_ = self.transfer_.scaler_
-        augmented = rows.with_features(self.transfer_.augment(rows.X))
+        self.transfer_scores_ = by_name(rows, self.transfer_.scores_)
         self.classifier_ = self._fit_classifier(augmented.with_class_weight(self.class_weight))
         self.best_params_ = dict(getattr(self.classifier_, "best_params_", {}))
 
@@ -201,6 +216,24 @@ class KTLUPIClassifier(PrivilegedMixin, ProbabilisticClassifier):
             verbose=self.verbose,
         )
         return fit_probabilistic(svm, rows.with_class_weight(None))
+
+    def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
+        """Return the accuracy on the labelled rows.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            Rows to predict.
+        y : array-like of shape (n_samples,)
+            The truth. Rows where it is missing are ignored.
+        sample_weight : array-like of shape (n_samples,), optional
+            Weighs the rows.
+
+        Returns
+        -------
+        float
+        """
+        return labeled_accuracy(self.predict(X), y, sample_weight)
 
     @takes_only_X
     def predict_privileged(self, X: Data) -> Array:

@@ -4,6 +4,7 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import RegressorMixin
+from sklearn.utils import Tags, get_tags
 
 from sidelearn._checks.features import check_new_rows
 from sidelearn._checks.parameters import check_regressor, check_unused
@@ -11,14 +12,16 @@ from sidelearn._core.base import Estimator, PrivilegedMixin, fresh_fit, takes_on
 from sidelearn._core.children import fit_child, seeded_clone
 from sidelearn._core.reader import read_rows
 from sidelearn._core.rows import Rows
+from sidelearn._core.scoring import labeled_r2
 from sidelearn._typing import Array, Data, Grid, Seed
 from sidelearn.lupi._kernel_ridge import TunedKernelRidge
-from sidelearn.lupi._transfer import (
-    Transfer,
+from sidelearn.lupi._options import (
     check_rule_parameters,
     drops_privileged,
-    make_regressor,
+    make_transfer,
+    rule_allows_nan,
 )
+from sidelearn.lupi._transfer import by_name
 
 
 class KTLUPIRegressor(PrivilegedMixin, RegressorMixin, Estimator):
@@ -26,11 +29,13 @@ class KTLUPIRegressor(PrivilegedMixin, RegressorMixin, Estimator):
 
     Parameters
     ----------
-    regressor : {"linear", "kernel_ridge", "drop"} or regressor, default="linear"
-        The transfer: least squares, RBF kernel ridge tuned for each column, or any regressor.
-        A ``FrozenEstimator`` reads raw rows. "drop" ignores ``X_priv``, which gives the baseline.
-    scale : bool, default=True
-        Whether to standardise ``X`` and the estimates.
+    regressor : {"ridge", "linear", "kernel_ridge", "drop"} or regressor, default="ridge"
+        The transfer: ridge or RBF kernel ridge tuned for each column, least squares ("linear"),
+        or any regressor. A ``FrozenEstimator`` reads raw rows. "drop" ignores ``X_priv``, which
+        gives the baseline.
+    scale : "auto" or bool, default="auto"
+        "auto" scales ``X`` robustly, or standardises where ``gamma`` is given. True
+        standardises, and False leaves the columns as they are.
     priv_transformer : transformer or None, default=None
         Fitted to the training rows of ``X_priv``, for example to encode text.
     random_state : int, RandomState or None, default=None
@@ -69,14 +74,14 @@ class KTLUPIRegressor(PrivilegedMixin, RegressorMixin, Estimator):
 
     def __init__(
         self,
-        regressor: Any = "linear",
+        regressor: Any = "ridge",
         *,
         final_regressor: Any = None,
         C: Grid = None,
         gamma: Grid = None,
         cv: Any = 6,
         scoring: Any = None,
-        scale: bool = True,
+        scale: bool | str = "auto",
         priv_transformer: Any = None,
         random_state: Seed = None,
         verbose: int = 0,
@@ -91,6 +96,11 @@ class KTLUPIRegressor(PrivilegedMixin, RegressorMixin, Estimator):
         self.priv_transformer = priv_transformer
         self.random_state = random_state
         self.verbose = verbose
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = rule_allows_nan(self.regressor, self.final_regressor)
+        return tags
 
     @fresh_fit
     def fit(
@@ -109,7 +119,7 @@ class KTLUPIRegressor(PrivilegedMixin, RegressorMixin, Estimator):
         X : array-like of shape (n_samples, n_features)
             Standard features.
         y : array-like of shape (n_samples,)
-            Target.
+            Target. A missing value marks an unlabelled row, from which only the transfer learns.
         X_priv : array-like of shape (n_samples, n_privileged) or (n_samples,), optional
             Privileged features, row for row with ``X``. NaN means "not measured". Without
             them, fit warns and learns from ``X`` alone.
@@ -125,8 +135,7 @@ class KTLUPIRegressor(PrivilegedMixin, RegressorMixin, Estimator):
         rows = self._read(X, y, X_priv, sample_weight, groups)
         if not drops_privileged(self.regressor):
             self._warn_if_missing(X_priv)
-        self._fit_rule(rows, rows)
-        self.transfer_scores_ = self.transfer_.cross_validate(rows)
+        self._fit_rule(rows, np.ones(len(rows), dtype=bool), rows.labeled)
         return self
 
     def _read(self, X: Data, y: Data, X_priv: Data, sample_weight: Data, groups: Data) -> Rows:
@@ -144,18 +153,22 @@ class KTLUPIRegressor(PrivilegedMixin, RegressorMixin, Estimator):
             groups=groups,
             cv=self.cv,
             priv_transformer=self.priv_transformer,
+            allow_unlabeled=True,
+            allow_nan=get_tags(self).input_tags.allow_nan,
             random_state=self.random_state,
         )
 
-    def _fit_rule(self, source: Rows, rows: Rows) -> None:
-        """Learn the transfer from ``source``, and the final model from ``rows``."""
+    def _fit_rule(
+        self, rows: Rows, teaches: Array, learns: Array, tests: Array | None = None
+    ) -> None:
+        """Fit the transfer and the final model, each to its rows; see `Transfer.fit_augment`."""
         self._record_inputs(rows)
         self._record_privileged(rows)
-        regressor = make_regressor(self.regressor, self.random_state)
-        self.transfer_ = Transfer(regressor, scale=self.scale).fit(source, rows)
+        self.transfer_ = make_transfer(self.regressor, self.scale, self.gamma, self.random_state)
+        augmented = self.transfer_.fit_augment(rows, teaches, learns, tests)
         self.scaler_ = self.transfer_.scaler_
-        augmented = rows.with_features(self.transfer_.augment(rows.X))
-        self.final_regressor_ = fit_child(self._new_final_regressor(rows.cv), augmented)
+        self.transfer_scores_ = by_name(rows, self.transfer_.scores_)
+        self.final_regressor_ = fit_child(self._new_final_regressor(augmented.cv), augmented)
         self.best_params_ = dict(getattr(self.final_regressor_, "best_params_", {}))
 
     def _new_final_regressor(self, cv: Any) -> Any:
@@ -179,6 +192,24 @@ class KTLUPIRegressor(PrivilegedMixin, RegressorMixin, Estimator):
         ndarray of shape (n_samples,)
         """
         return self._predict(check_new_rows(self, X))
+
+    def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
+        """Return R² on the labelled rows.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            Rows to predict.
+        y : array-like of shape (n_samples,)
+            The truth. Rows where it is missing are ignored.
+        sample_weight : array-like of shape (n_samples,), optional
+            Weighs the rows.
+
+        Returns
+        -------
+        float
+        """
+        return labeled_r2(self.predict(X), y, sample_weight)
 
     @takes_only_X
     def predict_privileged(self, X: Data) -> Array:

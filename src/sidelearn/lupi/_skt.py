@@ -3,12 +3,13 @@
 from typing import Any, Self
 
 import numpy as np
-from sklearn.utils import check_random_state
+from sklearn.utils import Tags, check_random_state
 
 from sidelearn._checks.features import check_new_rows
 from sidelearn._checks.parameters import check_option
 from sidelearn._core.base import PrivilegedMixin, ProbabilisticClassifier, fresh_fit, takes_only_X
 from sidelearn._core.children import draw_seed
+from sidelearn._core.scoring import labeled_accuracy
 from sidelearn._runtime.parallel import parallel_map
 from sidelearn._typing import Array, ClassWeight, Data, Grid, Seed
 from sidelearn.lupi._combiners import FOR_PROBABILITIES, check_combiner, combine
@@ -21,7 +22,7 @@ from sidelearn.lupi._folds import (
     threads_by_rule,
 )
 from sidelearn.lupi._kt import KTLUPIClassifier
-from sidelearn.lupi._transfer import drops_privileged
+from sidelearn.lupi._options import drops_privileged, rule_allows_nan
 
 # From here an SVM spends its time in compiled code, and threads need no start-up or copies.
 _MIN_ROWS_FOR_THREADS = 1000
@@ -37,9 +38,10 @@ class SKTLUPIClassifier(PrivilegedMixin, ProbabilisticClassifier):
 
     Parameters
     ----------
-    regressor : {"linear", "kernel_ridge", "drop"} or regressor, default="linear"
-        The transfer: least squares, RBF kernel ridge tuned for each column, or any regressor.
-        A ``FrozenEstimator`` reads raw rows. "drop" ignores ``X_priv``, which gives the baseline.
+    regressor : {"ridge", "linear", "kernel_ridge", "drop"} or regressor, default="ridge"
+        The transfer: ridge or RBF kernel ridge tuned for each column, least squares ("linear"),
+        or any regressor. A ``FrozenEstimator`` reads raw rows. "drop" ignores ``X_priv``, which
+        gives the baseline.
     classifier : classifier or None, default=None
         None is `TunedSVC`. One without ``predict_proba`` is Platt-scaled.
     C : float, sequence of float or None, default=None
@@ -50,8 +52,9 @@ class SKTLUPIClassifier(PrivilegedMixin, ProbabilisticClassifier):
         The splits that tune and calibrate the classifier.
     scoring : str, scorer or None, default=None
         The metric that tunes the default classifier. None is accuracy.
-    scale : bool, default=True
-        Whether to standardise ``X`` and the estimates.
+    scale : "auto" or bool, default="auto"
+        "auto" scales ``X`` robustly, or standardises where ``gamma`` is given. True
+        standardises, and False leaves the columns as they are.
     priv_transformer : transformer or None, default=None
         Fitted to the training rows of ``X_priv``, for example to encode text.
     class_weight : dict, "balanced" or None, default=None
@@ -78,7 +81,8 @@ class SKTLUPIClassifier(PrivilegedMixin, ProbabilisticClassifier):
     estimators_ : list of KTLUPIClassifier
         The rules. Each predicts from raw ``X``, and gives 0 to a class that it never saw.
     folds_ : ndarray of shape (n_samples,)
-        The fold of each training row; -1 for a row of weight 0.
+        The fold of each training row; -1 for a row of weight 0, and for an unlabelled row, which
+        every rule's transfer learns from.
     best_params_ : dict of str to list
         What each rule's search chose.
     priv_feature_names_in_, priv_transformer_
@@ -100,14 +104,14 @@ class SKTLUPIClassifier(PrivilegedMixin, ProbabilisticClassifier):
 
     def __init__(
         self,
-        regressor: Any = "linear",
+        regressor: Any = "ridge",
         *,
         classifier: Any = None,
         C: Grid = None,
         gamma: Grid = None,
         cv: Any = 6,
         scoring: Any = None,
-        scale: bool = True,
+        scale: bool | str = "auto",
         priv_transformer: Any = None,
         n_folds: int = 5,
         transfer_on: str = "fold",
@@ -133,6 +137,11 @@ class SKTLUPIClassifier(PrivilegedMixin, ProbabilisticClassifier):
         self.random_state = random_state
         self.verbose = verbose
 
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = rule_allows_nan(self.regressor, self.classifier)
+        return tags
+
     @fresh_fit
     def fit(
         self,
@@ -150,7 +159,7 @@ class SKTLUPIClassifier(PrivilegedMixin, ProbabilisticClassifier):
         X : array-like of shape (n_samples, n_features)
             Standard features.
         y : array-like of shape (n_samples,)
-            Target.
+            Target. A missing value marks an unlabelled row, from which only the transfer learns.
         X_priv : array-like of shape (n_samples, n_privileged) or (n_samples,), optional
             Privileged features, row for row with ``X``. NaN means "not measured". Without
             them, fit warns and learns from ``X`` alone.
@@ -206,6 +215,24 @@ class SKTLUPIClassifier(PrivilegedMixin, ProbabilisticClassifier):
             random_state=seed,
         )
 
+    def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
+        """Return the accuracy on the labelled rows.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            Rows to predict.
+        y : array-like of shape (n_samples,)
+            The truth. Rows where it is missing are ignored.
+        sample_weight : array-like of shape (n_samples,), optional
+            Weighs the rows.
+
+        Returns
+        -------
+        float
+        """
+        return labeled_accuracy(self.predict(X), y, sample_weight)
+
     @takes_only_X
     def predict_privileged(self, X: Data) -> Array:
         """Estimate the privileged features of new rows, in their own units.
@@ -225,7 +252,7 @@ class SKTLUPIClassifier(PrivilegedMixin, ProbabilisticClassifier):
         return mean_estimates(self.estimators_, X)
 
     def _preferred_workers(self, n_rows: int) -> str | None:
-        compiled = self.classifier is None and self.regressor in ("linear", "drop")
+        compiled = self.classifier is None and self.regressor in ("ridge", "linear", "drop")
         return "threads" if compiled and n_rows >= _MIN_ROWS_FOR_THREADS else None
 
     def _proba(self, X: Array) -> Array:

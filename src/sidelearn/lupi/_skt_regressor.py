@@ -4,12 +4,13 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import RegressorMixin
-from sklearn.utils import check_random_state
+from sklearn.utils import Tags, check_random_state
 
 from sidelearn._checks.features import check_new_rows
 from sidelearn._checks.parameters import check_option
 from sidelearn._core.base import Estimator, PrivilegedMixin, fresh_fit, takes_only_X
 from sidelearn._core.children import draw_seed
+from sidelearn._core.scoring import labeled_r2
 from sidelearn._runtime.parallel import parallel_map
 from sidelearn._typing import Array, Data, Grid, Seed
 from sidelearn.lupi._combiners import FOR_VALUES, check_combiner, combine_values
@@ -21,7 +22,7 @@ from sidelearn.lupi._folds import (
     score_transfers,
 )
 from sidelearn.lupi._kt_regressor import KTLUPIRegressor
-from sidelearn.lupi._transfer import drops_privileged
+from sidelearn.lupi._options import drops_privileged, rule_allows_nan
 
 
 class SKTLUPIRegressor(PrivilegedMixin, RegressorMixin, Estimator):
@@ -29,9 +30,10 @@ class SKTLUPIRegressor(PrivilegedMixin, RegressorMixin, Estimator):
 
     Parameters
     ----------
-    regressor : {"linear", "kernel_ridge", "drop"} or regressor, default="linear"
-        The transfer: least squares, RBF kernel ridge tuned for each column, or any regressor.
-        A ``FrozenEstimator`` reads raw rows. "drop" ignores ``X_priv``, which gives the baseline.
+    regressor : {"ridge", "linear", "kernel_ridge", "drop"} or regressor, default="ridge"
+        The transfer: ridge or RBF kernel ridge tuned for each column, least squares ("linear"),
+        or any regressor. A ``FrozenEstimator`` reads raw rows. "drop" ignores ``X_priv``, which
+        gives the baseline.
     final_regressor : regressor or None, default=None
         None is RBF kernel ridge regression on the centred target, tuned by cross-validation.
         It is tuned on at most 1,000 rows, and past 2,000 is a Nyström approximation of that rank.
@@ -43,8 +45,9 @@ class SKTLUPIRegressor(PrivilegedMixin, RegressorMixin, Estimator):
         The splits that tune it.
     scoring : str, scorer or None, default=None
         The metric that tunes it. None is squared error.
-    scale : bool, default=True
-        Whether to standardise ``X`` and the estimates.
+    scale : "auto" or bool, default="auto"
+        "auto" scales ``X`` robustly, or standardises where ``gamma`` is given. True
+        standardises, and False leaves the columns as they are.
     priv_transformer : transformer or None, default=None
         Fitted to the training rows of ``X_priv``, for example to encode text.
     n_folds : int, default=5
@@ -81,14 +84,14 @@ class SKTLUPIRegressor(PrivilegedMixin, RegressorMixin, Estimator):
 
     def __init__(
         self,
-        regressor: Any = "linear",
+        regressor: Any = "ridge",
         *,
         final_regressor: Any = None,
         C: Grid = None,
         gamma: Grid = None,
         cv: Any = 6,
         scoring: Any = None,
-        scale: bool = True,
+        scale: bool | str = "auto",
         priv_transformer: Any = None,
         n_folds: int = 5,
         transfer_on: str = "fold",
@@ -112,6 +115,11 @@ class SKTLUPIRegressor(PrivilegedMixin, RegressorMixin, Estimator):
         self.random_state = random_state
         self.verbose = verbose
 
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = rule_allows_nan(self.regressor, self.final_regressor)
+        return tags
+
     @fresh_fit
     def fit(
         self,
@@ -129,7 +137,7 @@ class SKTLUPIRegressor(PrivilegedMixin, RegressorMixin, Estimator):
         X : array-like of shape (n_samples, n_features)
             Standard features.
         y : array-like of shape (n_samples,)
-            Target.
+            Target. A missing value marks an unlabelled row, from which only the transfer learns.
         X_priv : array-like of shape (n_samples, n_privileged) or (n_samples,), optional
             Privileged features, row for row with ``X``. NaN means "not measured". Without
             them, fit warns and learns from ``X`` alone.
@@ -178,6 +186,24 @@ class SKTLUPIRegressor(PrivilegedMixin, RegressorMixin, Estimator):
             priv_transformer=self.priv_transformer,
             random_state=seed,
         )
+
+    def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
+        """Return R² on the labelled rows.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            Rows to predict.
+        y : array-like of shape (n_samples,)
+            The truth. Rows where it is missing are ignored.
+        sample_weight : array-like of shape (n_samples,), optional
+            Weighs the rows.
+
+        Returns
+        -------
+        float
+        """
+        return labeled_r2(self.predict(X), y, sample_weight)
 
     @takes_only_X
     def predict_privileged(self, X: Data) -> Array:

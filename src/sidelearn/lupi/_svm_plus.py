@@ -13,7 +13,7 @@ from sidelearn._core.base import PrivilegedMixin, ProbabilisticClassifier, fresh
 from sidelearn._core.held_out import predict_held_out
 from sidelearn._core.reader import read_rows
 from sidelearn._core.rows import Rows
-from sidelearn._core.scaling import kernel_scaler
+from sidelearn._core.scaling import fit_scaler, resolve_scale
 from sidelearn._core.search import Search, list_candidates
 from sidelearn._math.kernels import LINEAR, expansion, reference_gamma
 from sidelearn._math.scores import class_scores, signed_targets
@@ -62,8 +62,9 @@ class SVMPlusClassifier(PrivilegedMixin, ProbabilisticClassifier):
         The metric to maximise. None is accuracy, weighted by ``class_weight``.
     class_weight : dict, "balanced" or None, default=None
         Weighs the loss, the default score and the calibration.
-    scale : bool, default=True
-        Whether to standardise ``X`` and ``X_priv``.
+    scale : "auto" or bool, default="auto"
+        "auto" scales ``X`` and ``X_priv`` robustly, or standardises where ``gamma`` is given. True
+        standardises, and False leaves the columns as they are.
     priv_transformer : transformer or None, default=None
         Fitted to the training rows of ``X_priv``, for example to encode text.
     n_jobs : int or None, default=None
@@ -84,7 +85,7 @@ class SVMPlusClassifier(PrivilegedMixin, ProbabilisticClassifier):
     support_ : ndarray of shape (n_support,)
         The training rows with a non-zero multiplier.
     support_vectors_ : ndarray of shape (n_support, n_features)
-        Those rows, standardised.
+        Those rows, scaled.
     dual_coef_ : ndarray of shape (n_machines, n_support)
         Multipliers times labels, at a margin of 1. Two classes have one machine.
     intercept_, dual_objective_ : ndarray of shape (n_machines,)
@@ -116,7 +117,7 @@ class SVMPlusClassifier(PrivilegedMixin, ProbabilisticClassifier):
         priv_penalty: Grid = None,
         cv: Any = 6,
         scoring: Any = None,
-        scale: bool = True,
+        scale: bool | str = "auto",
         priv_transformer: Any = None,
         class_weight: ClassWeight = None,
         n_jobs: int | None = None,
@@ -172,7 +173,6 @@ class SVMPlusClassifier(PrivilegedMixin, ProbabilisticClassifier):
         check_option(self.kernel, "kernel", ("rbf", "linear"))
         check_option(self.priv_kernel, "priv_kernel", ("rbf", "linear"))
         check_option(self.loss, "loss", SOLVERS)
-        check_option(self.scale, "scale", (True, False))
         rows = read_rows(
             X,
             y,
@@ -194,7 +194,7 @@ class SVMPlusClassifier(PrivilegedMixin, ProbabilisticClassifier):
             f"SVM+ on {len(used):,} rows",
             "Use KTLUPIClassifier, with classifier=ELMClassifier() for the most rows.",
         )
-        rows = self._standardize(rows)
+        rows = self._scale(rows)
 
         search = Search.plan(
             rows, _MAX_TUNING_ROWS, scoring=self.scoring, random_state=self.random_state
@@ -214,12 +214,14 @@ class SVMPlusClassifier(PrivilegedMixin, ProbabilisticClassifier):
         self._platt_ = search.calibrate(held_out, best, self._scores(search.rows.X))
         return self
 
-    def _standardize(self, rows: Rows) -> Rows:
+    def _scale(self, rows: Rows) -> Rows:
         """Fit the scalers, and return the rows through them, with privileged gaps filled."""
-        self.scaler_ = kernel_scaler(self.scale, self.kernel, rows.X, rows.sample_weight)
+        scale = resolve_scale(self.scale, self.gamma)
+        priv_scale = scale is True or resolve_scale(self.scale, self.priv_gamma)
+        self.scaler_ = fit_scaler(scale, rows.X, rows.sample_weight, self.kernel)
         self._priv_means_ = measured_means(rows.X_priv, rows.sample_weight)
         priv = fill_missing(rows.X_priv, self._priv_means_)
-        self._priv_scaler_ = kernel_scaler(self.scale, self.priv_kernel, priv, rows.sample_weight)
+        self._priv_scaler_ = fit_scaler(priv_scale, priv, rows.sample_weight, self.priv_kernel)
         return replace(
             rows, X=self.scaler_.transform(rows.X), X_priv=self._priv_scaler_.transform(priv)
         )

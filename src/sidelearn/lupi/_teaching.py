@@ -9,11 +9,11 @@ from sklearn.base import clone
 
 from sidelearn._checks.weights import or_ones
 from sidelearn._core.children import fit_child, named_columns
-from sidelearn._core.held_out import pool_held_out, predict_held_out
+from sidelearn._core.held_out import pool_held_out, predict_held_out, with_unlabeled
 from sidelearn._core.nesting import takes_listed_splits
 from sidelearn._core.probabilities import fit_probabilistic, proba_by_class, with_probabilities
 from sidelearn._core.rows import Rows
-from sidelearn._core.splits import TUNING_FOLDS, check_cv, fold_count
+from sidelearn._core.splits import TUNING_FOLDS, check_cv, fold_count, restrict_cv
 from sidelearn._math.scores import safe_log
 from sidelearn._typing import Array
 from sidelearn.svm._tuned import TunedSVC
@@ -26,7 +26,7 @@ def fix_settings(model: Any, rows: Rows) -> Any:
     """Tune a `TunedSVC` once, and fix its settings for the many fits that follow."""
     if not isinstance(model, TunedSVC):
         return model
-    tuned = fit_child(clone(model), rows)
+    tuned = fit_child(clone(model), rows[rows.labeled])
     return clone(model).set_params(**tuned.best_params_)
 
 
@@ -46,27 +46,42 @@ def soft_labels(teacher: Any, rows: Rows) -> Array:
         return proba_by_class(model, named_columns(model, test.X), rows.classes)
 
     seen = teacher_view(rows)
-    splits = seen.splits()
-    proba, tested = pool_held_out(predict_held_out(fit_predict, seen, splits), splits, len(rows))
-    proba[~tested, rows.y[~tested]] = 1  # a row that cv never holds out keeps its label
+    known = seen[seen.labeled]
+    splits = known.splits()
+    held_out, tested = pool_held_out(
+        predict_held_out(fit_predict, known, splits), splits, len(known)
+    )
+    held_out[~tested, known.y[~tested]] = 1  # a row that cv never holds out keeps its label
+    proba = np.empty((len(rows), rows.n_classes))
+    proba[seen.labeled] = held_out
+    if not seen.labeled.all():
+        proba[~seen.labeled] = fit_predict(known, seen[~seen.labeled])
     return proba / proba.sum(axis=1, keepdims=True)
 
 
 def fit_student(
     student: Any, rows: Rows, teacher_proba: Array | None, imitation: float, temperature: float
 ) -> Any:
-    """Fit a student to the mix of the true labels and the teacher's probabilities."""
+    """Fit a student to the mix of the true labels and the teacher's probabilities.
+
+    An unlabelled row has the teacher's part alone.
+    """
     rows = student_view(rows)
     student = with_probabilities(clone(student), rows.cv)
     if not imitation or teacher_proba is None:
-        return fit_probabilistic(student, rows)
+        for part in takes_listed_splits(student):
+            part.cv = restrict_cv(part.cv, np.flatnonzero(rows.labeled), len(rows))
+        return fit_probabilistic(student, rows[rows.labeled])
     mix = imitation * softmax(safe_log(teacher_proba) / temperature, axis=1)
-    mix[np.arange(len(rows)), rows.y] += 1 - imitation
+    mix[rows.labeled, rows.y[rows.labeled]] += 1 - imitation
+    labeled = np.flatnonzero(rows.labeled)
+    unlabeled = np.flatnonzero(~rows.labeled)
     origins, codes = np.nonzero(mix > _MIN_SHARE)
     # The copies of a row must stay together in any split that the student makes.
     for part in takes_listed_splits(student):
         if not (part.cv is None or isinstance(part.cv, int)):
-            splits = replace(rows, cv=check_cv(part.cv)).splits()
+            splits = replace(rows, cv=check_cv(part.cv))[labeled].splits()
+            splits = with_unlabeled(splits, labeled, unlabeled, rows.groups)
             part.cv = [
                 tuple(np.flatnonzero(np.isin(origins, side)) for side in split) for split in splits
             ]

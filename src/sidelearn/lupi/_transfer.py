@@ -1,7 +1,8 @@
 """The transfer: regressions from the standard features to the privileged ones."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
+from functools import cache
 from typing import Any, Self
 
 import numpy as np
@@ -11,52 +12,22 @@ from sklearn.linear_model import LinearRegression
 from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 
-from sidelearn._checks.parameters import check_grid, check_option, check_regressor, check_scoring
 from sidelearn._checks.weights import or_ones
 from sidelearn._core.base import Estimator
-from sidelearn._core.children import fit_child, named_columns, seeded_clone
-from sidelearn._core.held_out import predict_held_out
+from sidelearn._core.children import fit_child, named_columns
+from sidelearn._core.held_out import pool_held_out, predict_held_out
 from sidelearn._core.rows import Rows
-from sidelearn._core.scaling import Standardizer, affine_scaler
+from sidelearn._core.scaling import Standardizer, fit_scaler
 from sidelearn._core.splits import DEFAULT_FOLDS, fold_count
-from sidelearn._math.moments import column_moments
-from sidelearn._typing import Array, Grid, Seed
+from sidelearn._typing import Array
+from sidelearn.lupi._emphasis import shrink_huge_columns, weigh_estimates
 from sidelearn.lupi._kernel_ridge import TunedKernelRidge
+from sidelearn.lupi._ridge import TunedRidge, least_squares_r2
 
-# Under scale=False, an estimate that varies so many times more than all of X would drown it.
-_MAX_SPREAD_RATIO = 10
-_RANK_TOLERANCE = 1e-12
-
-
-def _least_squares() -> LinearRegression:
-    model = LinearRegression()
-    # Since scikit-learn 1.9, the default tol drops directions below 1e-6 of the largest.
-    return model.set_params(tol=_RANK_TOLERANCE) if "tol" in model.get_params() else model
-
-
-_NAMED = {"linear": _least_squares, "kernel_ridge": TunedKernelRidge, "drop": _least_squares}
-
-
-def make_regressor(regressor: Any, random_state: Seed) -> Any:
-    """Return a fresh estimator for the ``regressor`` parameter."""
-    if isinstance(regressor, str):
-        check_option(regressor, "regressor", _NAMED)
-        return _NAMED[regressor]()
-    check_regressor(regressor, "regressor")
-    return seeded_clone(regressor, random_state)
-
-
-def drops_privileged(regressor: Any) -> bool:
-    return isinstance(regressor, str) and regressor == "drop"
-
-
-def check_rule_parameters(regressor: Any, scale: Any, scoring: Any, C: Grid, gamma: Grid) -> None:
-    """Check the parameters that KT and SKT share, in classification and in regression."""
-    make_regressor(regressor, None)
-    check_option(scale, "scale", (True, False))
-    check_scoring(scoring)
-    check_grid(C, "C", 1)
-    check_grid(gamma, "gamma", 1)
+# A regressor whose R² on its training rows is so much above the held-out one has memorised them.
+_MAX_OPTIMISM = 0.1
+_MIN_LINEARITY = 0.9  # from here a fit counts as linear
+_MIDPOINTS = 200  # that measure it
 
 
 class Transfer(Estimator):
@@ -71,32 +42,70 @@ class Transfer(Estimator):
         The privileged columns that each estimates.
     learned_ : ndarray of bool
         Which columns had the two measured values that a regression needs.
-    scaler_, estimate_scaler_ : transformer
-        The standardisations of ``X`` and of the estimates.
+    scores_ : ndarray
+        Each column's held-out R².
+    scaler_, input_scaler_, estimate_scaler_ : transformer
+        The scalings of ``X`` for the final model and for the regressors, and of the estimates.
     """
 
-    def __init__(self, regressor: Any, *, scale: bool = True) -> None:
+    def __init__(self, regressor: Any, *, scale: bool | str = True, guarded: bool = False) -> None:
         self.regressor = regressor
         self.scale = scale
+        self.guarded = guarded
 
-    def fit(self, source: Rows, rows: Rows) -> Self:
-        """Learn the regressions from ``source``, and the scales from the final model's ``rows``."""
-        self.scaler_ = Standardizer(self.scale).fit(rows.X, rows.sample_weight)
-        self._fit_regressions(self._as_regression(source))
-        estimates = self.estimate(rows.X)[:, self.learned_]
-        if self.scale:
-            self.estimate_scaler_ = Standardizer().fit(estimates, rows.sample_weight)
+    def fit_augment(
+        self, rows: Rows, teaches: Array, learns: Array, tests: Array | None = None
+    ) -> Rows:
+        """Learn the transfer, and return the final model's rows with their estimates appended.
+
+        The masks mark the rows that the regressors learn from, those that the final model learns
+        from, and those that ``scores_`` is measured on. Without ``tests``, it is cross-validated.
+        """
+        final = rows[learns]
+        self.scaler_ = fit_scaler(self.scale, final.X, final.sample_weight)
+        self.input_scaler_ = self._fit_input_scaler(final)
+        source = self._as_regression(rows[teaches])
+        self._fit_regressions(source)
+        estimates = self.estimate(rows.X)
+        held_out = cache(lambda: self._cross_validate(source))
+        if tests is None:
+            self.scores_ = self._held_out_r2(source, held_out)
         else:
-            self.estimate_scaler_ = _shrink_huge_columns(estimates, rows)
-        return self
+            self.scores_ = pooled_r2(
+                rows.X_priv, rows.sample_weight, [(np.flatnonzero(tests), estimates[tests])]
+            )
+        if self._may_leak() and (teaches & learns).any():
+            estimates[teaches] = self._without_leak(estimates[teaches], source, held_out)
 
-    def _inputs(self, X: Array) -> Array:
-        """Return what the regressors read: standardised rows, but raw ones for a frozen one."""
-        return X if isinstance(self.regressor, FrozenEstimator) else self.scaler_.transform(X)
+        estimates = estimates[learns][:, self.learned_]
+        scaled = replace(
+            final, X=self.scaler_.transform(final.X), X_priv=final.X_priv[:, self.learned_]
+        )
+        self.estimate_scaler_ = self._fit_estimate_scaler(estimates, scaled)
+        return final.with_features(
+            np.hstack([scaled.X, self.estimate_scaler_.transform(estimates)])
+        )
+
+    def _fit_input_scaler(self, rows: Rows) -> Standardizer:
+        """A frozen regressor reads raw rows, and only our tuned ones read squashed rows."""
+        if isinstance(self.regressor, FrozenEstimator):
+            return Standardizer(False).fit(rows.X)
+        if self.scale == "robust" and not isinstance(self.regressor, TunedRidge | TunedKernelRidge):
+            return Standardizer().fit(rows.X, rows.sample_weight)
+        return self.scaler_
+
+    def _fit_estimate_scaler(self, estimates: Array, rows: Rows) -> Standardizer:
+        if not self.scale:
+            return shrink_huge_columns(estimates, rows)
+        if estimates.size and (self.scale == "robust" or isinstance(self.regressor, TunedRidge)):
+            return weigh_estimates(estimates, self.scores_[self.learned_], rows)
+        return Standardizer().fit(estimates, rows.sample_weight)
 
     def _as_regression(self, rows: Rows) -> Rows:
-        X = self._inputs(rows.X)
-        return Rows(X, rows.X_priv, X[:, :0], rows.sample_weight, rows.groups)
+        X = self.input_scaler_.transform(rows.X)
+        # A stratified splitter means nothing for a regression, so only a count carries over.
+        folds = fold_count(rows.cv, DEFAULT_FOLDS)
+        return Rows(X, rows.X_priv, X[:, :0], rows.sample_weight, rows.groups, cv=folds)
 
     def _fit_regressions(self, rows: Rows) -> Self:
         if isinstance(self.regressor, FrozenEstimator) and rows.y.size:
@@ -145,62 +154,87 @@ class Transfer(Estimator):
 
     def estimate(self, X: Array) -> Array:
         """Return the estimates for raw rows."""
-        return self.predict(self._inputs(X))
+        return self.predict(self.input_scaler_.transform(X))
 
     def augment(self, X: Array) -> Array:
         """Return the final model's features for raw rows."""
-        standardized = self.scaler_.transform(X)
-        inputs = X if isinstance(self.regressor, FrozenEstimator) else standardized
+        scaled = self.scaler_.transform(X)
+        inputs = scaled if self.input_scaler_ is self.scaler_ else self.input_scaler_.transform(X)
         estimates = self.predict(inputs)[:, self.learned_]
-        return np.hstack([standardized, self.estimate_scaler_.transform(estimates)])
+        return np.hstack([scaled, self.estimate_scaler_.transform(estimates)])
 
-    def cross_validate(self, rows: Rows) -> dict[str, float]:
-        """Return the held-out R² of each column, given the rows that this was fitted to."""
-        if not rows.has_privileged:
-            return {}
-        if isinstance(self.regressor, TunedKernelRidge):  # its own search has measured this
-            scores = np.full(len(self.learned_), np.nan)
-            for estimator, columns in zip(self.estimators_, self.columns_, strict=True):
-                scores[columns] = estimator.held_out_r2_
-            return dict(zip(rows.header.priv_names, scores.tolist(), strict=True))
+    def _cross_validate(self, source: Rows) -> Array:
+        """Return each row's estimates by regressors that did not learn from it."""
 
         def fit_predict(train: Rows, test: Rows) -> Array:
             return clone(self)._fit_regressions(train).predict(test.X)
 
-        # A stratified splitter means nothing for a regression, so only a count carries over.
-        problem = replace(self._as_regression(rows), cv=fold_count(rows.cv, DEFAULT_FOLDS))
-        splits = problem.splits()
-        estimates = predict_held_out(fit_predict, problem, splits)
-        return pooled_r2(rows, zip((test for _, test in splits), estimates, strict=True))
+        splits = source.splits()
+        return pool_held_out(predict_held_out(fit_predict, source, splits), splits, len(source))[0]
+
+    def _held_out_r2(self, source: Rows, held_out: Callable[[], Array]) -> Array:
+        """Return each column's R²: in closed form for the built-in transfers."""
+        scores = np.full(len(self.learned_), np.nan)
+        plain = (
+            type(self.regressor) is LinearRegression
+            and self.regressor.fit_intercept
+            and not self.regressor.positive
+        )
+        for estimator, columns in zip(self.estimators_, self.columns_, strict=True):
+            if isinstance(estimator, TunedRidge | TunedKernelRidge):
+                scores[columns] = estimator.held_out_r2_
+            elif plain:
+                problem = replace(source, y=source.y[:, columns])
+                scores[columns] = least_squares_r2(problem[problem.labeled & (problem.weights > 0)])
+            else:
+                return pooled_r2(
+                    source.y, source.sample_weight, [(np.arange(len(source)), held_out())]
+                )
+        return scores
+
+    def _may_leak(self) -> bool:
+        """Tell whether the estimates of the training rows need `_without_leak`."""
+        return (
+            self.guarded
+            and bool(self.learned_.any())
+            and not isinstance(self.regressor, TunedRidge | FrozenEstimator)
+        )
+
+    def _without_leak(self, fitted: Array, source: Rows, held_out: Callable[[], Array]) -> Array:
+        """Replace memorised estimates by held-out ones.
+
+        A memorised column brings its own noise along, and with it the label. A linear fit is
+        left alone: the final model could read that noise from its difference to a held-out one.
+        """
+        in_sample = pooled_r2(source.y, source.sample_weight, [(np.arange(len(source)), fitted)])
+        memorized = in_sample - self.scores_ > _MAX_OPTIMISM
+        memorized &= self._linearity(fitted, source.X) < _MIN_LINEARITY
+        if not memorized.any():
+            return fitted
+        return np.where(memorized & ~np.isnan(held_out()), held_out(), fitted)
+
+    def _linearity(self, fitted: Array, X: Array) -> Array:
+        """Return how well, as R², the estimates of two rows give that of their midpoint."""
+        first, second = np.random.RandomState(0).randint(len(X), size=(2, _MIDPOINTS))
+        between = self.predict(X[first] / 2 + X[second] / 2)
+        expected = fitted[first] / 2 + fitted[second] / 2
+        return pooled_r2(expected, None, [(np.arange(_MIDPOINTS), between)])
 
 
-def _shrink_huge_columns(estimates: Array, rows: Rows) -> Standardizer:
-    """Leave estimates in their units, but give those that would drown X a column's spread."""
-    mean, spread = column_moments(estimates, rows.sample_weight)
-    total = np.hypot.reduce(column_moments(rows.X, rows.sample_weight)[1])
-    huge = (spread > _MAX_SPREAD_RATIO * total) & (total > 0)
-    units = spread / (total or 1.0) * np.sqrt(rows.X.shape[1])
-    return affine_scaler(np.where(huge, mean, 0.0), np.where(huge, units, 1.0))
+def by_name(rows: Rows, values: Array) -> dict[str, float]:
+    return dict(zip(rows.header.priv_names, values.tolist(), strict=True))
 
 
-def pooled_r2(rows: Rows, held_out: Iterable[tuple[Array, Array]]) -> dict[str, float]:
-    """Return each privileged column's R² over pairs of row numbers and their estimates.
-
-    It is NaN where undefined.
-    """
-    priv = rows.X_priv
-    counted = or_ones(rows.sample_weight, len(rows))[:, None] * ~np.isnan(priv)
-    scalers = [
-        Standardizer(shares.any()).fit(column[:, None], shares)
-        for column, shares in zip(priv.T, counted.T, strict=True)
-    ]
+def pooled_r2(priv: Array, weights: Array | None, held_out: Iterable[tuple[Array, Array]]) -> Array:
+    """Return each column's R² over pairs of row numbers and their estimates; NaN if undefined."""
+    scaler = Standardizer().fit(priv, weights)
+    weights = or_ones(weights, len(priv))
     errors, totals = np.zeros((2, priv.shape[1]))
     for test, estimates in held_out:
-        for k, scaler in enumerate(scalers):
-            truth = scaler.transform(priv[test, k])
-            residuals = truth - scaler.transform(estimates[:, k])
-            known = ~np.isnan(residuals)
-            errors[k] += counted[test[known], k] @ residuals[known] ** 2
-            totals[k] += counted[test[known], k] @ truth[known] ** 2
-    scores = 1 - errors / np.where(totals > 0, totals, np.nan)
-    return dict(zip(rows.header.priv_names, scores.tolist(), strict=True))
+        with np.errstate(invalid="ignore"):
+            truth = scaler.transform(priv[test])
+            residuals = truth - scaler.transform(estimates)
+        known = ~np.isnan(residuals)
+        errors += weights[test] @ np.where(known, residuals, 0) ** 2
+        totals += weights[test] @ np.where(known, truth, 0) ** 2
+    return 1 - errors / np.where(totals > 0, totals, np.nan)

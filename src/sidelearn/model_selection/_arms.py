@@ -95,7 +95,7 @@ def fit_arm(estimator: Any, rows: Rows, arm: str) -> FittedArm:
         rows = rows.with_features(rows.X)
     elif arm == "all_features":
         transformer = clone_priv_transformer(estimator.priv_transformer, None)
-        values, _ = encode_privileged(rows.X_priv, rows.labels, transformer)
+        values, _ = encode_privileged(rows.X_priv, rows.labels, transformer, rows.labeled)
         means = measured_means(values, None)
         encoding = transformer, means
         rows = rows.with_features(_append(rows.X, fill_missing(values, means)))

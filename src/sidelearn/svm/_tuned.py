@@ -6,10 +6,10 @@ from typing import Any, Self
 import numpy as np
 from sklearn.svm import SVC
 
-from sidelearn._checks.parameters import check_grid, check_option
+from sidelearn._checks.parameters import check_grid
 from sidelearn._core.base import ProbabilisticClassifier, fresh_fit
 from sidelearn._core.reader import read_rows
-from sidelearn._core.scaling import Standardizer
+from sidelearn._core.scaling import fit_scaler, resolve_scale
 from sidelearn._core.search import Search, list_candidates
 from sidelearn._math.kernels import expansion
 from sidelearn._math.scores import class_scores
@@ -39,8 +39,9 @@ class TunedSVC(ProbabilisticClassifier):
         copies of a row together, and are shuffled if the rows are in some order.
     scoring : str, scorer or None, default=None
         The metric to maximise. None is accuracy, weighted by ``class_weight``.
-    scale : bool, default=True
-        Whether to standardise the columns, to which ``gamma`` then refers.
+    scale : "auto" or bool, default="auto"
+        "auto" scales the columns robustly, or standardises where ``gamma`` is given. True
+        standardises, and False leaves the columns as they are.
     class_weight : dict, "balanced" or None, default=None
         Weighs the loss, the default score and the calibration.
     n_jobs : int or None, default=None
@@ -61,7 +62,7 @@ class TunedSVC(ProbabilisticClassifier):
     best_estimator_ : SVC
         The winner, refitted on all rows. It is uncalibrated, and reads ``scaler_.transform(X)``.
     scaler_ : transformer
-        The standardisation; the identity under ``scale=False``.
+        The scaling; the identity under ``scale=False``.
     cv_results_ : dict
         Scores by cell, named and ordered as in ``GridSearchCV``, and ``mean_test_hinge``.
 
@@ -82,7 +83,7 @@ class TunedSVC(ProbabilisticClassifier):
         gamma: Grid = None,
         cv: Any = 6,
         scoring: Any = None,
-        scale: bool = True,
+        scale: bool | str = "auto",
         class_weight: ClassWeight = None,
         n_jobs: int | None = None,
         random_state: Seed = None,
@@ -117,7 +118,7 @@ class TunedSVC(ProbabilisticClassifier):
         -------
         self
         """
-        check_option(self.scale, "scale", (True, False))
+        scale = resolve_scale(self.scale, self.gamma)
         rows = read_rows(
             X,
             y,
@@ -128,7 +129,7 @@ class TunedSVC(ProbabilisticClassifier):
             class_weight=self.class_weight,
         )
         self._record_inputs(rows)
-        self.scaler_ = Standardizer(self.scale).fit(rows.X, rows.sample_weight)
+        self.scaler_ = fit_scaler(scale, rows.X, rows.sample_weight)
         rows = rows.with_features(self.scaler_.transform(rows.X))
         default_Cs, default_gammas = default_grid(rows)
         Cs = check_grid(self.C, "C", default_Cs)
@@ -152,7 +153,7 @@ class TunedSVC(ProbabilisticClassifier):
         return self
 
     def _scores(self, X: Array) -> Array:
-        """Return the class scores of standardised rows, by matrix products in place of libsvm."""
+        """Return the class scores of scaled rows, by matrix products in place of libsvm."""
         svc = self.best_estimator_
         present = np.searchsorted(self.classes_, svc.classes_)
         n_present = len(present)

@@ -6,9 +6,9 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from sklearn.frozen import FrozenEstimator
 
 from sidelearn._checks.parameters import check_grid
+from sidelearn._checks.privileged import fit_transformer
 from sidelearn._checks.targets import as_columns
 from sidelearn._core.held_out import held_out_units
 from sidelearn._core.rows import Rows
@@ -85,16 +85,9 @@ class Candidates:
             f"T-ELM on {n_rows:,} rows with {width:,} units",
             "Lower n_hidden, or fit on a sample of the unlabelled rows and predict the rest.",
         )
-        return FeatureSpace(self._fit_layer(layer), self.X)
-
-    def _fit_layer(self, layer: Any) -> Any:
-        """Fit a layer to all rows, or to the labelled ones if it needs a target."""
-        if isinstance(layer, FrozenEstimator):
-            return layer
-        try:
-            return layer.fit(self.X)
-        except (TypeError, ValueError):  # tags do not say reliably which transformers need y
-            return layer.fit(self.X[self.labeled], self.rows.y[self.labeled])
+        return FeatureSpace(
+            fit_transformer(layer, self.X, self.rows.y[self.labeled], self.rows.labeled), self.X
+        )
 
     @cached_property
     def graph(self) -> Graph:

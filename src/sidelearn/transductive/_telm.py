@@ -1,13 +1,13 @@
 """The transductive extreme learning machine for classification."""
 
 from functools import partial
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.utils import check_random_state
 
 from sidelearn._checks.parameters import check_count, check_number, check_option
-from sidelearn._core.base import fresh_fit
+from sidelearn._core.base import GROUPS_REQUESTED, fresh_fit
 from sidelearn._core.held_out import held_out_units
 from sidelearn._core.platt import PlattScaler
 from sidelearn._core.reader import read_rows
@@ -104,6 +104,8 @@ class TELMClassifier(HiddenLayerClassifier):
     >>> float(np.mean(model.transduction_ == truth))
     1.0
     """
+
+    __metadata_request__fit: ClassVar[dict[str, bool]] = GROUPS_REQUESTED
 
     def __init__(
         self,

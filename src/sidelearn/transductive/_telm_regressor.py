@@ -1,8 +1,8 @@
 """The transductive extreme learning machine for regression."""
 
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
-from sidelearn._core.base import fresh_fit
+from sidelearn._core.base import GROUPS_REQUESTED, fresh_fit
 from sidelearn._core.reader import read_rows
 from sidelearn._core.scoring import labeled_r2
 from sidelearn._typing import Data, Grid, Seed
@@ -54,6 +54,8 @@ class TELMRegressor(HiddenLayerRegressor):
     >>> TELMRegressor(random_state=0).fit(X, y).score(X, position) > 0.9
     True
     """
+
+    __metadata_request__fit: ClassVar[dict[str, bool]] = GROUPS_REQUESTED
 
     def __init__(
         self,

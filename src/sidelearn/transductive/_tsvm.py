@@ -1,15 +1,15 @@
 """The transductive support vector machine."""
 
 from functools import partial
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from sidelearn._checks.parameters import check_grid, check_option
-from sidelearn._core.base import ProbabilisticClassifier, fresh_fit
+from sidelearn._core.base import GROUPS_REQUESTED, ProbabilisticClassifier, fresh_fit
 from sidelearn._core.reader import read_rows
 from sidelearn._core.rows import Rows
-from sidelearn._core.scaling import kernel_scaler
+from sidelearn._core.scaling import fit_scaler, resolve_scale
 from sidelearn._core.scoring import labeled_accuracy
 from sidelearn._core.search import Search, list_candidates
 from sidelearn._core.splits import TUNING_FOLDS
@@ -50,8 +50,9 @@ class TSVMClassifier(ProbabilisticClassifier):
         is -1, provided two other labels occur, and unless missing values occur beside it.
     class_weight : dict, "balanced" or None, default=None
         Weighs the labelled rows' loss, and the calibration.
-    scale : bool, default=True
-        Whether to standardise the columns, over all rows.
+    scale : "auto" or bool, default="auto"
+        "auto" scales the columns robustly, or standardises where ``gamma`` is given. True
+        standardises, and False leaves the columns as they are.
     random_state : int, RandomState or None, default=None
         Seeds the sample that many labelled rows are tuned on.
     verbose : int, default=0
@@ -77,6 +78,8 @@ class TSVMClassifier(ProbabilisticClassifier):
     1.0
     """
 
+    __metadata_request__fit: ClassVar[dict[str, bool]] = GROUPS_REQUESTED
+
     def __init__(
         self,
         C: Grid = None,
@@ -86,7 +89,7 @@ class TSVMClassifier(ProbabilisticClassifier):
         kernel: str = "rbf",
         class_balance: Any = "auto",
         unlabeled: Any = "auto",
-        scale: bool = True,
+        scale: bool | str = "auto",
         class_weight: ClassWeight = None,
         random_state: Seed = None,
         verbose: int = 0,
@@ -122,7 +125,7 @@ class TSVMClassifier(ProbabilisticClassifier):
         self
         """
         check_option(self.kernel, "kernel", ("rbf", "linear"))
-        check_option(self.scale, "scale", (True, False))
+        scale = resolve_scale(self.scale, self.gamma)
         given = read_rows(
             X,
             y,
@@ -141,7 +144,7 @@ class TSVMClassifier(ProbabilisticClassifier):
         balance = class_balance(self.class_balance, rows)
         job = f"A transductive SVM on {len(rows):,} rows"
         require_memory(8 * len(rows) ** 2, job, "Use TELMClassifier, which is linear in rows.")
-        self.scaler_ = kernel_scaler(self.scale, self.kernel, rows.X, rows.sample_weight)
+        self.scaler_ = fit_scaler(scale, rows.X, rows.sample_weight, self.kernel)
         rows = rows.with_features(self.scaler_.transform(rows.X))
 
         search = Search.plan(rows[rows.labeled], MAX_TUNING_ROWS, random_state=self.random_state)
