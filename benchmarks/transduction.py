@@ -9,14 +9,18 @@ import numpy as np
 from scipy import sparse
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.datasets import make_circles, make_moons
+from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import train_test_split
 from sklearn.neighbors import NearestNeighbors
 from sklearn.semi_supervised import LabelSpreading, SelfTrainingClassifier
 from sklearn.svm import SVC
 from threadpoolctl import threadpool_limits
 
 from benchmarks.data import CHAPELLE_SETS, load_chapelle
+from benchmarks.real_tasks import encoder
 from benchmarks.report import mean_and_error, print_header, print_row
+from benchmarks.tasks import HELD_OUT_TASKS, TABLES, load_task
 from sidelearn import ELMClassifier, TELMClassifier, TSVMClassifier, TunedSVC
 
 
@@ -49,6 +53,18 @@ def chapelle(name, split):
     return X, truth, np.where(np.isin(np.arange(len(truth)), labeled[split]), truth, -1)
 
 
+def table(name, seed):
+    """Label 40 of 640 random rows. Gaps and text are encoded as learned from the labelled rows."""
+    X, _, truth = load_task(name)
+    rows = np.random.default_rng(seed).permutation(len(truth))[:640]
+    X, truth = X.iloc[rows], truth[rows]
+    labeled, _ = train_test_split(
+        np.arange(len(rows)), train_size=40, stratify=truth, random_state=seed
+    )
+    y = np.where(np.isin(np.arange(len(rows)), labeled), truth, -1)
+    return encoder().fit(X.iloc[labeled]).transform(X), truth, y
+
+
 def supervised(model, X, y):
     return model.fit(X[y >= 0], y[y >= 0]).predict(X)
 
@@ -76,6 +92,7 @@ METHODS = {
     "T-SVM": lambda X, y, seed: TSVMClassifier().fit(X, y).transduction_,
     "ELM": lambda X, y, seed: supervised(ELMClassifier(random_state=seed), X, y),
     "SVM": lambda X, y, seed: supervised(TunedSVC(scale=False), X, y),
+    "forest": lambda X, y, seed: supervised(RandomForestClassifier(300, random_state=seed), X, y),
     "LabelSpreading": lambda X, y, seed: (
         LabelSpreading("knn", n_neighbors=10, alpha=0.9, max_iter=1000).fit(X, y).transduction_
     ),
@@ -91,6 +108,8 @@ PROBLEMS = {
     "padded-moons-2": (partial(moons, extra_columns=3), 30),
     "gaussians-2": (gaussians, 30),
     **{name: (partial(chapelle, name), 12) for name in CHAPELLE_SETS},
+    **{name: (partial(table, name), 10) for name in TABLES},
+    **{name: (partial(table, name), 10) for name in HELD_OUT_TASKS if name.startswith("c-")},
 }
 
 
@@ -105,14 +124,46 @@ def measure(method, problem, runs):
     return np.transpose(results)
 
 
+def overconfidence(cls, problem, seed):
+    """Return the mean confidence less the accuracy on the unlabelled rows, in points."""
+    X, truth, y = problem(seed)
+    proba = cls(random_state=seed).fit(X, y).predict_proba(X[y < 0])
+    return 100 * np.mean(proba.max(axis=1) - (proba.argmax(axis=1) == truth[y < 0]))
+
+
+def print_errors(problems, methods):
+    print_header("error % (seconds a fit)", *methods)
+    on_tables = []
+    for name in problems:
+        results = [measure(METHODS[method], *PROBLEMS[name]) for method in methods]
+        print_row(name, *(f"{mean_and_error(e, 1)} ({np.median(s):.1f})" for e, s in results))
+        if name in TABLES:
+            on_tables.append([errors.mean() for errors, _ in results])
+    if on_tables:
+        print_row(
+            "**mean of the t- tables**", *(f"**{e:.1f}**" for e in np.mean(on_tables, axis=0))
+        )
+
+
+def print_confidence():
+    print_header("confidence less accuracy, points", "mean of the t- tables", "least", "most")
+    for cls in (TELMClassifier, TSVMClassifier):
+        gaps = [
+            np.mean([overconfidence(cls, partial(table, name), seed) for seed in range(10)])
+            for name in TABLES
+        ]
+        print_row(cls.__name__, *(f"{gap:+.1f}" for gap in (np.mean(gaps), min(gaps), max(gaps))))
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--problems", nargs="+", choices=PROBLEMS, default=PROBLEMS)
     parser.add_argument("--methods", nargs="+", choices=METHODS, default=METHODS)
+    parser.add_argument("--confidence", action="store_true", help="measure calibration instead")
     arguments = parser.parse_args()
     threadpool_limits(1)
     warnings.simplefilter("ignore")  # the peers warn of disconnected graphs
-    print_header("error % (seconds a fit)", *arguments.methods)
-    for name in arguments.problems:
-        results = (measure(METHODS[method], *PROBLEMS[name]) for method in arguments.methods)
-        print_row(name, *(f"{mean_and_error(e, 1)} ({np.median(s):.1f})" for e, s in results))
+    if arguments.confidence:
+        print_confidence()
+    else:
+        print_errors(arguments.problems, arguments.methods)

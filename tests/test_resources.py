@@ -68,7 +68,7 @@ def test_jobs_that_cannot_fit_are_refused_under_a_memory_cap():
         for fit in [
             lambda: sidelearn.SVMPlusClassifier().fit(X[:30_000], y[:30_000], X_priv=X[:30_000]),
             lambda: sidelearn.TSVMClassifier().fit(X[:30_000], y[:30_000] - 1),
-            lambda: sidelearn.TELMClassifier().fit(X, y - 1),
+            lambda: sidelearn.TELMClassifier(10_000).fit(X, y - 1),
             lambda: sidelearn.ELMClassifier(30_000).fit(X, y),
         ]:
             try:

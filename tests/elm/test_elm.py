@@ -67,7 +67,7 @@ def test_partial_fit_equals_one_fit(cls, n_hidden, monkeypatch):
     monkeypatch.setattr(_summary, "SAMPLE_ROWS", 60)
     X, _, y = make_problem(90, 3)
     X, y = X[np.argsort(y)], np.sort(y)  # so the first chunk has one class
-    X[:30, 1] = 0.5  # and a column that varies only later
+    X[:36, 1] = 7  # and a column that varies only later
     model, options = cls(n_hidden, C=3, random_state=0), {"classes": [0, 1, 2]}
     for rows in np.array_split(np.arange(90), 5):
         model.partial_fit(

@@ -3,6 +3,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
 from scipy.special import expit
+from sklearn.base import clone
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.preprocessing import scale
 
@@ -49,3 +50,18 @@ def test_compiled_sigmoid_is_exact_to_rounding(dtype):
     expected = expit(values.astype(np.float64))
     sigmoid(values)
     assert_allclose(values, expected, rtol=0, atol=10 * np.finfo(dtype).eps)
+
+
+@pytest.mark.parametrize("density", [1.0, 0.05])
+def test_span_layer_keeps_the_geometry_of_wide_rows(density):
+    rng = np.random.default_rng(0)
+    wide = rng.lognormal(size=(20, 600)) * (rng.random((20, 600)) < density)
+    layer = RandomHiddenLayer(30, init="span", weight_scale=2, random_state=0).fit(wide)
+    projected = layer.scaler_.transform(wide) @ layer.weights_
+    Z = scale(wide, with_std=density == 1)
+    assert_allclose(projected @ projected.T / 30, 4 * Z @ Z.T / Z.var(axis=0).sum(), atol=1e-9)
+    assert_allclose(
+        clone(layer).fit_transform(sparse.csr_array(wide)).std(),
+        layer.transform(wide).std(),
+        rtol=0.1,
+    )

@@ -4,14 +4,27 @@ from numpy.testing import assert_allclose
 from sklearn.datasets import load_wine
 
 from benchmarks.transduction import METHODS, chapelle, circles, hide_labels, measure, moons
-from sidelearn import ELMClassifier, TELMClassifier
+from sidelearn import (
+    ELMClassifier,
+    RandomHiddenLayer,
+    TELMClassifier,
+    TELMRegressor,
+    TSVMClassifier,
+)
+from sidelearn.transductive import _constants
+from sidelearn.transductive._features import FeatureSpace, Prior, mix_priors
 from sidelearn.transductive._graph import Graph
 from tests.helpers import make_problem
 
 
 @pytest.mark.parametrize(
     ("problem", "runs", "limit"),
-    [(moons, 100, 3), (lambda s: moons(s, 50), 10, 1), (circles, 5, 3)],
+    [
+        (moons, 100, 3),
+        (lambda s: moons(s, 50), 10, 1),
+        (circles, 5, 3),
+        (lambda s: moons(s, sizes=(150, 50)), 30, 6),
+    ],
 )
 def test_error_with_default_settings(problem, runs, limit):
     assert measure(METHODS["T-ELM"], problem, runs)[0].mean() <= limit
@@ -87,3 +100,53 @@ def test_bad_parameters(params, message):
     X, _, y = moons(0)
     with pytest.raises(ValueError, match=message):
         TELMClassifier(**params).fit(X, y)
+
+
+@pytest.mark.parametrize("cls", [ELMClassifier, TELMClassifier])
+def test_wide_rows_with_a_linear_signal(cls):
+    X, truth = np.random.default_rng(0).normal(size=(200, 8000)), np.arange(200) % 2
+    X[:, :150] += 1.2 * truth[:, None]
+    y = np.where(np.arange(100) < 60, truth[:100], -1) if cls is TELMClassifier else truth[:100]
+    assert cls(300, random_state=0).fit(X[:100], y).score(X[100:], truth[100:]) > 0.95
+
+
+def test_mixed_prior_is_the_weighted_sum_of_the_kernels():
+    X, _, _ = moons(0, sizes=(15, 15))
+    space = FeatureSpace(RandomHiddenLayer(12, random_state=0).fit(X), X)
+    F, roughness = space.F, Graph(X).roughness(space.F)
+    priors = [Prior.build(space, *settings, roughness) for settings in ((0, 0), (1, 0), (0, 5))]
+    sharpened = F * space.gains(1)
+    smoothed = F @ np.linalg.solve(np.eye(12) + 5 * roughness, F.T)
+    mixed = mix_priors(priors, np.array([0.2, 0.3, 0.5]), priors[0])
+    features = mixed.features(F)
+    expected = 0.2 * F @ F.T + 0.3 * sharpened @ sharpened.T + 0.5 * smoothed
+    assert_allclose(features @ features.T, expected, atol=1e-9)
+    assert_allclose(F @ mixed.weights(np.eye(12)), features, atol=1e-9)
+
+
+@pytest.mark.parametrize("cls", [TELMClassifier, TELMRegressor])
+def test_many_unlabeled_rows_are_sampled_and_all_get_an_answer(cls, monkeypatch):
+    monkeypatch.setattr(_constants, "MAX_UNLABELED", 200)
+    X, _, truth = make_problem(20_000)
+    model = cls(100, random_state=0).fit(X, np.where(np.arange(20_000) < 40, truth, np.nan))
+    assert np.mean(np.round(model.transduction_) == truth) > 0.95
+
+
+def test_rows_beyond_the_sample_keep_the_class_balance(monkeypatch):
+    monkeypatch.setattr(_constants, "MAX_UNLABELED", 200)
+    X, _, truth = make_problem(1040)
+    model = TELMClassifier(50, class_balance=[0.75, 0.25], random_state=0)
+    assert model.fit(X, np.where(np.arange(1040) < 40, truth, -1)).transduction_[40:].sum() == 250
+
+
+@pytest.mark.parametrize("cls", [TELMClassifier, TSVMClassifier])
+def test_confidence_matches_accuracy_on_overlapping_classes(cls):
+    gaps = []
+    for seed in range(12):
+        truth = np.arange(240) % 2
+        X = np.random.default_rng(seed).normal(0.5 * truth[:, None], 1, (240, 8))
+        model = cls(random_state=0).fit(X, np.where(np.arange(240) < 40, truth, -1))
+        gaps.append(
+            model.predict_proba(X[40:]).max(axis=1).mean() - model.score(X[40:], truth[40:])
+        )
+    assert abs(np.mean(gaps)) < 0.06

@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
+from sidelearn._checks.features import densify
 from sidelearn._checks.parameters import check_option
 from sidelearn._core.base import Estimator
 from sidelearn._math.moments import column_moments, column_quantiles, far_offsets, measured_moments
@@ -97,6 +98,9 @@ class RobustScaler(Standardizer):
         scaled = super().transform(X)
         scaled /= np.sqrt(1 + (scaled / _SQUASH) ** 2)
         return scaled
+
+    def rescale(self, X: Any) -> Array:
+        return self.transform(densify(X))
 
     def inverse_transform(self, scaled: Array) -> Array:
         slack = np.maximum(1 - (scaled / _SQUASH) ** 2, np.finfo(float).eps)

@@ -12,6 +12,7 @@ from sidelearn._typing import Array
 # A float32 column whose spread is under this share of its mean is constant but for rounding.
 _SINGLE_ROUNDING = 2 * float(np.finfo(np.float32).eps)
 _FULL_SHARE = 0.25  # of its cells are stored, in a sparse column that is worth making dense
+_MOSTLY_ZERO = 0.1  # the share of cells that are not 0
 _FAR = 10  # standard deviations
 
 
@@ -115,3 +116,8 @@ def measured_moments(X: Array, weights: Array | None) -> tuple[Array, Array]:
     for k in np.flatnonzero(missing.any(axis=0) & (weights @ ~missing > 0)):
         (mean[k],), (spread[k],) = column_moments(X[:, [k]], weights * ~missing[:, k])
     return mean, spread
+
+
+def is_mostly_zero(X: Any) -> bool:
+    count = X.count_nonzero() if sparse.issparse(X) else np.count_nonzero(X)
+    return bool(count < _MOSTLY_ZERO * X.shape[0] * X.shape[1])

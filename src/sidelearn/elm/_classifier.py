@@ -14,7 +14,7 @@ from sidelearn._core.children import draw_seed
 from sidelearn._core.platt import PlattScaler
 from sidelearn._math.scores import class_scores, signed_targets
 from sidelearn._typing import ClassWeight, Data, Grid, Seed
-from sidelearn.elm._layers import make_layer
+from sidelearn.elm._layers import make_layer, options_for_shape
 from sidelearn.elm._learning import fit_layer, learn
 from sidelearn.elm._output import HiddenLayerClassifier
 from sidelearn.elm._scores import accuracy
@@ -111,7 +111,7 @@ class ELMClassifier(HiddenLayerClassifier):
         self.classes_ = source.classes
         source.open(self.classes_, class_weights)
         self._record_columns(source.header.shape[1], feature_names(source.header))
-        self._fit_layer(source)
+        self._fit_layer(source, streamed=False)
         self._learn(source, None)
         return self
 
@@ -154,12 +154,12 @@ class ELMClassifier(HiddenLayerClassifier):
         if first:
             self.classes_ = known
             self._record_columns(source.header.shape[1], feature_names(source.header))
-            self._fit_layer(source)
+            self._fit_layer(source, streamed=True)
         else:
             check_same_columns(self, source.header)
         self._learn(source, None if first else self._summary_)
         if everything := rows_to_relearn(self._first_rows_, self._summary_, source):
-            self._fit_layer(everything)
+            self._fit_layer(everything, streamed=True)
             self._learn(everything, None)
         return self
 
@@ -184,9 +184,11 @@ class ELMClassifier(HiddenLayerClassifier):
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "coef_")
 
-    def _fit_layer(self, source: RowSource) -> None:
+    def _fit_layer(self, source: RowSource, *, streamed: bool) -> None:
         check_grid(self.C, "C", 1)
-        layer = make_layer(self.hidden_layer, self.n_hidden, self.random_state)
+        # The first rows of a stream do not span those to come.
+        options = {} if streamed else options_for_shape(source.n_used, source.header.shape[1])
+        layer = make_layer(self.hidden_layer, self.n_hidden, self.random_state, **options)
         self.hidden_layer_ = fit_layer(layer, source)
         self._first_rows_ = watch_inputs(layer, source)
         self._seed_ = draw_seed(self.random_state)

@@ -6,16 +6,20 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.preprocessing import KernelCenterer
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.extmath import row_norms
 
 from sidelearn._checks.features import check_features, check_new_rows, densify, feature_names
 from sidelearn._checks.parameters import check_count, check_number, check_option
 from sidelearn._core.base import Estimator, fresh_fit
-from sidelearn._core.scaling import Standardizer
-from sidelearn._math.moments import column_moments
+from sidelearn._core.scaling import RobustScaler, Standardizer
+from sidelearn._math.linalg import eigh
+from sidelearn._math.moments import column_moments, is_mostly_zero
 from sidelearn._runtime.memory import require_memory
 from sidelearn._typing import Array, Data, Seed
+
+_MAX_QUANTILE_ROWS = 50_000
 
 
 class RandomHiddenLayer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
@@ -34,7 +38,10 @@ class RandomHiddenLayer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estim
         ``c`` near a random training row.
     weight_scale : float, default=3.0
         Larger values give sharper units, for finer patterns.
-    init : {"data", "uniform"}, default="data"
+    init : {"data", "robust", "span", "uniform"}, default="data"
+        "robust" scales the input as ``scale="auto"`` does in `TunedSVC`, and makes it dense.
+        "span" is for more columns than rows. It draws the weights within the span of the rows,
+        so that the layer loses nothing of them, and does not scale a table of over 90% zeros.
         "uniform" draws weights and biases, or centers, from U[-1, 1], and leaves the input
         unscaled: the classic ELM layer.
     constant : float or None, default=None
@@ -105,7 +112,7 @@ class RandomHiddenLayer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estim
         """Fit to data of this size, wherever it lies, from its column moments and a few rows."""
         n_hidden = check_count(self.n_hidden, "n_hidden")
         check_option(self.activation, "activation", _ACTIVATIONS)
-        check_option(self.init, "init", ("data", "uniform"))
+        check_option(self.init, "init", ("data", "robust", "span", "uniform"))
         check_number(self.weight_scale, "weight_scale")
         check_number(self.constant or 0, "constant", allow_zero=True)
         n_rows, self.n_features_in_ = size
@@ -113,10 +120,18 @@ class RandomHiddenLayer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estim
         shape = (size[1], n_hidden)
         job = f"A hidden layer of {n_hidden:,} units on {size[1]:,} columns"
         require_memory(40 * size[1] * n_hidden, job, "Lower n_hidden, or apply TruncatedSVD first.")
-        self.scaler_ = Standardizer(self.init == "data").fit_moments(size[1], moments)
+        if self.init == "robust":
+            sample = read(np.arange(0, n_rows, 1 + n_rows // _MAX_QUANTILE_ROWS))
+            self.scaler_: Standardizer = RobustScaler().fit(densify(sample).astype(np.float64))
+        else:
+            self.scaler_ = Standardizer(self.init != "uniform").fit_moments(size[1], moments)
         if self.init == "uniform":
             self.weights_, self.biases_ = rng.uniform(-1, 1, shape), rng.uniform(-1, 1, n_hidden)
             centers = self.weights_
+        elif self.init == "span":
+            centers = self._draw_in_span(
+                read(np.sort(rng.permutation(n_rows)[: 2 * n_hidden])), rng
+            )
         else:
             noise = rng.standard_normal(shape)
             anchors = self.scaler_.transform(densify(read(rng.randint(n_rows, size=n_hidden)))).T
@@ -129,6 +144,26 @@ class RandomHiddenLayer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estim
             self.weights_ = 2 * self._gamma_ * centers
             self.biases_ = -self._gamma_ * (centers**2).sum(axis=0)
         return self
+
+    def _draw_in_span(self, X: Any, rng: np.random.RandomState) -> Any:
+        """Draw the weights and biases from some rows, and return any RBF centers."""
+        if is_mostly_zero(X):  # words or fingerprints, whose rare columns are not the telling ones
+            spreads = np.nan_to_num(self.scaler_.scale_, posinf=0.0)
+            unit = np.hypot.reduce(spreads) / np.sqrt(len(spreads))
+            self.scaler_.scale_ = np.where(spreads > 0, unit, np.inf)
+        Z = self.scaler_.rescale(X)
+        values, vectors = eigh(KernelCenterer().fit_transform(densify(Z @ Z.T)))
+        kept = np.flatnonzero(values > 1e-10 * values[-1])[-self.n_hidden :]
+        # An orthonormal basis of the leading directions is Z' vectors / sqrt(values).
+        rotation = np.linalg.qr(rng.standard_normal((self.n_hidden, len(values))))[0].T[: len(kept)]
+        mixing = vectors[:, kept] / np.sqrt(values[kept]) @ rotation
+        size = self.weight_scale * np.sqrt(self.n_hidden * Z.shape[0] / (values[kept].sum() or 1.0))
+        self.weights_ = Z.T @ (size * mixing)
+        anchors = rng.randint(Z.shape[0], size=self.n_hidden)
+        self.biases_ = np.zeros(self.n_hidden)
+        self._gamma_ = 0.0
+        self.biases_ = -self._inputs(X)[anchors, np.arange(self.n_hidden)]
+        return self.scaler_.transform(densify(X[anchors])).T if self.activation == "rbf" else None
 
     def transform(self, X: Data) -> Array:
         """Return the units' outputs.
@@ -145,6 +180,14 @@ class RandomHiddenLayer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estim
         return self._activate(check_new_rows(self, X, as_stored=True))
 
     def _activate(self, X: Array) -> Array:
+        H = self._inputs(X)
+        _ACTIVATIONS[self.activation](H)
+        if self.constant:
+            H[:, -1] = self.constant
+        return H
+
+    def _inputs(self, X: Array) -> Array:
+        """Return what each unit's activation is applied to."""
         dtype = np.float32 if X.dtype == np.float32 else np.float64
         H = np.empty((X.shape[0], len(self.biases_)), dtype=dtype)
         Z = self.scaler_.rescale(X)
@@ -159,9 +202,6 @@ class RandomHiddenLayer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estim
             inputs = np.column_stack([Z, np.ones(len(Z)), -self._gamma_ * squares])
             weights = np.vstack([self.weights_, self.biases_, np.ones(H.shape[1])])
             np.matmul(np.ascontiguousarray(inputs, dtype), weights.astype(dtype), out=H)
-        _ACTIVATIONS[self.activation](H)
-        if self.constant:
-            H[:, -1] = self.constant
         return H
 
     @property

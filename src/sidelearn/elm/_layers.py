@@ -15,6 +15,9 @@ from sidelearn._runtime.memory import row_blocks
 from sidelearn._typing import Array, Seed
 from sidelearn.elm._hidden import RandomHiddenLayer
 
+_MIN_WIDE_COLUMNS = 500  # fewer are kept whole by a default layer of 1000 random units
+_WIDE_WEIGHT_SCALE = 1.0  # keeps the units nearly linear
+
 
 def make_layer(hidden_layer: Any, n_hidden: int, random_state: Seed, **defaults: Any) -> Any:
     """Return a layer to fit, for the ``hidden_layer`` parameter. ``defaults`` shape our own."""
@@ -26,6 +29,12 @@ def make_layer(hidden_layer: Any, n_hidden: int, random_state: Seed, **defaults:
     if isinstance(layer, RandomHiddenLayer) and layer.constant is None:
         layer.constant = defaults.get("constant")
     return layer
+
+
+def options_for_shape(n_rows: int, n_columns: int) -> dict[str, Any]:
+    """Return the default layer's options for wide data, where a linear model is hard to beat."""
+    is_wide = n_columns > max(n_rows, _MIN_WIDE_COLUMNS)
+    return {"init": "span", "weight_scale": _WIDE_WEIGHT_SCALE} if is_wide else {}
 
 
 def hidden_features(layer: Any, X: Array) -> Array:

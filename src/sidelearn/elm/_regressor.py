@@ -11,7 +11,7 @@ from sidelearn._checks.targets import as_columns
 from sidelearn._core.base import GROUPS_REQUESTED, fresh_fit
 from sidelearn._core.children import draw_seed
 from sidelearn._typing import Array, Data, Grid, Seed
-from sidelearn.elm._layers import make_layer, target_offsets, with_offsets
+from sidelearn.elm._layers import make_layer, options_for_shape, target_offsets, with_offsets
 from sidelearn.elm._learning import fit_layer, learn
 from sidelearn.elm._output import INTERCEPT_UNIT, HiddenLayerRegressor
 from sidelearn.elm._scores import r2
@@ -96,7 +96,7 @@ class ELMRegressor(HiddenLayerRegressor):
         source = RowSource(X, y, sample_weight, groups, classify=False)
         source.open()
         self._record_columns(source.header.shape[1], feature_names(source.header))
-        self._fit_layer(source)
+        self._fit_layer(source, streamed=False)
         self._learn(source, None)
         return self
 
@@ -119,16 +119,21 @@ class ELMRegressor(HiddenLayerRegressor):
         -------
         self
         """
-        if not self.__sklearn_is_fitted__():
-            return self.fit(X, y, sample_weight)
+        first = not self.__sklearn_is_fitted__()
         source = RowSource(X, y, sample_weight, classify=False)
-        check_same_columns(self, source.header)
-        if np.shape(y)[1:] != self.coef_.shape[:-1]:
-            raise ValueError(f"y has shape {np.shape(y)}, unlike before. Pass the same targets.")
         source.open()
-        self._learn(source, self._summary_)
+        if first:
+            self._record_columns(source.header.shape[1], feature_names(source.header))
+            self._fit_layer(source, streamed=True)
+        else:
+            check_same_columns(self, source.header)
+            if np.shape(y)[1:] != self.coef_.shape[:-1]:
+                raise ValueError(
+                    f"y has shape {np.shape(y)}, unlike before. Pass the same targets."
+                )
+        self._learn(source, None if first else self._summary_)
         if everything := rows_to_relearn(self._first_rows_, self._summary_, source):
-            self._fit_layer(everything)
+            self._fit_layer(everything, streamed=True)
             self._learn(everything, None)
         return self
 
@@ -153,10 +158,12 @@ class ELMRegressor(HiddenLayerRegressor):
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "coef_")
 
-    def _fit_layer(self, source: RowSource) -> None:
+    def _fit_layer(self, source: RowSource, *, streamed: bool) -> None:
         check_grid(self.C, "C", 1)
+        # The first rows of a stream do not span those to come.
+        options = {} if streamed else options_for_shape(source.n_used, source.header.shape[1])
         layer = make_layer(
-            self.hidden_layer, self.n_hidden, self.random_state, constant=INTERCEPT_UNIT
+            self.hidden_layer, self.n_hidden, self.random_state, constant=INTERCEPT_UNIT, **options
         )
         self.hidden_layer_ = fit_layer(layer, source)
         self._first_rows_ = watch_inputs(layer, source)

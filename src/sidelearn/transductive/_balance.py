@@ -7,9 +7,7 @@ import numpy as np
 
 from sidelearn._core.rows import Rows
 from sidelearn._typing import Array
-
-_STANDARD_ERRORS = 2.0
-_MAX_TOLERANCE = 0.2
+from sidelearn.transductive import _constants
 
 
 class Balance(NamedTuple):
@@ -63,8 +61,8 @@ def class_balance(setting: Any, rows: Rows) -> Balance:
     if setting is None:
         return Balance.around(shares, 1.0 * (shares > 0), n_unlabeled)
     if isinstance(setting, str) and setting == "auto":
-        error = _STANDARD_ERRORS * np.sqrt(shares * (1 - shares) / n_labeled)
-        tolerance = np.minimum(error, _MAX_TOLERANCE)
+        error = _constants.BALANCE_ERRORS * np.sqrt(shares * (1 - shares) / n_labeled)
+        tolerance = np.minimum(error, _constants.MAX_BALANCE_TOLERANCE)
         band = Balance.around(shares, tolerance, n_unlabeled)
         # A class that has a label is never left without rows.
         return band._replace(lower=np.maximum(band.lower, (shares * n_unlabeled / 4).astype(int)))

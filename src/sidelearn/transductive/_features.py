@@ -1,68 +1,129 @@
-"""Features that the unlabelled rows reshape: linear maps of the hidden layer's outputs H.
+"""The hidden layer's outputs on all rows, and the priors that those rows put on their weights.
 
-Ridge regression on ``H @ mapping`` has the kernel that the map stands for, and its weights are
-carried back to H by the same map.
+A prior is the covariance S of the output weights, so ridge regression under it has the kernel
+F S F'. With a root, S = R R', it is plain ridge regression on the features F R.
 """
 
-from collections.abc import Iterator
-from functools import cached_property
-from typing import Any
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
+from scipy.linalg import blas, lapack, solve_triangular
 
 from sidelearn._math.linalg import eigh
-from sidelearn._runtime.memory import row_blocks
+from sidelearn._runtime.parallel import interruptibly
 from sidelearn._typing import Array
 from sidelearn.elm._layers import hidden_features
-from sidelearn.transductive._graph import Graph
+
+_VARIANCE_ROWS = 300  # measure the variance of the features well enough
+_MIN_EIGENVALUE = 1e-15  # of the largest; below is rounding error
+_JITTER = 1e-13  # of the largest diagonal entry, so that rounding cannot break a factorisation
 
 
 class FeatureSpace:
-    """A fitted hidden layer with its outputs on all rows."""
+    """A fitted layer's outputs H, as ``F = H @ axes`` for the rising principal ``axes`` of H'H."""
 
     def __init__(self, layer: Any, X: Array) -> None:
         self.layer = layer
-        self.H = hidden_features(layer, X).astype(np.float64, copy=False)
-        self.variance = self.variance_under(None)
-
-    def variance_under(self, mapping: Array | None) -> float:
-        """Return the mean squared distance of a row's features from their center.
-
-        This is the natural unit of 1 / C. A few hundred rows measure it well enough.
-        """
-        F = self.H[:: 1 + len(self.H) // 500]
-        F = F if mapping is None else F @ mapping
-        variance = F.var(axis=0).sum()
-        return float(variance) if variance > 1e-20 * (F[0] @ F[0]) else 1.0
-
-    @cached_property
-    def _spectrum(self) -> tuple[Array, Array]:
-        """Return the rising eigenvalues of H'H that are not rounding error, and their vectors."""
-        H = self.H
+        H = hidden_features(layer, X).astype(np.float64, copy=False)
         wide = len(H) < H.shape[1]
-        blocks = (H[rows] for rows in row_blocks(len(H), H[0].nbytes))
-        values, vectors = eigh(H @ H.T if wide else np.asarray(sum(B.T @ B for B in blocks)))
-        kept = values > 1e-15 * values[-1]
-        values, vectors = values[kept], vectors[:, kept]
-        return values, np.linalg.qr(H.T @ vectors[:, ::-1])[0][:, ::-1] if wide else vectors
+        values, vectors = eigh(H @ H.T if wide else H.T @ H)
+        kept = values > _MIN_EIGENVALUE * values[-1]
+        self.values = values[kept]
+        self._vectors = vectors[:, kept]
+        self._H = H if wide else None
+        self.F = self._vectors * np.sqrt(self.values) if wide else H @ self._vectors
+        self.sample = self.F[:: 1 + len(self.F) // _VARIANCE_ROWS]
+        self.variance = total_variance(self.sample)
 
-    def sharpened(self, power: float) -> Array:
-        """Return the map that raises the kernel HH' to ``1 + power``, keeping its trace.
+    def unit_weights(self, coef: Array) -> Array:
+        """Return ``axes @ coef``: the weights on H that give the outputs ``F @ coef``."""
+        if self._H is None:
+            return self._vectors @ coef
+        return self._H.T @ (self._vectors @ (coef / np.sqrt(self.values)[:, None]))
 
-        The leading direction is the units' common mean. It is left as it is, or it would
-        swamp all others.
+    def gains(self, power: float) -> Array:
+        """Return the factors on F that raise the kernel FF' to ``1 + power``, keeping its trace.
+
+        The leading direction is the units' common mean. It is left as it is, or it would swamp
+        all others.
         """
-        values, vectors = self._spectrum
-        if not power or len(values) < 2:
-            return vectors
-        gains = (values[:-1] / values[-2]) ** power
-        gains *= values[:-1].sum() / (values[:-1] @ gains)
-        return vectors * np.sqrt(np.append(gains, 1.0))
+        if not power or len(self.values) < 2:
+            return np.ones(len(self.values))
+        others = self.values[:-1]
+        squares = (others / others[-1]) ** power
+        squares *= others.sum() / (others @ squares)
+        return np.sqrt(np.append(squares, 1.0))
 
-    def smoothed(self, mapping: Array, graph: Graph, strengths: Array) -> Iterator[Array]:
-        """Yield for each m the map under which a ridge also costs ``m f'Sf`` for outputs f."""
-        roughness = mapping.T @ graph.roughness(self.H) @ mapping
-        values, vectors = eigh(roughness)
-        rotated = mapping @ vectors
-        for strength in strengths:
-            yield rotated / np.sqrt(1 + strength * np.maximum(values, 0))
+
+@dataclass
+class Prior:
+    """A root R, which is ``diag(gains)`` times ``inv(L')``, or times M for a mixture of priors."""
+
+    sharpen: float
+    manifold: float
+    gains: Array
+    L: Array | None = None  # lower triangular, like M
+    M: Array | None = None
+
+    @classmethod
+    def build(
+        cls, space: FeatureSpace, sharpen: float, manifold: float, roughness: Array | None
+    ) -> Self:
+        """Sharpen the kernel, and make weights w on F cost ``manifold * w' roughness w``."""
+        gains = space.gains(sharpen)
+        if roughness is None or not manifold:
+            return cls(sharpen, 0.0, gains)
+        return cls(
+            sharpen, manifold, gains, L=cholesky(manifold * gains * roughness * gains[:, None], 1.0)
+        )
+
+    def features(self, F: Array) -> Array:
+        """Return ``F @ R``."""
+        scaled = F * self.gains
+        if self.L is not None:
+            return solve_triangular(
+                self.L, scaled.T, lower=True, overwrite_b=True, check_finite=False
+            ).T
+        if self.M is not None:
+            return blas.dtrmm(1.0, self.M.T, scaled.T, overwrite_b=True).T
+        return scaled
+
+    def weights(self, coef: Array) -> Array:
+        """Return ``R @ coef``."""
+        if self.L is not None:
+            coef = solve_triangular(self.L.T, coef, check_finite=False)
+        return self.gains[:, None] * (coef if self.M is None else self.M @ coef)
+
+
+def mix_priors(priors: list[Prior], shares: Array, leading: Prior) -> Prior:
+    """Return the weighted sum of some priors' covariances, under the settings of one of them."""
+    pairs = list(zip(priors, shares, strict=True))
+    ones = np.ones(len(leading.gains))
+    diagonal = sum((share * prior.gains**2 for prior, share in pairs if prior.L is None), 0 * ones)
+    if all(prior.L is None for prior in priors):
+        return Prior(leading.sharpen, leading.manifold, np.sqrt(diagonal))
+    lower = np.diag(diagonal)  # the only half that a Cholesky factorisation reads
+    for prior, share in pairs:
+        if prior.L is not None:
+            lower += share * prior.gains * lapack.dpotri(prior.L.T)[0].T * prior.gains[:, None]
+    return Prior(leading.sharpen, leading.manifold, ones, M=cholesky(lower, 0.0))
+
+
+def cholesky(matrix: Array, ridge: float) -> Array:
+    """Return the lower root of a semi-definite matrix plus a ridge. It overwrites the matrix."""
+    diagonal = matrix.diagonal() + ridge
+    for jitter in (0.0, _JITTER * len(matrix) * diagonal.max()):
+        np.fill_diagonal(matrix, diagonal + jitter)
+        with suppress(np.linalg.LinAlgError):
+            return interruptibly(lambda: np.linalg.cholesky(matrix), len(matrix))
+    raise ValueError(
+        "The T-ELM problem is singular at these settings. Use a smaller C or manifold."
+    )
+
+
+def total_variance(features: Array) -> float:
+    """Return the mean squared distance of rows from their center: the natural unit of 1 / C."""
+    variance = features.var(axis=0).sum()
+    return float(variance) if variance > 1e-20 * (features[0] @ features[0]) else 1.0

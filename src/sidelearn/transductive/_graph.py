@@ -5,13 +5,15 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 from sklearn.neighbors import NearestNeighbors
+from sklearn.preprocessing import normalize
 
 from sidelearn._checks.features import densify
 from sidelearn._core.scaling import Standardizer
+from sidelearn._math.moments import is_mostly_zero
 from sidelearn._runtime.memory import row_blocks
 from sidelearn._typing import Array
-
-N_NEIGHBORS = 10
+from sidelearn.elm._layers import options_for_shape
+from sidelearn.transductive import _constants
 
 
 class Graph:
@@ -21,9 +23,12 @@ class Graph:
     """
 
     def __init__(self, X: Array) -> None:
-        X = _equalize_ranges(Standardizer().fit(X).rescale(X))
+        if options_for_shape(*X.shape) and is_mostly_zero(X):  # words or fingerprints
+            X = normalize(X) * np.sqrt(X.shape[1])
+        else:
+            X = _weigh_by_range(Standardizer().fit(X).rescale(X))
         n_rows, self.n_features = X.shape
-        k = min(N_NEIGHBORS, n_rows - 1)
+        k = min(_constants.N_NEIGHBORS, n_rows - 1)
         index = NearestNeighbors(n_neighbors=k + 1).fit(X)
         # In blocks, between which Ctrl-C is seen.
         found = [index.kneighbors(X[rows]) for rows in row_blocks(n_rows, X.size, megabytes=1000)]
@@ -33,7 +38,10 @@ class Graph:
         self.radius = float(np.median(radii[apart])) if apart.any() else 1.0
         radii = np.where(apart, radii, self.radius)
         # The floor keeps an isolated row attached to its neighbours.
-        weights = np.exp(-np.minimum(4 * distances**2 / (radii[:, None] * radii[neighbors]), 16))
+        weights = np.exp(
+            -_constants.EDGE_DECAY
+            * np.minimum(distances**2 / (radii[:, None] * radii[neighbors]), 4)
+        )
         rows = np.repeat(np.arange(n_rows), k + 1)
         weights = weights.ravel() * (rows != neighbors.ravel())
         edges = sparse.csr_array((weights, (rows, neighbors.ravel())), shape=(n_rows, n_rows))
@@ -59,12 +67,8 @@ class Graph:
         return float(np.mean(1 - inside / volumes))
 
 
-def _equalize_ranges(Z: Any) -> Any:
-    """Give standardised columns one range, keeping their total variance.
-
-    Unit variance would blow up columns that are mostly flat, such as the corners of images, and
-    shrink those with two clusters. Equal ranges are just as blind to the columns' units.
-    """
+def _weigh_by_range(Z: Any) -> Any:
+    """Shrink standardised columns by their range, keeping their total variance."""
     ranges = np.ravel(densify(Z.max(axis=0) - Z.min(axis=0)))
-    factors = 1 / np.where(ranges > 0, ranges, np.inf)
+    factors = 1 / np.where(ranges > 0, ranges, np.inf) ** _constants.RANGE_POWER
     return Z @ sparse.diags(factors / (np.sqrt(np.mean(factors**2)) or 1.0))

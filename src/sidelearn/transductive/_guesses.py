@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from sidelearn._core.platt import PlattScaler
 from sidelearn._core.rows import Rows
 from sidelearn._core.splits import DEFAULT_FOLDS
 from sidelearn._typing import Array, Grid
-from sidelearn.transductive._balance import Balance
+from sidelearn.transductive._balance import Balance, class_balance
 
 
 def choose_C_unlabeled(
@@ -49,15 +50,27 @@ def fit_boundary(rows: Rows, guesses: Array, scores: Array) -> PlattScaler:
 
 
 def complete_labels(
-    rows: Rows, guesses: Array | None, predict_proba: Callable[[Array], Array]
+    rows: Rows,
+    used: Array,
+    guesses: Array | None,
+    predict_proba: Callable[[Array], Array],
+    balance_setting: Any,
 ) -> Array:
     """Return each row's given label, else its guess, else its prediction.
 
-    ``guesses`` are for the unlabelled rows of positive weight.
+    ``guesses`` are for the unlabelled rows among those ``used``. The other unlabelled rows of
+    positive weight then keep the class balance too.
     """
     codes = rows.y.copy()
     if guesses is not None:
-        codes[~rows.labeled & (rows.weights > 0)] = guesses
-    if (codes < 0).any():
-        codes[codes < 0] = predict_proba(rows.X[codes < 0]).argmax(axis=1)
+        codes[~rows.labeled & used] = guesses
+    rest = codes < 0
+    if not rest.any():
+        return replace(rows, y=codes).labels
+    proba = predict_proba(rows.X[rest])
+    codes[rest] = proba.argmax(axis=1)
+    balanced = rest & (rows.weights > 0)
+    if guesses is not None and balanced.any():
+        counted = rows.with_features(rows.X_priv)[balanced | (rows.labeled & used)]
+        codes[balanced] = class_balance(balance_setting, counted).assign(proba[balanced[rest]])
     return replace(rows, y=codes).labels

@@ -8,13 +8,14 @@ leave ``J(T) = (sum_i c_i |T_i|^2 - |Z'T|^2) / 2``, where ``Z = diag(c) F inv(R)
 from functools import cached_property
 
 import numpy as np
+from scipy.linalg import solve_triangular
 
 from sidelearn._math.leave_out import solve_by_group
-from sidelearn._math.linalg import eigh
 from sidelearn._math.scores import class_scores, signed_targets
 from sidelearn._runtime.memory import row_blocks
 from sidelearn._typing import Array
 from sidelearn.transductive._balance import Balance
+from sidelearn.transductive._features import cholesky
 
 _MAX_DENSE_ROWS = 3000  # up to here the couplings ZZ' of all unlabelled rows are kept
 _DOUBTFUL_ROWS = 400  # beyond, only so many rows are flipped and swapped one by one
@@ -25,8 +26,8 @@ class LabelObjective:
 
     Parameters
     ----------
-    H, mapping : ndarray
-        The features are ``H @ mapping``.
+    F : ndarray
+        The features of all rows.
     costs : ndarray
         Each row's weight c, positive.
     codes : ndarray
@@ -35,28 +36,30 @@ class LabelObjective:
         The class counts that a labelling must keep.
     """
 
-    def __init__(
-        self, H: Array, mapping: Array, costs: Array, codes: Array, balance: Balance
-    ) -> None:
+    def __init__(self, F: Array, costs: Array, codes: Array, balance: Balance) -> None:
         self.balance = balance
         self.n_classes = len(balance.lower)
         known = codes >= 0
         free = np.flatnonzero(~known)
         self.n_rows = int((~known).sum())
-        system = np.eye(mapping.shape[1])
-        for block in row_blocks(len(H), 16 * H.shape[1]):
-            weighted = np.sqrt(costs[block])[:, None] * (H[block] @ mapping)
-            system += weighted.T @ weighted
-        values, vectors = eigh(system)  # any square root serves as R
-        self._whitening = mapping @ (vectors / np.sqrt(np.maximum(values, 1)))
-        self._Z = np.empty((self.n_rows, mapping.shape[1]))
-        for block in row_blocks(self.n_rows, 16 * H.shape[1]):
-            self._Z[block] = costs[free[block], None] * (H[free[block]] @ self._whitening)
+        moments = np.zeros((F.shape[1], F.shape[1]))
+        for block in row_blocks(len(F), 8 * F.shape[1]):
+            weighted = np.sqrt(costs[block])[:, None] * F[block]
+            moments += weighted.T @ weighted
+        self._factor = cholesky(moments, 1.0)  # R'
+        self._Z = np.empty((self.n_rows, F.shape[1]))
+        for block in row_blocks(self.n_rows, 8 * F.shape[1]):
+            self._Z[block] = costs[free[block], None] * self._whiten(F[free[block]])
+        self._labeled = np.sqrt(costs[known, None]) * self._whiten(F[known])
+        self._labeled_costs = costs[known, None]
         self._costs = costs[free]
         self._self_coupling = np.einsum("ij,ij->i", self._Z, self._Z)
         targets = signed_targets(codes[known], self.n_classes)
-        self._given = self._whitening.T @ (H[known].T @ (costs[known, None] * targets))
+        self._given = self._labeled.T @ (np.sqrt(self._labeled_costs) * targets)
         self._constant = costs.sum() * targets.shape[1]
+
+    def _whiten(self, F: Array) -> Array:
+        return solve_triangular(self._factor, F.T, lower=True, check_finite=False).T
 
     def _projections(self, labelings: Array) -> Array:
         """Return Z'T by labelling, target column and feature."""
@@ -87,18 +90,17 @@ class LabelObjective:
         return outputs - outputs.mean(axis=1, keepdims=True)
 
     def coef(self, labels: Array) -> Array:
-        """Return the best weights on H, by target column."""
-        return self._projections(labels[None])[0] @ self._whitening.T
+        """Return the best weights, by feature and target column."""
+        return solve_triangular(self._factor.T, self._projections(labels[None])[0].T)
 
-    def held_out_residuals(
-        self, H: Array, costs: Array, residuals: Array, units: Array | None
-    ) -> Array:
-        """Return the residuals that rows of the fit would have without their own unit's targets."""
-        root = np.sqrt(costs)[:, None]
-        factors = root * (H @ self._whitening)
-        gains = np.ones((1, factors.shape[1]))
+    def held_out_residuals(self, residuals: Array, units: Array | None) -> Array:
+        """Return the residuals that the labelled rows would have without their unit's targets."""
+        root = np.sqrt(self._labeled_costs)
+        gains = np.ones((1, self._Z.shape[1]))
         return (
-            solve_by_group(factors, gains, (root * residuals)[None], units, from_identity=True)[0]
+            solve_by_group(
+                self._labeled, gains, (root * residuals)[None], units, from_identity=True
+            )[0]
             / root
         )
 

@@ -1,193 +1,209 @@
-"""Choice of the features and of C, from the labelled rows and the graph."""
+"""The choice of T-ELM's features and of C, from the labelled rows and the graph."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache
+from itertools import product
 from typing import Any
 
 import numpy as np
+from sklearn.utils import check_random_state
 
 from sidelearn._checks.parameters import check_grid
 from sidelearn._checks.privileged import fit_transformer
-from sidelearn._checks.targets import as_columns
-from sidelearn._core.held_out import held_out_units
 from sidelearn._core.rows import Rows
-from sidelearn._core.sampling import typical_weight
-from sidelearn._math.moments import column_moments
-from sidelearn._math.scores import class_scores, signed_targets
+from sidelearn._math.scores import class_scores
 from sidelearn._runtime.memory import require_memory
 from sidelearn._typing import Array, Grid, Seed
 from sidelearn.elm._hidden import RandomHiddenLayer
-from sidelearn.elm._layers import make_layer, target_offsets, with_offsets
+from sidelearn.elm._layers import make_layer, options_for_shape
 from sidelearn.elm._output import INTERCEPT_UNIT
-from sidelearn.elm._ridge import default_Cs, held_out_error, least_error, ridge_path, variation
+from sidelearn.transductive import _constants
 from sidelearn.transductive._balance import Balance
-from sidelearn.transductive._features import FeatureSpace
+from sidelearn.transductive._features import FeatureSpace, Prior, mix_priors
 from sidelearn.transductive._graph import Graph
-
-# In units of 1 / FeatureSpace.variance.
-_STRENGTHS = np.array([1e1, 1e2, 1e3, 1e4, 1e6])
-_ENOUGH_LABELS = 30  # for leave-one-out error to tell models apart
-_MAX_CUT = 0.2  # above it, the classes are not neighbourhoods of the graph
+from sidelearn.transductive._labeled import LabeledFit, LabeledProblem
 
 
-@dataclass
-class RidgeFit:
-    """Ridge regression of the labelled rows on one choice of features."""
+@dataclass(frozen=True)
+class Request:
+    """The estimator's parameters, with None for what is left open."""
 
-    space: FeatureSpace
-    mapping: Array
-    variance: float  # of the mapped features
-    sharpen: float
-    manifold: float
-    C: float
-    coef: Array  # (targets, units)
-    held_out: Array  # leave-one-out outputs of the labelled rows
-    error: float
-
-    def outputs(self) -> Array:
-        return self.space.H @ self.coef.T
-
-
-@dataclass
-class Candidates:
-    """Fits the labelled rows under each setting that the estimator's parameters leave open."""
-
-    rows: Rows
     n_hidden: int | None
     C: Grid
     manifold: Grid
+    sharpen: Grid
     hidden_layer: Any
     random_state: Seed
 
-    def __post_init__(self) -> None:
-        self.X = self.rows.X.astype(np.float64, copy=False)
-        self.labeled = np.flatnonzero(self.rows.labeled)
-        self.has_unlabeled = len(self.rows) > len(self.labeled)
-        self.weights = self.rows.weights[self.labeled]
-        self.units = held_out_units(self.rows[self.labeled])
-        y = self.rows.y[self.labeled]
-        self.T = (
-            as_columns(y) if self.rows.classes is None else signed_targets(y, self.rows.n_classes)
+
+@dataclass
+class Choice:
+    """Ridge regression of the labelled rows under one prior."""
+
+    space: FeatureSpace
+    prior: Prior
+    fit: LabeledFit
+
+    def outputs(self, coef: Array | None = None) -> Array:
+        """Return the outputs of all rows, for weights on the prior's features."""
+        return self.space.F @ self.prior.weights(self.fit.coef if coef is None else coef)
+
+    def unit_weights(self, coef: Array) -> Array:
+        """Return the (targets, units) weights on the layer for weights on those features."""
+        return self.space.unit_weights(self.prior.weights(coef)).T
+
+
+def choose(rows: Rows, request: Request, balance: Balance | None = None) -> Choice:
+    """Return the features and C for these rows. A regression has no ``balance``.
+
+    The candidates are the plain kernel, sharpened ones and ones smoothed on the graph. With few
+    labels, the graph's cut decides among them. Else their kernels are averaged by leave-one-out
+    error; but of grids that the user gave, the best cell is taken.
+    """
+    transductive = not rows.labeled.all()
+    strengths = check_grid(
+        request.manifold, "manifold", [0, 1] if transductive else 0, allow_zero=True
+    )
+    powers = check_grid(
+        request.sharpen, "sharpen", _constants.POWERS if transductive else 0, allow_zero=True
+    )
+    X = rows.X.astype(np.float64, copy=False)
+    graph = Graph(X) if strengths.any() else None
+    plain = cache(lambda: _feature_space(X, rows, request, None))
+    sharp_scale = _weight_scale_for(graph) if request.hidden_layer is None else None
+    for_graph = cache(
+        lambda: _feature_space(X, rows, request, sharp_scale) if sharp_scale else plain()
+    )
+    problem = LabeledProblem(rows, request.C)
+
+    if balance is not None and transductive and rows.labeled.sum() < _constants.ENOUGH_LABELS:
+        if graph is not None:
+            priors = _graph_priors(for_graph(), graph, request, _constants.STRENGTHS[-1:])
+            smooth = [
+                _alone(for_graph(), prior, problem, _constants.FEW_LABELS_C["graph"])
+                for prior in priors
+            ]
+            cuts = [_cut(choice, graph, rows, balance) for choice in smooth]
+            if min(cuts) < _constants.MAX_CUT or strengths.all():
+                return smooth[int(np.argmin(cuts))]
+        powers = np.ones(1) if request.sharpen is None else powers
+        priors = [Prior.build(plain(), power, 0.0, None) for power in powers.tolist()]
+        choices = (
+            _alone(plain(), prior, problem, _constants.FEW_LABELS_C["no graph"]) for prior in priors
         )
+        return min(choices, key=lambda choice: choice.fit.error)
 
-    def _space(self, **options: float) -> FeatureSpace:
-        # The graph term works best with more units than rows, where that is affordable.
-        wide = self.has_unlabeled and 500 < len(self.rows) <= 10_000
-        n_hidden = (2000 if wide else 1000) if self.n_hidden is None else self.n_hidden
-        if self.rows.classes is None:
-            options["constant"] = INTERCEPT_UNIT
-        layer = make_layer(self.hidden_layer, n_hidden, self.random_state, **options)
-        n_rows = self.X.shape[0]
-        width = getattr(layer, "n_hidden", n_hidden)
-        require_memory(
-            8 * width * (3 * n_rows + 6 * min(width, n_rows)),
-            f"T-ELM on {n_rows:,} rows with {width:,} units",
-            "Lower n_hidden, or fit on a sample of the unlabelled rows and predict the rest.",
-        )
-        return FeatureSpace(
-            fit_transformer(layer, self.X, self.rows.y[self.labeled], self.rows.labeled), self.X
-        )
-
-    @cached_property
-    def graph(self) -> Graph:
-        return Graph(self.X)
-
-    @cached_property
-    def _plain_space(self) -> FeatureSpace:
-        return self._space()
-
-    def _graph_space(self) -> FeatureSpace:
-        """Return a layer whose units are sharp enough to tell neighbourhoods apart."""
-        scale = min(3 * self.graph.n_features**0.5 / self.graph.radius, 40.0)
-        if self.hidden_layer is None and scale > 2 * RandomHiddenLayer().weight_scale:
-            return self._space(weight_scale=scale)
-        return self._plain_space
-
-    def _fit(
-        self,
-        space: FeatureSpace,
-        mapping: Array,
-        sharpen: float,
-        manifold: float,
-        relative_C: float,
-    ) -> RidgeFit:
-        """Fit one choice of features. Unless 0, ``relative_C`` replaces the default grid of C."""
-        F = space.H[self.labeled] @ mapping
-        variance = space.variance_under(mapping)
-        fixed = relative_C / variance / typical_weight(self.weights)
-        Cs = np.unique(check_grid(self.C, "C", fixed or default_Cs(variation(F, self.weights))))
-        offsets = target_offsets(space.layer, *column_moments(self.T, None)) * (
-            self.rows.classes is None
-        )
-        T = self.T - offsets
-        path = ridge_path(F, T, self.weights, Cs, self.units)
-        errors = held_out_error(path.held_out, T, self.weights)
-        best = least_error(errors)
-        coef = with_offsets(space.layer, (mapping @ path.coef[best]).T, offsets)
-        return RidgeFit(
-            space,
-            mapping,
-            variance,
-            sharpen,
-            manifold,
-            float(Cs[best]),
-            coef,
-            path.held_out[best],
-            errors[best],
-        )
-
-    def _without_graph(self, powers: Array, relative_C: float = 0) -> Iterator[RidgeFit]:
-        if np.isin(0, check_grid(self.manifold, "manifold", 0, allow_zero=True)):
-            space = self._plain_space
-            for power in powers.tolist():
-                yield self._fit(space, space.sharpened(power), power, 0.0, relative_C)
-
-    def _with_graph(
-        self, powers: Array, default: Array, relative_C: float = 0
-    ) -> Iterator[RidgeFit]:
-        manifold = self.manifold
-        given = check_grid(manifold, "manifold", self.has_unlabeled * 1, allow_zero=True)
-        if given.any():
-            space = self._graph_space()
-            strengths = default / space.variance if manifold is None else given[given > 0]
-            for power in powers.tolist():
-                mappings = space.smoothed(space.sharpened(power), self.graph, strengths)
-                for strength, mapping in zip(strengths.tolist(), mappings, strict=True):
-                    yield self._fit(space, mapping, power, strength, relative_C)
-
-    def by_held_out_error(self, sharpen: Grid) -> Iterator[RidgeFit]:
-        """Yield the best model without the graph, then the best with it, where allowed."""
-        for models in (
-            self._without_graph(_powers(sharpen, [0, 1, 3] if self.has_unlabeled else 0)),
-            self._with_graph(_powers(sharpen, 0), _STRENGTHS),
-        ):
-            if best := _best_model(models):
-                yield best
-
-    def best_classifier(self, sharpen: Grid, balance: Balance) -> RidgeFit:
-        """Choose by leave-one-out error or, with too few labels for that, by the graph's cut."""
-        if len(self.labeled) >= _ENOUGH_LABELS or not self.has_unlabeled:
-            return _best_model(self.by_held_out_error(sharpen))
-
-        def cut(model: RidgeFit) -> float:
-            scores = class_scores(model.outputs())
-            codes = scores.argmax(axis=1)
-            unlabeled = np.delete(np.arange(len(scores)), self.labeled)
-            codes[unlabeled] = balance.assign(scores[unlabeled])
-            return self.graph.cut(codes)
-
-        smooth = min(
-            self._with_graph(_powers(sharpen, 0), _STRENGTHS[-1:], 100), key=cut, default=None
-        )
-        if smooth is not None and cut(smooth) < _MAX_CUT:
-            return smooth
-        return _best_model(self._without_graph(_powers(sharpen, 1), 1), smooth)
+    candidates: dict[FeatureSpace, list[Prior]] = {}
+    if not strengths.all():
+        candidates[plain()] = [Prior.build(plain(), power, 0.0, None) for power in powers.tolist()]
+    if graph is not None:
+        priors = _graph_priors(for_graph(), graph, request, _constants.STRENGTHS)
+        candidates.setdefault(for_graph(), []).extend(priors)
+    average = all(
+        setting is None or np.size(setting) == 1 for setting in (request.manifold, request.sharpen)
+    )
+    choices = (_combined(space, priors, problem, average) for space, priors in candidates.items())
+    return min(choices, key=lambda choice: choice.fit.error)
 
 
-def _best_model(models: Iterable[RidgeFit], default: Any = None) -> RidgeFit:
-    return min(models, key=lambda model: model.error, default=default)
+def _feature_space(
+    X: Array, rows: Rows, request: Request, weight_scale: float | None
+) -> FeatureSpace:
+    options = {"init": "data"} | options_for_shape(*X.shape)
+    if not rows.labeled.all() and X.shape[1] <= _constants.MAX_ROBUST_COLUMNS:
+        options["init"] = "robust"
+    if weight_scale:
+        options["weight_scale"] = weight_scale
+    if rows.classes is None:
+        options["constant"] = INTERCEPT_UNIT
+    low, high = _constants.ROWS_FOR_WIDE_LAYER
+    doubled = low < len(rows) <= high and not rows.labeled.all() and options["init"] != "span"
+    n_hidden = request.n_hidden
+    if n_hidden is None:
+        n_hidden = _constants.N_HIDDEN * (2 if doubled else 1)
+    layer = make_layer(request.hidden_layer, n_hidden, request.random_state, **options)
+    width = getattr(layer, "n_hidden", n_hidden)
+    require_memory(
+        8 * width * (3 * len(rows) + 6 * min(width, len(rows))),
+        f"T-ELM on {len(rows):,} rows with {width:,} units",
+        "Lower n_hidden, or fit on a sample of the unlabelled rows and predict the rest.",
+    )
+    return FeatureSpace(fit_transformer(layer, X, rows.y[rows.labeled], rows.labeled), X)
 
 
-def _powers(sharpen: Grid, default: Any) -> Array:
-    return check_grid(sharpen, "sharpen", default, allow_zero=True)
+def _weight_scale_for(graph: Graph | None) -> float | None:
+    """Return a weight scale that tells neighbourhoods apart, if the usual one is far too blunt."""
+    if graph is None:
+        return None
+    usual = RandomHiddenLayer().weight_scale
+    scale = min(usual * np.sqrt(graph.n_features) / graph.radius, _constants.MAX_WEIGHT_SCALE)
+    return scale if scale > 2 * usual else None
+
+
+def _graph_priors(
+    space: FeatureSpace, graph: Graph, request: Request, defaults: Sequence[float]
+) -> list[Prior]:
+    strengths = check_grid(
+        request.manifold, "manifold", np.divide(defaults, space.variance), allow_zero=True
+    )
+    powers = check_grid(request.sharpen, "sharpen", 0, allow_zero=True)
+    roughness = graph.roughness(space.F)
+    cells = product(powers.tolist(), strengths[strengths > 0].tolist())
+    return [Prior.build(space, power, strength, roughness) for power, strength in cells]
+
+
+def _alone(space: FeatureSpace, prior: Prior, problem: LabeledProblem, relative_C: float) -> Choice:
+    fit = problem.fit(space, prior.features, relative_C)
+    return Choice(space, prior, fit)
+
+
+def _combined(
+    space: FeatureSpace, priors: list[Prior], problem: LabeledProblem, average: bool
+) -> Choice:
+    """Average the priors, each at the variance of the best, or else take the best alone."""
+    fits = [problem.fit(space, prior.features) for prior in priors]
+    errors = np.array([fit.error for fit in fits]) + np.finfo(float).eps
+    best = int(errors.argmin())
+    weights = (errors[best] / errors) ** (_constants.EVIDENCE * problem.n_labels)
+    kept = np.flatnonzero(weights >= _constants.MIN_WEIGHT)
+    if not average or len(kept) == 1:
+        return Choice(space, priors[best], fits[best])
+    rescaling = np.array([fits[best].variance / fits[k].variance for k in kept])
+    shares = rescaling * weights[kept] / weights[kept].sum()
+    prior = mix_priors([priors[k] for k in kept], shares, priors[best])
+    return Choice(space, prior, problem.fit(space, prior.features))
+
+
+def _cut(choice: Choice, graph: Graph, rows: Rows, balance: Balance) -> float:
+    codes = rows.y.copy()
+    codes[~rows.labeled] = balance.assign(class_scores(choice.outputs()[~rows.labeled]))
+    return graph.cut(codes)
+
+
+def default_C_unlabeled(choice: Choice, rows: Rows) -> float:
+    """Let the unlabelled rows together weigh no more than the labelled ones."""
+    if rows.labeled.all():
+        return 0.0
+    weights = rows.weights[rows.labeled]
+    parity = weights.sum() / rows.weights[~rows.labeled].sum() / (rows.n_classes - 1)
+    cap = (
+        _constants.MAX_GUESS_C["graph" if choice.prior.manifold else "no graph"]
+        / choice.fit.variance
+        / weights.mean()
+    )
+    trust = 1.0
+    if len(weights) >= _constants.ENOUGH_LABELS:
+        trust = np.clip((1 - choice.fit.error) / _constants.FULL_TRUST_R2, _constants.MIN_TRUST, 1)
+    return float(min(choice.fit.C, cap) * min(parity, 1.0) * trust)
+
+
+def limit_unlabeled(rows: Rows, random_state: Seed) -> Array:
+    """Mark the rows that shape the model: those with weight, but of many unlabelled a sample."""
+    used = rows.weights > 0
+    unlabeled = np.flatnonzero(used & ~rows.labeled)
+    if len(unlabeled) > _constants.MAX_UNLABELED:
+        used[
+            check_random_state(random_state).permutation(unlabeled)[_constants.MAX_UNLABELED :]
+        ] = False
+    return used

@@ -22,7 +22,13 @@ from sidelearn.transductive._genetic import GeneticSearch
 from sidelearn.transductive._guesses import choose_C_unlabeled, complete_labels, fit_boundary
 from sidelearn.transductive._objective import LabelObjective
 from sidelearn.transductive._outliers import without_wild_rows
-from sidelearn.transductive._settings import Candidates, RidgeFit
+from sidelearn.transductive._settings import (
+    Choice,
+    Request,
+    choose,
+    default_C_unlabeled,
+    limit_unlabeled,
+)
 
 
 class TELMClassifier(HiddenLayerClassifier):
@@ -34,7 +40,9 @@ class TELMClassifier(HiddenLayerClassifier):
     graph term and kernel sharpening are additions that can each be turned off.
 
     For ``C``, ``C_unlabeled``, ``manifold`` and ``sharpen``, a number fixes the setting, a
-    sequence is searched, and None lets the estimator choose.
+    sequence is searched, and None lets the estimator choose. From 30 labels, None averages the
+    kernels of several ``manifold`` and ``sharpen`` by their leave-one-out error. Past 30,000
+    unlabelled rows, a sample of that size shapes the model, which then labels the rest.
 
     Parameters
     ----------
@@ -54,7 +62,7 @@ class TELMClassifier(HiddenLayerClassifier):
         Replaces the default `RandomHiddenLayer`. A ``FrozenEstimator`` is used as fitted.
     class_balance : "auto", dict, sequence or None, default="auto"
         The classes' shares of the unlabelled rows. "auto" allows those of the labelled rows,
-        give or take two standard errors and at most 0.2. None allows any.
+        give or take two standard errors and at most 0.27. None allows any.
     unlabeled : "auto", None or label, default="auto"
         Missing values of ``y`` always mark unlabelled rows; this names one more marker. "auto"
         is -1, provided two other labels occur, and unless missing values occur beside it.
@@ -88,7 +96,8 @@ class TELMClassifier(HiddenLayerClassifier):
     search_history_ : ndarray
         The best objective of each generation.
     best_params_ : dict
-        The chosen ``C``, ``C_unlabeled``, ``manifold`` and ``sharpen``.
+        The chosen ``C``, ``C_unlabeled``, ``manifold`` and ``sharpen``. Of averaged settings,
+        these are the best.
     hidden_layer_, coef_
         As in `ELMClassifier`.
 
@@ -177,24 +186,25 @@ class TELMClassifier(HiddenLayerClassifier):
         self._record_inputs(given)
         self._marker_ = given.header.marker
         given = without_wild_rows(given)
-        rows = given[given.weights > 0]
+        used = limit_unlabeled(given, self.random_state)
+        rows = given[used]
         balance = class_balance(self.class_balance, rows)
         self._check_search(int((~rows.labeled).sum()))
 
-        candidates = Candidates(
-            rows, self.n_hidden, self.C, self.manifold, self.hidden_layer, self.random_state
+        request = Request(
+            self.n_hidden, self.C, self.manifold, self.sharpen, self.hidden_layer, self.random_state
         )
-        start = candidates.best_classifier(self.sharpen, balance)
+        start = choose(rows, request, balance)
         self.hidden_layer_ = start.space.layer
-        default = _default_C_unlabeled(start, rows)
+        default = default_C_unlabeled(start, rows)
         C_unlabeled = choose_C_unlabeled(
             self.C_unlabeled, default, rows, balance, partial(_guess, start)
         )
         self.best_params_ = {
-            "C": start.C,
+            "C": start.fit.C,
             "C_unlabeled": C_unlabeled,
-            "manifold": start.manifold,
-            "sharpen": start.sharpen,
+            "manifold": start.prior.manifold,
+            "sharpen": start.prior.sharpen,
         }
 
         guesses = None
@@ -203,7 +213,7 @@ class TELMClassifier(HiddenLayerClassifier):
         else:
             self._fit_labeled_rows(start, rows)
         self.objective_ = float(self.search_history_[-1])
-        self.transduction_ = complete_labels(given, guesses, self._proba)
+        self.transduction_ = complete_labels(given, used, guesses, self._proba, self.class_balance)
         return self
 
     def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
@@ -235,35 +245,32 @@ class TELMClassifier(HiddenLayerClassifier):
         if self.solver == "exact":
             check_enumerable(n_unlabeled, len(self.classes_))
 
-    def _fit_labeled_rows(self, start: RidgeFit, rows: Rows) -> None:
+    def _fit_labeled_rows(self, start: Choice, rows: Rows) -> None:
         """Keep the fit that ignores the unlabelled rows' errors."""
         codes = rows.y[rows.labeled]
         weights = rows.weights[rows.labeled]
         targets = signed_targets(codes, rows.n_classes)
         residuals = targets - start.outputs()[rows.labeled]
-        self.coef_ = start.coef
-        self.search_history_ = np.array([start.C / 2 * (weights @ (targets * residuals)).sum()])
-        self._platt_ = PlattScaler().fit(class_scores(start.held_out), codes, weights)
+        self.coef_ = start.unit_weights(start.fit.coef)
+        self.search_history_ = np.array([start.fit.C / 2 * (weights @ (targets * residuals)).sum()])
+        self._platt_ = PlattScaler().fit(class_scores(start.fit.held_out), codes, weights)
 
     def _fit_all_rows(
-        self, start: RidgeFit, rows: Rows, balance: Balance, C_unlabeled: float
+        self, start: Choice, rows: Rows, balance: Balance, C_unlabeled: float
     ) -> Array:
         """Find the missing labels, and store the weights and calibration that go with them."""
         objective = _objective(start, rows, balance, C_unlabeled)
         first_scores = class_scores(start.outputs()[~rows.labeled])
         guesses, self.search_history_ = self._search(objective, first_scores)
-        self.coef_ = objective.coef(guesses)
+        coef = objective.coef(guesses)
+        self.coef_ = start.unit_weights(coef)
 
         codes = rows.y[rows.labeled]
         weights = rows.weights[rows.labeled]
         targets = signed_targets(codes, rows.n_classes)
-        outputs = start.space.H @ self.coef_.T
-        residuals = objective.held_out_residuals(
-            start.space.H[rows.labeled],
-            start.C * weights,
-            targets - outputs[rows.labeled],
-            held_out_units(rows[rows.labeled]),
-        )
+        outputs = start.outputs(coef)
+        units = held_out_units(rows[rows.labeled])
+        residuals = objective.held_out_residuals(targets - outputs[rows.labeled], units)
         self._platt_ = fit_boundary(rows, guesses, class_scores(outputs))
         self._platt_.temper(class_scores(targets - residuals), codes, weights)
         return guesses
@@ -283,25 +290,13 @@ class TELMClassifier(HiddenLayerClassifier):
         return search.guided(first_scores) if self.solver == "genetic" else search.plain()
 
 
-def _default_C_unlabeled(start: RidgeFit, rows: Rows) -> float:
-    """Let the unlabelled rows together weigh no more than the labelled ones."""
-    if rows.labeled.all():
-        return 0.0
-    weights = rows.weights[rows.labeled]
-    parity = weights.sum() / rows.weights[~rows.labeled].sum() / (rows.n_classes - 1)
-    # A flexible model would fit any guess, right or wrong, so C is capped. The graph term
-    # leaves so few smooth functions that it bears more.
-    cap = (15 if start.manifold else 1) / start.variance / weights.mean()
-    return float(min(start.C, cap) * min(parity, 1.0))
+def _objective(start: Choice, rows: Rows, balance: Balance, C_unlabeled: float) -> LabelObjective:
+    costs = rows.weights * np.where(rows.labeled, start.fit.C, C_unlabeled)
+    return LabelObjective(start.prior.features(start.space.F), costs, rows.y, balance)
 
 
-def _objective(start: RidgeFit, rows: Rows, balance: Balance, C_unlabeled: float) -> LabelObjective:
-    costs = rows.weights * np.where(rows.labeled, start.C, C_unlabeled)
-    return LabelObjective(start.space.H, start.mapping, costs, rows.y, balance)
-
-
-def _guess(start: RidgeFit, rows: Rows, balance: Balance, C_unlabeled: float) -> Array:
+def _guess(start: Choice, rows: Rows, balance: Balance, C_unlabeled: float) -> Array:
     """Return the unlabelled rows' class scores after one local search."""
-    objective = _objective(start, rows, balance, max(C_unlabeled, 1e-12 * start.C))
+    objective = _objective(start, rows, balance, max(C_unlabeled, 1e-12 * start.fit.C))
     labels = balance.assign(objective.first_decisions())
     return objective.decisions(objective.refine(labels[None]))[0]

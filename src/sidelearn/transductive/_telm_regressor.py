@@ -6,19 +6,18 @@ from sidelearn._core.base import GROUPS_REQUESTED, fresh_fit
 from sidelearn._core.reader import read_rows
 from sidelearn._core.scoring import labeled_r2
 from sidelearn._typing import Data, Grid, Seed
+from sidelearn.elm._layers import with_offsets
 from sidelearn.elm._output import HiddenLayerRegressor
 from sidelearn.transductive._outliers import without_wild_rows
-from sidelearn.transductive._settings import Candidates
-
-# The graph has several tries at a low leave-one-out error, so it must win by a margin.
-_GRAPH_HANDICAP = 1.2
+from sidelearn.transductive._settings import Request, choose, limit_unlabeled
 
 
 class TELMRegressor(HiddenLayerRegressor):
     """An ELM whose outputs are kept smooth along the neighbour graph of all rows.
 
     Free real targets for the unlabelled rows would simply equal the predictions, and leave the
-    plain ELM. So those rows act through the graph term of `TELMClassifier` alone.
+    plain ELM. So those rows act through the graph term of `TELMClassifier` alone. Past 30,000
+    of them, a sample of that size makes the graph.
 
     Parameters
     ----------
@@ -32,8 +31,8 @@ class TELMRegressor(HiddenLayerRegressor):
     random_state : int, RandomState or None, default=None
         Seeds the hidden layer.
     manifold : float, sequence of float or None, default=None
-        Weight of the outputs' roughness on the graph: a value, a grid, or None for a default
-        grid. A search keeps 0 unless the graph clearly lowers the leave-one-out error.
+        Weight of the outputs' roughness on the graph: a value, a grid to search, or None to
+        average several, 0 among them, by their leave-one-out error.
 
     Attributes
     ----------
@@ -102,18 +101,16 @@ class TELMRegressor(HiddenLayerRegressor):
         )
         self._record_inputs(given)
         given = without_wild_rows(given)
-        rows = given[given.weights > 0]
-        candidates = Candidates(
-            rows, self.n_hidden, self.C, self.manifold, self.hidden_layer, self.random_state
-        )
-        best = min(
-            candidates.by_held_out_error(sharpen=0),
-            key=lambda fit: fit.error * (_GRAPH_HANDICAP if fit.manifold else 1),
+        rows = given[limit_unlabeled(given, self.random_state)]
+        best = choose(
+            rows,
+            Request(self.n_hidden, self.C, self.manifold, 0, self.hidden_layer, self.random_state),
         )
         self.hidden_layer_ = best.space.layer
-        self.coef_ = best.coef.reshape(*rows.y.shape[1:], -1)
+        coef = with_offsets(self.hidden_layer_, best.unit_weights(best.fit.coef), best.fit.offsets)
+        self.coef_ = coef.reshape(*rows.y.shape[1:], -1)
         self._check_offset(rows.y[rows.labeled])
-        self.best_params_ = {"C": best.C, "manifold": best.manifold}
+        self.best_params_ = {"C": best.fit.C, "manifold": best.prior.manifold}
         self.transduction_ = self._answer(given.X)
         self.transduction_[given.labeled] = given.y[given.labeled]
         return self

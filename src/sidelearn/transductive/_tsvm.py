@@ -166,11 +166,14 @@ class TSVMClassifier(ProbabilisticClassifier):
         guesses = None
         if C_unlabeled and not rows.labeled.all():
             guesses = codes[~rows.labeled]
-            self._platt_ = fit_boundary(rows, guesses, self._scores(rows.X))
-            self._platt_.temper(search.pool(held_out, best)[0], search.rows.y, search.rows.weights)
+            scores = self._scores(rows.X)
+            self._platt_ = fit_boundary(rows, guesses, scores)
+            # The final machine pushes rows out of its margin, and is no more right for that.
+            stretched = _match_spread(search.pool(held_out, best)[0], scores[~rows.labeled])
+            self._platt_.temper(stretched, search.rows.y, search.rows.weights)
         else:
             self._platt_ = search.calibrate(held_out, best, self._scores(search.rows.X))
-        self.transduction_ = complete_labels(given, guesses, self._proba)
+        self.transduction_ = complete_labels(given, given.weights > 0, guesses, self._proba, None)
         return self
 
     def _grids(self, rows: Rows) -> dict[str, Array]:
@@ -213,3 +216,10 @@ def _guess(K: Array, C: float, rows: Rows, balance: Balance, C_unlabeled: float)
     """Return the unlabelled rows' class scores."""
     _, coef, intercept = anneal(K, rows.y, rows.weights, balance, C, C_unlabeled)
     return class_scores(K[~rows.labeled] @ coef.T + intercept)
+
+
+def _match_spread(scores: Array, reference: Array) -> Array:
+    """Give class scores the means of ``reference``, and its overall spread."""
+    centered = scores - scores.mean(axis=0)
+    factor = np.sqrt(reference.var(axis=0).sum() / (centered.var(axis=0).sum() or 1.0))
+    return reference.mean(axis=0) + (factor or 1.0) * centered
