@@ -21,6 +21,8 @@ from benchmarks.report import print_header, print_row, seconds
 from benchmarks.speed import noisy
 
 USUAL_ROWS = {
+    "SynergyClassifier": 1000,
+    "SynergyRegressor": 1000,
     "TunedSVC": 2000,
     "KTLUPIClassifier": 2000,
     "SKTLUPIClassifier": 2000,

@@ -134,7 +134,14 @@ class Method:
 
 
 PEERS = {"linear": Method(linear), "forest": Method(forest), "CatBoost": Method(catboost)}
+synergy = partial(Method, partial(ours, "Synergy"), raw=True)
 METHODS = PEERS | {
+    "Synergy X": synergy(),
+    "Synergy X_priv": synergy(privileged=True),
+    "Synergy shuffled": synergy(privileged=True, shuffled=True),
+    "Synergy X unlabelled": synergy(unlabeled=True),
+    "Synergy all": synergy(privileged=True, unlabeled=True),
+    "Synergy all shuffled": synergy(privileged=True, unlabeled=True, shuffled=True),
     "KT drop": Method(partial(ours, "KTLUPI", regressor="drop")),
     "KT": Method(partial(ours, "KTLUPI"), privileged=True),
     "KT shuffled": Method(partial(ours, "KTLUPI"), privileged=True, shuffled=True),

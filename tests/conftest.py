@@ -3,12 +3,21 @@ import pytest
 from sklearn import config_context
 
 from benchmarks.data import DEFAULT_FOLDER
+from sidelearn.synergy import _blend
 
 
 @pytest.fixture(autouse=True)
 def _seed_global_generator():
     """Estimators with ``random_state=None`` draw from it."""
     np.random.seed(0)
+
+
+@pytest.fixture(autouse=True)
+def _small_forests(request, monkeypatch):
+    """Trees take most of a small Synergy fit, and only its accuracy depends on their number."""
+    if not request.node.get_closest_marker("full_size"):
+        monkeypatch.setattr(_blend, "_N_TREES", 8)
+        monkeypatch.setattr(_blend, "_N_TREES_ON_SPLITS", 4)
 
 
 @pytest.fixture(params=[False, True], ids=["routing_off", "routing_on"])

@@ -9,8 +9,12 @@ import sidelearn
 PUBLIC = [getattr(sidelearn, name) for name in sidelearn.__all__]
 ALL = [item for item in PUBLIC if isinstance(item, type) and issubclass(item, BaseEstimator)]
 CLASSIFIERS = [cls for cls in ALL if issubclass(cls, ClassifierMixin)]
+SYNERGY = [sidelearn.SynergyClassifier, sidelearn.SynergyRegressor]
+NUMERIC = [cls for cls in ALL if cls not in SYNERGY]  # these need finite numbers
 LUPI = [cls for cls in ALL if has_fit_parameter(cls, "X_priv")]
-TRANSDUCTIVE = [cls for cls in CLASSIFIERS if "unlabeled" in cls().get_params()]
+NUMERIC_LUPI = [cls for cls in LUPI if cls in NUMERIC]
+MARK_UNLABELED = [cls for cls in CLASSIFIERS if "unlabeled" in cls().get_params()]
+TRANSDUCTIVE = [cls for cls in MARK_UNLABELED if cls in NUMERIC]
 TAKE_UNLABELED = [*TRANSDUCTIVE, sidelearn.TELMRegressor]
 TEACH_UNLABELED = [cls for cls in LUPI if cls is not sidelearn.SVMPlusClassifier]
 PREDICTORS = [cls for cls in ALL if hasattr(cls, "predict")]
@@ -30,6 +34,11 @@ _QUICK = {
 def quick(cls, **params):
     """Return a seeded instance with a small search."""
     known = cls().get_params()
+    params = (
+        {"cv": 3} | params
+        if cls.__name__.endswith(("SynergyClassifier", "SynergyRegressor"))
+        else params
+    )
     return cls(**{name: value for name, value in _QUICK.items() if name in known} | params)
 
 

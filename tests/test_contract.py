@@ -14,6 +14,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit, softmax
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.metrics import get_scorer, recall_score, roc_auc_score
+from sklearn.utils import get_tags
 
 from sidelearn import RandomHiddenLayer, SVMPlusClassifier, TSVMClassifier, TunedSVC
 from sidelearn.svm import _path
@@ -86,7 +87,7 @@ def test_renaming_classes_renames_predictions(cls, names, n_classes):
 @given(row=st.integers(0, 39), column=st.integers(0, 3), value=st.sampled_from([np.nan, np.inf]))
 def test_one_bad_value_is_an_error_that_leaves_no_model(cls, row, column, value):
     model, bad = copy.deepcopy(fitted(cls, 2)), X.copy()
-    bad[row, column] = value
+    bad[row, column] = np.inf if get_tags(model).input_tags.allow_nan else value
     with pytest.raises(ValueError, match=r"NaN|infinity"):
         answers(model, bad)
     with pytest.raises(ValueError, match=r"NaN|infinity"):

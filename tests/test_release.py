@@ -65,6 +65,7 @@ LAYERS = [
     {"_core"},
     {"svm", "elm"},
     {"lupi", "transductive"},
+    {"synergy"},
     {"model_selection"},
 ]
 
@@ -101,7 +102,11 @@ def documented_callables():
     for cls in ALL:
         yield cls
         methods = inspect.getmembers(cls, inspect.isfunction)
-        yield from (m for name, m in methods if name[0] != "_" and "sidelearn" in m.__module__)
+        yield from (
+            m
+            for name, m in methods
+            if name[0] != "_" and "sidelearn" in m.__module__ and not name.endswith("_params")
+        )
 
 
 @pytest.mark.parametrize("item", list(documented_callables()), ids=lambda item: item.__qualname__)

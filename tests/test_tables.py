@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
 
-from tests.estimators import ALL, LUPI, PREDICTORS, TAKE_UNLABELED, answers, fit, quick
+from tests.estimators import ALL, LUPI, NUMERIC, PREDICTORS, TAKE_UNLABELED, answers, fit, quick
 from tests.helpers import make_problem
 
 each = pytest.mark.parametrize("cls", ALL)
@@ -106,7 +106,7 @@ def test_every_form_of_one_privileged_column_with_gaps(cls):
         assert_allclose(answers(fit(quick(cls), X, y, column), X), expected)
 
 
-@each
+@pytest.mark.parametrize("cls", NUMERIC)
 @pytest.mark.parametrize("library", [pd.DataFrame, pl.DataFrame])
 def test_text_names_the_argument_and_the_column(cls, library):
     with pytest.raises(ValueError, match=r"Column 'site' of X is not numeric.*OneHotEncoder"):

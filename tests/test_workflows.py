@@ -57,7 +57,8 @@ def problem(cls, prefix=""):
 
 
 def grid(model):
-    return {"C": [1.0, 10.0]} if "C" in model.get_params() else {"imitation": [0.3, 0.6]}
+    grids = {"C": [1.0, 10.0], "imitation": [0.3, 0.6], "cv": [2, 3]}
+    return next({name: values} for name, values in grids.items() if name in model.get_params())
 
 
 @pytest.fixture

@@ -11,6 +11,8 @@ from sidelearn.lupi._skt import SKTLUPIClassifier
 from sidelearn.lupi._skt_regressor import SKTLUPIRegressor
 from sidelearn.lupi._svm_plus import SVMPlusClassifier
 from sidelearn.svm._tuned import TunedSVC
+from sidelearn.synergy._classifier import SynergyClassifier
+from sidelearn.synergy._regressor import SynergyRegressor
 from sidelearn.transductive._telm import TELMClassifier
 from sidelearn.transductive._telm_regressor import TELMRegressor
 from sidelearn.transductive._tsvm import TSVMClassifier
@@ -27,6 +29,8 @@ __all__ = [
     "SKTLUPIClassifier",
     "SKTLUPIRegressor",
     "SVMPlusClassifier",
+    "SynergyClassifier",
+    "SynergyRegressor",
     "TELMClassifier",
     "TELMRegressor",
     "TSVMClassifier",

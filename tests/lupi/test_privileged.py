@@ -11,10 +11,11 @@ from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
 
 from sidelearn import KTLUPIClassifier, SKTLUPIClassifier
 from sidelearn.exceptions import MissingPrivilegedWarning
-from tests.estimators import LUPI, answers, quick
+from tests.estimators import LUPI, NUMERIC_LUPI, answers, quick
 from tests.helpers import SpyRegressor, make_problem
 
 each = pytest.mark.parametrize("cls", LUPI)
+each_numeric = pytest.mark.parametrize("cls", NUMERIC_LUPI)
 X, X_priv, y = make_problem(40)
 
 
@@ -24,7 +25,7 @@ def with_value(value):
     return changed
 
 
-@each
+@each_numeric
 @pytest.mark.parametrize(
     ("bad", "message"),
     [
@@ -49,7 +50,7 @@ def test_index_is_checked_against_y_where_X_has_none(cls):
         quick(cls).fit(X, pd.Series(y), X_priv=pd.DataFrame(X_priv)[::-1])
 
 
-@each
+@each_numeric
 def test_no_privileged_data_warns_and_still_learns(cls):
     with pytest.warns(MissingPrivilegedWarning, match="learns from X alone") as caught:
         model = quick(cls).fit(X, y)
@@ -68,7 +69,7 @@ def test_privileged_data_in_the_wrong_place(cls):
             call()
 
 
-@each
+@each_numeric
 def test_priv_transformer_encodes_text(cls):
     table = pd.DataFrame({"stage": np.where(X[:, 0] > 0, "late", "early"), "marker": X_priv[:, 0]})
     encoder = make_column_transformer((OneHotEncoder(), ["stage"]), remainder="passthrough")

@@ -18,7 +18,7 @@ from sidelearn import (
     SVMPlusClassifier,
 )
 from sidelearn.model_selection import LabeledKFold
-from tests.estimators import CLASSIFIERS, TEACH_UNLABELED, answers, quick
+from tests.estimators import NUMERIC, TEACH_UNLABELED, answers, quick
 from tests.helpers import SpyRegressor, make_problem
 
 each = pytest.mark.parametrize("cls", TEACH_UNLABELED)
@@ -74,7 +74,7 @@ def test_student_gets_the_soft_labels_of_a_teacher_of_all_labeled_rows():
     assert_allclose(model.predict_proba(X), student.predict_proba(X), atol=1e-6)
 
 
-@each
+@pytest.mark.parametrize("cls", [cls for cls in TEACH_UNLABELED if cls in NUMERIC])
 def test_without_privileged_values_they_change_nothing(cls):
     priv = np.where(known[:, None], X_priv, np.nan)
     plain = {"teacher": LogisticRegression()} if cls is DistillationClassifier else {}
@@ -94,7 +94,7 @@ def test_search_over_a_pipeline_and_score(cls, routing):
     assert search.score(X, y) == search.score(X[known], truth[known])
 
 
-@pytest.mark.parametrize("cls", [cls for cls in TEACH_UNLABELED if cls in CLASSIFIERS])
+@pytest.mark.parametrize("cls", [KTLUPIClassifier, SKTLUPIClassifier, DistillationClassifier])
 def test_spellings_of_a_missing_label(cls):
     expected = quick(cls).fit(X, y, X_priv=X_priv).predict_proba(X)
     for names, dtype in [(["a", "b"], "string"), (["a", "b"], object), ([-1, 1], "Int64")]:

@@ -5,10 +5,11 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from tests.estimators import TRANSDUCTIVE, quick
+from tests.estimators import MARK_UNLABELED, TRANSDUCTIVE, quick
 from tests.helpers import make_problem
 
-pytestmark = pytest.mark.parametrize("cls", TRANSDUCTIVE)
+each = pytest.mark.parametrize("cls", TRANSDUCTIVE)
+each_marking = pytest.mark.parametrize("cls", MARK_UNLABELED)
 X, _, truth = make_problem(50)
 y = np.where(np.arange(50) < 10, truth, -1)
 
@@ -33,6 +34,7 @@ def spelled(first, second, marker):
         (pd.Series(spelled(False, True, None), dtype="boolean"), "auto", [False, True]),
     ],
 )
+@each_marking
 def test_every_spelling_gives_the_same_model(cls, labels, unlabeled, classes):
     model, reference = quick(cls, unlabeled=unlabeled).fit(X, labels), quick(cls).fit(X, y)
     assert model.classes_.tolist() == classes
@@ -41,6 +43,7 @@ def test_every_spelling_gives_the_same_model(cls, labels, unlabeled, classes):
     assert model.score(X, labels) == np.mean(reference.predict(X[:10]) == truth[:10])
 
 
+@each_marking
 def test_minus_one_and_one_are_two_classes_with_a_warning(cls):
     with pytest.warns(UserWarning, match="no row is unlabelled"):
         model = quick(cls).fit(X, 2 * truth - 1)
@@ -48,6 +51,7 @@ def test_minus_one_and_one_are_two_classes_with_a_warning(cls):
     assert model.score(X, -np.ones(50)) == np.mean(model.predict(X) == -1)
 
 
+@each_marking
 def test_minus_one_is_a_class_beside_missing_values(cls):
     assert quick(cls).fit(X, np.r_[np.nan, y[1:]]).classes_.tolist() == [-1, 0, 1]
 
@@ -67,11 +71,13 @@ def test_minus_one_is_a_class_beside_missing_values(cls):
         (y, {"class_balance": "equal"}, "class_balance must be 'auto'"),
     ],
 )
+@each
 def test_bad_labels(cls, labels, params, message):
     with pytest.raises(ValueError, match=message):
         quick(cls, **params).fit(X, labels)
 
 
+@each
 def test_given_shares_are_kept(cls):
     model = quick(cls, class_balance={1: 0.25, 0: 0.75}).fit(X, y)
     assert model.transduction_[10:].sum() == 10
@@ -83,11 +89,13 @@ def test_given_shares_are_kept(cls):
     [np.r_[X[:-1], [[1e6] * 4]], X[np.arange(50) % 2], X + 100 * truth[:, None], np.ones((50, 2))],
     ids=["isolated point", "duplicates", "disconnected graph", "one point"],
 )
+@each_marking
 def test_degenerate_geometry_gives_probabilities(cls, rows):
     proba = cls(random_state=0).fit(rows, y).predict_proba(rows)
     assert_allclose(proba.sum(axis=1), 1)
 
 
+@each_marking
 def test_rows_of_weight_zero_are_only_predicted(cls):
     used = np.arange(50) < 40
     model, without = quick(cls).fit(X, y, used), quick(cls).fit(X[used], y[used])

@@ -61,7 +61,6 @@ class PrivilegedMixin:
 
     # Not groups: if that were requested, GridSearchCV(cv=3) could ignore it without an error.
     __metadata_request__fit: ClassVar[dict[str, bool]] = {"X_priv": True}
-    priv_transformer: Any
 
     def _record_privileged(self, rows: Rows) -> None:
         self.priv_feature_names_in_ = np.array(rows.header.priv_columns, dtype=object)

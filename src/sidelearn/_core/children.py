@@ -43,7 +43,7 @@ def is_search(estimator: Any) -> bool:
     return all(hasattr(estimator, name) for name in ("estimator", "refit", "error_score"))
 
 
-def _weight_argument(estimator: Any) -> str | None:
+def weight_argument(estimator: Any) -> str | None:
     """Return the name under which ``fit`` takes sample weights, if it does."""
     prefix, last = last_step(estimator)
     if has_fit_parameter(last, "sample_weight") or isinstance(last, FrozenEstimator):
@@ -52,13 +52,13 @@ def _weight_argument(estimator: Any) -> str | None:
         return None
     # A wrapper of one estimator hands its **params to that.
     wrapped = getattr(last, "estimator", getattr(last, "regressor", None))
-    inner = "sample_weight" if wrapped is None else _weight_argument(wrapped)
+    inner = "sample_weight" if wrapped is None else weight_argument(wrapped)
     return inner and prefix + inner
 
 
 def require_weights(estimator: Any) -> str:
     """Return the name under which ``fit`` takes sample weights."""
-    argument = _weight_argument(estimator)
+    argument = weight_argument(estimator)
     if argument is None:
         raise ValueError(
             f"{type(estimator).__name__} takes no sample_weight, but this fit weighs its rows. "
@@ -87,7 +87,7 @@ def fit_child(estimator: Any, rows: Rows, *, warn: bool = True) -> Any:
             options["sample_weight" if needs_routing else argument] = rows.weights
         if needs_routing:
             _request_weights(estimator)
-        return estimator.fit(rows.X, rows.labels, **options)
+        return estimator.fit(rows.X, rows.labels_with_gaps, **options)
 
 
 def _request_weights(estimator: Any) -> None:

@@ -83,6 +83,13 @@ class Rows:
         return self.y if self.classes is None else self.classes[self.y]
 
     @property
+    def labels_with_gaps(self) -> Array:
+        """The same, with None or NaN for an unlabelled row."""
+        if self.classes is None or self.labeled.all():
+            return self.labels
+        return np.append(self.classes.astype(object), [None])[self.y]
+
+    @property
     def strata(self) -> Array:
         """What folds and samples keep in proportion: the class, or in regression nothing."""
         return np.zeros(len(self), dtype=np.intp) if self.classes is None else self.y

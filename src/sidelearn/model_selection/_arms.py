@@ -6,6 +6,7 @@ looks the rows up, which also takes ``X_priv`` and ``groups`` to the right place
 metadata routing says.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self
@@ -30,11 +31,13 @@ from sidelearn._core.reader import clone_priv_transformer
 from sidelearn._core.rows import Rows
 from sidelearn._core.splits import check_cv
 from sidelearn._typing import Array, Data
+from sidelearn.synergy._encoder import TableEncoder, as_raw_table
+from sidelearn.synergy._extras import SynergyMixin
 
 ARMS = ("standard", "lupi", "shuffled", "all_features")
 
 
-def final_estimator(estimator: Any) -> PrivilegedMixin:
+def final_estimator(estimator: Any) -> Any:
     """Return the LUPI estimator that a pipeline or search ends in."""
     if isinstance(estimator, Pipeline):
         return final_estimator(estimator.steps[-1][1])
@@ -44,7 +47,7 @@ def final_estimator(estimator: Any) -> PrivilegedMixin:
                 "The search in estimator has refit=False, so it has no model. Set refit."
             )
         return final_estimator(estimator.estimator)
-    if not isinstance(estimator, PrivilegedMixin):
+    if not isinstance(estimator, PrivilegedMixin | SynergyMixin):
         raise ValueError(
             "estimator must be a sidelearn LUPI estimator, such as SKTLUPIClassifier(), or a "
             f"Pipeline or search that ends in one, but it ends in {estimator!r}."
@@ -58,20 +61,24 @@ class FittedArm:
 
     transformers: list[Any]
     final: Any
-    priv_encoding: tuple[Any, Array] | None = None  # transformer and means, to append X_priv
+    appender: Callable[[Data, Data], Array] | None = None  # joins X and X_priv
 
     def features(self, rows: Rows) -> Data:
         X = rows.X
         for transformer in self.transformers:
             X = transformer.transform(X)
-        if self.priv_encoding is None:
-            return X
-        transformer, means = self.priv_encoding
-        return _append(X, fill_missing(transform_privileged(rows.X_priv, transformer), means))
+        return X if self.appender is None else self.appender(X, rows.X_priv)
 
 
-def _append(X: Data, priv: Array) -> Array:
+def _append(transformer: Any, means: Array, X: Data, X_priv: Data) -> Array:
+    priv = fill_missing(transform_privileged(X_priv, transformer), means)
     return np.hstack([np.asarray(densify(X)), priv])
+
+
+def _append_encoded(
+    encoder: TableEncoder, priv_encoder: TableEncoder, X: Data, X_priv: Data
+) -> Array:
+    return np.hstack([encoder.transform(as_raw_table(X)), priv_encoder.transform(X_priv)])
 
 
 def fit_arm(estimator: Any, rows: Rows, arm: str) -> FittedArm:
@@ -90,19 +97,22 @@ def fit_arm(estimator: Any, rows: Rows, arm: str) -> FittedArm:
             estimator.cv = replace(rows, cv=check_cv(estimator.cv)).splits()
         return estimator.fit(np.arange(len(rows))[:, None], rows.labels).best_estimator_.fitted_
 
-    encoding = None
+    appender = None
     if arm == "standard":
         rows = rows.with_features(rows.X)
+    elif arm == "all_features" and isinstance(estimator, SynergyMixin):
+        encoder = TableEncoder().fit(as_raw_table(rows.X))
+        appender = partial(_append_encoded, encoder, TableEncoder("X_priv").fit(rows.X_priv))
+        rows = rows.with_features(appender(rows.X, rows.X_priv))
     elif arm == "all_features":
         transformer = clone_priv_transformer(estimator.priv_transformer, None)
         values, _ = encode_privileged(rows.X_priv, rows.labels, transformer, rows.labeled)
-        means = measured_means(values, None)
-        encoding = transformer, means
-        rows = rows.with_features(_append(rows.X, fill_missing(values, means)))
+        appender = partial(_append, transformer, measured_means(values, None))
+        rows = rows.with_features(appender(rows.X, rows.X_priv))
     elif hasattr(rows.X_priv, "iloc") and hasattr(rows.X, "iloc"):
         # The index was checked once at the start, and may since have been shuffled on purpose.
         rows = replace(rows, X_priv=rows.X_priv.set_axis(rows.X.index))
-    return FittedArm([], fit_child(estimator, rows), encoding)
+    return FittedArm([], fit_child(estimator, rows), appender)
 
 
 def _forwarded(method: str) -> Any:

@@ -1,0 +1,1 @@
+"""One estimator that blends rules from whatever data there is."""

@@ -1,0 +1,129 @@
+"""The user's own members, each given what it accepts."""
+
+from collections.abc import Collection
+from dataclasses import replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.compose import ColumnTransformer
+from sklearn.frozen import FrozenEstimator
+from sklearn.utils.validation import has_fit_parameter
+
+from sidelearn._checks.parameters import check_classifier, check_regressor
+from sidelearn._core.base import Estimator
+from sidelearn._core.children import fit_child, seeded_clone, weight_argument
+from sidelearn._core.nesting import last_step, nested_estimators
+from sidelearn._core.probabilities import fit_probabilistic
+from sidelearn._core.rows import Rows
+from sidelearn._typing import Array, Data
+from sidelearn.lupi._distillation import DistillationClassifier
+from sidelearn.lupi._kt import KTLUPIClassifier
+from sidelearn.lupi._kt_regressor import KTLUPIRegressor
+from sidelearn.lupi._skt import SKTLUPIClassifier
+from sidelearn.lupi._skt_regressor import SKTLUPIRegressor
+from sidelearn.synergy._families import Budget
+from sidelearn.transductive._telm_regressor import TELMRegressor
+
+_TAKE_MISSING_TARGETS = (
+    KTLUPIClassifier,
+    KTLUPIRegressor,
+    SKTLUPIClassifier,
+    SKTLUPIRegressor,
+    DistillationClassifier,
+    TELMRegressor,
+)
+
+
+def check_extras(extras: Any, classify: bool, reserved: Collection[str]) -> list[tuple[str, Any]]:
+    pairs = [] if extras is None else extras
+    if not (isinstance(pairs, list | tuple) and all(_is_named(pair) for pair in pairs)):
+        raise ValueError(
+            "extra_estimators must be a list of (name, estimator) pairs, such as "
+            f'[("knn", KNeighborsClassifier())], not {extras!r}.'
+        )
+    names = [name for name, _ in pairs]
+    for name, estimator in pairs:
+        if name in reserved or names.count(name) > 1 or "__" in name:
+            raise ValueError(
+                f"extra_estimators uses the name {name!r}, which is taken or has '__'. Give each "
+                "a name that no other member or parameter has."
+            )
+        (check_classifier if classify else check_regressor)(
+            estimator, f"{name!r} in extra_estimators"
+        )
+    return list(pairs)
+
+
+def _is_named(pair: Any) -> bool:
+    return isinstance(pair, list | tuple) and len(pair) == 2 and isinstance(pair[0], str)
+
+
+def reads_raw_table(estimator: Any) -> bool:
+    """Tell whether an estimator picks its own columns, or was fitted beforehand."""
+    if isinstance(estimator, FrozenEstimator):
+        return True
+    return any(isinstance(part, ColumnTransformer) for part in nested_estimators(estimator))
+
+
+def extra_members(name: str, estimator: Any, rows: Rows, budget: Budget) -> dict[str, Any]:
+    model = seeded_clone(estimator, budget.seed)
+    _, last = last_step(model)
+    if not has_fit_parameter(last, "X_priv"):
+        rows = rows.with_features(rows.X)
+    if weight_argument(model) is None:
+        rows = replace(rows, sample_weight=None, class_weights=None)
+    if type(last).__module__.startswith("sklearn.semi_supervised"):  # these want -1 among codes
+        return {name: CodedClassifier(model).fit(rows)}
+    if "unlabeled" in last.get_params(deep=False):
+        last.unlabeled = None
+    elif not isinstance(last, (*_TAKE_MISSING_TARGETS, SynergyMixin)):
+        rows = rows[rows.labeled]
+    return {
+        name: fit_child(model, rows) if rows.classes is None else fit_probabilistic(model, rows)
+    }
+
+
+class CodedClassifier(Estimator):
+    """Fits one of scikit-learn's semi-supervised classifiers, whatever the labels are."""
+
+    def __init__(self, estimator: Any) -> None:
+        self.estimator = estimator
+
+    def fit(self, rows: Rows) -> Self:
+        self.estimator.fit(rows.X, rows.y)
+        self.classes_ = np.asarray(rows.classes)[self.estimator.classes_]
+        return self
+
+    def predict_proba(self, X: Data) -> Array:
+        return np.nan_to_num(self.estimator.predict_proba(X))
+
+
+def nested_params(extras: Any) -> dict[str, Any]:
+    """Return the extra estimators by name, and their parameters as ``name__parameter``."""
+    params = {}
+    for pair in extras if isinstance(extras, list | tuple) else []:
+        if _is_named(pair) and hasattr(pair[1], "get_params") and not isinstance(pair[1], type):
+            name, estimator = pair
+            params[name] = estimator
+            params |= {f"{name}__{key}": value for key, value in estimator.get_params().items()}
+    return params
+
+
+class SynergyMixin(Estimator):
+    """Lets a search reach the extra estimators by name, as in scikit-learn's own ensembles."""
+
+    __metadata_request__fit: ClassVar[dict[str, bool]] = {"X_priv": True}
+    extra_estimators: Any
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        return super().get_params(deep) | (nested_params(self.extra_estimators) if deep else {})
+
+    def set_params(self, **params: Any) -> Self:
+        self.extra_estimators = params.pop("extra_estimators", self.extra_estimators)
+        if any(
+            "__" not in name and name in params for name in nested_params(self.extra_estimators)
+        ):
+            self.extra_estimators = [
+                (name, params.pop(name, old)) for name, old in self.extra_estimators
+            ]
+        return super().set_params(**params)

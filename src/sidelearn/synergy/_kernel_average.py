@@ -1,0 +1,114 @@
+"""Kernel ridge regression, averaged over kernels and ridges by leave-one-out error."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy.spatial.distance import cdist
+from scipy.special import softmax
+from sklearn.utils.extmath import row_norms
+
+from sidelearn._core.base import Estimator
+from sidelearn._core.sampling import subsample, typical_weight
+from sidelearn._math.kernels import rbf, reference_gamma
+from sidelearn._math.leave_out import solve_by_group
+from sidelearn._math.linalg import eigh, shrinkage
+from sidelearn._runtime.memory import row_blocks
+from sidelearn._typing import Array
+from sidelearn.elm._ridge import ridge_path
+
+# RBF coefficients, over the total variance of the columns.
+_GAMMAS = (0.1, 0.5)
+_NARROW_GAMMA = 2.5  # joins them where there are rows enough to fill so fine a kernel
+_ROWS_PER_COLUMN_FOR_NARROW = 10
+_MAX_LAPLACIAN_COLUMNS = 200  # its distances are no matrix product, and so are slow
+_CS = 10.0 ** np.arange(-2, 6.1, 0.5)
+_INTERCEPT = 10.0  # added to each kernel, so that the ridge barely holds a constant back
+MAX_CENTERS = 600  # beyond, a sample of this size spans a Nyström approximation
+# A fit's weight is its leave-one-out error to the power -_EVIDENCE * rows. Its likelihood would
+# have 1/2, but these errors are too noisy for that.
+_EVIDENCE = 0.25
+_MIN_WEIGHT = 1e-3
+
+
+class KernelAverage(Estimator):
+    """Averages linear, RBF and Laplacian kernel ridge fits. Columns must be scaled.
+
+    Attributes
+    ----------
+    kernels_ : list of (kind, coefficient)
+    dual_coef_ : ndarray of shape (n_kernels, n_centers, n_targets)
+        Each kernel's coefficients, already weighted and summed over the ridges.
+    """
+
+    def __init__(self, *, linear_only: bool = False) -> None:
+        self.linear_only = linear_only
+
+    def fit_held_out(self, Z: Array, Y: Array, weights: Array, units: Array | None) -> Array:
+        """Fit, and return each row's prediction by fits without its unit."""
+        self.origin_ = np.average(Z, axis=0, weights=weights)
+        self.intercept_ = np.average(Y, axis=0, weights=weights)
+        Z = Z - self.origin_
+        Y = Y - self.intercept_
+        sample, _ = subsample(np.zeros(len(Z), int), weights, MAX_CENTERS, np.random.RandomState(0))
+        self.centers_ = Z[sample]
+        kernels = self._list_kernels(reference_gamma(Z, weights), len(Z))
+        paths = [_path(K, sample, Y, weights, units) for K in self._matrices(Z, kernels)]
+        coef, held_out = (np.array(part) for part in zip(*paths, strict=True))
+
+        errors = np.average(((held_out - Y) ** 2).mean(axis=3), axis=2, weights=weights)
+        n_rows = weights.sum() / typical_weight(weights) if units is None else len(np.unique(units))
+        shares = softmax(-_EVIDENCE * n_rows * np.log(errors + np.finfo(float).eps))
+        kept = shares.sum(axis=1) > _MIN_WEIGHT
+        shares = shares[kept, :, None, None] / shares[kept].sum()
+        self.kernels_ = [kernel for kernel, keep in zip(kernels, kept, strict=True) if keep]
+        self.dual_coef_ = (shares * coef[kept]).sum(axis=1)
+        return self.intercept_ + (shares * held_out[kept]).sum(axis=(0, 1))
+
+    def _list_kernels(self, unit: float, n_rows: int) -> list[tuple[str, float]]:
+        n_columns = self.centers_.shape[1]
+        kernels = [("linear", unit)]
+        if self.linear_only:
+            return kernels
+        kernels += [("rbf", gamma * unit) for gamma in _GAMMAS]
+        if n_rows >= _ROWS_PER_COLUMN_FOR_NARROW * n_columns:
+            kernels.append(("rbf", _NARROW_GAMMA * unit))
+        if n_columns <= _MAX_LAPLACIAN_COLUMNS:
+            typical = np.sqrt(2) * np.abs(self.centers_).mean(axis=0).sum()
+            kernels.append(("laplacian", 1 / (typical or 1.0)))
+        return kernels
+
+    def _matrices(self, Z: Array, kernels: list[tuple[str, float]]) -> Iterator[Array]:
+        products = Z @ self.centers_.T
+        for kind, coefficient in kernels:
+            if kind == "linear":
+                yield coefficient * products + _INTERCEPT
+            elif kind == "rbf":
+                norms = row_norms(Z, squared=True)[:, None] + row_norms(self.centers_, squared=True)
+                yield rbf(norms - 2 * products, coefficient) + _INTERCEPT
+            else:
+                yield rbf(cdist(Z, self.centers_, "cityblock"), coefficient) + _INTERCEPT
+
+    def predict(self, Z: Array) -> Array:
+        Y = np.tile(self.intercept_, (len(Z), 1))
+        for block in row_blocks(len(Z), 32 * len(self.centers_), megabytes=8):
+            matrices = self._matrices(Z[block] - self.origin_, self.kernels_)
+            Y[block] += sum(K @ coef for K, coef in zip(matrices, self.dual_coef_, strict=True))
+        return Y
+
+
+def _path(
+    K: Array, sample: Array, Y: Array, weights: Array, units: Array | None
+) -> tuple[Array, Array]:
+    """Return by C the coefficients of the centers ``sample``, and the held-out predictions."""
+    if len(sample) < len(K):
+        values, vectors = eigh(K[sample])
+        kept = values > 1e-12 * values[-1]
+        basis = vectors[:, kept] / np.sqrt(values[kept])
+        path = ridge_path(K @ basis, Y, weights, _CS, units)
+        return basis @ path.coef, path.held_out
+    root = np.sqrt(weights)[:, None]
+    values, vectors = eigh(root * K * root.T)
+    shrink = shrinkage(np.maximum(values, 0), _CS)
+    dual = vectors @ (shrink[:, :, None] * (vectors.T @ (root * Y)))
+    residuals = solve_by_group(vectors, shrink, dual, units, from_identity=False)
+    return root * dual, Y - residuals / root

@@ -1,0 +1,184 @@
+"""Synergy for regression."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import RegressorMixin
+from sklearn.utils import Tags
+
+from sidelearn._checks.features import take_rows
+from sidelearn._core.base import fresh_fit, takes_only_X
+from sidelearn._core.scoring import labeled_r2
+from sidelearn._typing import Array, Data, Seed
+from sidelearn.synergy._blend import BUILT_IN, Blend
+from sidelearn.synergy._extras import SynergyMixin, check_extras
+from sidelearn.synergy._reading import read_new_table, read_tables
+
+
+class SynergyRegressor(RegressorMixin, SynergyMixin):
+    """A weighted blend of rules, from whatever data there is.
+
+    Linear, kernel and tree members learn from ``X``. With ``X_priv``, knowledge transfer and the
+    students of a privileged teacher join them; with unlabelled rows, T-ELM does. The weights come
+    from rows whose label no stage saw. After Vapnik and Izmailov, "Synergy of Monotonic Rules".
+
+    Tables may hold text, categories, booleans and gaps. It takes up to 50,000 labelled rows, and
+    learns from a sample of 3,000 unlabelled ones.
+
+    Parameters
+    ----------
+    extra_estimators : list of (name, regressor) or None, default=None
+        More members. Each gets the encoded ``X``, or the raw table if it has a
+        ``ColumnTransformer``; and ``X_priv``, unlabelled rows, weights and groups if it takes them.
+    cv : int, splitter, list of (train, test) or None, default=None
+        The splits of the labelled rows that weigh the members. None is five folds.
+    n_jobs : int or None, default=None
+        Members and splits fitted at once, through joblib.
+    random_state : int, RandomState or None, default=None
+        Seeds the forests, T-ELM, and any extra estimator that has no seed of its own.
+    verbose : int, default=0
+        Whether to show a progress bar.
+
+    Attributes
+    ----------
+    estimators_ : dict of str to estimator
+        The members, fitted to all rows. They read ``encoder_.transform(X)``.
+    weights_ : dict of str to float
+        Their weights, which are not negative and sum to 1.
+    held_out_scores_ : dict of str to float
+        Their negated squared error on the held-out rows: higher is better.
+    transduction_ : ndarray of shape (n_samples,)
+        The given target of each labelled row, and the prediction for the others.
+    encoder_ : transformer
+        Turns ``X`` into numbers.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sidelearn import SynergyRegressor
+    >>> from sidelearn.datasets import make_diagonal
+    >>> X, X_priv, _ = make_diagonal(80, random_state=0)
+    >>> few = np.where(np.arange(80) < 30, X.sum(axis=1), np.nan)
+    >>> model = SynergyRegressor(random_state=0).fit(X, few, X_priv=X_priv)
+    >>> model.predict([[0.5, 0.4]]).round(1)
+    array([0.9])
+    """
+
+    def __init__(
+        self,
+        extra_estimators: Any = None,
+        *,
+        cv: Any = None,
+        n_jobs: int | None = None,
+        random_state: Seed = None,
+        verbose: int = 0,
+    ) -> None:
+        self.extra_estimators = extra_estimators
+        self.cv = cv
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        tags.input_tags.string = True
+        return tags
+
+    @fresh_fit
+    def fit(
+        self,
+        X: Data,
+        y: Data,
+        *,
+        X_priv: Data = None,
+        sample_weight: Data = None,
+        groups: Data = None,
+    ) -> Self:
+        """Encode the tables, fit every member that has its data, and weigh them.
+
+        Parameters
+        ----------
+        X : table, array-like or sparse matrix of shape (n_samples, n_features)
+            Standard features, of labelled and unlabelled rows together.
+        y : array-like of shape (n_samples,)
+            Targets, missing in the unlabelled rows.
+        X_priv : table or array-like of shape (n_samples, n_privileged) or (n_samples,), optional
+            Privileged features, row for row with ``X``. Any cell or row may be missing.
+        sample_weight : array-like of shape (n_samples,), optional
+            Weighs each row's loss. A row of weight 0 is left out, and only predicted.
+        groups : array-like of shape (n_samples,), optional
+            Rows of one group stay on one side of every inner split.
+
+        Returns
+        -------
+        self
+        """
+        extras = check_extras(
+            self.extra_estimators, False, [*BUILT_IN, *self.get_params(deep=False)]
+        )
+        raw, rows, self.encoder_ = read_tables(
+            X,
+            y,
+            X_priv,
+            target="value",
+            sample_weight=sample_weight,
+            groups=groups,
+            cv=self.cv,
+        )
+        self._record_inputs(raw)
+
+        self._blend_ = Blend().fit(
+            raw,
+            rows,
+            extras,
+            random_state=self.random_state,
+            n_jobs=self.n_jobs,
+            verbose=self.verbose,
+        )
+        self.estimators_ = self._blend_.members_
+        self.weights_ = self._blend_.weights_
+        self.held_out_scores_ = self._blend_.scores_
+
+        y = rows.y.copy()
+        unlabeled = np.flatnonzero(~rows.labeled)
+        if len(unlabeled):
+            y[unlabeled] = self._blend_.predict(take_rows(raw.X, unlabeled), rows.X[unlabeled])[
+                :, 0
+            ]
+        self.transduction_ = y
+        return self
+
+    @takes_only_X
+    def predict(self, X: Data) -> Array:
+        """Predict the target.
+
+        Parameters
+        ----------
+        X : table, array-like or sparse matrix of shape (n_samples, n_features)
+            Standard features.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+        """
+        table = read_new_table(self, X)
+        return self._blend_.predict(table, self.encoder_.transform(table))[:, 0]
+
+    def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
+        """Return R² on the labelled rows.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            Rows to predict.
+        y : array-like of shape (n_samples,)
+            The truth. Rows where it is missing are ignored.
+        sample_weight : array-like of shape (n_samples,), optional
+            Weighs the rows.
+
+        Returns
+        -------
+        float
+        """
+        return labeled_r2(self.predict(X), y, sample_weight)

@@ -1,0 +1,111 @@
+import datetime
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+
+from sidelearn import SynergyClassifier, SynergyRegressor
+from sidelearn.synergy._encoder import TableEncoder
+from tests.estimators import SYNERGY, answers, quick
+from tests.helpers import make_problem
+
+each = pytest.mark.parametrize("cls", SYNERGY)
+X, X_priv, y = make_problem(40)
+ROW = np.arange(40)
+COLUMNS = {
+    "age": [None if k % 7 == 0 else int(k) for k in ROW],
+    "marker": X[:, 0].tolist(),
+    "smoker": [None if k % 9 == 0 else bool(k % 2) for k in ROW],
+    "site": [None if k % 11 == 0 else ["north", "south"][label] for k, label in enumerate(y)],
+}
+FORMS = {
+    "pandas": pd.DataFrame,
+    "nullable": lambda columns: pd.DataFrame(columns).convert_dtypes(),
+    "category": lambda columns: pd.DataFrame(columns).astype({"site": "category"}),
+    "polars": pl.DataFrame,
+    "polars category": lambda columns: pl.DataFrame(columns).cast({"site": pl.Categorical}),
+    "lists": lambda columns: [list(row) for row in zip(*columns.values(), strict=True)],
+}
+
+
+def encoded_by_hand():
+    numbers = np.array([COLUMNS[name] for name in ("age", "marker", "smoker")], dtype=float).T
+    filled = np.where(np.isnan(numbers), np.nanmedian(numbers, axis=0), numbers)
+    sites = np.array(COLUMNS["site"])[:, None] == [None, "north", "south"]
+    return np.c_[filled, np.isnan(numbers)[:, [0, 2]], sites]
+
+
+@each
+@pytest.mark.parametrize("form", FORMS)
+def test_raw_table_gives_the_model_of_its_encoding(cls, form):
+    table, numbers = FORMS[form](COLUMNS), encoded_by_hand()
+    assert_allclose(
+        answers(quick(cls).fit(table, y), table), answers(quick(cls).fit(numbers, y), numbers)
+    )
+
+
+@each
+def test_text_and_gaps_in_X_priv(cls):
+    sites = np.array(COLUMNS["site"])
+    by_hand = np.where((sites == None)[:, None], np.nan, sites[:, None] == ["north", "south"])  # noqa: E711
+    raw = pd.DataFrame({"site": sites, "never measured": np.nan})
+    assert_allclose(*(answers(quick(cls).fit(X, y, X_priv=priv), X) for priv in (raw, by_hand)))
+
+
+def test_unseen_category_is_no_error_but_a_respelled_one_is_reported():
+    table = pd.DataFrame(COLUMNS)
+    model = quick(SynergyClassifier).fit(table, y)
+    assert model.score(table.assign(site="east"), y) > 0.7
+    with pytest.warns(UserWarning, match="'site' of X has both 'north' and 'North'"):
+        model.predict(table.assign(site="North"))
+    with pytest.raises(
+        ValueError, match=r"'marker' of X holds numbers, but also text such as 'n/a'"
+    ):
+        model.predict(table.assign(marker="n/a"))
+
+
+def spoiled(text):
+    return [text if k % 10 == 0 else f"{value:.2f}" for k, value in enumerate(X[:, 1])]
+
+
+@pytest.mark.parametrize("library", [pd.DataFrame, pl.DataFrame])
+@pytest.mark.parametrize("name", ["X", "X_priv"])
+@pytest.mark.parametrize(
+    ("column", "outcome", "message"),
+    [
+        *((spoiled(text), ValueError, f"such as '{text}'") for text in ("<0.1", "1,5", "n/a")),
+        ([f"{k},5" for k in ROW], ValueError, "decimal point"),
+        (["1", "2", "3", "?"] * 10, UserWarning, "read as categories"),
+        (["Male", "male ", "female", "female"] * 10, UserWarning, "'Male' and 'male '"),
+        ([f"2020-01-{1 + k % 9:02}" for k in ROW], TypeError, "dates"),
+        ([datetime.date(2020, 1, 1 + k % 9) for k in range(40)], TypeError, "number of days"),
+        ([f"P{k:03}" for k in ROW], UserWarning, "like an id"),
+    ],
+)
+def test_column_that_would_be_misread_is_named(library, name, column, outcome, message):
+    tables = {"X": X, "X_priv": X_priv} | {name: library({"marker": X[:, 0], "odd": column})}
+    expect = pytest.warns if outcome is UserWarning else pytest.raises
+    with expect(outcome, match=f"Column 'odd' of {name} .*{message}"):
+        SynergyRegressor(cv=2).fit(tables["X"], y, X_priv=tables["X_priv"])
+
+
+def test_numbers_declared_as_categories_are_codes():
+    table = pd.DataFrame({"ward": pd.Categorical(ROW % 4)})
+    assert_array_equal(TableEncoder().fit(table).transform(table), np.eye(4)[ROW % 4])
+
+
+def test_wide_sparse_matrix_is_never_made_dense():
+    rng, labels = np.random.default_rng(0), np.arange(160) % 2
+    words = np.c_[
+        rng.integers(500_000, size=(160, 20)),
+        rng.integers(10, size=(160, 4)) + 10 * labels[:, None],
+    ]
+    rows = sparse.csr_array(
+        (np.ones(words.size), (np.repeat(np.arange(160), 24), words.ravel())), (160, 500_000)
+    )
+    model = quick(SynergyClassifier).fit(rows[:100], labels[:100])
+    assert model.encoder_.transform(rows).shape[1] <= 1200
+    assert model.score(rows[100:], labels[100:]) > 0.95
