@@ -21,7 +21,7 @@ from benchmarks.data import CHAPELLE_SETS, load_chapelle
 from benchmarks.real_tasks import encoder
 from benchmarks.report import mean_and_error, print_header, print_row
 from benchmarks.tasks import HELD_OUT_TASKS, TABLES, load_task
-from sidelearn import ELMClassifier, TELMClassifier, TSVMClassifier, TunedSVC
+from sidelearn import ELMClassifier, SynergyClassifier, TELMClassifier, TSVMClassifier, TunedSVC
 
 
 def hide_labels(X, truth, per_class, seed):
@@ -89,6 +89,8 @@ def poisson(X, y, seed):
 
 METHODS = {
     "T-ELM": lambda X, y, seed: TELMClassifier(random_state=seed).fit(X, y).transduction_,
+    "Synergy": lambda X, y, seed: SynergyClassifier(random_state=seed).fit(X, y).transduction_,
+    "Synergy supervised": lambda X, y, seed: supervised(SynergyClassifier(random_state=seed), X, y),
     "T-SVM": lambda X, y, seed: TSVMClassifier().fit(X, y).transduction_,
     "ELM": lambda X, y, seed: supervised(ELMClassifier(random_state=seed), X, y),
     "SVM": lambda X, y, seed: supervised(TunedSVC(scale=False), X, y),
@@ -131,11 +133,12 @@ def overconfidence(cls, problem, seed):
     return 100 * np.mean(proba.max(axis=1) - (proba.argmax(axis=1) == truth[y < 0]))
 
 
-def print_errors(problems, methods):
+def print_errors(problems, methods, most_runs):
     print_header("error % (seconds a fit)", *methods)
     on_tables = []
     for name in problems:
-        results = [measure(METHODS[method], *PROBLEMS[name]) for method in methods]
+        problem, runs = PROBLEMS[name]
+        results = [measure(METHODS[method], problem, min(runs, most_runs)) for method in methods]
         print_row(name, *(f"{mean_and_error(e, 1)} ({np.median(s):.1f})" for e, s in results))
         if name in TABLES:
             on_tables.append([errors.mean() for errors, _ in results])
@@ -159,6 +162,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--problems", nargs="+", choices=PROBLEMS, default=PROBLEMS)
     parser.add_argument("--methods", nargs="+", choices=METHODS, default=METHODS)
+    parser.add_argument("--runs", type=int, default=100, help="at most, of each problem")
     parser.add_argument("--confidence", action="store_true", help="measure calibration instead")
     arguments = parser.parse_args()
     threadpool_limits(1)
@@ -166,4 +170,4 @@ if __name__ == "__main__":
     if arguments.confidence:
         print_confidence()
     else:
-        print_errors(arguments.problems, arguments.methods)
+        print_errors(arguments.problems, arguments.methods, arguments.runs)

@@ -82,7 +82,7 @@ def test_linear_kernels_far_from_zero(loss):
         model.fit(X, y, X_priv=X_priv * 1e9)
 
 
-@pytest.mark.parametrize("cls", REGRESSORS)
+@pytest.mark.parametrize("cls", [cls for cls in REGRESSORS if "C" in cls().get_params()])
 def test_no_ridge_on_duplicates_still_fits_them(cls):
     rows = np.tile(X[:20], (2, 1))
     model = fit(quick(cls, C=1e17), rows, rows[:, 0])

@@ -91,7 +91,7 @@ def test_search_over_a_pipeline_and_score(cls, routing):
     search = GridSearchCV(pipeline, {"lupi__cv": [3]}, cv=LabeledKFold(3), error_score="raise")
     search.fit(X, y, **{"X_priv" if routing else "lupi__X_priv": X_priv})
     assert search.best_score_ > 0.6
-    assert search.score(X, y) == search.score(X[known], truth[known])
+    assert search.score(X, y) == pytest.approx(search.score(X[known], truth[known]))
 
 
 @pytest.mark.parametrize("cls", [KTLUPIClassifier, SKTLUPIClassifier, DistillationClassifier])

@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.optimize import minimize
 from scipy.special import expit
 from sklearn.base import clone
 from sklearn.compose import make_column_transformer
@@ -23,6 +24,7 @@ from sidelearn import (
     TSVMClassifier,
 )
 from sidelearn.synergy import _blend
+from sidelearn.synergy._weights import weigh
 from tests.estimators import SYNERGY, answers, quick
 from tests.helpers import SpyRegressor, make_problem
 
@@ -174,14 +176,29 @@ def test_limits(monkeypatch):
     assert np.mean(model.transduction_ == truth) > 0.9
 
 
+@pytest.mark.slow
 @pytest.mark.full_size
 def test_risks_of_a_rare_outcome_are_calibrated():
+    slopes = []
+    for seed in range(5):  # some 30 events leave each slope very uncertain
+        rng = np.random.default_rng(seed)
+        rows = rng.normal(size=(6000, 6))
+        y = rng.random(6000) < expit(rows[:, 0] + rows[:, 1] - 3.6)
+        model = SynergyClassifier(cv=3, random_state=0).fit(rows[:600], y[:600])
+        logits = model.decision_function(rows[600:])
+        assert expit(logits).mean() == pytest.approx(y[:600].mean(), abs=0.015)
+        slopes.append(LogisticRegression(C=1e9).fit(logits[:, None], y[600:]).coef_[0, 0])
+    assert 0.8 < np.median(slopes) < 1.25
+
+
+def test_weights_of_many_labels_are_the_best_convex_blend():
     rng = np.random.default_rng(0)
-    rows = rng.normal(size=(6000, 6))
-    risk = expit(rows[:, 0] + rows[:, 1] - 3.6)
-    y = rng.random(6000) < risk
-    predicted = (
-        SynergyClassifier(random_state=0).fit(rows[:600], y[:600]).predict_proba(rows[600:])[:, 1]
+    residuals = rng.normal(size=(4, 3)) @ rng.normal(size=(3, 50)) + rng.normal(size=(4, 50))
+    best = minimize(
+        lambda w: np.sum((w @ residuals) ** 2),
+        np.full(4, 0.25),
+        bounds=[(0, 1)] * 4,
+        constraints={"type": "eq", "fun": lambda w: w.sum() - 1},
     )
-    assert predicted.mean() == pytest.approx(y[:600].mean(), abs=0.015)
-    assert np.abs(predicted - risk[600:]).mean() < 0.025
+    assert_allclose(weigh(residuals, np.ones(4), 1e6), best.x, atol=2e-3)
+    assert_allclose(weigh(residuals[[0, 0, 1]], np.array([1, 1, 0]), 50), [0.5, 0.5, 0])

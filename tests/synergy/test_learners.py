@@ -1,12 +1,14 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from sklearn.ensemble import RandomForestRegressor
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics.pairwise import pairwise_kernels
 from sklearn.model_selection import LeaveOneOut, cross_val_predict
 
 from sidelearn.synergy import _kernel_average, _logistic_average
+from sidelearn.synergy._forest import Forest
 from sidelearn.synergy._kernel_average import KernelAverage
 from sidelearn.synergy._logistic_average import LogisticAverage
 from tests.helpers import make_problem
@@ -52,3 +54,13 @@ def test_one_penalty_is_logistic_regression(monkeypatch):
     assert_allclose(model.predict(X), reference.fit(X, labels).predict_proba(X)[:, 1:], atol=1e-6)
     exact = cross_val_predict(reference, X, labels, cv=LeaveOneOut(), method="predict_proba")
     assert_allclose(held_out, exact[:, 1:], atol=0.005)
+
+
+@pytest.mark.parametrize("columns", [[0], [0, 1]])
+def test_stored_forest_predicts_as_scikit_learns(columns):
+    targets, new = np.round(8 * Y[:, columns]) / 8, make_problem(seed=1)[0]
+    ours = Forest(10, classify=True, random_state=0).fit(X, targets, WEIGHTS)
+    theirs = RandomForestRegressor(10, max_features="sqrt", random_state=0).fit(
+        X, targets.squeeze(), WEIGHTS
+    )
+    assert_allclose(ours.predict(new).squeeze(), theirs.predict(new))

@@ -98,6 +98,6 @@ def test_degenerate_geometry_gives_probabilities(cls, rows):
 @each_marking
 def test_rows_of_weight_zero_are_only_predicted(cls):
     used = np.arange(50) < 40
-    model, without = quick(cls).fit(X, y, used), quick(cls).fit(X[used], y[used])
+    model, without = quick(cls).fit(X, y, sample_weight=used), quick(cls).fit(X[used], y[used])
     assert_allclose(model.predict_proba(X), without.predict_proba(X))
     assert_array_equal(model.transduction_[~used], without.predict(X[~used]))

@@ -8,7 +8,6 @@ from functools import partial
 from typing import Any, Self
 
 import numpy as np
-from scipy.special import softmax
 from sklearn.utils import check_random_state
 
 from sidelearn._checks.features import take_rows
@@ -36,15 +35,16 @@ from sidelearn.synergy._families import (
     transfer_members,
 )
 from sidelearn.synergy._member import Member
+from sidelearn.synergy._weights import weigh
 
 PLAIN = ("linear", "kernel", "index_kernel", "forest")
-PRIVILEGED = ("transfer", "student", "index_student", "forest_student", "privileged_student")
-BUILT_IN = (*PLAIN, *PRIVILEGED, "telm")
+STUDENTS = ("student", "index_student", "forest_student", "privileged_student")
+BUILT_IN = (*PLAIN, "transfer", *STUDENTS, "telm")
 
 MAX_UNLABELED = 3000  # that the members learn from; more are only predicted
 _N_TREES = 200
 _N_TREES_ON_SPLITS = 40  # enough to rank and calibrate a forest
-_MIN_WEIGHT = 1e-3  # below which a member is not worth its time in a prediction
+_STUDENT_PRIOR = 3.0  # for students of unlabelled rows, which nearly always beat the others
 
 
 class Blend(Estimator):
@@ -91,41 +91,43 @@ class Blend(Estimator):
             name: [result[name] for result in results[len(jobs) :] if name in result]
             for name in self.members_
         }
-        losses = self._calibrate(known, splits, answers)
-        self.scores_ = {name: -loss for name, loss in losses.items()}
-        evidence = privileged_evidence(known) if rows.has_privileged else 0.0
-        priors = np.array([evidence if name in PRIVILEGED else 1.0 for name in losses])
+        residuals = self._calibrate(known, splits, answers)
+        self.scores_ = {name: -float(values @ values) for name, values in residuals.items()}
+        priors = _priors(list(residuals), known)
         n_labels = known.weights.sum() / typical_weight(known.weights)
-        weights = weigh(np.array(list(losses.values())), priors, n_labels)
-        self.weights_ = dict(zip(losses, weights.tolist(), strict=True))
+        weights = weigh(np.array(list(residuals.values())), priors, n_labels)
+        self.weights_ = dict(zip(residuals, weights.tolist(), strict=True))
         return self
 
     def _calibrate(
         self, rows: Rows, splits: Splits, answers: dict[str, list[Array]]
-    ) -> dict[str, float]:
-        """Fit each member's calibration, and return its held-out Brier score or squared error."""
+    ) -> dict[str, Array]:
+        """Fit each member's calibration, and return its held-out residuals.
+
+        Their squares sum to its Brier score or mean squared error.
+        """
         self.classes_: Any = rows.classes
         self.calibrators_: dict[str, Calibrator] = {}
-        losses = {}
+        truth = rows.y[:, None] if rows.classes is None else np.eye(rows.n_classes)[rows.y]
         counted = _honest_weights(rows, splits)
+        # scikit-learn's Brier score counts one of two classes.
+        factors = np.sqrt(counted / counted.sum() / (2 if rows.n_classes == 2 else 1))[:, None]
+        residuals = {}
         for name, by_split in answers.items():
             pooled, tested = pool_held_out(by_split, splits, len(rows))
-            if rows.classes is None:
-                errors = (pooled[:, 0] - rows.y) ** 2
-            else:
-                of_probabilities = rows.n_classes == 2 or not isinstance(
-                    self.members_[name], Member
-                )
-                calibrator = Calibrator(of_probabilities=of_probabilities)
+            if rows.classes is not None:
+                calibrator = Calibrator(self._kind_of_answer(name))
                 self.calibrators_[name] = calibrator.fit(
                     pooled[tested], rows.y[tested], rows.weights[tested]
                 )
-                errors = (
-                    (calibrator.predict_proba(pooled) - np.eye(rows.n_classes)[rows.y]) ** 2
-                ).sum(axis=1)
-                errors /= 2 if rows.n_classes == 2 else 1  # as scikit-learn counts it
-            losses[name] = float(np.average(errors, weights=counted))
-        return losses
+                pooled = calibrator.predict_proba(pooled)
+            residuals[name] = (factors * (pooled - truth)).ravel()
+        return residuals
+
+    def _kind_of_answer(self, name: str) -> str:
+        if isinstance(self.members_[name], Member) and len(self.classes_) > 2:
+            return "scores"
+        return "ours" if name in BUILT_IN else "foreign"
 
     def predict(self, table: Data, X: Array) -> Array:
         """Return the weighted probabilities, or one column of targets, for raw and encoded rows."""
@@ -139,17 +141,12 @@ class Blend(Estimator):
         return total
 
 
-def weigh(losses: Array, priors: Array, n_labels: float) -> Array:
-    """Return weights that follow the loss to the power -sqrt(labels).
-
-    Freely fitted weights would chase the noise of few labels. These stay near equal among members
-    that the labels cannot tell apart.
-    """
-    logs = np.log(np.clip(losses, np.finfo(float).tiny, np.finfo(float).max))
-    with np.errstate(divide="ignore"):
-        weights = softmax(np.log(priors) - np.sqrt(n_labels) * logs)
-    weights[weights < _MIN_WEIGHT] = 0
-    return weights / weights.sum()
+def _priors(names: list[str], labeled: Rows) -> Array:
+    """Return each member's weight before its held-out errors are seen."""
+    evidence = privileged_evidence(labeled) if labeled.has_privileged else 0.0
+    student = _STUDENT_PRIOR if "privileged_student" in names else 1.0
+    priors = {"transfer": evidence} | dict.fromkeys(STUDENTS, evidence * student)
+    return np.array([priors.get(name, 1.0) for name in names])
 
 
 def _families(rows: Rows) -> list[Family]:

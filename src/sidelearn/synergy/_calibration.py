@@ -9,8 +9,9 @@ from sidelearn._core.base import Estimator
 from sidelearn._math.logistic import fit_softmax, log_probabilities
 from sidelearn._typing import Array
 
-_PRIOR_ROWS = 200  # that a member's own probabilities count as, beside the held-out labels
-_PRIOR_ROWS_FOR_SCORES = 3
+# How many held-out labels a member's own answers count as. Our members' probabilities need little
+# mending, a user's may need much, and least-squares scores of several classes are none at all.
+_PRIOR_ROWS = {"ours": 2000, "foreign": 30, "scores": 3}
 _PRIOR_SLOPE = 5.0  # from least-squares scores of several classes to logits
 _FLOOR = 0.02  # of the rarest class's share, the least probability that a member is believed
 _MIN_SLOPE = 0.05
@@ -22,23 +23,22 @@ class Calibrator(Estimator):
     On 100 rows a free slope and intercept add more noise than they remove bias.
     """
 
-    def __init__(self, *, of_probabilities: bool = True) -> None:
-        self.of_probabilities = of_probabilities
+    def __init__(self, kind: str = "ours") -> None:
+        self.kind = kind
 
     def fit(self, scores: Array, codes: Array, weights: Array) -> Self:
         shares = weights / weights.sum()
         labels = codes == np.arange(scores.shape[1])[:, None]
         self.floor_ = _FLOOR * (labels @ shares)[labels.any(axis=1)].min()
         logits = self._logits(scores)
-        n_prior = _PRIOR_ROWS if self.of_probabilities else _PRIOR_ROWS_FOR_SCORES
-        trust = len(codes) / (len(codes) + n_prior)
+        trust = len(codes) / (len(codes) + _PRIOR_ROWS[self.kind])
         targets = trust * labels + (1 - trust) * softmax(logits[0], axis=0)
         self.theta_ = fit_softmax(logits, targets, shares, min_slope=_MIN_SLOPE)
         return self
 
     def _logits(self, scores: Array) -> Array:
         logits = (
-            np.log(scores.clip(self.floor_, 1)) if self.of_probabilities else _PRIOR_SLOPE * scores
+            np.log(scores.clip(self.floor_, 1)) if self.kind != "scores" else _PRIOR_SLOPE * scores
         )
         return np.ascontiguousarray(logits.T)[np.newaxis]
 

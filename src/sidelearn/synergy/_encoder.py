@@ -24,7 +24,8 @@ class TableEncoder(Estimator):
     """Turns a table with text, categories and gaps into a dense array of floats.
 
     Numbers come first, then an indicator for each category. With ``fill``, a gap takes its
-    column's median and an indicator of its own, or is a category. Without, it stays NaN.
+    column's median and an indicator of its own, or is a category. Without, it stays NaN, and
+    the number of indicators then depends on the rows transformed.
     """
 
     def __init__(self, name: str = "X", *, fill: bool = True) -> None:
@@ -50,10 +51,12 @@ class TableEncoder(Estimator):
                     f"{self.name} has no column to learn from. Add numbers or categories."
                 )
         numbers, texts = self._split(table)
-        self.imputer_ = None
+        self.medians_ = None
         if self.fill and numbers.size:
-            imputer = SimpleImputer(strategy="median", add_indicator=True, keep_empty_features=True)
-            self.imputer_ = imputer.set_output(transform="default").fit(numbers)
+            self.medians_ = (
+                SimpleImputer(strategy="median", keep_empty_features=True).fit(numbers).statistics_
+            )
+            self.with_gaps_ = np.isnan(numbers).any(axis=0)
         self.one_hot_ = None
         if texts:
             one_hot = OneHotEncoder(
@@ -66,14 +69,19 @@ class TableEncoder(Estimator):
 
     def transform(self, table: Data) -> Array:
         numbers, texts = self._split(table)
-        parts = [numbers if self.imputer_ is None else self.imputer_.transform(numbers)]
+        parts = [numbers]
+        if self.medians_ is not None:
+            gaps = np.isnan(numbers)
+            parts = [np.where(gaps, self.medians_, numbers), gaps[:, self.with_gaps_]]
         if self.one_hot_ is not None:
             self._warn_of_unseen_respellings(texts)
             cells = np.column_stack(list(texts.values()))
             indicators = self.one_hot_.transform(cells)
             if not self.fill:
                 widths = [min(len(known), _MAX_CATEGORIES) for known in self.one_hot_.categories_]
-                indicators[np.repeat(cells == "", widths, axis=1)] = np.nan
+                gaps = np.repeat(cells == "", widths, axis=1)
+                of_gap = (gaps & (indicators > 0)).any(axis=0)  # the gaps' own category
+                indicators = np.where(gaps, np.nan, indicators)[:, ~of_gap]
             parts.append(indicators)
         return np.hstack(parts)
 

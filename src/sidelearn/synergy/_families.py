@@ -14,10 +14,11 @@ from sidelearn._math.kernels import reference_gamma
 from sidelearn._typing import Array
 from sidelearn.lupi._ridge import TunedRidge
 from sidelearn.lupi._transfer import Transfer
+from sidelearn.synergy._forest import Forest
 from sidelearn.synergy._kernel_average import KernelAverage
-from sidelearn.synergy._learners import Forest, IndexKernels, WeightedKernels
 from sidelearn.synergy._logistic_average import LogisticAverage
 from sidelearn.synergy._member import Member, TargetCoding
+from sidelearn.synergy._views import IndexKernels, WeightedKernels
 from sidelearn.transductive._telm import TELMClassifier
 from sidelearn.transductive._telm_regressor import TELMRegressor
 

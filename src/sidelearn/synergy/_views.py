@@ -1,20 +1,14 @@
-"""The plain learners. Each fits columns of targets on scaled columns, and has ``predict``."""
-
-from typing import Self
+"""Two views of the scaled columns for a `KernelAverage`, each shaped by the targets."""
 
 import numpy as np
-from sklearn.ensemble import ExtraTreesRegressor, RandomForestRegressor
 
-from sidelearn._checks.targets import as_columns
 from sidelearn._core.base import Estimator
 from sidelearn._math.kernels import reference_gamma
-from sidelearn._typing import Array, Seed
+from sidelearn._typing import Array
 from sidelearn.lupi._ridge import TunedRidge
 from sidelearn.synergy._kernel_average import KernelAverage
 
-_TARGET_GRID = 2.0**-10  # sums of such targets are exact, so rounding cannot decide a tied split
 _FLOOR = 0.5  # of a column's weight, in correlations that chance gives
-_ROWS_PER_LEAF_ROW = 1000  # leaves grow by a row for so many rows, which bounds a tree's size
 
 
 class WeightedKernels(Estimator):
@@ -58,37 +52,3 @@ class IndexKernels(Estimator):
 
     def predict(self, Z: Array) -> Array:
         return self.kernels_.predict(self._extend(Z))
-
-
-class Forest(Estimator):
-    """A random forest, or extra trees. For class indicators it splits as a classifier does."""
-
-    def __init__(
-        self,
-        n_trees: int = 100,
-        *,
-        classify: bool = False,
-        extra: bool = False,
-        random_state: Seed = None,
-    ) -> None:
-        self.n_trees = n_trees
-        self.classify = classify
-        self.extra = extra
-        self.random_state = random_state
-
-    def fit(self, Z: Array, Y: Array, weights: Array) -> Self:
-        smallest_leaf = 1 if self.classify and not self.extra else 2
-        forest = (ExtraTreesRegressor if self.extra else RandomForestRegressor)(
-            self.n_trees,
-            max_features="sqrt" if self.classify else 1 / 3,
-            min_samples_leaf=max(smallest_leaf, len(Z) // _ROWS_PER_LEAF_ROW),
-            random_state=self.random_state,
-        )
-        targets = np.round(Y / _TARGET_GRID) * _TARGET_GRID
-        self.forest_ = forest.fit(
-            Z, targets[:, 0] if Y.shape[1] == 1 else targets, weights if np.ptp(weights) else None
-        )
-        return self
-
-    def predict(self, Z: Array) -> Array:
-        return as_columns(self.forest_.predict(Z))
