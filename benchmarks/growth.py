@@ -21,8 +21,6 @@ from benchmarks.report import print_header, print_row, seconds
 from benchmarks.speed import noisy
 
 USUAL_ROWS = {
-    "SynergyClassifier": 1000,
-    "SynergyRegressor": 1000,
     "TunedSVC": 2000,
     "KTLUPIClassifier": 2000,
     "SKTLUPIClassifier": 2000,
@@ -31,8 +29,6 @@ USUAL_ROWS = {
     "SVMPlusClassifier": 500,
     "DistillationClassifier": 200,
     "TSVMClassifier": 1500,
-    "TELMClassifier": 100_000,
-    "TELMRegressor": 100_000,
     "ELMClassifier": 100_000,
     "ELMRegressor": 100_000,
     "KTLUPIClassifier+ELM": 100_000,
