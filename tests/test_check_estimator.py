@@ -23,17 +23,15 @@ SUPPLIED = [type(f"Supplied{cls.__name__}", (SuppliesPrivileged, cls), {}) for c
 globals().update({cls.__name__: cls for cls in SUPPLIED})  # where pickle looks for them
 
 
-FOLDS = "The copies of a row are dealt into other folds than one weighted row is."
+FOLDS = "The copies of a row are held out in other folds, or counted as more rows, than one is."
 LAYER = "The hidden layer is standardised by, and anchored on, rows regardless of their weight."
 
 
 def why_weights_are_not_copies(model):
-    """Return why scikit-learn's checks of weights against repeated rows must fail, if they do."""
+    """Return why scikit-learn's checks of weights against repeated rows must fail."""
     params = model.get_params()
     if "hidden_layer" in params:
         return LAYER
-    if type(model).__name__ == "SuppliedKTLUPIRegressor":
-        return None  # its two candidates rank alike on any folds, and the fit itself is exact
     return FOLDS
 
 
@@ -42,8 +40,8 @@ def cases():
         reason = why_weights_are_not_copies(model)
         for estimator, check in estimator_checks_generator(model):
             name = getattr(check, "func", check).__name__
-            fails = bool(reason) and name.startswith("check_sample_weight_equivalence")
-            marks = pytest.mark.xfail(fails, reason=str(reason), raises=AssertionError, strict=True)
+            fails = name.startswith("check_sample_weight_equivalence")
+            marks = pytest.mark.xfail(fails, reason=reason, raises=AssertionError, strict=True)
             yield pytest.param(estimator, check, marks=marks, id=f"{type(model).__name__}-{name}")
 
 

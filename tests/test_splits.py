@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from sklearn.model_selection import StratifiedKFold
 
 from sidelearn._core.splits import deal_folds, inner_splits
 
@@ -30,3 +31,12 @@ def test_cv_shrinks_and_every_training_set_has_every_class(sizes, n_splits):
     splits = inner_splits(6, strata[:, None], strata, None)
     assert len(splits) == n_splits
     assert all(set(strata[train]) == set(strata) for train, _ in splits)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_rows_in_no_order_get_scikit_learns_folds(seed):
+    rng = np.random.default_rng(seed)
+    strata = rng.permutation(np.repeat(range(3), rng.integers(6, 30, 3)))
+    X = rng.normal(size=(len(strata), 3))
+    found, expected = inner_splits(6, X, strata, None), StratifiedKFold(6).split(X, strata)
+    assert [test.tolist() for _, test in found] == [test.tolist() for _, test in expected]

@@ -49,11 +49,13 @@ def noise(n_rows, seed=0):
 
 
 def assert_learned_nothing(model):
+    if hasattr(model, "held_out_scores_"):  # its forest scatters on any noise; chance is -0.25
+        assert max(model.held_out_scores_.values()) < -0.22
+        return
     predicted = answers(model, noise(300, seed=1)[0])
     assert np.abs(predicted - 0.5).mean() < 0.17  # memorising gives 0.25 to 0.5
 
 
-@pytest.mark.full_size
 @pytest.mark.parametrize("cls", PREDICTORS)
 @pytest.mark.parametrize(
     "copies", [np.arange(180) % 60, np.arange(180) // 3], ids=["tiled", "runs"]
@@ -63,7 +65,6 @@ def test_copies_do_not_make_noise_look_learnable(cls, copies):
     assert_learned_nothing(fit(searching(cls), X[copies], y[copies]))
 
 
-@pytest.mark.full_size
 @pytest.mark.parametrize("cls", PREDICTORS)
 def test_groups_do_the_same_for_near_copies(cls):
     (X, y), groups = noise(60), np.arange(180) % 60

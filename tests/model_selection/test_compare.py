@@ -44,7 +44,7 @@ def test_arms_equal_cross_validation_by_hand(routing):
 
 def test_search_over_a_pipeline_is_tuned_afresh_in_every_arm(routing):
     grid, target = {"pca__n_components": [1, 2, 4]}, X_priv[:, 0] + np.sin(X[:, 3])
-    lupi = KTLUPIRegressor(final_regressor=LinearRegression())
+    lupi = KTLUPIRegressor(final_regressor=LinearRegression(), scale=True)
     search = GridSearchCV(Pipeline([("pca", PCA()), ("lupi", lupi)]), grid, scoring="neg_max_error")
     result = compare_privileged(search, X, target, X_priv=X_priv, cv=CV)
     first = ColumnTransformer([("pca", PCA(), slice(4))], remainder="passthrough")

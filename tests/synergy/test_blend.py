@@ -7,18 +7,20 @@ from scipy.special import expit
 from sklearn.base import clone
 from sklearn.compose import make_column_transformer
 from sklearn.dummy import DummyRegressor
+from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
 from sklearn.metrics import mean_squared_error
 from sklearn.model_selection import KFold, cross_val_predict
-from sklearn.neighbors import KNeighborsClassifier
+from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import FunctionTransformer
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
 from sklearn.semi_supervised import LabelSpreading
 from sklearn.svm import SVC
 
 from sidelearn import (
     KTLUPIClassifier,
     KTLUPIRegressor,
+    SKTLUPIRegressor,
     SynergyClassifier,
     SynergyRegressor,
     TSVMClassifier,
@@ -54,6 +56,7 @@ STUDENTS = {"index_student", "forest_student", "privileged_student"}
 )
 def test_members_are_those_whose_data_is_there(cls, y, priv, more):
     model = quick(cls).fit(X, y, X_priv=priv)
+    more = more | {"standard_linear"} if cls is SynergyRegressor else more
     assert (
         set(model.estimators_) == set(model.weights_) == set(model.held_out_scores_) == PLAIN | more
     )
@@ -202,3 +205,48 @@ def test_weights_of_many_labels_are_the_best_convex_blend():
     )
     assert_allclose(weigh(residuals, np.ones(4), 1e6), best.x, atol=2e-3)
     assert_allclose(weigh(residuals[[0, 0, 1]], np.array([1, 1, 0]), 50), [0.5, 0.5, 0])
+
+
+def test_unlabeled_copy_of_a_held_out_row_does_not_reveal_its_label():
+    rng = np.random.default_rng(0)
+    rows, labels = rng.normal(size=(50, 20)), rng.permutation(50) % 2
+    priv = labels + 0.1 * rng.normal(size=50)
+    model = quick(SynergyClassifier).fit(
+        np.r_[rows, rows], np.r_[labels, [np.nan] * 50], X_priv=np.r_[priv, priv]
+    )
+    assert max(model.held_out_scores_.values()) < -0.2
+
+
+def test_labels_within_one_group_are_refused():
+    with pytest.raises(ValueError, match="all labelled rows in one group"):
+        SynergyClassifier().fit(X, partial, groups=np.arange(80) // 40)
+
+
+def test_extras_that_read_raw_tables_or_lack_privileged_values():
+    table = pd.DataFrame(X, columns=list("abcd")).assign(site=["north", "south"] * 40)
+    encode = make_column_transformer((OneHotEncoder(), ["site"]), remainder="passthrough")
+    extras = [
+        ("svc", make_pipeline(encode, SVC())),
+        ("kt", quick(KTLUPIClassifier, priv_transformer=encode)),
+    ]
+    model = quick(SynergyClassifier, extra_estimators=extras).fit(table, truth, X_priv=table)
+    assert min(model.held_out_scores_[name] for name, _ in extras) > -0.1
+    model.set_params(extra_estimators=[("kt", quick(KTLUPIClassifier))])
+    once = np.where(np.arange(80) == 0, 1.0, np.nan)
+    assert model.fit(X, truth, X_priv=once).held_out_scores_["kt"] > -0.1
+
+
+def test_frozen_extra_that_saw_the_rows_is_reported():
+    y = np.random.default_rng(0).normal(size=80)
+    frozen = FrozenEstimator(KNeighborsRegressor(1).fit(X, y))
+    with pytest.warns(UserWarning, match="frozen 'old'.*fitted on these rows"):
+        SynergyRegressor([("old", frozen)], cv=2).fit(X, y)
+
+
+@pytest.mark.parametrize("cls", [SynergyRegressor, KTLUPIRegressor, SKTLUPIRegressor])
+def test_target_in_proportion_to_skewed_columns(cls):
+    rng = np.random.RandomState(2)
+    rows = np.exp(1.2 * rng.randn(250, 3))
+    y = rows @ [1, 2, 1] + 0.5 * rng.randn(250)
+    model = cls(random_state=0).fit(rows[:100], y[:100], X_priv=y[:100] + rng.randn(100))
+    assert model.score(rows[100:], y[100:]) > 0.9

@@ -78,6 +78,14 @@ def spoiled(text):
     [
         *((spoiled(text), ValueError, f"such as '{text}'") for text in ("<0.1", "1,5", "n/a")),
         ([f"{k},5" for k in ROW], ValueError, "decimal point"),
+        (["n/a"] * 32 + spoiled("n/a")[:8], ValueError, "such as 'n/a'"),
+        (["1,5", "2,5", "3,0", "0,5"] * 10, UserWarning, "read as categories"),
+        *(
+            (list(texts) * 20, TypeError, "dates")
+            for texts in [("2020-01", "2020-02"), ("Jan 2020", "May 2020")]
+        ),
+        ([str(100_000 + k) for k in ROW], UserWarning, "like an id"),
+        ([f"P{k % 28}" for k in ROW], UserWarning, "like an id"),
         (["1", "2", "3", "?"] * 10, UserWarning, "read as categories"),
         (["Male", "male ", "female", "female"] * 10, UserWarning, "'Male' and 'male '"),
         ([f"2020-01-{1 + k % 9:02}" for k in ROW], TypeError, "dates"),
@@ -109,3 +117,17 @@ def test_wide_sparse_matrix_is_never_made_dense():
     model = quick(SynergyClassifier).fit(rows[:100], labels[:100])
     assert model.encoder_.transform(rows).shape[1] <= 1200
     assert model.score(rows[100:], labels[100:]) > 0.95
+
+
+@pytest.mark.parametrize("library", ["pandas", "polars"])
+def test_text_declared_as_categories_is_never_read_as_numbers(library):
+    def table(codes):
+        plain = {"code": codes}
+        return (
+            pd.DataFrame(plain, dtype="category")
+            if library == "pandas"
+            else pl.DataFrame(plain).cast(pl.Categorical)
+        )
+
+    encoder = TableEncoder().fit(table(["10", "20"] * 20))
+    assert_array_equal(encoder.transform(table(["20", "other"])), [[0, 1], [0, 0]])

@@ -19,6 +19,8 @@ _WRITTEN_NUMBER = re.compile(
 )
 _WRITTEN_DATE = re.compile(
     r"(\d{1,4}[-/.](\d{1,2}|[a-z]{3})[-/.]\d{2,4}"  # 2020-01-31, 31/01/20, 31-Jan-2020
+    r"|(19|20)\d\d[-/](0\d|1[0-2])|(0\d|1[0-2])[-/](19|20)\d\d"  # 2020-01, 01/2020
+    r"|(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*[ -]\d{4}"  # Jan 2020
     r"|(\d{1,2} [a-z]{3,9}|[a-z]{3,9} \d{1,2},) \d{4})"  # 31 January 2020, Jan 31, 2020
     r"([ T].*)?",
     re.I,
@@ -26,13 +28,16 @@ _WRITTEN_DATE = re.compile(
 _MAX_NUMBERED_CATEGORIES = 5  # as in stages 1 to 4 and "unknown"; more are a measurement
 _MIN_ROWS_FOR_IDS = 10
 _ID_SHARE = 0.9  # of its values are distinct, in a column of ids
+_MIN_REPEATED_IDS = 25  # so many values that each come about twice are ids too
+_MIN_ID_DIGITS = 5
+_NO_VALUE = {"n/a", "na", "nd", "none", "null", "missing", "unknown", "?", "-", "."}
 _ROWS_PER_CODE = 5  # on average, for a pandas category of numbers to be codes and no measurement
 
 
 class Column(NamedTuple):
     label: str  # such as "Column 'age' of X"
     cells: Array
-    is_coded: bool = False  # whether the user declared it an unordered category
+    is_coded: bool = False  # whether the user declared it a category, and if of numbers, unordered
 
 
 def split_columns(table: Data, name: str) -> list[Column]:
@@ -46,8 +51,11 @@ def split_columns(table: Data, name: str) -> list[Column]:
             cells = np.array(
                 series.to_list() if hasattr(series, "to_list") else cells, dtype=object
             )
-        unordered = getattr(series.dtype, "ordered", None) is False
-        columns.append(Column(f"Column {title!r} of {name}", cells, unordered))
+        declared = str(series.dtype).lower().startswith(("categor", "enum"))
+        ordered_numbers = cells.dtype != object and getattr(series.dtype, "ordered", False)
+        columns.append(
+            Column(f"Column {title!r} of {name}", cells, declared and not ordered_numbers)
+        )
     return columns
 
 
@@ -74,7 +82,8 @@ def as_floats(column: Column) -> Array:
         if texts:
             raise ValueError(
                 f"{column.label} holds numbers, but also text such as {texts[0]!r}. Write each as "
-                "a plain number with a decimal point, or as NaN if it is missing."
+                "a plain number with a decimal point, or as NaN if it is missing. If they are "
+                "codes, give the column a categorical dtype."
             )
     values = np.full(len(known), np.nan)
     values[known] = column.cells[known]
@@ -94,32 +103,19 @@ def as_texts(column: Column) -> Array:
 def column_kind(column: Column) -> Literal["number", "category", "ids"]:
     """Tell what a training column holds. Refuse or warn of one that would be misread."""
     cells = column.cells[~_is_blank(column.cells)]
-    if cells.dtype != object or all(map(_parses, cells)):
+    if cells.dtype != object or not any(isinstance(c, str) or not _parses(c) for c in cells):
         n_values = len(set(cells.tolist())) if column.is_coded else 0
         return "category" if 2 < n_values <= len(cells) / _ROWS_PER_CODE else "number"
     texts = as_texts(column._replace(cells=cells))
-    distinct = np.unique(texts)
-    n_dates = sum(bool(_WRITTEN_DATE.fullmatch(text.strip())) for text in texts)
-    if n_dates > len(texts) / 2 or isinstance(
-        cells[0], datetime.date | datetime.time | datetime.timedelta
-    ):
-        raise TypeError(
-            f"{column.label} is not numeric, but holds dates such as {texts[0]!r}. Convert it to "
-            "a number of days or seconds, or drop it."
-        )
-    numbers = [text for text in texts if _parses(text) or _WRITTEN_NUMBER.fullmatch(text.strip())]
-    n_numbers = len(set(numbers))
-    if n_numbers > _MAX_NUMBERED_CATEGORIES and len(numbers) > len(texts) / 4:
-        as_floats(column)
-    if n_numbers > 2 and len(numbers) > len(texts) / 2 and any(map(_parses, numbers)):
-        odd = next(text for text in texts if not _parses(text))
-        warnings.warn(
-            f"{column.label} holds numbers, but also text such as {odd!r}, so it is read as "
-            "categories. To keep their order, write each as a plain number or as NaN.",
-            UserWarning,
-            stacklevel=2,
-        )
-    if len(texts) >= _MIN_ROWS_FOR_IDS and len(distinct) > _ID_SHARE * len(texts):
+    all_numbers = all(map(_parses, cells))
+    if all_numbers and not (column.is_coded or _are_serial_numbers(texts)):
+        return "number"
+    _refuse_dates(column, cells[0], texts)
+    if not all_numbers:
+        _report_spoiled_numbers(column, texts)
+    n_values = len(set(texts))
+    unique = n_values > _ID_SHARE * len(texts) and len(texts) >= _MIN_ROWS_FOR_IDS
+    if unique or n_values > max(_ID_SHARE * len(texts) / 2, _MIN_REPEATED_IDS):
         warnings.warn(
             f"{column.label} has another text in nearly every row, like an id, and is left out. "
             "Drop it, or turn free text into numbers first.",
@@ -127,5 +123,44 @@ def column_kind(column: Column) -> Literal["number", "category", "ids"]:
             stacklevel=2,
         )
         return "ids"
-    warn_of_respellings(distinct, column.label, "categories")
+    warn_of_respellings(np.unique(texts), column.label, "categories")
     return "category"
+
+
+def _are_serial_numbers(texts: Array) -> bool:
+    same_length = len({len(text) for text in texts}) == 1 and len(texts[0]) >= _MIN_ID_DIGITS
+    return (
+        same_length
+        and all(map(str.isdigit, texts))
+        and len(set(texts)) == len(texts) >= _MIN_ROWS_FOR_IDS
+    )
+
+
+def _refuse_dates(column: Column, first: Any, texts: Array) -> None:
+    n_dates = sum(bool(_WRITTEN_DATE.fullmatch(text.strip())) for text in texts)
+    if n_dates > len(texts) / 2 or isinstance(
+        first, datetime.date | datetime.time | datetime.timedelta
+    ):
+        raise TypeError(
+            f"{column.label} is not numeric, but holds dates such as {texts[0]!r}. Convert it to "
+            "a number of days or seconds, or drop it."
+        )
+
+
+def _report_spoiled_numbers(column: Column, texts: Array) -> None:
+    """Refuse a measurement with some text in it, and warn of what may be one."""
+    values = [text.strip() for text in texts if text.strip().lower() not in _NO_VALUE]
+    numbers = [text for text in values if _parses(text) or _WRITTEN_NUMBER.fullmatch(text)]
+    n_numbers = len(set(numbers))
+    if n_numbers <= 2 or len(numbers) <= len(values) / 2:
+        return
+    if n_numbers > _MAX_NUMBERED_CATEGORIES and not column.is_coded:
+        as_floats(column)  # raises, naming a text
+    if any(_parses(text.replace(",", ".")) for text in numbers):
+        odd = next(text for text in texts if not _parses(text))
+        warnings.warn(
+            f"{column.label} holds numbers, but also text such as {odd!r}, so it is read as "
+            "categories. To keep their order, write each as a plain number or as NaN.",
+            UserWarning,
+            stacklevel=2,
+        )

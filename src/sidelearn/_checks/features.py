@@ -12,6 +12,8 @@ from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from sidelearn._typing import Array, Data
 
+_MAX_QUICK_CELLS = 100_000  # beyond, the fixed cost of scikit-learn's check no longer matters
+
 
 def is_missing(values: Array) -> Array:
     """Mark the NaN, None and pd.NA entries of an array."""
@@ -75,12 +77,20 @@ def _kind(data: Data) -> str:
     return getattr(getattr(data, "dtype", None), "kind", "O")
 
 
+def is_clean(values: Data, ndim: int) -> bool:
+    """Tell whether values need no check. The many fits within one fit pass such arrays."""
+    is_plain = type(values) is np.ndarray and values.dtype == np.float64 and values.ndim == ndim
+    return is_plain and 0 < values.size <= _MAX_QUICK_CELLS and bool(np.isfinite(values).all())
+
+
 def check_features(X: Data, *, as_stored: bool = False, allow_nan: bool = False) -> Array:
     """Return ``X`` as finite numbers, or with ``allow_nan`` also NaN.
 
     The result is dense C-ordered float64. With ``as_stored``, sparse matrices and numeric
     arrays of any type and order pass through uncopied, for callers that work in row blocks.
     """
+    if is_clean(X, ndim=2):
+        return X if as_stored else np.ascontiguousarray(X)
     remedy = "Drop it, or encode it in an earlier Pipeline step such as OneHotEncoder."
     stored = as_stored and _kind(X) in "biuf"
     dtype = None if stored else [np.float64, np.float32] if as_stored else np.float64

@@ -39,7 +39,8 @@ def read_labels(y: Data, n_rows: int) -> Array:
             f"y should be a 1d array of labels, but has shape {labels.shape}. If it is one-hot "
             "encoded, pass y.argmax(axis=1); for several targets use MultiOutputClassifier."
         )
-    labels = column_or_1d(labels, warn=True)
+    if labels.ndim != 1 or labels.dtype.kind == "c":
+        labels = column_or_1d(labels, warn=True)
     check_length("y", len(labels), n_rows)
     return labels
 
@@ -57,6 +58,8 @@ def check_labels(labels: Array) -> Array:
         if any(text) and not all(text):
             raise ValueError("y mixes text and numbers. Give all its labels one type.")
         labels = labels if any(text) else np.array(labels.tolist())
+    if labels.dtype.kind in "biuU":
+        return labels
     if labels.dtype.kind == "f":
         check_array(labels, ensure_2d=False, input_name="y")
     # Repeated, since scikit-learn warns when most rows have a class of their own.

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 from sklearn.utils import check_array
 
-from sidelearn._checks.features import check_length, gather
+from sidelearn._checks.features import check_length, gather, is_clean
 from sidelearn._typing import Array, ClassWeight, Data
 
 
@@ -15,8 +15,12 @@ def check_sample_weight(sample_weight: Data, n_rows: int) -> Array | None:
         return None
     if np.isscalar(sample_weight):
         sample_weight = np.full(n_rows, sample_weight)
-    weights = check_array(
-        gather(sample_weight), ensure_2d=False, dtype=np.float64, input_name="sample_weight"
+    weights = (
+        sample_weight
+        if is_clean(sample_weight, ndim=1)
+        else check_array(
+            gather(sample_weight), ensure_2d=False, dtype=np.float64, input_name="sample_weight"
+        )
     )
     if weights.ndim != 1:
         raise ValueError(f"sample_weight has shape {weights.shape}. Pass one number per row.")

@@ -6,6 +6,7 @@ import numpy as np
 
 from sidelearn._core.rows import Rows
 from sidelearn._core.splits import warn_of_undivided_class
+from sidelearn._math.copies import number_equal_rows
 from sidelearn._runtime.parallel import parallel_map
 from sidelearn._typing import Array, Splits
 
@@ -61,19 +62,22 @@ def held_out_units(rows: Rows) -> Array | None:
     return np.where(undivided, units.max() + 1 + np.arange(len(rows)), units)
 
 
-def with_unlabeled(
-    splits: Splits, labeled: Array, unlabeled: Array, groups: Array | None
-) -> Splits:
+def with_unlabeled(splits: Splits, labeled: Array, unlabeled: Array, rows: Rows) -> Splits:
     """Turn splits of the rows ``labeled`` into splits that also train on ``unlabeled``.
 
-    A held-out group lends no unlabelled rows.
+    A held-out group lends no unlabelled rows. Nor does a held-out row lend a copy of itself, whose
+    ``X_priv`` may reveal the label.
     """
+    owners = [] if rows.groups is None else [rows.groups]
+    if rows.has_privileged and len(unlabeled):
+        used = np.append(labeled, unlabeled)
+        patterns = np.full(len(rows), -1)
+        patterns[used] = number_equal_rows(np.hstack([rows.X[used], rows.X_priv[used]]))
+        owners.append(patterns)
     widened = []
     for train, test in splits:
-        lent = (
-            unlabeled
-            if groups is None
-            else unlabeled[~np.isin(groups[unlabeled], groups[labeled[test]])]
-        )
+        lent = unlabeled
+        for owner in owners:
+            lent = lent[~np.isin(owner[lent], owner[labeled[test]])]
         widened.append((np.append(labeled[train], lent), labeled[test]))
     return widened

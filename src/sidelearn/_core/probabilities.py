@@ -1,5 +1,6 @@
 """Class probabilities from any classifier."""
 
+from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
@@ -13,7 +14,7 @@ from sidelearn._core.rows import Rows
 from sidelearn._core.search import Search
 from sidelearn._core.splits import TUNING_FOLDS, check_cv
 from sidelearn._math.scores import class_scores, spread_columns
-from sidelearn._typing import Array, Seed
+from sidelearn._typing import Array, Data, Seed
 
 _MAX_CALIBRATION_ROWS = 100_000  # ample for a slope and the intercepts
 
@@ -32,7 +33,9 @@ class PlattClassifier(ProbabilisticClassifier):
         self, X: Array, y: Array, sample_weight: Array | None = None, groups: Array | None = None
     ) -> Self:
         classes, codes = np.unique(y, return_inverse=True)
-        rows = Rows(X, codes, X[:, :0], sample_weight, groups, classes, cv=check_cv(self.cv))
+        rows = Rows(
+            X, codes, np.empty((len(y), 0)), sample_weight, groups, classes, cv=check_cv(self.cv)
+        )
         self._record_inputs(rows)
         search = Search.plan(rows, _MAX_CALIBRATION_ROWS, random_state=self.random_state)
         sample = rows[search.positions]
@@ -53,8 +56,9 @@ class PlattClassifier(ProbabilisticClassifier):
         scores = class_scores(model.decision_function(X))
         return spread_columns(scores, model.classes_, self.classes_)
 
-    def _proba(self, X: Array) -> Array:
-        return self._platt_.predict_proba(self._scores(self.estimator_, X))
+    def _map_proba(self, X: Data, convert: Callable[[Array], Array]) -> Array:
+        """Leave the checks to the classifier, which may take gaps or a raw table."""
+        return convert(self._platt_.predict_proba(self._scores(self.estimator_, X)))
 
 
 def fit_probabilistic(classifier: Any, rows: Rows, *, warn: bool = True) -> Any:

@@ -124,6 +124,11 @@ def clone_priv_transformer(transformer: Any, random_state: Seed) -> Any:
 def _require_weighted_labels(rows: Rows) -> None:
     labeled = rows.labeled
     weights = rows.weights[labeled]
+    if rows.groups is not None and np.ptp(rows.groups[labeled]) == 0:
+        raise ValueError(
+            "groups puts all labelled rows in one group, so none can be held out. Omit it, or "
+            "label rows of other groups."
+        )
     if rows.classes is not None:
         require_two_weighted_classes(np.bincount(rows.y[labeled], weights))
     elif not weights.any():

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.model_selection import PredefinedSplit, StratifiedKFold
+from sklearn.model_selection import PredefinedSplit
 
 from sidelearn._checks.parameters import check_count
 from sidelearn._typing import Array, Data, Splits
@@ -158,9 +158,11 @@ def _shrunk_folds(n_folds: int, X: Array, strata: Array, groups: Array | None) -
     n_folds = min(n_folds, sizes[sizes > 1].min()) if sizes.max() > 1 else 1
     if groups is not None or sizes.min() == 1 or len(sizes) == 1 or _is_ordered(X, strata):
         return deal_folds(strata, groups, n_folds, np.random.RandomState(0))
+    # The folds of StratifiedKFold, without its checks: each class in runs, as even as can be.
+    strata = _by_first_appearance(strata)
+    dealt = np.arange(len(strata)) % n_folds
     folds = np.empty(len(strata), dtype=np.intp)
-    for k, (_, test) in enumerate(StratifiedKFold(n_folds).split(strata, strata)):
-        folds[test] = k
+    folds[np.argsort(strata, kind="stable")] = dealt[np.lexsort((dealt, np.sort(strata)))]
     return folds
 
 

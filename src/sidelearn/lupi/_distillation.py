@@ -224,7 +224,7 @@ class DistillationClassifier(PrivilegedMixin, ProbabilisticClassifier):
         held_out = predict_held_out(
             partial(score_students, teacher, fix_settings(student, weighted), candidates),
             rows,
-            with_unlabeled(search.splits, labeled, unlabeled, rows.groups),
+            with_unlabeled(search.splits, labeled, unlabeled, rows),
             n_jobs=self.n_jobs,
             verbose=self.verbose,
         )

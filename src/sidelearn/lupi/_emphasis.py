@@ -35,7 +35,8 @@ def weigh_estimates(estimates: Array, r2: Array, rows: Rows) -> Standardizer:
     # Estimates that vary more than their held-out R² accounts for have fitted noise.
     center, spread = column_moments(estimates, weights)
     deviation = measured_moments(rows.X_priv, weights)[1]
-    claimed = (spread / np.where(deviation > 0, deviation, np.inf)) ** 2
+    with np.errstate(over="ignore"):
+        claimed = (spread / np.where(deviation > 0, deviation, np.inf)) ** 2
     factors *= np.minimum(r2 / np.maximum(claimed, 1e-12), 1)
     with np.errstate(divide="ignore", over="ignore"):
         return affine_scaler(center, np.maximum(columns.scale_, spread) / factors)

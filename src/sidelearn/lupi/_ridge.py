@@ -25,7 +25,7 @@ class TunedRidge(MultiOutputMixin, RegressorMixin, Estimator):
     """Ridge regression, with for each target the ridge of least leave-one-out error.
 
     Groups, or the copies of a row, are left out whole. A few wild values of a target would decide
-    its whole fit, so values over five robust standard deviations from the median are clipped.
+    its whole fit, so ``clip`` holds them within five robust standard deviations of the median.
 
     Attributes
     ----------
@@ -33,11 +33,15 @@ class TunedRidge(MultiOutputMixin, RegressorMixin, Estimator):
     intercept_, alpha_, held_out_r2_ : ndarray of shape (n_targets,)
     """
 
+    def __init__(self, *, clip: bool = True) -> None:
+        self.clip = clip
+
     def fit(
         self, X: Array, y: Array, sample_weight: Array | None = None, groups: Array | None = None
     ) -> Self:
         self._target_shape_ = y.shape[1:]
-        rows = Rows(X, _winsorized(as_columns(y), sample_weight), X[:, :0], sample_weight, groups)
+        Y = _winsorized(as_columns(y), sample_weight) if self.clip else as_columns(y)
+        rows = Rows(X, Y, X[:, :0], sample_weight, groups)
         problem = _CenteredProblem(rows)
         wide = len(X) <= X.shape[1]
         A = problem.A

@@ -81,7 +81,7 @@ def fit_student(
     for part in takes_listed_splits(student):
         if not (part.cv is None or isinstance(part.cv, int)):
             splits = replace(rows, cv=check_cv(part.cv))[labeled].splits()
-            splits = with_unlabeled(splits, labeled, unlabeled, rows.groups)
+            splits = with_unlabeled(splits, labeled, unlabeled, rows)
             part.cv = [
                 tuple(np.flatnonzero(np.isin(origins, side)) for side in split) for split in splits
             ]

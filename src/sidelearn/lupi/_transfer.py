@@ -17,6 +17,7 @@ from sidelearn._core.base import Estimator
 from sidelearn._core.children import fit_child, named_columns
 from sidelearn._core.held_out import pool_held_out, predict_held_out
 from sidelearn._core.rows import Rows
+from sidelearn._core.sampling import subsample
 from sidelearn._core.scaling import Standardizer, fit_scaler
 from sidelearn._core.splits import DEFAULT_FOLDS, fold_count
 from sidelearn._typing import Array
@@ -28,6 +29,8 @@ from sidelearn.lupi._ridge import TunedRidge, least_squares_r2
 _MAX_OPTIMISM = 0.1
 _MIN_LINEARITY = 0.9  # from here a fit counts as linear
 _MIDPOINTS = 200  # that measure it
+_SQUASH_COST = 0.5  # the share of a ridge's held-out error that standardising must get under
+_MAX_TRIAL_ROWS = 1000  # that measure it
 
 
 class Transfer(Estimator):
@@ -62,7 +65,7 @@ class Transfer(Estimator):
         from, and those that ``scores_`` is measured on. Without ``tests``, it is cross-validated.
         """
         final = rows[learns]
-        self.scaler_ = fit_scaler(self.scale, final.X, final.sample_weight)
+        self.scaler_ = self._fit_scaler(final)
         self.input_scaler_ = self._fit_input_scaler(final)
         source = self._as_regression(rows[teaches])
         self._fit_regressions(source)
@@ -85,6 +88,24 @@ class Transfer(Estimator):
         return final.with_features(
             np.hstack([scaled.X, self.estimate_scaler_.transform(estimates)])
         )
+
+    def _fit_scaler(self, rows: Rows) -> Standardizer:
+        """Scale as asked, but do not squash skewed columns that a target is in proportion to."""
+        scaler = fit_scaler(self.scale, rows.X, rows.sample_weight)
+        if self.scale != "robust" or rows.classes is not None or np.isnan(rows.X).any():
+            return scaler
+        rows = rows[
+            subsample(rows.strata, rows.weights, _MAX_TRIAL_ROWS, np.random.RandomState(0))[0]
+        ]
+        standard = Standardizer().fit(rows.X, rows.sample_weight)
+        errors = [
+            1
+            - TunedRidge(clip=False)
+            .fit(candidate.transform(rows.X), rows.y, rows.weights)
+            .held_out_r2_[0]
+            for candidate in (scaler, standard)
+        ]
+        return standard if errors[1] < _SQUASH_COST * errors[0] else scaler
 
     def _fit_input_scaler(self, rows: Rows) -> Standardizer:
         """A frozen regressor reads raw rows, and only our tuned ones read squashed rows."""

@@ -10,6 +10,7 @@ from sidelearn._typing import Array
 
 TOLERANCE = 1e-3  # on the optimality gap, as in libsvm
 MAX_STEPS = 10_000_000
+_MAX_QUICK_ROWS = 500  # whose whole path is solved in one compiled call
 
 
 @dataclass
@@ -27,8 +28,7 @@ class DualSolver:
         """Take a feasible ``beta`` and its ``fitted`` to the optimum, and return the intercept."""
         from sidelearn.svm import _smo
 
-        # Compiled code cannot see Ctrl-C, so it comes back every tenth of a second or so.
-        budget = min(MAX_STEPS, 100_000_000 // (len(beta) + 200))
+        budget = _budget(len(beta))
         for _ in range(MAX_STEPS // budget):
             if not _smo.descend(
                 self.K, target, lower, upper, beta, fitted, self.tol, budget, self.scratch
@@ -52,22 +52,38 @@ class DualSolver:
 
         ``labels`` are +1 and -1. Rows of weight 0 are held out.
         """
+        from sidelearn.svm import _smo
+
         # Position 0 is C = 0, where everything is 0. A state is (beta, K @ beta).
         states = np.zeros((len(Cs) + 1, 2, len(labels)))
         Cs = np.append(0.0, Cs)
         intercepts = np.zeros(len(Cs))
-        limits = np.where(weights > 0, weights, np.inf)
-        for k in range(1, len(Cs)):
-            # The path is piecewise linear in C, so the line through two solutions aims well.
-            last, before = states[k - 1], states[max(k - 2, 0)]
-            reach = (Cs[k] - Cs[k - 1]) / (Cs[k - 1] - Cs[k - 2]) if k > 1 else 0.0
-            states[k] = last + min(reach, 100.0) * (last - before)
-            intercepts[k] = self.solve_svm(labels, Cs[k] * weights, *states[k])
-            if (np.abs(states[k, 0]) < Cs[k] * limits).all():  # no larger C changes anything
-                states[k:] = states[k]
-                intercepts[k:] = intercepts[k]
-                break
+        stride = len(Cs) if len(labels) <= _MAX_QUICK_ROWS else 1
+        k = 1
+        while k < len(Cs):
+            stop = min(k + stride, len(Cs))
+            k, unfinished = _smo.follow_path(
+                self.K,
+                labels,
+                weights,
+                Cs,
+                states,
+                intercepts,
+                k,
+                stop,
+                self.tol,
+                _budget(len(labels)),
+                self.scratch,
+            )
+            if unfinished:
+                intercepts[k] = self.solve_svm(labels, Cs[k] * weights, *states[k])
+                k += 1
         return states[1:, 0], states[1:, 1] + intercepts[1:, None]
+
+
+def _budget(n_rows: int) -> int:
+    """Return the steps of about a tenth of a second. Compiled code cannot see Ctrl-C."""
+    return min(MAX_STEPS, 100_000_000 // (n_rows + 200))
 
 
 def warn_unconverged() -> None:

@@ -251,3 +251,51 @@ def project(
         add_row(fitted, K[chosen], inside - beta[chosen])
         excess = 0.0 if inside == beta[chosen] - excess else excess + inside - beta[chosen]
         beta[chosen] = inside
+
+
+@jit
+def follow_path(
+    K: Array,
+    labels: Array,
+    weights: Array,
+    Cs: Array,
+    states: Array,
+    intercepts: Array,
+    start: int,
+    stop: int,
+    tol: float,
+    budget: int,
+    scratch: Array,
+) -> tuple[int, bool]:
+    """Solve the SVM for ``Cs[start:stop]``, each from the solutions before it.
+
+    ``states[k]`` is beta and ``fitted``. Return the next position, and whether the solver ran out
+    of its budget there and must go on.
+    """
+    n_rows = len(labels)
+    lower, upper = np.empty(n_rows), np.empty(n_rows)
+    for k in range(start, stop):
+        beta, fitted = states[k, 0], states[k, 1]
+        # The path is piecewise linear in C, so the line through two solutions aims well.
+        last, before = states[k - 1], states[max(k - 2, 0)]
+        reach = min((Cs[k] - Cs[k - 1]) / (Cs[k - 1] - Cs[k - 2]), 100.0) if k > 1 else 0.0
+        for t in range(n_rows):
+            beta[t] = last[0, t] + reach * (last[0, t] - before[0, t])
+            fitted[t] = last[1, t] + reach * (last[1, t] - before[1, t])
+            signed = labels[t] * (Cs[k] * weights[t])
+            lower[t], upper[t] = min(signed, 0.0), max(signed, 0.0)
+        project(K, labels, lower, upper, beta, fitted)
+        if descend(K, labels, lower, upper, beta, fitted, tol, budget, scratch):
+            return k, True
+        intercepts[k] = intercept(labels, lower, upper, beta, fitted)
+        at_bound = False
+        for t in range(n_rows):
+            at_bound |= weights[t] > 0 and abs(beta[t]) >= Cs[k] * weights[t]
+        if not at_bound:  # no larger C changes anything
+            for later in range(k + 1, len(Cs)):
+                intercepts[later] = intercepts[k]
+                for t in range(n_rows):
+                    states[later, 0, t] = beta[t]
+                    states[later, 1, t] = fitted[t]
+            return len(Cs), False
+    return stop, False

@@ -22,7 +22,12 @@ from sidelearn._core.splits import DEFAULT_FOLDS, fold_count
 from sidelearn._runtime.parallel import parallel_map
 from sidelearn._typing import Array, Data, Seed, Splits
 from sidelearn.synergy._calibration import Calibrator
-from sidelearn.synergy._extras import extra_members, reads_raw_table
+from sidelearn.synergy._extras import (
+    extra_members,
+    reads_raw_privileged,
+    reads_raw_table,
+    warn_of_frozen_leaders,
+)
 from sidelearn.synergy._families import (
     Budget,
     Family,
@@ -37,7 +42,7 @@ from sidelearn.synergy._families import (
 from sidelearn.synergy._member import Member
 from sidelearn.synergy._weights import weigh
 
-PLAIN = ("linear", "kernel", "index_kernel", "forest")
+PLAIN = ("linear", "standard_linear", "kernel", "index_kernel", "forest")
 STUDENTS = ("student", "index_student", "forest_student", "privileged_student")
 BUILT_IN = (*PLAIN, "transfer", *STUDENTS, "telm")
 
@@ -71,13 +76,15 @@ class Blend(Estimator):
         jobs = [(family, rows) for family in _families(rows[everything])]
         for name, estimator in extras:
             table = replace(rows, X=raw.X) if name in self.raw_readers_ else rows
+            if reads_raw_privileged(estimator) and rows.has_privileged:
+                table = replace(table, X_priv=raw.X_priv)
             jobs.append((partial(extra_members, name, estimator), table))
 
         seed = draw_seed(rng)
         tasks: list[tuple[Any, ...]] = [
             (family, table, everything, None, Budget(seed, _N_TREES)) for family, table in jobs
         ]
-        for train, test in with_unlabeled(splits, labeled, unlabeled, rows.groups):
+        for train, test in with_unlabeled(splits, labeled, unlabeled, rows):
             tasks += [
                 (family, table, train, test, Budget(seed, _N_TREES_ON_SPLITS))
                 for family, table in jobs
@@ -93,6 +100,7 @@ class Blend(Estimator):
         }
         residuals = self._calibrate(known, splits, answers)
         self.scores_ = {name: -float(values @ values) for name, values in residuals.items()}
+        warn_of_frozen_leaders(extras, self.scores_)
         priors = _priors(list(residuals), known)
         n_labels = known.weights.sum() / typical_weight(known.weights)
         weights = weigh(np.array(list(residuals.values())), priors, n_labels)

@@ -1,5 +1,6 @@
 """The user's own members, each given what it accepts."""
 
+import warnings
 from collections.abc import Collection
 from dataclasses import replace
 from typing import Any, ClassVar, Self
@@ -24,6 +25,7 @@ from sidelearn.lupi._skt_regressor import SKTLUPIRegressor
 from sidelearn.synergy._families import Budget
 from sidelearn.transductive._telm_regressor import TELMRegressor
 
+_SUSPECT_LOSS = 0.5
 _TAKE_MISSING_TARGETS = (
     KTLUPIClassifier,
     KTLUPIRegressor,
@@ -59,10 +61,35 @@ def _is_named(pair: Any) -> bool:
 
 
 def reads_raw_table(estimator: Any) -> bool:
-    """Tell whether an estimator picks its own columns, or was fitted beforehand."""
+    """Tell whether an estimator picks its own columns of ``X``, or was fitted beforehand."""
     if isinstance(estimator, FrozenEstimator):
         return True
-    return any(isinstance(part, ColumnTransformer) for part in nested_estimators(estimator))
+    parts = list(nested_estimators(estimator))
+    if reads_raw_privileged(estimator):
+        of_priv = list(nested_estimators(last_step(estimator)[1].priv_transformer))
+        parts = [part for part in parts if not any(part is other for other in of_priv)]
+    names_columns = (
+        isinstance(getattr(part, "categorical_features", None), list) for part in parts
+    )
+    return any(isinstance(part, ColumnTransformer) for part in parts) or any(names_columns)
+
+
+def reads_raw_privileged(estimator: Any) -> bool:
+    return getattr(last_step(estimator)[1], "priv_transformer", None) is not None
+
+
+def warn_of_frozen_leaders(extras: list[tuple[str, Any]], scores: dict[str, float]) -> None:
+    """Warn of a frozen member that is so far ahead that it has probably seen these rows."""
+    for name, estimator in extras:
+        best_other = max(score for other, score in scores.items() if other != name)
+        if isinstance(estimator, FrozenEstimator) and scores[name] > _SUSPECT_LOSS * best_other:
+            warnings.warn(
+                f"The frozen {name!r} in extra_estimators has under half the loss of any other "
+                "member. If it was fitted on these rows, its score and its weight are far too "
+                "high: pass it unfrozen.",
+                UserWarning,
+                stacklevel=2,
+            )
 
 
 def extra_members(name: str, estimator: Any, rows: Rows, budget: Budget) -> dict[str, Any]:
@@ -78,6 +105,8 @@ def extra_members(name: str, estimator: Any, rows: Rows, budget: Budget) -> dict
         last.unlabeled = None
     elif not isinstance(last, (*_TAKE_MISSING_TARGETS, SynergyMixin)):
         rows = rows[rows.labeled]
+    if rows.has_privileged and not reads_raw_privileged(model):  # a split may lack a column
+        rows = replace(rows, X_priv=rows.X_priv[:, ~np.isnan(rows.X_priv).all(axis=0)])
     return {
         name: fit_child(model, rows) if rows.classes is None else fit_probabilistic(model, rows)
     }

@@ -9,7 +9,7 @@ from sidelearn._core.children import fit_child
 from sidelearn._core.platt import PlattScaler
 from sidelearn._core.rows import Rows
 from sidelearn._core.sampling import typical_weight
-from sidelearn._core.scaling import RobustScaler
+from sidelearn._core.scaling import RobustScaler, Standardizer
 from sidelearn._math.kernels import reference_gamma
 from sidelearn._typing import Array
 from sidelearn.lupi._ridge import TunedRidge
@@ -45,7 +45,12 @@ def plain_members(rows: Rows, budget: Budget) -> dict[str, Any]:
         "index_kernel": IndexKernels(),
         "forest": _forest(rows, budget, extra=False),
     }
-    return _fit_members(learners, rows, coding.encode(rows.y), coding)
+    Y = coding.encode(rows.y)
+    members = _fit_members(learners, rows, Y, coding, RobustScaler())
+    if rows.classes is None:  # a target in proportion to a skewed column needs it unsquashed
+        unsquashed = {"standard_linear": KernelAverage(linear_only=True)}
+        members |= _fit_members(unsquashed, rows, Y, coding, Standardizer())
+    return members
 
 
 def transfer_members(rows: Rows, budget: Budget) -> dict[str, Any]:
@@ -113,7 +118,7 @@ def _fit_students(learners: dict[str, Any], rows: Rows, *, sees_X: bool) -> dict
     Y = coding.encode(rows.y)
     if measured.any():
         Y[measured] = _soft_labels(rows[measured], Y[measured], sees_X)
-    return _fit_members(learners, rows, Y, coding)
+    return _fit_members(learners, rows, Y, coding, RobustScaler())
 
 
 def _soft_labels(rows: Rows, Y: Array, sees_X: bool) -> Array:
@@ -151,9 +156,9 @@ def _scaled_privileged(rows: Rows) -> Array:
 
 
 def _fit_members(
-    learners: dict[str, Any], rows: Rows, Y: Array, coding: TargetCoding
+    learners: dict[str, Any], rows: Rows, Y: Array, coding: TargetCoding, scaler: Standardizer
 ) -> dict[str, Any]:
-    scaler = RobustScaler().fit(rows.X, rows.sample_weight)
+    scaler.fit(rows.X, rows.sample_weight)
     Z = scaler.transform(rows.X)
     weights = _weights(rows)
     units = _units(rows)
