@@ -47,6 +47,7 @@ STUDENTS = ("student", "index_student", "forest_student", "privileged_student")
 BUILT_IN = (*PLAIN, "transfer", *STUDENTS, "telm")
 
 MAX_UNLABELED = 3000  # that the members learn from; more are only predicted
+_MANY_LABELS = 1000
 _N_TREES = 200
 _N_TREES_ON_SPLITS = 40  # enough to rank and calibrate a forest
 _STUDENT_PRIOR = 3.0  # for students of unlabelled rows, which nearly always beat the others
@@ -160,13 +161,15 @@ def _priors(names: list[str], labeled: Rows) -> Array:
 def _families(rows: Rows) -> list[Family]:
     """Return the families whose data is there."""
     families: list[Family] = [plain_members]
+    many = bool(has_values(rows.X_priv)[~rows.labeled].any())
     if rows.has_privileged:
-        many = bool(has_values(rows.X_priv)[~rows.labeled].any())
         families += [transfer_members, partial(student_members, many=many)]
         if many:
             families.append(blind_student_members)
     if not rows.labeled.all():
-        families.append(telm_members)
+        # Students, or many labels, leave the shape of the rows little to add.
+        small = many or bool(rows.labeled.sum() > _MANY_LABELS)
+        families.append(partial(telm_members, small=small))
     return families
 
 

@@ -24,6 +24,7 @@ from sidelearn.transductive._telm_regressor import TELMRegressor
 
 Family: TypeAlias = Callable[[Rows, "Budget"], dict[str, Any]]
 
+_SMALL_LAYER = 300
 _TEACHER_SHARE = 0.5  # of a labelled row's target; the rest is its label
 # X_priv must predict y with a held-out R² of so much over the number of rows to count at all, and
 # to count in full. Shuffled rows seldom reach the first.
@@ -48,7 +49,7 @@ def plain_members(rows: Rows, budget: Budget) -> dict[str, Any]:
     Y = coding.encode(rows.y)
     members = _fit_members(learners, rows, Y, coding, RobustScaler())
     if rows.classes is None:  # a target in proportion to a skewed column needs it unsquashed
-        unsquashed = {"standard_linear": KernelAverage(linear_only=True)}
+        unsquashed = {"standard_linear": KernelAverage("linear")}
         members |= _fit_members(unsquashed, rows, Y, coding, Standardizer())
     return members
 
@@ -67,25 +68,28 @@ def transfer_members(rows: Rows, budget: Budget) -> dict[str, Any]:
 def student_members(rows: Rows, budget: Budget, *, many: bool) -> dict[str, Any]:
     """Learn from the soft labels of a teacher that sees ``X`` and ``X_priv``.
 
-    The unlabelled rows with ``X_priv`` are worth ``many`` kinds of student.
+    The unlabelled rows with ``X_priv`` are worth ``many`` kinds of student. Their soft labels are
+    smooth, so RBF kernels suffice for them.
     """
-    learners: dict[str, Any] = {"student": WeightedKernels()}
+    learners: dict[str, Any] = {"student": WeightedKernels("rbf" if many else "all")}
     if many:
-        learners["index_student"] = IndexKernels()
+        learners["index_student"] = IndexKernels("rbf")
         learners["forest_student"] = _forest(rows, budget, extra=True)
     return _fit_students(learners, rows, sees_X=True)
 
 
 def blind_student_members(rows: Rows, budget: Budget) -> dict[str, Any]:
     """Learn from a teacher that sees ``X_priv`` alone, whose errors are not the student's."""
-    return _fit_students({"privileged_student": WeightedKernels()}, rows, sees_X=False)
+    return _fit_students({"privileged_student": WeightedKernels("rbf")}, rows, sees_X=False)
 
 
-def telm_members(rows: Rows, budget: Budget) -> dict[str, Any]:
+def telm_members(rows: Rows, budget: Budget, *, small: bool) -> dict[str, Any]:
+    """Learn from the shape of all rows. A ``small`` layer does where that adds little."""
+    n_hidden = _SMALL_LAYER if small else None
     if rows.classes is None:
-        model: Any = TELMRegressor(random_state=budget.seed)
+        model: Any = TELMRegressor(n_hidden, random_state=budget.seed)
     else:
-        model = TELMClassifier(unlabeled=None, random_state=budget.seed)
+        model = TELMClassifier(n_hidden, unlabeled=None, random_state=budget.seed)
     return {"telm": fit_child(model, rows.with_features(rows.X))}
 
 
@@ -171,7 +175,7 @@ def _fit_members(
 
 
 def _linear_learner(rows: Rows) -> Any:
-    return LogisticAverage() if rows.n_classes == 2 else KernelAverage(linear_only=True)
+    return LogisticAverage() if rows.n_classes == 2 else KernelAverage("linear")
 
 
 def _forest(rows: Rows, budget: Budget, *, extra: bool) -> Forest:

@@ -1,6 +1,7 @@
 """Kernel ridge regression, averaged over kernels and ridges by leave-one-out error."""
 
 from collections.abc import Iterator
+from typing import Literal
 
 import numpy as np
 from scipy.spatial.distance import cdist
@@ -40,8 +41,8 @@ class KernelAverage(Estimator):
         Each kernel's coefficients, already weighted and summed over the ridges.
     """
 
-    def __init__(self, *, linear_only: bool = False) -> None:
-        self.linear_only = linear_only
+    def __init__(self, kinds: Literal["all", "linear", "rbf"] = "all") -> None:
+        self.kinds = kinds
 
     def fit_held_out(self, Z: Array, Y: Array, weights: Array, units: Array | None) -> Array:
         """Fit, and return each row's prediction by fits without its unit."""
@@ -66,10 +67,11 @@ class KernelAverage(Estimator):
 
     def _list_kernels(self, unit: float, n_rows: int) -> list[tuple[str, float]]:
         n_columns = self.centers_.shape[1]
-        kernels = [("linear", unit)]
-        if self.linear_only:
-            return kernels
-        kernels += [("rbf", gamma * unit) for gamma in _GAMMAS]
+        linear = [("linear", unit)]
+        smooth = [("rbf", gamma * unit) for gamma in _GAMMAS]
+        if self.kinds != "all":
+            return linear if self.kinds == "linear" else smooth
+        kernels = linear + smooth
         if n_rows >= _ROWS_PER_COLUMN_FOR_NARROW * n_columns:
             kernels.append(("rbf", _NARROW_GAMMA * unit))
         if n_columns <= _MAX_LAPLACIAN_COLUMNS:

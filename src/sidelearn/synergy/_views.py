@@ -1,5 +1,7 @@
 """Two views of the scaled columns for a `KernelAverage`, each shaped by the targets."""
 
+from typing import Literal
+
 import numpy as np
 
 from sidelearn._core.base import Estimator
@@ -14,6 +16,9 @@ _FLOOR = 0.5  # of a column's weight, in correlations that chance gives
 class WeightedKernels(Estimator):
     """A `KernelAverage` on columns weighted by their correlation with the targets."""
 
+    def __init__(self, kinds: Literal["all", "rbf"] = "all") -> None:
+        self.kinds = kinds
+
     def fit_held_out(self, Z: Array, Y: Array, weights: Array, units: Array | None) -> Array:
         """Fit, and return leave-one-out predictions, which the weights make a little optimistic."""
         root = np.sqrt(weights)[:, None]
@@ -27,7 +32,7 @@ class WeightedKernels(Estimator):
             if B.any()
             else norms > 0
         )
-        self.kernels_ = KernelAverage()
+        self.kernels_ = KernelAverage(self.kinds)
         return self.kernels_.fit_held_out(Z * self.factors_, Y, weights, units)
 
     def predict(self, Z: Array) -> Array:
@@ -40,11 +45,14 @@ class IndexKernels(Estimator):
     It suits targets that are a curved function of a linear one, as in spectra.
     """
 
+    def __init__(self, kinds: Literal["all", "rbf"] = "all") -> None:
+        self.kinds = kinds
+
     def fit_held_out(self, Z: Array, Y: Array, weights: Array, units: Array | None) -> Array:
         """Fit, and return leave-one-out predictions, which the index makes optimistic."""
         self.ridge_ = TunedRidge().fit(Z, Y, weights, units)
         self.factor_ = np.sqrt(reference_gamma(Y, weights) / reference_gamma(Z, weights))
-        self.kernels_ = KernelAverage()
+        self.kernels_ = KernelAverage(self.kinds)
         return self.kernels_.fit_held_out(self._extend(Z), Y, weights, units)
 
     def _extend(self, Z: Array) -> Array:
