@@ -20,6 +20,7 @@ from sidelearn import (
     KTLUPIClassifier,
     KTLUPIRegressor,
     SKTLUPIClassifier,
+    SynergyRegressor,
     TSVMClassifier,
     TunedSVC,
 )
@@ -49,7 +50,7 @@ def noise(n_rows, seed=0):
 
 
 def assert_learned_nothing(model):
-    if hasattr(model, "held_out_scores_"):  # its forest scatters on any noise; chance is -0.25
+    if isinstance(model, SynergyRegressor):  # its forest scatters on any noise; chance is -0.25
         assert max(model.held_out_scores_.values()) < -0.22
         return
     predicted = answers(model, noise(300, seed=1)[0])

@@ -182,6 +182,7 @@ class Transfer(Estimator):
         scaled = self.scaler_.transform(X)
         inputs = scaled if self.input_scaler_ is self.scaler_ else self.input_scaler_.transform(X)
         estimates = self.predict(inputs)[:, self.learned_]
+        estimates[:, np.isinf(self.estimate_scaler_.scale_)] = 0  # faded, even if infinite
         return np.hstack([scaled, self.estimate_scaler_.transform(estimates)])
 
     def _cross_validate(self, source: Rows) -> Array:
