@@ -24,7 +24,6 @@ JOBS = [
     ("TELMRegressor", 100, 50_000),
     ("TELMRegressor", 100, 1_000_000),
     ("SynergyClassifier", 10_000, 100_000),
-    ("SynergyRegressor", 10_000, 100_000),
 ]
 
 
