@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from sklearn import config_context
+from sklearn.datasets import make_blobs
 
 from sidelearn import ELMClassifier, KTLUPIRegressor, SKTLUPIClassifier, TELMClassifier, TunedSVC
 from tests.estimators import answers, fit, quick
@@ -40,6 +41,13 @@ def test_kernel_models_predict_within_working_memory(cls):
     with config_context(working_memory=0.1):
         assert peak_megabytes(lambda: answers(model, X)) < 8  # the whole kernel is over 40
         assert_allclose(answers(model, X), expected)
+
+
+def test_many_classes_predict_within_working_memory():
+    X, y = make_blobs(120, 5, centers=40, random_state=0)
+    model, rows = TunedSVC(4, gamma=0.2, cv=2).fit(X, y), np.resize(X, (5000, 5))
+    with config_context(working_memory=4):
+        assert peak_megabytes(lambda: model.predict(rows)) < 12  # all pairs' decisions take 30
 
 
 def test_elm_never_holds_the_hidden_features_of_all_rows(tmp_path):
