@@ -18,7 +18,7 @@ from threadpoolctl import threadpool_limits
 
 import sidelearn
 from benchmarks.report import print_header, print_row, seconds
-from benchmarks.speed import noisy
+from benchmarks.speed import many_classes, noisy
 
 USUAL_ROWS = {
     "TunedSVC": 2000,
@@ -29,10 +29,23 @@ USUAL_ROWS = {
     "SVMPlusClassifier": 500,
     "DistillationClassifier": 200,
     "TSVMClassifier": 1500,
+    "TELMClassifier": 1500,
+    "TELMRegressor": 1500,
+    "SynergyClassifier": 500,
+    "SynergyRegressor": 500,
     "ELMClassifier": 100_000,
     "ELMRegressor": 100_000,
     "KTLUPIClassifier+ELM": 100_000,
     "SKTLUPIClassifier+ELM": 100_000,
+}
+
+USUAL_CLASSES = {  # of ten rows each
+    "TunedSVC": 20,
+    "KTLUPIClassifier": 20,
+    "SVMPlusClassifier": 10,
+    "DistillationClassifier": 4,
+    "ELMClassifier": 20,
+    "SynergyClassifier": 10,
 }
 
 
@@ -40,12 +53,14 @@ def resident(field):
     return int(re.search(rf"{field}:\s+(\d+)", Path("/proc/self/status").read_text())[1]) / 1024
 
 
-def prepare(name, n_rows):
+def prepare(name, n_rows, n_classes=2):
     """Return a default estimator, and the rows, target and other arguments of its fit."""
     options = {"classifier": sidelearn.ELMClassifier(300)} if name.endswith("+ELM") else {}
     model = getattr(sidelearn, name.removesuffix("+ELM"))(random_state=0, **options)
-    X, X_priv, y = noisy(n_rows)
-    sidelearn.TunedSVC().fit(X[:50], y[:50])  # loads the compiled code
+    X, X_priv, y = noisy(n_rows) if n_classes == 2 else many_classes(n_classes, n_rows // n_classes)
+    sidelearn.TunedSVC().fit(*many_classes(3, 10)[::2]).fit(
+        *noisy(50)[::2]
+    )  # loads the compiled code
     y = y + np.sin(X_priv[:, 0]) if is_regressor(model) else y
     if name.startswith(("TELM", "TSVM")):
         y = np.where(np.arange(n_rows) < 100, y, np.nan)
@@ -53,9 +68,9 @@ def prepare(name, n_rows):
     return model, X, y, params
 
 
-def measure(name, n_rows):
+def measure(name, n_rows, n_classes=2):
     """Return the seconds and megabytes that a fit and a prediction of the same rows take."""
-    model, X, y, params = prepare(name, n_rows)
+    model, X, y, params = prepare(name, n_rows, n_classes)
     with tempfile.TemporaryDirectory() as folder, threadpool_limits(1):
         np.save(Path(folder) / "X.npy", X)
         X = np.load(Path(folder) / "X.npy", mmap_mode="r")
@@ -65,14 +80,22 @@ def measure(name, n_rows):
         return seconds(lambda: model.fit(X, y, **params).predict(X)), resident("VmHWM") - before
 
 
+def print_growth(name, usual, sizes):
+    context = multiprocessing.get_context("spawn")
+    with ProcessPoolExecutor(1, context, max_tasks_per_child=1) as pool:
+        results = [pool.submit(measure, name, *size).result() for size in sizes]
+    cells = [cell for time, size in results for cell in (f"{time:.1f}", f"{size:.0f}")]
+    print_row(name, f"{usual:,}", *cells)
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--estimators", nargs="+", choices=USUAL_ROWS, default=USUAL_ROWS)
+    names = parser.parse_args().estimators
     print_header("estimator", "rows", "seconds", "MB", "ten times the rows: seconds", "MB")
-    with ProcessPoolExecutor(
-        1, multiprocessing.get_context("spawn"), max_tasks_per_child=1
-    ) as pool:
-        for name in parser.parse_args().estimators:
-            results = [pool.submit(measure, name, k * USUAL_ROWS[name]).result() for k in (1, 10)]
-            cells = [cell for time, size in results for cell in (f"{time:.1f}", f"{size:.0f}")]
-            print_row(name, f"{USUAL_ROWS[name]:,}", *cells)
+    for name in names:
+        print_growth(name, USUAL_ROWS[name], [(k * USUAL_ROWS[name], 2) for k in (1, 10)])
+    print_header("estimator", "classes", "seconds", "MB", "ten times the classes: seconds", "MB")
+    for name in filter(USUAL_CLASSES.__contains__, names):
+        usual = USUAL_CLASSES[name]
+        print_growth(name, usual, [(10 * k * usual, k * usual) for k in (1, 10)])

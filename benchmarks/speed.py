@@ -10,18 +10,26 @@ import tempfile
 from functools import partial
 
 import numpy as np
+from sklearn.base import is_regressor
 from sklearn.calibration import CalibratedClassifierCV
-from sklearn.datasets import make_classification
+from sklearn.datasets import make_blobs, make_classification
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.linear_model import LinearRegression
 from sklearn.model_selection import GridSearchCV, StratifiedKFold
 from sklearn.preprocessing import scale
-from sklearn.svm import SVC
+from sklearn.svm import SVC, SVR
 from threadpoolctl import threadpool_limits
 
 from benchmarks.data import PAPER_GRID, load_paper_set
 from benchmarks.report import print_header, print_row, seconds
-from sidelearn import ELMClassifier, SKTLUPIClassifier, SVMPlusClassifier, TunedSVC
+from sidelearn import (
+    DistillationClassifier,
+    ELMClassifier,
+    KTLUPIRegressor,
+    SKTLUPIClassifier,
+    SVMPlusClassifier,
+    TunedSVC,
+)
 from sidelearn.lupi._kernel_ridge import DEFAULT_C, DEFAULT_GAMMA, TunedKernelRidge
 
 # Each job yields rows of: what is timed, the peer, our seconds, and the peer's.
@@ -133,6 +141,55 @@ def svm_plus():
         )
 
 
+def many_classes(n_classes, rows_per_class):
+    """Return the same columns as `noisy`, for equal classes that overlap."""
+    n_rows = n_classes * rows_per_class
+    X, y = make_blobs(n_rows, 25, centers=n_classes, cluster_std=6, random_state=0)
+    return scale(X[:, :20]), scale(X[:, 20:]), y
+
+
+def classes():
+    X, _, y = many_classes(100, 10)
+    grid = {"C": 2.0 ** np.arange(-1, 9), "gamma": 2.0 ** np.arange(-5, 4) / 20}
+    yield (
+        "`TunedSVC`, 10 x 9 grid, 100 classes of 10 rows",
+        "`GridSearchCV(SVC())`",
+        *search_times(X, y, grid),
+    )
+
+
+def default_fits():
+    """Time fits that tune all their settings, beside a plain search of 12 cells."""
+    grid = {"C": [1, 10, 100], "gamma": [0.003, 0.01, 0.03, 0.1]}
+    for job, model, (X, X_priv, y) in [
+        ("distillation, 200 rows of 20 classes", DistillationClassifier(), many_classes(20, 10)),
+        ("distillation, 2,000 rows", DistillationClassifier(), noisy(2000)),
+        ("SVM+, 500 rows", SVMPlusClassifier(), noisy(500)),
+        ("KT regressor, 2,000 rows", KTLUPIRegressor(), noisy(2000)),
+    ]:
+        peer = SVR() if is_regressor(model) else SVC()
+        y = y + np.sin(X_priv[:, 0]) if is_regressor(model) else y
+        yield (
+            f"default {job}",
+            f"`GridSearchCV({peer})`, 12 cells",
+            seconds(partial(model.fit, X, y, X_priv=X_priv), 2),
+            seconds(partial(GridSearchCV(peer, grid, cv=6).fit, X, y)),
+        )
+
+
+def single_rows():
+    X, X_priv, y = noisy(200)
+    model = SKTLUPIClassifier(random_state=0).fit(X, y, X_priv=X_priv)
+    parts = [
+        (rule.classifier_.best_estimator_, rule.transfer_.augment(X)) for rule in model.estimators_
+    ]
+    times = take_turns(
+        lambda: [model.predict_proba(X[[k]]) for k in range(200)],
+        lambda: [svc.decision_function(Z[[k]]) for svc, Z in parts for k in range(200)],
+    )
+    yield "SKT `predict_proba`, 200 calls of one row", "K `SVC.decision_function`", *times
+
+
 def elm():
     import hpelm
 
@@ -188,6 +245,9 @@ if __name__ == "__main__":
         kernel_ridge,
         two_jobs,
         svm_plus,
+        classes,
+        default_fits,
+        single_rows,
         elm,
         start_up,
     )
@@ -195,7 +255,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--jobs", nargs="+", choices=jobs, default=jobs)
     names = parser.parse_args().jobs
-    TunedSVC().fit(*noisy(50)[::2])  # loads the compiled code
+    TunedSVC().fit(*many_classes(3, 10)[::2]).fit(*noisy(50)[::2])  # loads the compiled code
     threadpool_limits(1)
     print_header("job", "peer", "ours, s", "peer, s", "ours is")
     for name in names:

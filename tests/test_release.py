@@ -61,7 +61,8 @@ def test_missing_extra_names_its_install_command(monkeypatch):
 # Each folder may import those of the layers before its own.
 LAYERS = [
     {"_runtime"},
-    {"_checks", "_math"},
+    {"_math"},
+    {"_checks"},
     {"_core"},
     {"svm", "elm"},
     {"lupi", "transductive"},

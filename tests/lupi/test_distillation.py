@@ -8,6 +8,9 @@ from sklearn.svm import SVC
 
 from benchmarks.family import noisy_margin
 from sidelearn import DistillationClassifier, TunedSVC
+from sidelearn._core.reader import read_rows
+from sidelearn.lupi._svm_student import score_svm_students
+from sidelearn.svm._tuned import _worst_decisions
 from tests.helpers import make_problem
 
 
@@ -74,3 +77,21 @@ def test_splits_from_a_generator():
         for cv in (KFold(3).split(X), list(KFold(3).split(X)))
     )
     assert_allclose(once.predict_proba(X), again.predict_proba(X))
+
+
+@pytest.mark.parametrize("n_classes", [2, 4])
+def test_trial_students_score_as_libsvm_does_on_the_weighted_copies(n_classes):
+    X, _, y = make_problem(60, n_classes)
+    rows = read_rows(X, y, target="labels")
+    soft = np.random.default_rng(0).dirichlet(np.ones(n_classes), 40)
+    (found,) = score_svm_students(
+        TunedSVC(2, gamma=0.2, scale=False),
+        [{"imitation": 0.3, "temperature": 1}],
+        lambda _: soft,
+        rows[np.arange(40)],
+        rows[np.arange(40, 60)],
+    )
+    mix = 0.3 * soft + 0.7 * np.eye(n_classes)[y[:40]]
+    svc = SVC(C=2, gamma=0.2)
+    svc.fit(np.tile(X[:40], (n_classes, 1)), np.repeat(range(n_classes), 40), mix.T.ravel())
+    assert_allclose(found, _worst_decisions(svc, X[40:]), atol=0.02)

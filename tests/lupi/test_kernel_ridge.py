@@ -2,10 +2,12 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from sklearn.kernel_ridge import KernelRidge
-from sklearn.model_selection import KFold, LeaveOneOut
+from sklearn.metrics.pairwise import rbf_kernel
+from sklearn.model_selection import KFold, LeaveOneOut, ShuffleSplit
 
 from sidelearn.lupi import _kernel_ridge
 from sidelearn.lupi._kernel_ridge import TunedKernelRidge
+from sidelearn.lupi._kernel_ridge_solver import held_out_residuals
 
 
 def problem(n_rows):
@@ -48,3 +50,23 @@ def test_nystrom_fit_is_close_to_the_exact_one(monkeypatch):
     inside = X / 2  # the far tails lie beyond the sampled centers
     exact = centered_ridge(X, Y[:, 0], weights, 1, 0.2, inside)
     assert_allclose(model.predict(inside), exact, atol=0.01)
+
+
+@pytest.mark.parametrize(
+    "cv", [KFold(4), ShuffleSplit(2, train_size=20, test_size=9, random_state=0)]
+)
+def test_residuals_on_splits_equal_refits(cv):
+    rng = np.random.default_rng(0)
+    K, Y, weights = (
+        rbf_kernel(rng.normal(size=(40, 3))),
+        rng.normal(size=(40, 2)),
+        rng.uniform(1, 3, 40),
+    )
+    Cs, splits = np.array([0.01, 1, 1e5]), list(cv.split(Y))
+    found = held_out_residuals(K, Y, weights, Cs, splits)
+    for (train, test), (_, residuals) in zip(splits, found, strict=True):
+        centered = Y - np.average(Y[train], axis=0, weights=weights[train])
+        for C, of_C in zip(Cs, residuals, strict=True):
+            model = KernelRidge(1 / C, kernel="precomputed")
+            model.fit(K[np.ix_(train, train)], centered[train], weights[train])
+            assert_allclose(of_C, centered[test] - model.predict(K[np.ix_(test, train)]), atol=1e-6)

@@ -4,10 +4,14 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.optimize import minimize
 from sklearn.metrics.pairwise import pairwise_kernels
+from sklearn.model_selection import ShuffleSplit
 from sklearn.svm import SVC
 
 from sidelearn import SVMPlusClassifier
+from sidelearn._core.reader import read_rows
+from sidelearn._core.search import Search, list_candidates
 from sidelearn.exceptions import MissingPrivilegedWarning
+from sidelearn.lupi._svm_plus_search import score_candidates
 from tests.helpers import make_problem
 
 X, X_priv, labels = make_problem(24)
@@ -109,3 +113,26 @@ def test_several_classes(loss):
     assert model.correcting_function(X_priv).shape == (200, 3)
     with pytest.raises(ValueError, match="Pass those of fit"):
         model.correcting_function(X_priv[["b", "a"]])
+
+
+@pytest.mark.parametrize("loss", ["squared_hinge", "hinge"])
+@pytest.mark.parametrize("n_classes", [2, 3])
+@pytest.mark.parametrize("cv", [3, ShuffleSplit(2, train_size=0.5, test_size=0.2, random_state=0)])
+def test_held_out_scores_equal_fits_to_each_training_set(loss, n_classes, cv):
+    X, X_priv, y = make_problem(60, n_classes)
+    weights = 1.0 + np.arange(60) % 3
+    rows = read_rows(X, y, target="labels", X_priv=X_priv, sample_weight=weights, cv=cv)
+    search = Search.plan(rows, 100)
+    grids = {
+        "C": [1e-3, 1, 100],
+        "gamma": [0.3],
+        "priv_gamma": [0.1, 30],
+        "priv_penalty": [0, 0.1, 50],
+    }
+    candidates = list_candidates({name: np.array(grid) for name, grid in grids.items()})
+    found = score_candidates(loss, candidates, search, None, 0)
+    for (train, test), by_candidate in zip(search.splits, found, strict=True):
+        for settings, scores in zip(candidates, by_candidate, strict=True):
+            model = SVMPlusClassifier(**settings, loss=loss, scale=False, cv=2)
+            model.fit(X[train], y[train], X_priv=X_priv[train], sample_weight=weights[train])
+            assert_allclose(scores, model._scores(X[test]), atol=0.02)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.calibration import CalibratedClassifierCV
-from sklearn.datasets import load_iris, load_wine
+from sklearn.datasets import load_iris, load_wine, make_blobs
 from sklearn.metrics import fbeta_score, hinge_loss, make_scorer
 from sklearn.model_selection import (
     GridSearchCV,
@@ -16,7 +16,10 @@ from sklearn.svm import SVC
 
 from benchmarks.data import PAPER_GRID, PAPER_SETS, load_paper_set
 from sidelearn import TunedSVC
+from sidelearn._core.reader import read_rows
+from sidelearn._core.search import Search
 from sidelearn.svm import _tuned
+from sidelearn.svm._grid import held_out_scores
 from tests.helpers import make_problem
 
 GRID = {"C": [10, 0.3, 1], "gamma": [0.5, 0.02]}
@@ -178,3 +181,26 @@ def test_class_within_one_group_warns():
     X, _, _ = make_problem()
     with pytest.warns(UserWarning, match="optimistic"):
         TunedSVC().fit(X, np.arange(60) < 5, groups=np.arange(60) // 5)
+
+
+def test_many_classes_score_as_libsvms_pairs_do_on_each_fold():
+    X, y = make_blobs(96, 3, centers=12, cluster_std=3, random_state=0)
+    weights = 1.0 + np.arange(96) % 3
+    search = Search.plan(read_rows(X, y, target="labels", sample_weight=weights, cv=3), 100)
+    found = held_out_scores(search, np.array([5, 0.5]), np.array([0.05]))
+    for (train, test), scores in zip(search.splits, found, strict=True):
+        for C, of_C in zip([5, 0.5], scores, strict=True):
+            svc = SVC(C=C, gamma=0.05).fit(X[train], y[train], weights[train])
+            assert_allclose(of_C, _tuned._worst_decisions(svc, X[test]), atol=0.02)
+
+
+def test_too_many_classes_are_refused():
+    with pytest.raises(ValueError, match=r"1,001 classes.*at most 1,000.*regressor"):
+        TunedSVC().fit(np.arange(2002.0)[:, None], np.arange(2002) // 2)
+
+
+def test_robust_scale_reproduces_the_default_from_its_best_params():
+    X, _, y = make_problem()
+    tuned = TunedSVC().fit(X, y)
+    fixed = TunedSVC(**tuned.best_params_, scale="robust").fit(X, y)
+    assert_allclose(fixed.predict_proba(X), tuned.predict_proba(X), atol=1e-3)

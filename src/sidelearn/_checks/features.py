@@ -1,5 +1,6 @@
 """Checks of the tables of features that users pass to ``fit`` and ``predict``."""
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -10,9 +11,13 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import get_tags
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
+from sidelearn._math.sparse import has_nan, is_mostly_zero
+from sidelearn._runtime.memory import require_memory
 from sidelearn._typing import Array, Data
 
 _MAX_QUICK_CELLS = 100_000  # beyond, the fixed cost of scikit-learn's check no longer matters
+_MIN_SPARSE_CELLS = 1_000_000  # a smaller matrix is faster dense
+_DENSE_COPIES = 5  # that a fit makes as it scales, splits and widens its rows
 
 
 def is_missing(values: Array) -> Array:
@@ -130,15 +135,52 @@ def check_same_columns(estimator: BaseEstimator, X: Data) -> None:
 
 
 def check_new_rows(estimator: BaseEstimator, X: Data, *, as_stored: bool = False) -> Array:
-    """Return the rows to predict, as `check_features` does, once the estimator is fitted."""
+    """Return the rows to predict, as `check_features` does, once the estimator is fitted.
+
+    Sparse rows stay sparse if those of its fit did.
+    """
     check_is_fitted(estimator)
+    is_plain = is_clean(X, ndim=2) and not hasattr(estimator, "feature_names_in_")
+    if is_plain and X.shape[1] == getattr(estimator, "n_features_in_", None):
+        return X if as_stored else np.ascontiguousarray(X)
     allow_nan = get_tags(estimator).input_tags.allow_nan
     if hasattr(X, "columns"):  # wrong names explain bad values, so they come first
         check_same_columns(estimator, X)
         return check_features(X, as_stored=as_stored, allow_nan=allow_nan)
-    values = check_features(X, as_stored=as_stored, allow_nan=allow_nan)
+    stays_sparse = sparse.issparse(X) and getattr(estimator, "_fitted_sparse_", False)
+    values = check_features(X, as_stored=as_stored or stays_sparse, allow_nan=allow_nan)
     check_same_columns(estimator, values)
-    return values
+    return _as_plain_csr(values) if stays_sparse and not as_stored else values
+
+
+def check_compact_features(X: Data, *, allow_nan: bool, needs_dense: str | None) -> Any:
+    """Return ``X`` as `check_features` does, but a large matrix of mostly zeros as float64 CSR.
+
+    ``needs_dense`` names a part of the estimator that takes no sparse rows, if it has one.
+    """
+    if not sparse.issparse(X):
+        return check_features(X, allow_nan=allow_nan)
+    X = check_features(X, as_stored=True, allow_nan=allow_nan)
+    n_rows, n_columns = X.shape
+    if n_rows * n_columns >= _MIN_SPARSE_CELLS and is_mostly_zero(X) and needs_dense is None:
+        return _as_plain_csr(X)
+    remedy = "Reduce its columns first, for example with TruncatedSVD"
+    if needs_dense is not None:
+        remedy += f", or replace {needs_dense}, which takes no sparse rows"
+    job = f"Fitting to a dense copy of X, of {n_rows:,} x {n_columns:,},"
+    require_memory(_DENSE_COPIES * 8 * n_rows * n_columns, job, remedy + ".")
+    return X.astype(np.float64).toarray(order="C")
+
+
+def _as_plain_csr(X: Any) -> Any:
+    """Return a copy that stores each cell once and no zero. Only dense rows can have gaps."""
+    if has_nan(X):
+        return densify(X.astype(np.float64))
+    X = X.astype(np.float64)
+    X.sum_duplicates()
+    X.eliminate_zeros()
+    # Built from its parts, it gets the 32-bit indices that libsvm needs.
+    return sparse.csr_matrix((X.data, X.indices, X.indptr), shape=X.shape)
 
 
 def gather(values: Data) -> Data:
@@ -151,7 +193,14 @@ def is_lazy(data: Data) -> bool:
 
 
 def densify(X: Any) -> Array:
-    return X.toarray() if sparse.issparse(X) else X
+    if not sparse.issparse(X):
+        return X
+    require_memory(
+        X.dtype.itemsize * math.prod(X.shape),
+        f"A dense copy of a sparse matrix of shape {X.shape}",
+        "Pass fewer rows at a time, or reduce its columns, for example with TruncatedSVD.",
+    )
+    return X.toarray()
 
 
 def count_rows(X: Data) -> int:

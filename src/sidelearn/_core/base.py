@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any, ClassVar, TypeVar, cast
 
 import numpy as np
+from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
@@ -47,6 +48,7 @@ class Estimator(BaseEstimator):
     def _record_inputs(self, rows: Rows) -> None:
         """Set the attributes that describe the columns and classes of a fit."""
         self._record_columns(rows.X.shape[1], rows.header.feature_names)
+        self._fitted_sparse_ = sparse.issparse(rows.X)
         if rows.classes is not None:
             self.classes_ = rows.classes
 

@@ -7,6 +7,7 @@ import numpy as np
 from sidelearn._core.rows import Rows
 from sidelearn._core.splits import warn_of_undivided_class
 from sidelearn._math.copies import number_equal_rows
+from sidelearn._math.sparse import join_columns
 from sidelearn._runtime.parallel import parallel_map
 from sidelearn._typing import Array, Splits
 
@@ -72,7 +73,7 @@ def with_unlabeled(splits: Splits, labeled: Array, unlabeled: Array, rows: Rows)
     if rows.has_privileged and len(unlabeled):
         used = np.append(labeled, unlabeled)
         patterns = np.full(len(rows), -1)
-        patterns[used] = number_equal_rows(np.hstack([rows.X[used], rows.X_priv[used]]))
+        patterns[used] = number_equal_rows(join_columns([rows.X[used], rows.X_priv[used]]))
         owners.append(patterns)
     widened = []
     for train, test in splits:

@@ -1,7 +1,7 @@
 """The estimators within a child estimator, and how groups reach those that split rows."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -9,6 +9,7 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils import get_tags
 from sklearn.utils.validation import has_fit_parameter
 
@@ -124,3 +125,18 @@ def allows_nan(estimator: Any) -> bool:
             if not allows_nan(step):
                 return False
     return True
+
+
+def name_dense_only(children: Mapping[str, Any]) -> str | None:
+    """Name the first of some parameters that is an estimator and may not take sparse rows.
+
+    A frozen model, or the function in a ``FunctionTransformer``, may not whatever its tags say.
+    """
+    for name, child in children.items():
+        if child is None or isinstance(child, str):
+            continue
+        takes_sparse = isinstance(child, BaseEstimator) and get_tags(child).input_tags.sparse
+        unknown = FrozenEstimator | FunctionTransformer
+        if not takes_sparse or any(isinstance(part, unknown) for part in nested_estimators(child)):
+            return f"{name}={type(child).__name__}"
+    return None

@@ -3,7 +3,6 @@
 from typing import Self
 
 import numpy as np
-from scipy.special import softmax
 
 from sidelearn._core.base import Estimator
 from sidelearn._math.logistic import fit_softmax
@@ -43,7 +42,8 @@ class PlattScaler(Estimator):
     def predict_proba(self, scores: Array) -> Array:
         # Class by class, since numpy is slow to reduce rows as short as these.
         logits = self.slope_ * np.array(scores.T, np.float64, order="C") + self.intercepts_[:, None]
-        return softmax(logits, axis=0).T.copy()
+        odds = np.exp(logits - logits.max(axis=0))
+        return (odds / odds.sum(axis=0)).T.copy()
 
 
 def fit_platt(scores: Array, codes: Array, weights: Array) -> tuple[Array, Array]:

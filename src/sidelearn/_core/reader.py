@@ -1,12 +1,20 @@
 """Reading the arguments of ``fit`` into `Rows`."""
 
+from collections.abc import Mapping
 from dataclasses import replace
+from types import MappingProxyType
 from typing import Any, Literal
 
 import numpy as np
+from scipy import sparse
 from sklearn.utils import indexable
 
-from sidelearn._checks.features import check_features, count_rows, feature_names
+from sidelearn._checks.features import (
+    check_compact_features,
+    check_features,
+    count_rows,
+    feature_names,
+)
 from sidelearn._checks.parameters import check_estimator_parameter
 from sidelearn._checks.privileged import (
     Privileged,
@@ -28,6 +36,7 @@ from sidelearn._checks.weights import (
     require_weight,
 )
 from sidelearn._core.children import seeded_clone
+from sidelearn._core.nesting import name_dense_only
 from sidelearn._core.rows import Header, Rows
 from sidelearn._core.splits import check_cv, restrict_cv
 from sidelearn._typing import Array, ClassWeight, Data, Seed
@@ -48,7 +57,8 @@ def read_rows(
     allow_unlabeled: bool = False,
     unlabeled: Any = np.nan,
     allow_nan: bool = False,
-    form: Literal["dense", "stored", "raw"] = "dense",
+    form: Literal["compact", "stored", "raw"] = "compact",
+    children: Mapping[str, Any] = MappingProxyType({}),
     classes: Array | None = None,
     is_part: bool = False,
 ) -> Rows:
@@ -62,19 +72,23 @@ def read_rows(
         Whether ``y`` may be missing, or equal to the marker that ``unlabeled`` stands for.
     allow_nan : bool
         Whether ``X`` may have gaps.
-    form : {"dense", "stored", "raw"}
-        ``X`` becomes a float64 array; or stays any numeric array or sparse matrix; or, like
-        ``X_priv``, stays the table that the user holds.
+    form : {"compact", "stored", "raw"}
+        ``X`` becomes float64, and dense unless it is large and mostly zeros; or stays any numeric
+        array or sparse matrix; or, like ``X_priv``, stays the table that the user holds.
+    children : dict
+        By name, the parameters that may be estimators which get ``X``, and may need it dense.
     classes : ndarray, optional
         The sorted classes, if they are known beforehand.
     is_part : bool
         Whether these are only some rows of the fit, which may then all have weight 0.
     """
-    features = (
-        indexable(X)[0]
-        if form == "raw"
-        else check_features(X, as_stored=form == "stored", allow_nan=allow_nan)
-    )
+    if form == "compact":
+        needs_dense = name_dense_only(children) if sparse.issparse(X) else None
+        features = check_compact_features(X, allow_nan=allow_nan, needs_dense=needs_dense)
+    elif form == "stored":
+        features = check_features(X, as_stored=True, allow_nan=allow_nan)
+    else:
+        features = indexable(X)[0]
     n_rows = count_rows(features)
     marker = None
     if target != "labels":

@@ -13,6 +13,7 @@ from scipy import sparse
 from sklearn.model_selection import PredefinedSplit
 
 from sidelearn._checks.parameters import check_count
+from sidelearn._math.sparse import fullest_columns
 from sidelearn._typing import Array, Data, Splits
 
 DEFAULT_FOLDS = 5  # for cv=None, as in scikit-learn
@@ -175,7 +176,7 @@ def _is_ordered(X: Data, strata: Array) -> bool:
         return True  # a raw table cannot be measured, and shuffling is always safe
     X = X[np.argsort(strata, kind="stable")]
     if sparse.issparse(X):
-        X = X[:, np.argsort(-np.bincount(X.indices, minlength=1))[:_MAX_ORDER_COLUMNS]].toarray()
+        X = X[:, fullest_columns(X, _MAX_ORDER_COLUMNS)].toarray()
     runs = np.split(X, np.unique(strata, return_counts=True)[1].cumsum()[:-1])
     signs = np.vstack([run > np.median(run, axis=0) for run in runs]).astype(np.float32)
     for run in np.split(signs, np.cumsum([len(run) for run in runs])[:-1]):

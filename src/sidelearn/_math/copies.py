@@ -7,12 +7,14 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from sidelearn._math.sparse import fullest_columns
 from sidelearn._runtime.memory import row_blocks
 from sidelearn._typing import Array, Data
 
 _FEW_PATTERNS = 16  # so few distinct rows, met again and again, are all the rows there are
 _COARSE_LEVELS = 10  # a column with no more values is a flag, a grade or a count
 _CHANCE = 0.02  # a row that expects fewer equals than this by chance has copies
+_MAX_COLUMNS = 2000  # of a sparse matrix, that are made dense to judge that
 _ROUNDING_BITS = 20  # a product can give equal rows results that differ in their last bits
 
 
@@ -47,13 +49,17 @@ def row_keys(X: Data) -> Iterator[bytes]:
     if sparse.issparse(X):
         X = X.sorted_indices()
         for start, stop in pairwise(X.indptr):
-            yield X.indices[start:stop].tobytes() + X.data[start:stop].tobytes()
+            yield X.indices[start:stop].tobytes() + _rounded_bits(X.data[start:stop]).tobytes()
     elif X.dtype.kind in "biuf":
         for block in row_blocks(len(X), 8 * X.shape[1]):
-            bits = np.add(X[block], 0.0, dtype=np.float64, order="C").view(np.int64)  # -0 is 0
-            yield from map(np.ndarray.tobytes, (bits + 2 ** (_ROUNDING_BITS - 1)) >> _ROUNDING_BITS)
+            yield from map(np.ndarray.tobytes, _rounded_bits(X[block]))
     else:
         yield from (repr(row).encode() for row in X.tolist())
+
+
+def _rounded_bits(values: Array) -> Array:
+    bits = np.add(values, 0.0, dtype=np.float64, order="C").view(np.int64)  # -0 is 0
+    return (bits + 2 ** (_ROUNDING_BITS - 1)) >> _ROUNDING_BITS
 
 
 def _equals_by_chance(distinct: Data) -> Array:
@@ -64,8 +70,7 @@ def _equals_by_chance(distinct: Data) -> Array:
     """
     n_rows = distinct.shape[0]
     if sparse.issparse(distinct):  # the fullest columns tell the rows apart, if any do
-        fullest = np.argsort(-np.bincount(distinct.indices), kind="stable")[: 4 * n_rows]
-        distinct = distinct[:, fullest].toarray()
+        distinct = distinct[:, fullest_columns(distinct, min(4 * n_rows, _MAX_COLUMNS))].toarray()
     distinct = distinct.reshape(n_rows, -1)
     expected = np.full(n_rows, float(n_rows))
     coarse = []

@@ -1,14 +1,26 @@
 """Matrix decompositions that Ctrl-C need not wait for."""
 
 import numpy as np
+from scipy.linalg import lapack
 
 from sidelearn._runtime.parallel import interruptibly
 from sidelearn._typing import Array
+
+MAX_CHOLESKY_ROWS = 2500  # Cholesky is the faster, but holds the GIL, and with it Ctrl-C
 
 
 def eigh(matrix: Array) -> tuple[Array, Array]:
     """Return the rising eigenvalues of a symmetric matrix, and its eigenvectors."""
     return interruptibly(lambda: np.linalg.eigh(matrix), len(matrix))
+
+
+def solve_definite(matrix: Array, values: Array) -> Array:
+    """Solve a symmetric system that is positive definite, but perhaps for rounding."""
+    if len(matrix) <= MAX_CHOLESKY_ROWS:
+        _, solution, failed = lapack.dposv(matrix.T, values)
+        if not failed:
+            return solution
+    return interruptibly(lambda: np.linalg.solve(matrix, values), len(matrix))
 
 
 def shrinkage(values: Array, Cs: Array) -> Array:

@@ -11,8 +11,6 @@ from sidelearn._typing import Array
 
 # A float32 column whose spread is under this share of its mean is constant but for rounding.
 _SINGLE_ROUNDING = 2 * float(np.finfo(np.float32).eps)
-_FULL_SHARE = 0.25  # of its cells are stored, in a sparse column that is worth making dense
-_MOSTLY_ZERO = 0.1  # the share of cells that are not 0
 _FAR = 10  # standard deviations
 
 
@@ -77,14 +75,6 @@ def _sparse_moments(X: Any, weights: Array) -> tuple[Array, Array]:
     return mean * unit, np.sqrt(variance) * unit
 
 
-def full_columns(X: Any) -> tuple[Array, Array]:
-    """Return the numbers and dense values of all columns but a sparse matrix's thin ones."""
-    if not sparse.issparse(X):
-        return np.arange(X.shape[1]), X.view(np.uint8) if X.dtype == bool else X
-    columns = np.flatnonzero(np.bincount(X.indices) > _FULL_SHARE * X.shape[0])
-    return columns, X[:, columns].toarray().astype(np.float64)
-
-
 def column_quantiles(X: Array, weights: Array | None, levels: Sequence[float]) -> Array:
     """Return each column's weighted quantiles, by level. NaN cells do not count.
 
@@ -116,8 +106,3 @@ def measured_moments(X: Array, weights: Array | None) -> tuple[Array, Array]:
     for k in np.flatnonzero(missing.any(axis=0) & (weights @ ~missing > 0)):
         (mean[k],), (spread[k],) = column_moments(X[:, [k]], weights * ~missing[:, k])
     return mean, spread
-
-
-def is_mostly_zero(X: Any) -> bool:
-    count = X.count_nonzero() if sparse.issparse(X) else np.count_nonzero(X)
-    return bool(count < _MOSTLY_ZERO * X.shape[0] * X.shape[1])

@@ -15,7 +15,8 @@ from sidelearn._checks.parameters import check_count, check_number, check_option
 from sidelearn._core.base import Estimator, fresh_fit
 from sidelearn._core.scaling import RobustScaler, Standardizer
 from sidelearn._math.linalg import eigh
-from sidelearn._math.moments import column_moments, is_mostly_zero
+from sidelearn._math.moments import column_moments
+from sidelearn._math.sparse import is_mostly_zero
 from sidelearn._runtime.memory import require_memory
 from sidelearn._typing import Array, Data, Seed
 

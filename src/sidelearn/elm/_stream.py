@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.frozen import FrozenEstimator
 
 from sidelearn._core.scaling import Standardizer
-from sidelearn._math.moments import full_columns
+from sidelearn._math.sparse import full_columns
 from sidelearn.elm._solution import is_complete
 from sidelearn.elm._source import RowSource
 from sidelearn.elm._summary import Summary

@@ -1,5 +1,6 @@
 """Generalised distillation: a teacher with privileged features softens the student's labels."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any, Self
@@ -9,11 +10,13 @@ from sklearn.utils import Tags, get_tags
 
 from sidelearn._checks.parameters import check_classifier, check_grid, check_option
 from sidelearn._checks.privileged import fill_missing, measured_means
+from sidelearn._checks.targets import take
 from sidelearn._checks.weights import or_ones
 from sidelearn._core.base import PrivilegedMixin, ProbabilisticClassifier, fresh_fit
 from sidelearn._core.children import require_weights, seeded_clone
 from sidelearn._core.held_out import predict_held_out, with_unlabeled
 from sidelearn._core.nesting import allows_nan
+from sidelearn._core.platt import PlattScaler
 from sidelearn._core.probabilities import proba_by_class
 from sidelearn._core.reader import read_rows
 from sidelearn._core.rows import Rows
@@ -21,7 +24,14 @@ from sidelearn._core.scaling import RobustScaler
 from sidelearn._core.scoring import labeled_accuracy
 from sidelearn._core.search import Search, list_candidates
 from sidelearn._core.splits import TUNING_FOLDS, fold_count
+from sidelearn._math.sparse import join_columns
 from sidelearn._typing import Array, ClassWeight, Data, Grid, Seed
+from sidelearn.lupi._svm_student import (
+    as_student_scores,
+    narrow_search,
+    score_svm_students,
+    tune_on_sample,
+)
 from sidelearn.lupi._teaching import (
     fit_student,
     fix_settings,
@@ -33,7 +43,8 @@ from sidelearn.lupi._teaching import (
 )
 from sidelearn.svm._tuned import TunedSVC
 
-_MAX_TUNING_ROWS = 2000  # each split refits the teacher on each of its own splits
+_MAX_TUNING_ROWS = 1000  # each split refits the teacher on each of its own splits
+_MAX_TUNING_UNLABELED = 2000
 
 
 class DistillationClassifier(PrivilegedMixin, ProbabilisticClassifier):
@@ -176,6 +187,7 @@ class DistillationClassifier(PrivilegedMixin, ProbabilisticClassifier):
             cv=self.cv,
             class_weight=self.class_weight,
             priv_transformer=self.priv_transformer,
+            children={"student": self.student, "teacher": self.teacher},
             allow_unlabeled=True,
             allow_nan=get_tags(self).input_tags.allow_nan,
             random_state=self.random_state,
@@ -192,23 +204,35 @@ class DistillationClassifier(PrivilegedMixin, ProbabilisticClassifier):
         teacher = self._model("teacher", scale=False)
         if candidates[-1]["imitation"]:
             require_weights(student)
-            teacher = fix_settings(teacher, teacher_view(rows))
+            tune = tune_on_sample if self.teacher is None else fix_settings
+            teacher = tune(teacher, teacher_view(rows))
+        teach = partial(soft_labels, teacher, is_default=self.teacher is None)
 
-        self._choose(teacher, student, candidates, rows)
-        self.teacher_proba_ = soft_labels(teacher, rows) if self.best_params_["imitation"] else None
+        trial = student
+        if len(candidates) > 1 or (self.student is None and candidates[0]["imitation"]):
+            weighted = replace(student_view(rows), sample_weight=rows.weights, class_weights=None)
+            trial = (tune_on_sample if self.student is None else fix_settings)(student, weighted)
+        self._choose(trial, candidates, teach, rows)
         if self.student is None:
             student.set_params(cv=rows.cv)
+            if self.best_params_["imitation"]:
+                narrow_search(student, trial, rows)
         self.student_ = fit_student(student, rows, self.teacher_proba_, **self.best_params_)
         return self
 
     def _choose(
-        self, teacher: Any, student: Any, candidates: list[dict[str, float]], rows: Rows
+        self,
+        student: Any,
+        candidates: list[dict[str, float]],
+        teach: Callable[[Rows], Array],
+        rows: Rows,
     ) -> None:
-        """Store the best settings, and the calibration of the student that has them."""
+        """Store the best settings, their soft labels, and the calibration of their student."""
         self._platt_ = None
         if len(candidates) == 1:
             self.best_params_ = candidates[0]
             self.cv_results_ = {"params": candidates, "mean_test_score": np.full(1, np.nan)}
+            self.teacher_proba_ = teach(rows) if self.best_params_["imitation"] else None
             return
         search = Search.plan(
             rows[rows.labeled],
@@ -219,10 +243,10 @@ class DistillationClassifier(PrivilegedMixin, ProbabilisticClassifier):
         )
         labeled = np.flatnonzero(rows.labeled)[search.positions]
         unlabeled = np.flatnonzero(~rows.labeled & (rows.weights > 0))
-        unlabeled = unlabeled[:: 1 + len(unlabeled) // _MAX_TUNING_ROWS]
-        weighted = replace(student_view(rows), sample_weight=rows.weights, class_weights=None)
+        unlabeled = unlabeled[:: 1 + len(unlabeled) // _MAX_TUNING_UNLABELED]
+        score = score_svm_students if self.student is None else score_students
         held_out = predict_held_out(
-            partial(score_students, teacher, fix_settings(student, weighted), candidates),
+            partial(score, student, candidates, teach),
             rows,
             with_unlabeled(search.splits, labeled, unlabeled, rows),
             n_jobs=self.n_jobs,
@@ -230,10 +254,17 @@ class DistillationClassifier(PrivilegedMixin, ProbabilisticClassifier):
         )
         best, self.cv_results_ = search.choose(candidates, search.calibrated(held_out))
         self.best_params_ = candidates[best]
+        self.teacher_proba_ = teach(rows) if self.best_params_["imitation"] else None
+
         # A class that no split tests cannot be calibrated, so the student then stands as it is.
-        _, tested = search.pool(held_out, best)
+        scores, tested = search.pool(held_out, best)
         if np.isin(search.rows.y, search.rows.y[tested]).all():
-            self._platt_ = search.calibrate(held_out, best, None)
+            scores = scores[tested]
+            known = search.rows[tested]
+            if self.student is None:
+                soft = take(self.teacher_proba_, labeled[tested])
+                scores = as_student_scores(scores, known, soft, self.best_params_)
+            self._platt_ = PlattScaler().fit(scores, known.y, known.weights)
 
     def _candidates(self, has_privileged: bool) -> list[dict[str, float]]:
         temperatures = np.unique(check_grid(self.temperature, "temperature", [1, 2]))
@@ -256,7 +287,7 @@ class DistillationClassifier(PrivilegedMixin, ProbabilisticClassifier):
             # Equal say for both blocks, or a few privileged columns drown among many others.
             blocks = [RobustScaler().fit(b, rows.sample_weight).transform(b) for b in blocks]
             blocks = [block / np.sqrt(block.shape[1] or 1) for block in blocks]
-        return np.hstack(blocks)
+        return join_columns(blocks)
 
     def _model(self, name: str, **default: Any) -> Any:
         model = getattr(self, name)

@@ -61,7 +61,7 @@ class TunedKernelRidge(MultiOutputMixin, RegressorMixin, Estimator):
     def fit(
         self, X: Array, y: Array, sample_weight: Array | None = None, groups: Array | None = None
     ) -> Self:
-        weights = or_ones(sample_weight, len(X))
+        weights = or_ones(sample_weight, X.shape[0])
         Cs = check_grid(self.C, "C", DEFAULT_C / typical_weight(weights))
         gammas = check_grid(self.gamma, "gamma", DEFAULT_GAMMA * reference_gamma(X, weights))
         self._target_shape_ = y.shape[1:]
@@ -122,11 +122,11 @@ class TunedKernelRidge(MultiOutputMixin, RegressorMixin, Estimator):
             return [scorer(_Replay(guess), test.X, test.y, **options) for guess in predictions]
 
     def predict(self, X: Array) -> Array:
-        Y = np.empty((len(X), len(self.gamma_)))
+        Y = np.empty((X.shape[0], len(self.gamma_)))
         for gamma in np.unique(self.gamma_):
             mine = self.gamma_ == gamma
             Y[:, mine] = expansion(X, self.centers_, gamma, self.dual_coef_[:, mine])
-        return self._target_scaler_.inverse_transform(Y).reshape(len(X), *self._target_shape_)
+        return self._target_scaler_.inverse_transform(Y).reshape(X.shape[0], *self._target_shape_)
 
 
 class _Replay(RegressorMixin, BaseEstimator):

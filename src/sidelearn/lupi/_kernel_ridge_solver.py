@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from sidelearn._math.kernels import rbf, squared_distances
-from sidelearn._math.linalg import eigh, shrinkage
+from sidelearn._math.linalg import eigh, shrinkage, solve_definite
 from sidelearn._runtime.memory import row_blocks
 from sidelearn._typing import Array, Splits
 
@@ -37,10 +37,34 @@ def held_out_residuals(
         shift = Y * (weights / np.maximum(weights.sum() - weights, 1e-300))[:, None]
         yield np.arange(len(Y)), (dual[..., :-1] + dual[..., -1:] * shift) / diagonals[:, :, None]
         return
+    everyone = np.arange(len(Y))
+    if all(np.array_equal(np.sort(np.append(*split)), everyone) for split in splits):
+        yield from _residuals_of_folds(K, Y, weights, Cs, splits)
+        return
     for train, test in splits:
         centered = Y - np.average(Y[train], axis=0, weights=weights[train])
         dual = _dual_path(*_decompose(K[np.ix_(train, train)], weights[train]), centered[train], Cs)
         yield test, centered[test] - K[np.ix_(test, train)] @ dual
+
+
+def _residuals_of_folds(
+    K: Array, Y: Array, weights: Array, Cs: Array, splits: Splits
+) -> Iterator[tuple[Array, Array]]:
+    """Yield the same from one decomposition, for splits that train on all other rows.
+
+    With G the inverse of the whole system, the residuals of rows t are inv(G[t, t]) (G Y)[t].
+    """
+    values, vectors = _decompose(K, weights)
+    dual = _dual_path(values, vectors, np.column_stack([Y, np.ones(len(Y))]), Cs)
+    roots = np.sqrt(shrinkage(values, Cs))
+    for train, test in splits:
+        mean = np.average(Y[train], axis=0, weights=weights[train])
+        residuals = dual[:, test, :-1] - dual[:, test, -1:] * mean
+        tested = vectors[test]
+        for k, root in enumerate(roots):
+            factor = tested * root
+            residuals[k] = solve_definite(factor @ factor.T, residuals[k])
+        yield test, residuals
 
 
 def solve_exact(K: Array, Y: Array, weights: Array, Cs: Array) -> Array:
@@ -49,7 +73,9 @@ def solve_exact(K: Array, Y: Array, weights: Array, Cs: Array) -> Array:
     for C in np.unique(Cs):
         with np.errstate(over="ignore", divide="ignore"):
             ridges = np.clip(1 / (C * weights), floor, _MAX_RIDGE)
-        coef[:, Cs == C] = np.linalg.solve(K + np.diag(ridges), Y[:, Cs == C])
+        system = K.copy()
+        system.flat[:: len(K) + 1] += ridges
+        coef[:, Cs == C] = solve_definite(system, Y[:, Cs == C])
     return coef
 
 
@@ -61,7 +87,7 @@ def solve_nystrom(
     kept = values > 1e-10 * values[-1]
     basis = vectors[:, kept] / np.sqrt(values[kept])
     gram, moments = np.zeros((kept.sum(), kept.sum())), np.zeros((kept.sum(), Y.shape[1]))
-    for block in row_blocks(len(X), 24 * len(K)):
+    for block in row_blocks(X.shape[0], 24 * len(K)):
         root = np.sqrt(weights[block])[:, None]
         features = root * (rbf(squared_distances(X[block], centers), gamma) @ basis)
         gram += features.T @ features

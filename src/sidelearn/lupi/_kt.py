@@ -13,6 +13,7 @@ from sidelearn._core.probabilities import fit_probabilistic, proba_by_class
 from sidelearn._core.reader import read_rows
 from sidelearn._core.rows import Rows
 from sidelearn._core.scoring import labeled_accuracy
+from sidelearn._math.scores import spread_columns
 from sidelearn._typing import Array, ClassWeight, Data, Grid, Seed
 from sidelearn.lupi._options import (
     check_rule_parameters,
@@ -47,9 +48,9 @@ class KTLUPIClassifier(PrivilegedMixin, ProbabilisticClassifier):
         The splits that tune and calibrate the classifier.
     scoring : str, scorer or None, default=None
         The metric that tunes the default classifier. None is accuracy.
-    scale : "auto" or bool, default="auto"
-        "auto" scales ``X`` robustly, or standardises where ``gamma`` is given. True
-        standardises, and False leaves the columns as they are.
+    scale : {"auto", "robust"} or bool, default="auto"
+        "robust" scales ``X`` by quantiles, True standardises, and False changes
+        nothing. "auto" is "robust", or True where ``gamma`` is given.
     priv_transformer : transformer or None, default=None
         Fitted to the training rows of ``X_priv``, for example to encode text.
     class_weight : dict, "balanced" or None, default=None
@@ -178,6 +179,7 @@ class KTLUPIClassifier(PrivilegedMixin, ProbabilisticClassifier):
             cv=self.cv,
             class_weight=self.class_weight,
             priv_transformer=self.priv_transformer,
+            children={"regressor": self.regressor, "classifier": self.classifier},
             allow_unlabeled=True,
             allow_nan=get_tags(self).input_tags.allow_nan,
             random_state=self.random_state,
@@ -254,4 +256,8 @@ class KTLUPIClassifier(PrivilegedMixin, ProbabilisticClassifier):
         return self.transfer_.estimate(X)
 
     def _proba(self, X: Array) -> Array:
-        return proba_by_class(self.classifier_, self.transfer_.augment(X), self.classes_)
+        augmented = self.transfer_.augment(X)
+        if type(self.classifier_) is TunedSVC and self.classifier is None:  # needs no second check
+            proba = self.classifier_._proba(augmented)
+            return spread_columns(proba, self.classifier_.classes_, self.classes_)
+        return proba_by_class(self.classifier_, augmented, self.classes_)

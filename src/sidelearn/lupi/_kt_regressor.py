@@ -33,9 +33,9 @@ class KTLUPIRegressor(PrivilegedMixin, RegressorMixin, Estimator):
         The transfer: ridge or RBF kernel ridge tuned for each column, least squares ("linear"),
         or any regressor. A ``FrozenEstimator`` reads raw rows. "drop" ignores ``X_priv``, which
         gives the baseline.
-    scale : "auto" or bool, default="auto"
-        "auto" scales ``X`` robustly, or standardises where ``gamma`` is given. True
-        standardises, and False leaves the columns as they are.
+    scale : {"auto", "robust"} or bool, default="auto"
+        "robust" scales ``X`` by quantiles, True standardises, and False changes
+        nothing. "auto" is "robust", or True where ``gamma`` is given.
     priv_transformer : transformer or None, default=None
         Fitted to the training rows of ``X_priv``, for example to encode text.
     random_state : int, RandomState or None, default=None
@@ -153,6 +153,7 @@ class KTLUPIRegressor(PrivilegedMixin, RegressorMixin, Estimator):
             groups=groups,
             cv=self.cv,
             priv_transformer=self.priv_transformer,
+            children={"regressor": self.regressor, "final_regressor": self.final_regressor},
             allow_unlabeled=True,
             allow_nan=get_tags(self).input_tags.allow_nan,
             random_state=self.random_state,

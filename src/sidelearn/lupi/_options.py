@@ -54,7 +54,7 @@ def make_transfer(regressor: Any, scale: Any, gamma: Grid, random_state: Seed) -
 
     The papers' regressors with ``scale`` True or False are the papers' method, unguarded.
     """
-    as_published = regressor in ("linear", "kernel_ridge") and scale != "auto"
+    as_published = regressor in ("linear", "kernel_ridge") and scale in (True, False)
     return Transfer(
         make_regressor(regressor, random_state),
         scale=resolve_scale(scale, gamma),

@@ -3,6 +3,8 @@
 from typing import Self
 
 import numpy as np
+from scipy import sparse
+from scipy.sparse.linalg import aslinearoperator, lsqr
 from sklearn.base import MultiOutputMixin, RegressorMixin
 
 from sidelearn._checks.targets import as_columns, take
@@ -11,6 +13,7 @@ from sidelearn._core.held_out import held_out_units
 from sidelearn._core.rows import Rows
 from sidelearn._core.sampling import sampling_keys
 from sidelearn._core.scaling import RobustScaler, Standardizer
+from sidelearn._math.kernels import inner_products
 from sidelearn._math.leave_out import solve_by_group
 from sidelearn._math.linalg import eigh
 from sidelearn._typing import Array
@@ -18,6 +21,7 @@ from sidelearn._typing import Array
 _RIDGES = 10.0 ** np.arange(1.5, -8, -0.5)  # times the trace of the centred Gram matrix
 _MAX_TUNING_ROWS = 2000
 _WINSOR_LIMIT = 5.0  # robust standard deviations
+_ITERATION_TOLERANCE = 1e-8
 RANK_TOLERANCE = 1e-12
 
 
@@ -26,6 +30,7 @@ class TunedRidge(MultiOutputMixin, RegressorMixin, Estimator):
 
     Groups, or the copies of a row, are left out whole. A few wild values of a target would decide
     its whole fit, so ``clip`` holds them within five robust standard deviations of the median.
+    A sparse matrix of over 2,000 rows and columns is tuned on 2,000 rows, and fitted to all.
 
     Attributes
     ----------
@@ -42,37 +47,40 @@ class TunedRidge(MultiOutputMixin, RegressorMixin, Estimator):
         self._target_shape_ = y.shape[1:]
         Y = _winsorized(as_columns(y), sample_weight) if self.clip else as_columns(y)
         rows = Rows(X, Y, X[:, :0], sample_weight, groups)
-        problem = _CenteredProblem(rows)
-        wide = len(X) <= X.shape[1]
-        A = problem.A
-        values, vectors = eigh(A @ A.T if wide else A.T @ A)
-        kept = values > RANK_TOLERANCE * values[-1]
-        values = values[kept]
-        U = vectors[:, kept] if wide else A @ (vectors[:, kept] / np.sqrt(values))
+        problem = _CenteredProblem(_tuning_rows(rows))
+        U, values = problem.spectrum()
         ridges = _RIDGES * (values.sum() or 1.0)
         scores = problem.held_out_r2(U, values, ridges)
         best = np.nan_to_num(scores).argmax(axis=0)
         self.alpha_ = ridges[best]
         self.held_out_r2_ = scores[best, np.arange(len(best))]
 
-        dual = U @ (U.T @ problem.B / (values[:, None] + self.alpha_))
-        units = np.nan_to_num(problem.targets.scale_, posinf=0.0)
-        self.coef_ = (A.T @ dual * units).T
+        if problem.rows is not rows:
+            problem = _CenteredProblem(rows)
+            coef = problem.solve_iteratively(self.alpha_)
+        else:
+            coef = problem.A.T @ (U @ (U.T @ problem.B / (values[:, None] + self.alpha_)))
+        self.coef_ = (coef * np.nan_to_num(problem.targets.scale_, posinf=0.0)).T
         self.intercept_ = problem.targets.mean_ - self.coef_ @ problem.center
         return self
 
     def predict(self, X: Array) -> Array:
-        return (X @ self.coef_.T + self.intercept_).reshape(len(X), *self._target_shape_)
+        return (X @ self.coef_.T + self.intercept_).reshape(X.shape[0], *self._target_shape_)
 
 
 def least_squares_r2(rows: Rows) -> Array:
     """Return each target's leave-one-out R² under least squares, for rows of positive weight."""
-    problem = _CenteredProblem(rows)
-    U, singular, _ = np.linalg.svd(problem.A, full_matrices=False)
-    kept = singular > RANK_TOLERANCE * singular[0]
-    values = (singular[kept] / (singular[0] or 1.0)) ** 2
+    problem = _CenteredProblem(_tuning_rows(rows))
+    if sparse.issparse(rows.X):
+        U, values = problem.spectrum()
+    else:  # the singular values keep small directions that their squares would lose
+        U, singular, _ = np.linalg.svd(problem.A, full_matrices=False)
+        kept = singular > RANK_TOLERANCE * singular[0]
+        U = U[:, kept]
+        values = (singular[kept] / (singular[0] or 1.0)) ** 2
+    values /= values.max(initial=np.finfo(float).tiny)
     # A vanishing ridge gives the shortest solution where a row alone decides a direction.
-    return problem.held_out_r2(U[:, kept], values, 1e-6 * values.min(initial=1, keepdims=True))[0]
+    return problem.held_out_r2(U, values, 1e-6 * values.min(initial=1, keepdims=True))[0]
 
 
 class _CenteredProblem:
@@ -82,14 +90,47 @@ class _CenteredProblem:
         self.rows = rows
         Y = as_columns(rows.y)
         self.root = np.sqrt(rows.weights)[:, None]
-        self.center = np.average(rows.X, axis=0, weights=rows.weights)
         self.targets = Standardizer().fit(Y, rows.weights)
-        self.A = self.root * (rows.X - self.center)
         self.B = self.root * self.targets.transform(Y)
+        if sparse.issparse(rows.X):  # centring would fill it, so A is an operator
+            self.center = rows.X.T @ rows.weights / rows.weights.sum()
+            self.uncentered = sparse.diags(self.root[:, 0]) @ rows.X
+            offsets = aslinearoperator(self.root) @ aslinearoperator(self.center[None])
+            self.A = aslinearoperator(self.uncentered) - offsets
+        else:
+            self.center = np.average(rows.X, axis=0, weights=rows.weights)
+            self.A = self.root * (rows.X - self.center)
+
+    def spectrum(self) -> tuple[Array, Array]:
+        """Return the left singular vectors of A and its squared singular values, if not 0."""
+        wide = self.A.shape[0] <= self.A.shape[1]
+        values, vectors = eigh(self._gram(wide))
+        kept = values > RANK_TOLERANCE * values[-1]
+        values = values[kept]
+        U = vectors[:, kept] if wide else self.A @ (vectors[:, kept] / np.sqrt(values))
+        return U, values
+
+    def _gram(self, wide: bool) -> Array:
+        """Return A A' if ``wide``, and else A'A."""
+        if not sparse.issparse(self.rows.X):
+            return self.A @ self.A.T if wide else self.A.T @ self.A
+        if not wide:
+            squares = inner_products(self.uncentered.T.tocsr())
+            return squares - self.rows.weights.sum() * np.outer(self.center, self.center)
+        gram = inner_products(self.uncentered)
+        unit = self.root / np.linalg.norm(self.root)  # centring projects it out
+        gram -= unit @ (unit.T @ gram)
+        return gram - (gram @ unit) @ unit.T
+
+    def solve_iteratively(self, ridges: Array) -> Array:
+        """Return the coefficients by column and target, each target with its own ridge."""
+        limits = {"atol": _ITERATION_TOLERANCE, "btol": _ITERATION_TOLERANCE}
+        pairs = zip(self.B.T, np.sqrt(ridges), strict=True)
+        return np.column_stack([lsqr(self.A, b, damp, **limits)[0] for b, damp in pairs])
 
     def held_out_r2(self, U: Array, values: Array, ridges: Array) -> Array:
         """Return R² by ridge and target, given the left singular vectors and squared values."""
-        tested, units = self._tested_rows()
+        tested, units = _tested_rows(self.rows)
         # The intercept is one more direction, which no ridge shrinks.
         factors = np.column_stack([U[tested], self.root[tested] / np.linalg.norm(self.root)])
         gains = np.column_stack([values / (values + ridges[:, None]), np.ones(len(ridges))])
@@ -98,16 +139,21 @@ class _CenteredProblem:
         totals = (self.B[tested] ** 2).sum(axis=0)
         return 1 - (held_out**2).sum(axis=1) / np.where(totals > 0, totals, np.nan)
 
-    def _tested_rows(self) -> tuple[Array, Array | None]:
-        """Return the rows whose errors are counted, and their units: of many, some whole units."""
-        units = held_out_units(self.rows)
-        codes = (
-            np.arange(len(self.rows)) if units is None else np.unique(units, return_inverse=True)[1]
-        )
-        uniform = np.random.RandomState(0).random_sample(codes.max() + 1)
-        keys = sampling_keys(uniform, np.bincount(codes, self.rows.weights))
-        tested = np.sort(np.argsort(keys[codes], kind="stable")[:_MAX_TUNING_ROWS])
-        return tested, take(units, tested)
+
+def _tuning_rows(rows: Rows) -> Rows:
+    """Return the rows, or a sample where their Gram matrix would dwarf a sparse ``X``."""
+    too_large = sparse.issparse(rows.X) and min(rows.X.shape) > _MAX_TUNING_ROWS
+    return rows[_tested_rows(rows)[0]] if too_large else rows
+
+
+def _tested_rows(rows: Rows) -> tuple[Array, Array | None]:
+    """Return the rows whose errors are counted, and their units: of many, some whole units."""
+    units = held_out_units(rows)
+    codes = np.arange(len(rows)) if units is None else np.unique(units, return_inverse=True)[1]
+    uniform = np.random.RandomState(0).random_sample(codes.max() + 1)
+    keys = sampling_keys(uniform, np.bincount(codes, rows.weights))
+    tested = np.sort(np.argsort(keys[codes], kind="stable")[:_MAX_TUNING_ROWS])
+    return tested, take(units, tested)
 
 
 def _winsorized(Y: Array, weights: Array | None) -> Array:

@@ -52,9 +52,9 @@ class SKTLUPIClassifier(PrivilegedMixin, ProbabilisticClassifier):
         The splits that tune and calibrate the classifier.
     scoring : str, scorer or None, default=None
         The metric that tunes the default classifier. None is accuracy.
-    scale : "auto" or bool, default="auto"
-        "auto" scales ``X`` robustly, or standardises where ``gamma`` is given. True
-        standardises, and False leaves the columns as they are.
+    scale : {"auto", "robust"} or bool, default="auto"
+        "robust" scales ``X`` by quantiles, True standardises, and False changes
+        nothing. "auto" is "robust", or True where ``gamma`` is given.
     priv_transformer : transformer or None, default=None
         Fitted to the training rows of ``X_priv``, for example to encode text.
     class_weight : dict, "balanced" or None, default=None

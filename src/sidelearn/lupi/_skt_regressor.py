@@ -45,9 +45,9 @@ class SKTLUPIRegressor(PrivilegedMixin, RegressorMixin, Estimator):
         The splits that tune it.
     scoring : str, scorer or None, default=None
         The metric that tunes it. None is squared error.
-    scale : "auto" or bool, default="auto"
-        "auto" scales ``X`` robustly, or standardises where ``gamma`` is given. True
-        standardises, and False leaves the columns as they are.
+    scale : {"auto", "robust"} or bool, default="auto"
+        "robust" scales ``X`` by quantiles, True standardises, and False changes
+        nothing. "auto" is "robust", or True where ``gamma`` is given.
     priv_transformer : transformer or None, default=None
         Fitted to the training rows of ``X_priv``, for example to encode text.
     n_folds : int, default=5

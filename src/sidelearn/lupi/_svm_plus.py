@@ -1,7 +1,6 @@
 """SVM+: privileged features that explain the slack of a support vector machine."""
 
 from dataclasses import replace
-from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -10,7 +9,6 @@ from sklearn.utils.validation import check_is_fitted
 from sidelearn._checks.parameters import check_grid, check_option
 from sidelearn._checks.privileged import check_new_privileged, fill_missing, measured_means
 from sidelearn._core.base import PrivilegedMixin, ProbabilisticClassifier, fresh_fit
-from sidelearn._core.held_out import predict_held_out
 from sidelearn._core.reader import read_rows
 from sidelearn._core.rows import Rows
 from sidelearn._core.scaling import fit_scaler, resolve_scale
@@ -18,14 +16,13 @@ from sidelearn._core.search import Search, list_candidates
 from sidelearn._math.kernels import LINEAR, expansion, reference_gamma
 from sidelearn._math.scores import class_scores, signed_targets
 from sidelearn._runtime.memory import require_memory
-from sidelearn._runtime.parallel import interruptibly
 from sidelearn._typing import Array, ClassWeight, Data, Grid, Seed
 from sidelearn.lupi._kernel_ridge_solver import solve_exact
 from sidelearn.lupi._svm_plus_search import kernel_matrices, score_candidates, solve_machines
 from sidelearn.lupi._svm_plus_solver import SOLVERS
 from sidelearn.svm._grid import default_grid, held_out_scores
 
-_MAX_TUNING_ROWS = 600  # each candidate inverts a matrix of this size on each split
+_MAX_TUNING_ROWS = 600  # each candidate solves a problem of this size on each split
 
 
 class SVMPlusClassifier(PrivilegedMixin, ProbabilisticClassifier):
@@ -62,13 +59,13 @@ class SVMPlusClassifier(PrivilegedMixin, ProbabilisticClassifier):
         The metric to maximise. None is accuracy, weighted by ``class_weight``.
     class_weight : dict, "balanced" or None, default=None
         Weighs the loss, the default score and the calibration.
-    scale : "auto" or bool, default="auto"
-        "auto" scales ``X`` and ``X_priv`` robustly, or standardises where ``gamma`` is given. True
-        standardises, and False leaves the columns as they are.
+    scale : {"auto", "robust"} or bool, default="auto"
+        "robust" scales ``X`` and ``X_priv`` by quantiles, True standardises, and False changes
+        nothing. "auto" is "robust", or True where ``gamma`` is given.
     priv_transformer : transformer or None, default=None
         Fitted to the training rows of ``X_priv``, for example to encode text.
     n_jobs : int or None, default=None
-        Splits searched at once, through joblib.
+        Pairs of kernel widths searched at once, through joblib.
     random_state : int, RandomState or None, default=None
         Seeds the sample that large data is tuned on.
     verbose : int, default=0
@@ -200,13 +197,7 @@ class SVMPlusClassifier(PrivilegedMixin, ProbabilisticClassifier):
             rows, _MAX_TUNING_ROWS, scoring=self.scoring, random_state=self.random_state
         )
         candidates = list_candidates(self._grids(search))
-        held_out = predict_held_out(
-            partial(score_candidates, self.loss, candidates),
-            search.rows,
-            search.splits,
-            n_jobs=self.n_jobs,
-            verbose=self.verbose,
-        )
+        held_out = score_candidates(self.loss, candidates, search, self.n_jobs, self.verbose)
         best, self.cv_results_ = search.choose(candidates, held_out)
         self.best_params_ = candidates[best]
 
@@ -249,9 +240,7 @@ class SVMPlusClassifier(PrivilegedMixin, ProbabilisticClassifier):
         self._priv_intercept_ = slacks.mean(axis=0)
         Cs = np.ones(targets.shape[1])
         centered = slacks - self._priv_intercept_
-        self._priv_coef_ = interruptibly(
-            lambda: solve_exact(P, centered, np.ones(len(P)), Cs), len(P)
-        ).T
+        self._priv_coef_ = solve_exact(P, centered, np.ones(len(P)), Cs).T
 
     def _grids(self, search: Search) -> dict[str, Array]:
         """Return the grid of each setting that applies. Defaults follow the kernels' scales."""

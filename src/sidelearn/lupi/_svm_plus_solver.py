@@ -10,12 +10,12 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import lapack
 
+from sidelearn._math.linalg import MAX_CHOLESKY_ROWS
 from sidelearn._runtime.parallel import interruptibly
 from sidelearn._typing import Array
 from sidelearn.svm._path import TOLERANCE, DualSolver, warn_unconverged
 
 _MAX_MULTIPLIER_UPDATES = 1000
-_MAX_CHOLESKY_ROWS = 2500  # Cholesky is the faster, but holds the GIL, and with it Ctrl-C
 
 
 class Machine(NamedTuple):
@@ -49,7 +49,7 @@ def solve_hinge(
     lower, upper = np.append(np.zeros(n), -costs), np.full(2 * n, np.inf)
     for y in targets.T:
         matrix = np.tile((P / g).astype(np.float32, copy=False), (2, 2))
-        matrix[:n, :n] += _signed(K + np.float32(stiffness), y)
+        matrix[:n, :n] += signed_kernel(K, stiffness, y)
         solver = DualSolver(matrix)
         (beta, fitted) = np.zeros((2, 2 * n))
         intercept = 0.0
@@ -93,7 +93,7 @@ def solve_squared_hinge(
     for y in targets.T:
         matrix = np.zeros((n + 1, n + 1), np.float32)
         (beta, fitted) = np.zeros((2, n + 1))
-        np.add(G, _signed(K + np.float32(1), y), out=matrix[:n, :n])
+        np.add(G, signed_kernel(K, 1, y), out=matrix[:n, :n])
         DualSolver(matrix).solve(target, lower, np.full(n + 1, np.inf), beta, fitted)
         a = beta[:n]
         priv_coef = np.zeros(n) if P is None else (a - costs * (G @ a)) / g
@@ -103,7 +103,7 @@ def solve_squared_hinge(
 
 def _invert(matrix: Array) -> Array:
     """Return the inverse of a positive definite matrix."""
-    if len(matrix) <= _MAX_CHOLESKY_ROWS:
+    if len(matrix) <= MAX_CHOLESKY_ROWS:
         factor, failed = lapack.dpotrf(matrix.T)
         if not failed:
             inverse = lapack.dpotri(factor, overwrite_c=True)[0]
@@ -117,8 +117,9 @@ def _invert(matrix: Array) -> Array:
         ) from None
 
 
-def _signed(matrix: Array, y: Array) -> Array:
-    """Multiply a matrix by y y', in place."""
+def signed_kernel(K: Array, offset: float, y: Array) -> Array:
+    """Return ``(K + offset) y y'``, in single precision."""
+    matrix = K + np.float32(offset)
     matrix *= y.astype(np.float32)
     matrix *= y.astype(np.float32)[:, None]
     return matrix

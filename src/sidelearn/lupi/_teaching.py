@@ -1,5 +1,6 @@
 """The steps of distillation. In these rows, ``X_priv`` is all that the teacher sees."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -13,9 +14,12 @@ from sidelearn._core.held_out import pool_held_out, predict_held_out, with_unlab
 from sidelearn._core.nesting import takes_listed_splits
 from sidelearn._core.probabilities import fit_probabilistic, proba_by_class, with_probabilities
 from sidelearn._core.rows import Rows
+from sidelearn._core.scaling import resolve_scale
+from sidelearn._core.search import Search
 from sidelearn._core.splits import TUNING_FOLDS, check_cv, fold_count, restrict_cv
 from sidelearn._math.scores import safe_log
 from sidelearn._typing import Array
+from sidelearn.svm._grid import MAX_TUNING_ROWS, held_out_scores
 from sidelearn.svm._tuned import TunedSVC
 
 _MIN_SHARE = 1e-12  # of a row's weight, for a class to get a copy of that row
@@ -27,7 +31,8 @@ def fix_settings(model: Any, rows: Rows) -> Any:
     if not isinstance(model, TunedSVC):
         return model
     tuned = fit_child(clone(model), rows[rows.labeled])
-    return clone(model).set_params(**tuned.best_params_)
+    scale = resolve_scale(model.scale, model.gamma)
+    return clone(model).set_params(scale=scale, **tuned.best_params_)
 
 
 def teacher_view(rows: Rows) -> Rows:
@@ -38,7 +43,7 @@ def student_view(rows: Rows) -> Rows:
     return rows.with_features(rows.X)
 
 
-def soft_labels(teacher: Any, rows: Rows) -> Array:
+def soft_labels(teacher: Any, rows: Rows, *, is_default: bool) -> Array:
     """Return for each row the probabilities of teachers that were trained without it."""
 
     def fit_predict(train: Rows, test: Rows) -> Array:
@@ -47,11 +52,14 @@ def soft_labels(teacher: Any, rows: Rows) -> Array:
 
     seen = teacher_view(rows)
     known = seen[seen.labeled]
-    splits = known.splits()
-    held_out, tested = pool_held_out(
-        predict_held_out(fit_predict, known, splits), splits, len(known)
-    )
-    held_out[~tested, known.y[~tested]] = 1  # a row that cv never holds out keeps its label
+    if is_default and len(known) <= MAX_TUNING_ROWS:
+        held_out, tested = _calibrate_held_out(teacher, known)
+    else:
+        splits = known.splits()
+        by_split = predict_held_out(fit_predict, known, splits)
+        held_out, tested = pool_held_out(by_split, splits, len(known))
+    # A row that cv never holds out keeps its label.
+    held_out[~tested] = np.eye(rows.n_classes)[known.y[~tested]]
     proba = np.empty((len(rows), rows.n_classes))
     proba[seen.labeled] = held_out
     if not seen.labeled.all():
@@ -59,24 +67,44 @@ def soft_labels(teacher: Any, rows: Rows) -> Array:
     return proba / proba.sum(axis=1, keepdims=True)
 
 
+def _calibrate_held_out(svm: TunedSVC, rows: Rows) -> tuple[Array, Array]:
+    """Return an SVM's held-out probabilities from one kernel, and which rows have them."""
+    search = Search.plan(rows, len(rows))
+    by_split = held_out_scores(search, np.array([svm.C]), np.array([svm.gamma]))
+    scores, was_held_out = search.pool(by_split, 0)
+    proba = np.zeros((len(rows), rows.n_classes))
+    proba[search.positions] = search.calibrate(by_split, 0, None).predict_proba(scores)
+    return proba, np.isin(np.arange(len(rows)), search.positions[was_held_out])
+
+
+def mixed_copies(
+    rows: Rows, teacher_proba: Array, imitation: float, temperature: float
+) -> tuple[Array, Rows]:
+    """Return which row each copy is of, and the copies: one for each class with a share of it.
+
+    The shares mix the true label and the teacher's probabilities. An unlabelled row has the
+    teacher's part alone.
+    """
+    mix = imitation * softmax(safe_log(teacher_proba) / temperature, axis=1)
+    mix[rows.labeled, rows.y[rows.labeled]] += 1 - imitation
+    origins, codes = np.nonzero(mix > _MIN_SHARE)
+    weights = or_ones(rows.sample_weight, len(rows))[origins] * mix[origins, codes]
+    return origins, replace(rows[origins], y=codes, sample_weight=weights)
+
+
 def fit_student(
     student: Any, rows: Rows, teacher_proba: Array | None, imitation: float, temperature: float
 ) -> Any:
-    """Fit a student to the mix of the true labels and the teacher's probabilities.
-
-    An unlabelled row has the teacher's part alone.
-    """
+    """Fit a student to the `mixed_copies` of the rows."""
     rows = student_view(rows)
     student = with_probabilities(clone(student), rows.cv)
     if not imitation or teacher_proba is None:
         for part in takes_listed_splits(student):
             part.cv = restrict_cv(part.cv, np.flatnonzero(rows.labeled), len(rows))
         return fit_probabilistic(student, rows[rows.labeled])
-    mix = imitation * softmax(safe_log(teacher_proba) / temperature, axis=1)
-    mix[rows.labeled, rows.y[rows.labeled]] += 1 - imitation
+    origins, copies = mixed_copies(rows, teacher_proba, imitation, temperature)
     labeled = np.flatnonzero(rows.labeled)
     unlabeled = np.flatnonzero(~rows.labeled)
-    origins, codes = np.nonzero(mix > _MIN_SHARE)
     # The copies of a row must stay together in any split that the student makes.
     for part in takes_listed_splits(student):
         if not (part.cv is None or isinstance(part.cv, int)):
@@ -86,20 +114,19 @@ def fit_student(
                 tuple(np.flatnonzero(np.isin(origins, side)) for side in split) for split in splits
             ]
     units = rows.units()
-    copies = replace(
-        rows[origins],
-        y=codes,
-        sample_weight=or_ones(rows.sample_weight, len(rows))[origins] * mix[origins, codes],
-        groups=origins if units is None else units[origins],
-    )
+    copies = replace(copies, groups=origins if units is None else units[origins])
     return fit_probabilistic(student, copies, warn=rows.groups is not None)
 
 
 def score_students(
-    teacher: Any, student: Any, candidates: list[dict[str, float]], train: Rows, test: Rows
+    student: Any,
+    candidates: list[dict[str, float]],
+    teach: Callable[[Rows], Array],
+    train: Rows,
+    test: Rows,
 ) -> Array:
     """Return each candidate's class scores for the test rows, which no teacher saw either."""
-    teacher_proba = soft_labels(teacher, train)
+    teacher_proba = teach(train)
     train = _with_plain_folds(train)
     students = (fit_student(student, train, teacher_proba, **settings) for settings in candidates)
     return np.array([student_scores(model, test.X, test.classes) for model in students])
@@ -107,7 +134,11 @@ def score_students(
 
 def student_scores(student: Any, X: Array, classes: Any) -> Array:
     """Return a student's log probabilities, centred and kept from running to minus infinity."""
-    logs = np.log(proba_by_class(student, X, classes) + _MIN_PROBABILITY)
+    return centered_logs(proba_by_class(student, X, classes))
+
+
+def centered_logs(proba: Array) -> Array:
+    logs = np.log(proba + _MIN_PROBABILITY)
     return logs - logs.mean(axis=1, keepdims=True)
 
 

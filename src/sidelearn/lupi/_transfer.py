@@ -20,6 +20,7 @@ from sidelearn._core.rows import Rows
 from sidelearn._core.sampling import subsample
 from sidelearn._core.scaling import Standardizer, fit_scaler
 from sidelearn._core.splits import DEFAULT_FOLDS, fold_count
+from sidelearn._math.sparse import has_nan, join_columns
 from sidelearn._typing import Array
 from sidelearn.lupi._emphasis import shrink_huge_columns, weigh_estimates
 from sidelearn.lupi._kernel_ridge import TunedKernelRidge
@@ -86,18 +87,18 @@ class Transfer(Estimator):
         )
         self.estimate_scaler_ = self._fit_estimate_scaler(estimates, scaled)
         return final.with_features(
-            np.hstack([scaled.X, self.estimate_scaler_.transform(estimates)])
+            join_columns([scaled.X, self.estimate_scaler_.transform(estimates)])
         )
 
     def _fit_scaler(self, rows: Rows) -> Standardizer:
         """Scale as asked, but do not squash skewed columns that a target is in proportion to."""
         scaler = fit_scaler(self.scale, rows.X, rows.sample_weight)
-        if self.scale != "robust" or rows.classes is not None or np.isnan(rows.X).any():
+        if self.scale != "robust" or rows.classes is not None or has_nan(rows.X):
             return scaler
         rows = rows[
             subsample(rows.strata, rows.weights, _MAX_TRIAL_ROWS, np.random.RandomState(0))[0]
         ]
-        standard = Standardizer().fit(rows.X, rows.sample_weight)
+        standard = fit_scaler(True, rows.X, rows.sample_weight)
         errors = [
             1
             - TunedRidge(clip=False)
@@ -112,7 +113,7 @@ class Transfer(Estimator):
         if isinstance(self.regressor, FrozenEstimator):
             return Standardizer(False).fit(rows.X)
         if self.scale == "robust" and not isinstance(self.regressor, TunedRidge | TunedKernelRidge):
-            return Standardizer().fit(rows.X, rows.sample_weight)
+            return fit_scaler(True, rows.X, rows.sample_weight)
         return self.scaler_
 
     def _fit_estimate_scaler(self, estimates: Array, rows: Rows) -> Standardizer:
@@ -161,16 +162,16 @@ class Transfer(Estimator):
 
     def predict(self, X: Array) -> Array:
         """Return the estimates for the regressors' inputs, NaN where a column was not learned."""
-        estimates = np.full((len(X), len(self.learned_)), np.nan)
+        estimates = np.full((X.shape[0], len(self.learned_)), np.nan)
         for estimator, columns in zip(self.estimators_, self.columns_, strict=True):
             with np.errstate(over="ignore"):  # standardising brings an infinite estimate back
                 predicted = np.asarray(estimator.predict(named_columns(estimator, X)))
-            if predicted.size != len(X) * len(columns):
+            if predicted.size != X.shape[0] * len(columns):
                 raise ValueError(
-                    f"regressor predicts {predicted.size // len(X)} columns, but X_priv has "
+                    f"regressor predicts {predicted.size // X.shape[0]} columns, but X_priv has "
                     f"{len(columns)}. Fit a frozen regressor to all columns of X_priv, in order."
                 )
-            estimates[:, columns] = predicted.reshape(len(X), -1)
+            estimates[:, columns] = predicted.reshape(X.shape[0], -1)
         return estimates
 
     def estimate(self, X: Array) -> Array:
@@ -183,7 +184,7 @@ class Transfer(Estimator):
         inputs = scaled if self.input_scaler_ is self.scaler_ else self.input_scaler_.transform(X)
         estimates = self.predict(inputs)[:, self.learned_]
         estimates[:, np.isinf(self.estimate_scaler_.scale_)] = 0  # faded, even if infinite
-        return np.hstack([scaled, self.estimate_scaler_.transform(estimates)])
+        return join_columns([scaled, self.estimate_scaler_.transform(estimates)])
 
     def _cross_validate(self, source: Rows) -> Array:
         """Return each row's estimates by regressors that did not learn from it."""
@@ -237,7 +238,7 @@ class Transfer(Estimator):
 
     def _linearity(self, fitted: Array, X: Array) -> Array:
         """Return how well, as R², the estimates of two rows give that of their midpoint."""
-        first, second = np.random.RandomState(0).randint(len(X), size=(2, _MIDPOINTS))
+        first, second = np.random.RandomState(0).randint(X.shape[0], size=(2, _MIDPOINTS))
         between = self.predict(X[first] / 2 + X[second] / 2)
         expected = fitted[first] / 2 + fitted[second] / 2
         return pooled_r2(expected, None, [(np.arange(_MIDPOINTS), between)])

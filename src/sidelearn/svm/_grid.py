@@ -1,20 +1,20 @@
 """Held-out scores of an RBF SVM over a grid of C and gamma."""
 
-from itertools import combinations
-
 import numpy as np
+from scipy import sparse
 
 from sidelearn._core.rows import Rows
 from sidelearn._core.sampling import typical_weight
 from sidelearn._core.search import Search
+from sidelearn._math.copies import number_equal_rows
 from sidelearn._math.kernels import LINEAR, gram, rbf, reference_gamma, squared_distances
+from sidelearn._runtime.memory import require_memory
 from sidelearn._runtime.parallel import parallel_map
 from sidelearn._typing import Array, Splits
 from sidelearn.svm._path import DualSolver
 
-# The score of a class that has no weight.
-ABSENT = -1e6
 MAX_TUNING_ROWS = 3000  # their kernel takes 36 MB, and more rows seldom change the choice
+_MAX_CLASSES = 1000  # the work grows with the number of their pairs
 
 
 def default_grid(rows: Rows, kernel: str = "rbf") -> tuple[Array, Array]:
@@ -44,6 +44,7 @@ def held_out_scores(
     X = search.rows.X
     codes = search.rows.y
     n_classes = search.rows.n_classes
+    _check_size(search, len(Cs) * len(gammas))
     first, merged = _merge_duplicates(X, codes)
     X = X[first]
     distances = squared_distances(X, dtype=np.float32)
@@ -66,12 +67,24 @@ def held_out_scores(
     ]
 
 
+def _check_size(search: Search, n_cells: int) -> None:
+    n_classes = search.rows.n_classes
+    remedy = "Merge rare classes, or use ELMClassifier; if y is a quantity, use a regressor."
+    if n_classes > _MAX_CLASSES:
+        raise ValueError(
+            f"y has {n_classes:,} classes, and the SVM takes at most {_MAX_CLASSES:,}. {remedy}"
+        )
+    n_tested = sum(len(test) for _, test in search.splits)
+    job = f"Tuning an SVM on {n_classes:,} classes"
+    require_memory(16 * n_cells * n_tested * n_classes, job, remedy)
+
+
 def _merge_duplicates(X: Array, codes: Array) -> tuple[Array, Array]:
     """Return the first of each set of equal labelled rows, and every row's place among them.
 
     Equal rows act as one row with their summed weight, and make a slow, singular problem apart.
     """
-    table = np.column_stack([X, codes])
+    table = np.column_stack([number_equal_rows(X) if sparse.issparse(X) else X, codes])
     keys = np.ascontiguousarray(table).view(f"V{table.shape[1] * table.itemsize}").ravel()
     _, first, merged = np.unique(keys, return_index=True, return_inverse=True)
     return np.sort(first), first.argsort().argsort()[merged]
@@ -80,21 +93,14 @@ def _merge_duplicates(X: Array, codes: Array) -> tuple[Array, Array]:
 def _scores_at_gamma(
     X: Array, distances: Array, gamma: float, codes: Array, n_classes: int, folds: Splits, Cs: Array
 ) -> list[Array]:
-    solver = DualSolver(gram(X, LINEAR) if gamma == LINEAR else rbf(distances, gamma))
-    present = codes[np.sort(np.unique(codes, return_index=True)[1])]  # in order of appearance
-    blank = np.where(np.isin(np.arange(n_classes), present), np.inf, ABSENT)
-    results = []
-    for weights, test in folds:
-        scores = np.tile(blank, (len(Cs), len(test), 1))
-        for a, b in combinations(present, 2):
-            pair_weights = weights * ((codes == a) | (codes == b))
-            decisions = solver.path(np.where(codes == a, 1.0, -1.0), pair_weights, Cs)[1]
-            record_pair(scores, a, b, decisions[:, test])
-        results.append(scores)
-    return results
+    K = gram(X, LINEAR) if gamma == LINEAR else rbf(distances, gamma)
+    if n_classes > 2:
+        from sidelearn.svm._one_vs_one import worst_decisions
 
-
-def record_pair(scores: Array, a: int, b: int, decisions: Array) -> None:
-    """Lower the scores of two classes to their decision values, which favour ``a`` if positive."""
-    np.minimum(scores[..., a], decisions, out=scores[..., a])
-    np.minimum(scores[..., b], -decisions, out=scores[..., b])
+        train = np.arange(len(K))
+        return [worst_decisions(K, train, codes, w, test, Cs, n_classes) for w, test in folds]
+    # The first row's class is the positive one, so that the classes' names cannot matter.
+    labels = np.where(codes == codes[0], 1.0, -1.0)
+    signs = np.where(np.arange(2) == codes[0], 1.0, -1.0)
+    solver = DualSolver(K)
+    return [solver.path(labels, w, Cs)[1][:, test, None] * signs for w, test in folds]

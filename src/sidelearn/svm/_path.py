@@ -10,6 +10,7 @@ from sidelearn._typing import Array
 
 TOLERANCE = 1e-3  # on the optimality gap, as in libsvm
 MAX_STEPS = 10_000_000
+ABSENT = -1e6  # the score of a class that has no weight
 _MAX_QUICK_ROWS = 500  # whose whole path is solved in one compiled call
 
 

@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.svm import SVC
 
+from sidelearn._checks.features import densify
 from sidelearn._checks.parameters import check_grid
 from sidelearn._core.base import ProbabilisticClassifier, fresh_fit
 from sidelearn._core.reader import read_rows
@@ -16,8 +17,8 @@ from sidelearn._math.scores import class_scores
 from sidelearn._runtime.memory import row_blocks
 from sidelearn._runtime.parallel import interruptibly
 from sidelearn._typing import Array, ClassWeight, Data, Grid, Seed
-from sidelearn.svm._grid import ABSENT, MAX_TUNING_ROWS, default_grid, held_out_scores
-from sidelearn.svm._path import MAX_STEPS
+from sidelearn.svm._grid import MAX_TUNING_ROWS, default_grid, held_out_scores
+from sidelearn.svm._path import ABSENT, MAX_STEPS
 
 
 class TunedSVC(ProbabilisticClassifier):
@@ -39,9 +40,9 @@ class TunedSVC(ProbabilisticClassifier):
         copies of a row together, and are shuffled if the rows are in some order.
     scoring : str, scorer or None, default=None
         The metric to maximise. None is accuracy, weighted by ``class_weight``.
-    scale : "auto" or bool, default="auto"
-        "auto" scales the columns robustly, or standardises where ``gamma`` is given. True
-        standardises, and False leaves the columns as they are.
+    scale : {"auto", "robust"} or bool, default="auto"
+        "robust" scales the columns by quantiles, True standardises, and False changes
+        nothing. "auto" is "robust", or True where ``gamma`` is given.
     class_weight : dict, "balanced" or None, default=None
         Weighs the loss, the default score and the calibration.
     n_jobs : int or None, default=None
@@ -156,9 +157,8 @@ class TunedSVC(ProbabilisticClassifier):
         """Return the class scores of scaled rows, by matrix products in place of libsvm."""
         svc = self.best_estimator_
         present = np.searchsorted(self.classes_, svc.classes_)
-        n_present = len(present)
-        scores = np.full((len(X), len(self.classes_)), ABSENT)
-        for block in row_blocks(len(X), 24 * n_present**2):
+        scores = np.full((X.shape[0], len(self.classes_)), ABSENT)
+        for block in row_blocks(X.shape[0], 24 * len(present) ** 2):
             scores[block, present] = _worst_decisions(svc, X[block])
         return scores
 
@@ -169,14 +169,15 @@ class TunedSVC(ProbabilisticClassifier):
 def _worst_decisions(svc: SVC, X: Array) -> Array:
     """Return each class's least decision value against another."""
     n_classes = len(svc.classes_)
+    dual_coef = densify(svc.dual_coef_)
     if n_classes == 2:
         return class_scores(
-            expansion(X, svc.support_vectors_, svc.gamma, svc.dual_coef_.T) + svc.intercept_
+            expansion(X, svc.support_vectors_, svc.gamma, dual_coef.T) + svc.intercept_
         )
     # sums[a, b] is what the support vectors of class a add to the decision between a and b.
-    sums = np.zeros((n_classes, n_classes, len(X)))
+    sums = np.zeros((n_classes, n_classes, X.shape[0]))
     for a, (start, stop) in enumerate(pairwise(np.append(0, svc.n_support_.cumsum()))):
-        coef = svc.dual_coef_[:, start:stop].T
+        coef = dual_coef[:, start:stop].T
         others = np.arange(n_classes) != a
         sums[a, others] = expansion(X, svc.support_vectors_[start:stop], svc.gamma, coef).T
     first, second = np.triu_indices(n_classes, 1)

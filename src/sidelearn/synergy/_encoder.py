@@ -13,6 +13,7 @@ from sidelearn._checks.columns import as_floats, as_texts, column_kind, split_co
 from sidelearn._checks.features import check_features, densify, refuse_times
 from sidelearn._checks.targets import plain_spelling, warn_of_respellings
 from sidelearn._core.base import Estimator
+from sidelearn._math.sparse import column_counts, fullest_columns
 from sidelearn._typing import Array, Data
 
 _MAX_CATEGORIES = 50  # of a column; the rarest beyond share one indicator
@@ -37,8 +38,8 @@ class TableEncoder(Estimator):
         self.reduction_ = None
         if sparse.issparse(table) and table.shape[1] > _MAX_SPARSE_COLUMNS:
             table = check_features(table, as_stored=True)
-            counts = np.bincount(table.indices, minlength=table.shape[1])
-            self.fullest_ = np.argsort(-counts, kind="stable")[:_MAX_SPARSE_COLUMNS]
+            counts = column_counts(table)
+            self.fullest_ = fullest_columns(table, _MAX_SPARSE_COLUMNS)
             self.used_ = np.flatnonzero(counts > 1) if (counts > 1).sum() > 1 else self.fullest_
             n_components = min(_SPARSE_COMPONENTS, table.shape[0], len(self.used_))
             self.reduction_ = TruncatedSVD(n_components, n_iter=2, random_state=0).fit(

@@ -9,7 +9,7 @@ from sklearn.preprocessing import normalize
 
 from sidelearn._checks.features import densify
 from sidelearn._core.scaling import Standardizer
-from sidelearn._math.moments import is_mostly_zero
+from sidelearn._math.sparse import is_mostly_zero
 from sidelearn._runtime.memory import row_blocks
 from sidelearn._typing import Array
 from sidelearn.elm._layers import options_for_shape

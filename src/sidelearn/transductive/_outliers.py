@@ -6,7 +6,7 @@ import numpy as np
 
 from sidelearn._checks.weights import or_ones
 from sidelearn._core.rows import Rows
-from sidelearn._math.moments import full_columns
+from sidelearn._math.sparse import full_columns
 from sidelearn._runtime.memory import row_blocks
 
 _TAIL = 0.02  # the share of rows that may be wild, at either end of a column and in all

@@ -50,9 +50,9 @@ class TSVMClassifier(ProbabilisticClassifier):
         is -1, provided two other labels occur, and unless missing values occur beside it.
     class_weight : dict, "balanced" or None, default=None
         Weighs the labelled rows' loss, and the calibration.
-    scale : "auto" or bool, default="auto"
-        "auto" scales the columns robustly, or standardises where ``gamma`` is given. True
-        standardises, and False leaves the columns as they are.
+    scale : {"auto", "robust"} or bool, default="auto"
+        "robust" scales the columns by quantiles, True standardises, and False changes
+        nothing. "auto" is "robust", or True where ``gamma`` is given.
     random_state : int, RandomState or None, default=None
         Seeds the sample that many labelled rows are tuned on.
     verbose : int, default=0

@@ -1,0 +1,73 @@
+"""Distillation's default student, an SVM, whose many trial fits need only held-out scores."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import cast
+
+import numpy as np
+
+from sidelearn._core.platt import PlattScaler
+from sidelearn._core.rows import Rows
+from sidelearn._core.sampling import subsample
+from sidelearn._core.scaling import fit_scaler
+from sidelearn._math.kernels import gram
+from sidelearn._math.sparse import join_rows
+from sidelearn._typing import Array
+from sidelearn.lupi._teaching import centered_logs, fix_settings, mixed_copies
+from sidelearn.svm._tuned import TunedSVC
+
+_MAX_SETTING_ROWS = 600  # that choose C and gamma for the teacher and for the trial students
+_MAX_FULL_SEARCH_COPIES = 1000
+
+
+def tune_on_sample(svm: TunedSVC, rows: Rows) -> TunedSVC:
+    """Return a copy of a default SVM, with C and gamma fixed for the many fits that follow."""
+    rows = rows[rows.labeled]
+    sample, weights = subsample(rows.y, rows.weights, _MAX_SETTING_ROWS, np.random.RandomState(0))
+    return fix_settings(svm, replace(rows[sample], sample_weight=weights, class_weights=None))
+
+
+def score_svm_students(
+    svm: TunedSVC,
+    candidates: list[dict[str, float]],
+    teach: Callable[[Rows], Array],
+    train: Rows,
+    test: Rows,
+) -> Array:
+    """Return each candidate's uncalibrated class scores for the test rows, from one kernel."""
+    from sidelearn.svm._one_vs_one import worst_decisions
+
+    teacher_proba = teach(train)
+    scaler = fit_scaler(svm.scale, train.X, train.sample_weight)
+    K = gram(scaler.transform(join_rows([train.X, test.X])), cast(float, svm.gamma))
+    tested = len(train) + np.arange(len(test))
+    Cs = np.array([svm.C], dtype=float)
+    labels = _labels_alone(train)
+    scores = []
+    for settings in candidates:
+        origins, copies = mixed_copies(labels, teacher_proba, **settings)
+        scores += [
+            worst_decisions(K, origins, copies.y, copies.weights, tested, Cs, train.n_classes)[0]
+        ]
+    return np.array(scores)
+
+
+def as_student_scores(
+    scores: Array, rows: Rows, teacher_proba: Array | None, settings: dict[str, float]
+) -> Array:
+    """Turn held-out SVM scores into those of a student that is calibrated on its soft labels."""
+    if teacher_proba is None:
+        teacher_proba = np.ones_like(scores)
+    origins, copies = mixed_copies(_labels_alone(rows), teacher_proba, **settings)
+    platt = PlattScaler().fit(scores[origins], copies.y, copies.weights)
+    return centered_logs(platt.predict_proba(scores))
+
+
+def narrow_search(svm: TunedSVC, trial: TunedSVC, rows: Rows) -> None:
+    """Keep a student of many soft labels to the trial students' kernel, and one wider."""
+    if len(rows) * rows.n_classes > _MAX_FULL_SEARCH_COPIES:
+        svm.set_params(gamma=np.array([0.25, 1]) * trial.gamma, scale=trial.scale)
+
+
+def _labels_alone(rows: Rows) -> Rows:
+    return rows.with_features(np.empty((len(rows), 0)))
