@@ -3,19 +3,22 @@ VENV ?= .venv
 BIN = $(VENV)/bin
 # The fits are small: BLAS threads only get in the way of parallel tests.
 ONE_THREAD = OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1
+# The lower bounds in pyproject.toml.
+OLDEST = numpy==1.26.* scipy==1.11.* scikit-learn==1.6.* joblib==1.4.* numba==0.60.*
 
 .PHONY: demo test test-oldest test-stored lint docs notebooks
 
-demo: $(VENV)/.with-plot
-	$(BIN)/python examples/quickstart.py
+demo: $(VENV)/.with-demo
+	$(ONE_THREAD) $(BIN)/python examples/quickstart.py
 
 test: $(VENV)/.with-dev
 	$(ONE_THREAD) $(BIN)/python -m pytest -q -n auto --dist loadgroup $(TESTS)
 
-# The tests that meet scikit-learn's interface, on the oldest release that we support.
+# The tests that meet scikit-learn's interface, on the oldest releases that we support.
 test-oldest:
-	$(MAKE) test VENV=.venv-oldest PIN='scikit-learn==1.6.*' \
-		TESTS="-m 'not slow' tests/test_[cw]*.py tests/test_tables.py tests/model_selection"
+	$(MAKE) test VENV=.venv-oldest PIN='$(OLDEST)' \
+		TESTS="-m 'not slow' tests/test_[cw]*.py tests/test_tables.py tests/test_sparse.py \
+		tests/svm tests/model_selection"
 
 # The stored models, on the scikit-learn that wrote them. Under any other, their tests skip.
 test-stored:
@@ -34,8 +37,11 @@ notebooks: $(VENV)/.with-examples
 	$(BIN)/jupyter lab examples
 
 $(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || { \
+		echo "sidelearn needs Python 3.11 or later, and $(PYTHON) is not that." \
+		"Name another: make $(MAKECMDGOALS) PYTHON=python3.12" >&2; exit 1; }
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/.with-%: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --editable ".[$*]" $(if $(PIN),"$(PIN)")
+	$(BIN)/python -m pip install --quiet --editable ".[$*]" $(foreach pin,$(PIN),"$(pin)")
 	touch $@

@@ -21,6 +21,10 @@ _MOVED = {
     "sidelearn._platt": {"PlattScaler": "sidelearn._core.platt"},
     "sidelearn._scaling": {"Standardizer": "sidelearn._core.scaling"},
     "sidelearn.lupi._calibrated": {"PlattClassifier": "sidelearn._core.probabilities"},
+    "sidelearn.model_selection._results": {
+        "Difference": "sidelearn.model_selection._statistics",
+        "PrivilegedLearningCurve": "sidelearn.model_selection._curve",
+    },
     "sidelearn.lupi._regressors": {
         "KTLUPIRegressor": "sidelearn.lupi._kt_regressor",
         "SKTLUPIRegressor": "sidelearn.lupi._skt_regressor",
@@ -29,9 +33,9 @@ _MOVED = {
 
 
 def register_old_modules() -> None:
-    """Let pickle import each module that no longer exists, and find its classes there."""
+    """Let pickle import each old module, also one that is gone, and find its classes there."""
     for old_name, classes in _MOVED.items():
-        module = sys.modules[old_name] = ModuleType(old_name)
+        module = sys.modules.setdefault(old_name, ModuleType(old_name))
         for name, new_name in classes.items():
             setattr(module, name, getattr(import_module(new_name), name))
 

@@ -34,7 +34,7 @@ from sidelearn import (
     SKTLUPIRegressor,
     TunedSVC,
 )
-from sidelearn.model_selection._compare import compare_privileged
+from sidelearn.model_selection import compare_privileged
 from tests.estimators import ALL, LUPI, PREDICTORS, TAKE_UNLABELED, answers, fit, quick
 from tests.helpers import SpySplitter, make_problem
 

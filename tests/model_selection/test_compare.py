@@ -11,9 +11,16 @@ from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.model_selection import GridSearchCV, KFold, TunedThresholdClassifierCV, cross_val_score
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
+from sklearn.svm import SVC
 
-from benchmarks.verdicts import large_gain, pure_noise
-from sidelearn import KTLUPIClassifier, KTLUPIRegressor, SKTLUPIClassifier, TunedSVC
+from benchmarks.verdicts import band, compare, pure_noise
+from sidelearn import (
+    KTLUPIClassifier,
+    KTLUPIRegressor,
+    SKTLUPIClassifier,
+    SVMPlusClassifier,
+    TunedSVC,
+)
 from sidelearn.model_selection import (
     PrivilegedComparison,
     compare_privileged,
@@ -129,7 +136,8 @@ def test_statistics_are_the_t_test_with_inflated_variance():
         (comparison(0.05, shuffled=0.05), "No evidence that"),
         (comparison(0.005), "No evidence either way"),
         (comparison(0, noise=0.001), "No effect"),
-        (comparison(0, noise=0), "No effect"),
+        (comparison(0, noise=0), "cannot tell the arms apart"),
+        (comparison(0.05, noise=0), 'scoring="neg_brier_score"'),
         (comparison(-0.05), "hurts"),
     ],
 )
@@ -167,17 +175,28 @@ def test_learning_curve_ends_in_the_comparison():
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("run", "seeds", "allowed"), [(pure_noise, 10, {0, 1}), (large_gain, 5, {4, 5})]
+    ("problem", "regressor", "seeds", "allowed"),
+    [(pure_noise, "linear", 6, {0, 1}), (band, "ridge", 3, {3})],
 )
-def test_helps_follows_the_truth(run, seeds, allowed):
-    assert sum(run(seed).helps for seed in range(seeds)) in allowed
+def test_helps_follows_the_truth(problem, regressor, seeds, allowed):
+    assert sum(compare(problem, regressor, seed).helps for seed in range(seeds)) in allowed
 
 
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
         ({"estimator": TunedSVC()}, "must be a sidelearn LUPI estimator"),
-        ({"estimator": TunedThresholdClassifierCV(KTLUPIClassifier())}, "must be a sidelearn"),
+        ({"estimator": TunedThresholdClassifierCV(TunedSVC())}, "whose fit takes X_priv"),
+        ({"X_priv": np.c_[X_priv, np.full(60, np.nan)]}, "'priv2' of X_priv has no value"),
+        ({"baselines": [LogisticRegression()]}, "baselines must be a dict"),
+        ({"baselines": {"lupi": LogisticRegression()}}, "which is an arm's"),
+        ({"baselines": {"line": LinearRegression()}}, "'line' in baselines"),
+        ({"baselines": {"svm": SVC()}, "scoring": "neg_brier_score"}, "'svm' has no predict_proba"),
+        ({"scoring": []}, "scoring is empty"),
+        ({"scoring": {"f1", "accuracy"}}, "scoring is a set"),
+        ({"scoring": "f1", "test": "rows"}, "mean over rows"),
+        ({"test": "t"}, "test must be one of"),
+        ({"estimator": SVMPlusClassifier(), "y": np.r_[y[1:], np.nan]}, "cannot learn from"),
         ({"X_priv": None}, "nothing to compare"),
         ({"X_priv": X_priv[1:]}, "X_priv has 59 rows"),
         ({"cv": [(np.arange(30), np.arange(30, 60))]}, "one split"),

@@ -30,6 +30,7 @@ class Estimator(BaseEstimator):
     """Base of every class that a pickled model can hold."""
 
     classes_: Array
+    _takes_unlabeled: ClassVar[bool] = False  # whether a missing y marks a row to learn from
 
     def __getstate__(self) -> dict[str, Any]:
         return super().__getstate__() | {FORMAT_KEY: FORMAT}

@@ -33,6 +33,8 @@ class Standardizer(Estimator):
     Such a column has an infinite ``scale_``.
     """
 
+    mean_: Array
+
     def __init__(self, enabled: bool = True) -> None:
         self.enabled = enabled
 

@@ -39,7 +39,8 @@ def find_copies(X: Data, y: Array) -> Array | None:
 
 
 def number_equal_rows(X: Data) -> Array:
-    """Number the distinct rows of an array or CSR matrix, in order of appearance."""
+    """Number the distinct rows of a table or CSR matrix, in order of appearance."""
+    X = X if sparse.issparse(X) else np.asarray(X)
     numbers: dict[Any, int] = {}
     return np.array([numbers.setdefault(key, len(numbers)) for key in row_keys(X)], dtype=np.intp)
 

@@ -6,7 +6,7 @@ from scipy.linalg import lapack
 from sidelearn._runtime.parallel import interruptibly
 from sidelearn._typing import Array
 
-MAX_CHOLESKY_ROWS = 2500  # Cholesky is the faster, but holds the GIL, and with it Ctrl-C
+MAX_CHOLESKY_ROWS = 2500  # scipy's LAPACK calls hold the GIL, and with it Ctrl-C
 
 
 def eigh(matrix: Array) -> tuple[Array, Array]:

@@ -110,6 +110,8 @@ class DistillationClassifier(PrivilegedMixin, ProbabilisticClassifier):
     array([ 1, -1])
     """
 
+    _takes_unlabeled = True
+
     def __init__(
         self,
         student: Any = None,

@@ -93,6 +93,8 @@ class KTLUPIClassifier(PrivilegedMixin, ProbabilisticClassifier):
     1.0
     """
 
+    _takes_unlabeled = True
+
     def __init__(
         self,
         regressor: Any = "ridge",

@@ -72,6 +72,8 @@ class KTLUPIRegressor(PrivilegedMixin, RegressorMixin, Estimator):
     array([1.])
     """
 
+    _takes_unlabeled = True
+
     def __init__(
         self,
         regressor: Any = "ridge",

@@ -102,6 +102,8 @@ class SKTLUPIClassifier(PrivilegedMixin, ProbabilisticClassifier):
     5
     """
 
+    _takes_unlabeled = True
+
     def __init__(
         self,
         regressor: Any = "ridge",

@@ -82,6 +82,8 @@ class SKTLUPIRegressor(PrivilegedMixin, RegressorMixin, Estimator):
     array([1.])
     """
 
+    _takes_unlabeled = True
+
     def __init__(
         self,
         regressor: Any = "ridge",

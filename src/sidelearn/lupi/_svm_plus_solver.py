@@ -11,6 +11,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from sidelearn._math.linalg import MAX_CHOLESKY_ROWS
+from sidelearn._runtime.memory import row_blocks
 from sidelearn._runtime.parallel import interruptibly
 from sidelearn._typing import Array
 from sidelearn.svm._path import TOLERANCE, DualSolver, warn_unconverged
@@ -102,19 +103,21 @@ def solve_squared_hinge(
 
 
 def _invert(matrix: Array) -> Array:
-    """Return the inverse of a positive definite matrix."""
-    if len(matrix) <= MAX_CHOLESKY_ROWS:
-        factor, failed = lapack.dpotrf(matrix.T)
-        if not failed:
-            inverse = lapack.dpotri(factor, overwrite_c=True)[0]
-            return np.add(inverse.T, np.triu(inverse, 1), order="C")
+    """Return the inverse of a positive definite matrix, which is overwritten."""
     try:
-        return interruptibly(lambda: np.linalg.inv(matrix), len(matrix))
+        factor = interruptibly(lambda: np.linalg.cholesky(matrix).T, len(matrix))
     except np.linalg.LinAlgError:
         raise ValueError(
             "The SVM+ problem is singular at this C and priv_penalty. Use a smaller C, a larger "
             "priv_penalty, or scale=True."
         ) from None
+    if len(matrix) <= MAX_CHOLESKY_ROWS:
+        inverse = lapack.dpotri(factor, overwrite_c=True)[0]
+        return np.add(inverse.T, np.triu(inverse, 1), out=matrix)
+    for block in row_blocks(len(matrix), 8 * len(matrix), megabytes=8):  # lets Ctrl-C in
+        identity = np.eye(block.stop - block.start, len(matrix), block.start)
+        matrix[block] = lapack.dpotrs(factor, identity.T)[0].T
+    return matrix
 
 
 def signed_kernel(K: Array, offset: float, y: Array) -> Array:

@@ -1,4 +1,4 @@
-"""Fitting a LUPI estimator, or a pipeline or search that ends in one, as one arm of a comparison.
+"""Fitting an estimator, or a pipeline or search that ends in one, as one arm of a comparison.
 
 scikit-learn has no way to hand privileged features to ``predict``, which the all-features arm
 needs, also inside a search's own folds. So a search sees an `Arm`, whose ``X`` is row numbers. It
@@ -6,53 +6,58 @@ looks the rows up, which also takes ``X_priv`` and ``groups`` to the right place
 metadata routing says.
 """
 
+import inspect
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self
 
 import numpy as np
+from scipy import sparse
+from sklearn import config_context
 from sklearn.base import BaseEstimator, clone
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import has_fit_parameter
 
-from sidelearn._checks.features import densify
 from sidelearn._checks.privileged import (
-    encode_privileged,
+    Privileged,
     fill_missing,
+    fit_transformer,
     measured_means,
     transform_privileged,
 )
-from sidelearn._core.base import PrivilegedMixin
+from sidelearn._core.base import Estimator
 from sidelearn._core.children import fit_child, is_search
+from sidelearn._core.nesting import nested_estimators, route_groups
 from sidelearn._core.reader import clone_priv_transformer
 from sidelearn._core.rows import Rows
+from sidelearn._core.semi_supervised import CodedClassifier
 from sidelearn._core.splits import check_cv
+from sidelearn._math.sparse import join_columns
 from sidelearn._typing import Array, Data
+from sidelearn.model_selection._columns import empty_columns, zero_columns
+from sidelearn.model_selection._splits import lend_unlabeled
 from sidelearn.synergy._encoder import TableEncoder, as_raw_table
 from sidelearn.synergy._extras import SynergyMixin
 
-ARMS = ("standard", "lupi", "shuffled", "all_features")
-
 
 def final_estimator(estimator: Any) -> Any:
-    """Return the LUPI estimator that a pipeline or search ends in."""
+    """Return the estimator that a pipeline or search ends in."""
     if isinstance(estimator, Pipeline):
         return final_estimator(estimator.steps[-1][1])
-    if is_search(estimator):
-        if not estimator.refit:
-            raise ValueError(
-                "The search in estimator has refit=False, so it has no model. Set refit."
-            )
-        return final_estimator(estimator.estimator)
-    if not isinstance(estimator, PrivilegedMixin | SynergyMixin):
-        raise ValueError(
-            "estimator must be a sidelearn LUPI estimator, such as SKTLUPIClassifier(), or a "
-            f"Pipeline or search that ends in one, but it ends in {estimator!r}."
-        )
-    return estimator
+    if not is_search(estimator):
+        return estimator
+    if not estimator.refit:
+        raise ValueError("The search in estimator has refit=False, so it has no model. Set refit.")
+    return final_estimator(estimator.estimator)
+
+
+def privileged_parts(estimator: Any) -> list[Any]:
+    """Return the estimators within this one, itself included, whose ``fit`` takes ``X_priv``."""
+    return [part for part in nested_estimators(estimator) if has_fit_parameter(part, "X_priv")]
 
 
 @dataclass
@@ -72,7 +77,7 @@ class FittedArm:
 
 def _append(transformer: Any, means: Array, X: Data, X_priv: Data) -> Array:
     priv = fill_missing(transform_privileged(X_priv, transformer), means)
-    return np.hstack([np.asarray(densify(X)), priv])
+    return join_columns([X if sparse.issparse(X) else np.asarray(X), priv[:, ~np.isnan(means)]])
 
 
 def _append_encoded(
@@ -81,44 +86,93 @@ def _append_encoded(
     return np.hstack([encoder.transform(as_raw_table(X)), priv_encoder.transform(X_priv)])
 
 
-def fit_arm(estimator: Any, rows: Rows, arm: str) -> FittedArm:
-    """Fit an estimator that we own a clone of. Metadata routing must be off."""
+def _fit_appender(estimator: Any, rows: Rows) -> Callable[[Data, Data], Array]:
+    """Return what joins ``X`` and ``X_priv``, having encoded them as the estimator would."""
+    reader = privileged_parts(estimator)[0]
+    if isinstance(reader, SynergyMixin):
+        encoder = TableEncoder().fit(as_raw_table(rows.X))
+        return partial(_append_encoded, encoder, TableEncoder("X_priv").fit(rows.X_priv))
+    transformer = clone_priv_transformer(getattr(reader, "priv_transformer", None), None)
+    if transformer is not None:
+        fit_transformer(transformer, rows.X_priv, rows.labels[rows.labeled], rows.labeled)
+    values = transform_privileged(rows.X_priv, transformer)
+    means = np.where(np.isnan(values).all(axis=0), np.nan, measured_means(values, None))
+    return partial(_append, transformer, means)
+
+
+def fit_arm(estimator: Any, rows: Rows, appends: bool) -> FittedArm:
+    """Fit an estimator that we own a clone of. Metadata routing must be off.
+
+    If it ``appends``, the privileged columns join the final estimator's ``X``.
+    """
     if isinstance(estimator, Pipeline):
         # The last step does nothing, so that each of the user's is fitted as in their pipeline.
         *steps, (name, last) = estimator.steps
         head = Pipeline([*steps, (name, FunctionTransformer())], memory=estimator.memory)
-        fitted = fit_arm(last, replace(rows, X=head.fit_transform(rows.X, rows.labels)), arm)
+        if rows.labeled.all():
+            X = head.fit_transform(rows.X, rows.labels)
+        else:
+            fit_transformer(head, rows.X, rows.labels[rows.labeled], rows.labeled)
+            X = head.transform(rows.X)
+        fitted = fit_arm(last, replace(rows, X=X), appends)
         return replace(fitted, transformers=[head, *fitted.transformers])
     if is_search(estimator):
-        estimator.estimator = Arm(estimator.estimator, rows, arm)
+        estimator.estimator = Arm(estimator.estimator, rows, appends)
         estimator.scoring = on_real_rows(estimator.scoring)
-        plain = estimator.cv is None or isinstance(estimator.cv, int)
-        if rows.groups is not None or (plain and rows.units() is not None):
-            estimator.cv = replace(rows, cv=check_cv(estimator.cv)).splits()
+        estimator.cv = _search_splits(estimator.cv, rows)
         return estimator.fit(np.arange(len(rows))[:, None], rows.labels).best_estimator_.fitted_
 
-    appender = None
-    if arm == "standard":
-        rows = rows.with_features(rows.X)
-    elif arm == "all_features" and isinstance(estimator, SynergyMixin):
-        encoder = TableEncoder().fit(as_raw_table(rows.X))
-        appender = partial(_append_encoded, encoder, TableEncoder("X_priv").fit(rows.X_priv))
+    appender = _fit_appender(estimator, rows) if appends else None
+    if appender is not None:
         rows = rows.with_features(appender(rows.X, rows.X_priv))
-    elif arm == "all_features":
-        transformer = clone_priv_transformer(estimator.priv_transformer, None)
-        values, _ = encode_privileged(rows.X_priv, rows.labels, transformer, rows.labeled)
-        appender = partial(_append, transformer, measured_means(values, None))
-        rows = rows.with_features(appender(rows.X, rows.X_priv))
-    elif hasattr(rows.X_priv, "iloc") and hasattr(rows.X, "iloc"):
+    return FittedArm([], _fit_final(estimator, rows), appender)
+
+
+def _search_splits(cv: Any, rows: Rows) -> Any:
+    """Return a search's ``cv``, made to respect groups, copies and unlabelled rows."""
+    plain = cv is None or isinstance(cv, int)
+    if rows.labeled.all() and rows.groups is None and not (plain and rows.units() is not None):
+        return cv
+    return lend_unlabeled(replace(rows, cv=check_cv(cv))[rows.labeled].splits(), rows)
+
+
+def _fit_final(estimator: Any, rows: Rows) -> Any:
+    """Fit with the privileged columns that the rows have, however the estimator takes them."""
+    for part in nested_estimators(estimator):
+        if isinstance(part, Estimator) and hasattr(part, "unlabeled"):
+            part.unlabeled = None  # the marker has become a missing label
+    priv = zero_columns(rows.X_priv, empty_columns(rows.X_priv))  # a fold may lack a column
+    if hasattr(priv, "iloc") and hasattr(rows.X, "iloc"):
         # The index was checked once at the start, and may since have been shuffled on purpose.
-        rows = replace(rows, X_priv=rows.X_priv.set_axis(rows.X.index))
-    return FittedArm([], fit_child(estimator, rows), appender)
+        priv = priv.set_axis(rows.X.index)
+    rows = replace(rows, X_priv=priv)
+    readers = privileged_parts(estimator)
+    if isinstance(estimator, Estimator):
+        return fit_child(estimator, rows)
+    if not readers:
+        coded = rows.classes is not None and not rows.labeled.all()
+        return CodedClassifier(estimator).fit(rows) if coded else fit_child(estimator, rows)
+
+    options = route_groups(estimator, rows, warn=True)
+    options["X_priv"] = priv if rows.has_privileged else _no_privileged(readers, len(rows))
+    is_wrapper = readers[0] is not estimator
+    with config_context(enable_metadata_routing=is_wrapper):
+        for reader in readers if is_wrapper else []:
+            reader.set_fit_request(X_priv=True)
+        return estimator.fit(rows.X, rows.labels_with_gaps, **options)
+
+
+def _no_privileged(readers: list[Any], n_rows: int) -> Any:
+    """Return the ``X_priv`` that stands for none: a constant, if some estimator needs one."""
+    if all(isinstance(reader, Estimator) for reader in readers):
+        return Privileged.WITHHELD
+    defaults = [inspect.signature(reader.fit).parameters["X_priv"].default for reader in readers]
+    return None if all(default is None for default in defaults) else np.zeros((n_rows, 1))
 
 
 def _forwarded(method: str) -> Any:
     def call(self: "Arm", X: Data, *args: Any) -> Any:
-        features = self.fitted_.features(self.look_up(X))
-        return getattr(self.fitted_.final, method)(features, *args)
+        return self.answer(method, X, *args)
 
     call.__name__ = method  # scorers tell the kind of output by it
     return available_if(lambda self: hasattr(self.estimator, method))(call)
@@ -127,13 +181,13 @@ def _forwarded(method: str) -> Any:
 class Arm(BaseEstimator):
     """An estimator on the numbers of its rows, with the parameters of the one it wraps."""
 
-    def __init__(self, estimator: Any, rows: Rows, arm: str) -> None:
+    def __init__(self, estimator: Any, rows: Rows, appends: bool) -> None:
         self.estimator = estimator
         self.rows = rows
-        self.arm = arm
+        self.appends = appends
 
     def __sklearn_clone__(self) -> "Arm":
-        return Arm(clone(self.estimator), self.rows, self.arm)
+        return Arm(clone(self.estimator), self.rows, self.appends)
 
     def __sklearn_tags__(self) -> Tags:
         return get_tags(self.estimator)
@@ -146,14 +200,15 @@ class Arm(BaseEstimator):
         return self
 
     def fit(self, numbers: Array, y: Data = None) -> Self:
-        return self.adopt(fit_arm(self.estimator, self.look_up(numbers), self.arm))
-
-    def adopt(self, fitted: FittedArm) -> Self:
-        self.fitted_ = fitted
+        self.fitted_ = fit_arm(self.estimator, self.look_up(numbers), self.appends)
         return self
 
     def look_up(self, X: Data) -> Rows:
         return self.rows[X[:, 0]]
+
+    def answer(self, method: str, X: Data, *args: Any) -> Any:
+        features = self.fitted_.features(self.look_up(X))
+        return getattr(self.fitted_.final, method)(features, *args)
 
     @property
     def classes_(self) -> Array:
@@ -165,17 +220,29 @@ class Arm(BaseEstimator):
     score = _forwarded("score")
 
 
-class _ArmOnTestRows(Arm):
+class TestedArm(Arm):
     """A fitted arm whose rows are one test set, and whose ``X`` is those rows themselves."""
+
+    def __init__(self, fitted: FittedArm, rows: Rows) -> None:
+        super().__init__(fitted.final, rows, fitted.appender is not None)
+        self.fitted_ = fitted
+        self.answers: dict[str, Array] = {}  # several metrics read the same ones
 
     def look_up(self, X: Data) -> Rows:
         return replace(self.rows, X=X)
+
+    def answer(self, method: str, X: Data, *args: Any) -> Any:
+        if args or X is not self.rows.X:
+            return super().answer(method, X, *args)
+        if method not in self.answers:
+            self.answers[method] = super().answer(method, X)
+        return self.answers[method].copy()
 
 
 def score_rows(scorer: Any, arm: Arm, numbers: Array, y: Array) -> Any:
     """Call a scorer with the rows that the numbers stand for, since it may read them."""
     test = arm.look_up(numbers)
-    return scorer(_ArmOnTestRows(arm.estimator, test, arm.arm).adopt(arm.fitted_), test.X, y)
+    return scorer(TestedArm(arm.fitted_, test), test.X, y)
 
 
 def on_real_rows(scoring: Any) -> Any:

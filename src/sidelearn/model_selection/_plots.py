@@ -1,52 +1,144 @@
-"""Pictures of a comparison."""
+"""Pictures of a comparison. Users' names are drawn as plain text, never as formulas."""
 
+from itertools import cycle
 from typing import Any
 
 import numpy as np
 
+from sidelearn._checks.targets import as_columns
 from sidelearn._runtime.extras import import_extra
 from sidelearn._typing import Array
+from sidelearn.model_selection._statistics import Difference
 
-_COLORS = {
-    "standard": "#555555",
-    "lupi": "#0072b2",
+_GRAY = "#555555"
+_BLUE = "#0072b2"
+_ARM_COLORS = {
+    "standard": _GRAY,
+    "supervised": _GRAY,
+    "lupi": _BLUE,
+    "semi_supervised": _BLUE,
     "shuffled": "#e69f00",
     "all_features": "#009e73",
 }
+_BASELINE_COLORS = ("#cc79a7", "#d55e00", "#56b4e9", "#000000")
+_ROWS_PER_BIN = 30
+_BIN_RANGE = (3, 10)
 
 
-def _axes(ax: Any, height: float) -> Any:
-    if ax is not None:
-        return ax
+def arm_colors(arms: list[str]) -> dict[str, str]:
+    spare = cycle(_BASELINE_COLORS)
+    return {arm: _ARM_COLORS.get(arm) or next(spare) for arm in arms}
+
+
+def _subplots(n_panels: int, height: float, **options: Any) -> Any:
     pyplot = import_extra("matplotlib.pyplot", "plot")
-    return pyplot.subplots(figsize=(6.4, height), layout="constrained")[1]
+    return pyplot.subplots(n_panels, figsize=(6.4, height), layout="constrained", **options)[1]
 
 
-def plot_differences(gains: dict[str, tuple[Array, float, float]], metric: str, ax: Any) -> Any:
-    """Draw by arm the gain on each split, and the ends of its interval."""
-    ax = _axes(ax, 2.8)
-    ax.axvline(0, color=_COLORS["standard"], linewidth=1)
-    for k, (arm, (by_split, low, high)) in enumerate(gains.items()):
+def two_panels() -> Any:
+    return _subplots(2, 6, sharex=True)
+
+
+def _label(ax: Any, title: str, x: str, y: str = "") -> Any:
+    ax.set_title(title, fontsize="medium")
+    ax.set_xlabel(x, parse_math=False)
+    ax.set_ylabel(y, parse_math=False)
+    return ax
+
+
+def _legend_beside(ax: Any, handles: dict[str, Any]) -> None:
+    # The names go in afterwards, since a legend hides those that start with an underscore.
+    blank = [" "] * len(handles)
+    legend = ax.legend(
+        handles.values(), blank, loc="upper left", bbox_to_anchor=(1, 1), frameon=False
+    )
+    for text, name in zip(legend.get_texts(), handles, strict=True):
+        text.set(text=name, parse_math=False)
+
+
+def _finite(reach: Any) -> Array:
+    """Return the half-widths of intervals, with none where they are unknown."""
+    return np.where(np.isfinite(reach), reach, np.nan)
+
+
+def plot_differences(
+    differences: dict[str, tuple[Array, Difference]], label: str, colors: dict[str, str], ax: Any
+) -> Any:
+    """Draw by name a difference on each split, and its mean and interval."""
+    ax = ax or _subplots(1, 1.3 + 0.5 * len(differences))
+    ax.axvline(0, color=_GRAY, linewidth=1)
+    for k, (name, (by_split, found)) in enumerate(differences.items()):
+        color = colors.get(name, _BLUE)
         heights = k + np.linspace(0.15, 0.35, len(by_split))
-        ax.scatter(by_split, heights, s=10, alpha=0.4, color=_COLORS[arm], linewidths=0)
-        ax.errorbar(
-            by_split.mean(), k, xerr=(high - low) / 2, fmt="o", capsize=4, color=_COLORS[arm]
-        )
-    ax.set_yticks(range(len(gains)), list(gains))
-    ax.set(ylim=(len(gains) - 0.4, -0.4), xlabel=f"gain in {metric} over the standard model")
-    ax.set_title("Mean with 95% interval, and single splits", fontsize="medium")
-    return ax
+        ax.scatter(by_split, heights, s=10, alpha=0.4, color=color, linewidths=0)
+        reach = _finite(found.high - found.mean)
+        ax.errorbar(found.mean, k, xerr=reach, fmt="o", capsize=4, color=color)
+    ax.set_yticks(range(len(differences)), list(differences), parse_math=False)
+    ax.set_ylim(len(differences) - 0.4, -0.4)
+    ax.locator_params("x", nbins=6)
+    return _label(ax, "Mean with 95% interval, and single splits", label)
 
 
-def plot_curve(sizes: Array, scores: dict[str, Array], metric: str, ax: Any) -> Any:
-    """Draw by arm the mean score at each size, in a band between the splits' quartiles."""
-    ax = _axes(ax, 4)
-    for arm, values in scores.items():
-        ax.plot(sizes, values.mean(axis=1), marker="o", color=_COLORS[arm], label=arm)
-        ax.fill_between(
-            sizes, *np.percentile(values, [25, 75], axis=1), color=_COLORS[arm], alpha=0.1, lw=0
+def plot_scores(sizes: Array, means: dict[str, Array], metric: str, ax: Any) -> Any:
+    colors = arm_colors(list(means))
+    lines = {
+        arm: ax.plot(sizes, mean, marker="o", color=colors[arm], label=arm)[0]
+        for arm, mean in means.items()
+    }
+    _legend_beside(ax, lines)
+    return _label(ax, "Mean over splits", "labelled training rows", metric)
+
+
+def plot_gains(
+    sizes: Array, gains: dict[str, Array], reaches: dict[str, Array], metric: str, ax: Any
+) -> Any:
+    ax = ax or _subplots(1, 3.5)
+    ax.axhline(0, color=_GRAY, linewidth=1)
+    colors = arm_colors(list(gains))
+    bars = {}
+    for k, (arm, gain) in enumerate(gains.items()):
+        apart = sizes + 0.008 * np.ptp(sizes) * (k - 1)  # so that no interval hides another
+        reach = _finite(reaches.get(arm, np.nan))
+        bars[arm] = ax.errorbar(apart, gain, reach, marker="o", capsize=3, color=colors[arm])
+    _legend_beside(ax, bars)
+    title = "Paired gain over the standard model, with 95% intervals"
+    return _label(ax, title, "labelled training rows", f"gain in {metric}")
+
+
+def plot_calibration(
+    predictions: dict[str, Array], y: Array, classes: Array | None, ax: Any
+) -> Any:
+    """Draw by arm the mean outcome against the mean prediction, in bins of equally many rows."""
+    ax = ax or _subplots(1, 4.2)
+    colors = arm_colors(list(predictions))
+    lines = {}
+    for arm, values in predictions.items():
+        tested = ~np.isnan(as_columns(values)[:, 0])
+        claimed, happened = _claims(values[tested], y[tested], classes)
+        n_bins = np.clip(len(claimed) // _ROWS_PER_BIN, *_BIN_RANGE)
+        # Equal predictions share a bin.
+        edges = np.quantile(claimed, np.arange(1, n_bins) / n_bins)
+        _, bins, counts = np.unique(
+            np.searchsorted(edges, claimed), return_inverse=True, return_counts=True
         )
-    ax.set(xlabel="training rows", ylabel=metric)
-    ax.set_title("Mean over splits, with the middle half shaded", fontsize="medium")
-    ax.legend()
-    return ax
+        means = (np.bincount(bins, part) / counts for part in (claimed, happened))
+        lines[arm] = ax.plot(*means, marker="o", markersize=4, color=colors[arm])[0]
+    start = min(line.get_xdata()[0] for line in lines.values())
+    ax.axline((start, start), slope=1, color="lightgray", linestyle="--", zorder=0)
+    _legend_beside(ax, lines)
+    if classes is None:
+        labels = ("predicted target", "observed target")
+    elif len(classes) == 2:
+        labels = (f"predicted probability of {classes[1]}", "observed share")
+    else:
+        labels = ("probability of the likeliest class", "share right")
+    return _label(ax, "Held-out calibration: the dashed line is perfect", *labels)
+
+
+def _claims(values: Array, y: Array, classes: Array | None) -> tuple[Array, Array]:
+    """Return for each row what was predicted, and what happened, as numbers."""
+    if classes is None:
+        return values, y
+    if len(classes) == 2:
+        return values[:, 1], 1.0 * (y == classes[1])
+    return values.max(axis=1), 1.0 * (y == classes[values.argmax(axis=1)])

@@ -16,24 +16,10 @@ from sidelearn._core.children import fit_child, seeded_clone, weight_argument
 from sidelearn._core.nesting import last_step, nested_estimators
 from sidelearn._core.probabilities import fit_probabilistic
 from sidelearn._core.rows import Rows
-from sidelearn._typing import Array, Data
-from sidelearn.lupi._distillation import DistillationClassifier
-from sidelearn.lupi._kt import KTLUPIClassifier
-from sidelearn.lupi._kt_regressor import KTLUPIRegressor
-from sidelearn.lupi._skt import SKTLUPIClassifier
-from sidelearn.lupi._skt_regressor import SKTLUPIRegressor
+from sidelearn._core.semi_supervised import CodedClassifier
 from sidelearn.synergy._families import Budget
-from sidelearn.transductive._telm_regressor import TELMRegressor
 
 _SUSPECT_LOSS = 0.5
-_TAKE_MISSING_TARGETS = (
-    KTLUPIClassifier,
-    KTLUPIRegressor,
-    SKTLUPIClassifier,
-    SKTLUPIRegressor,
-    DistillationClassifier,
-    TELMRegressor,
-)
 
 
 def check_extras(extras: Any, classify: bool, reserved: Collection[str]) -> list[tuple[str, Any]]:
@@ -103,28 +89,13 @@ def extra_members(name: str, estimator: Any, rows: Rows, budget: Budget) -> dict
         return {name: CodedClassifier(model).fit(rows)}
     if "unlabeled" in last.get_params(deep=False):
         last.unlabeled = None
-    elif not isinstance(last, (*_TAKE_MISSING_TARGETS, SynergyMixin)):
+    elif not getattr(last, "_takes_unlabeled", False):
         rows = rows[rows.labeled]
     if rows.has_privileged and not reads_raw_privileged(model):  # a split may lack a column
         rows = replace(rows, X_priv=rows.X_priv[:, ~np.isnan(rows.X_priv).all(axis=0)])
     return {
         name: fit_child(model, rows) if rows.classes is None else fit_probabilistic(model, rows)
     }
-
-
-class CodedClassifier(Estimator):
-    """Fits one of scikit-learn's semi-supervised classifiers, whatever the labels are."""
-
-    def __init__(self, estimator: Any) -> None:
-        self.estimator = estimator
-
-    def fit(self, rows: Rows) -> Self:
-        self.estimator.fit(rows.X, rows.y)
-        self.classes_ = np.asarray(rows.classes)[self.estimator.classes_]
-        return self
-
-    def predict_proba(self, X: Data) -> Array:
-        return np.nan_to_num(self.estimator.predict_proba(X))
 
 
 def nested_params(extras: Any) -> dict[str, Any]:
@@ -142,6 +113,7 @@ class SynergyMixin(Estimator):
     """Lets a search reach the extra estimators by name, as in scikit-learn's own ensembles."""
 
     __metadata_request__fit: ClassVar[dict[str, bool]] = {"X_priv": True}
+    _takes_unlabeled = True
     extra_estimators: Any
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:

@@ -54,6 +54,7 @@ class TELMRegressor(HiddenLayerRegressor):
     True
     """
 
+    _takes_unlabeled = True
     __metadata_request__fit: ClassVar[dict[str, bool]] = GROUPS_REQUESTED
 
     def __init__(

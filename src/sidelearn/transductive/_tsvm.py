@@ -78,6 +78,7 @@ class TSVMClassifier(ProbabilisticClassifier):
     1.0
     """
 
+    _takes_unlabeled = True
     __metadata_request__fit: ClassVar[dict[str, bool]] = GROUPS_REQUESTED
 
     def __init__(

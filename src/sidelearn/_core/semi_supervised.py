@@ -1,0 +1,39 @@
+"""Other libraries' semi-supervised classifiers, which want -1 among numbered classes."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import ClassifierMixin
+from sklearn.utils.metaestimators import available_if
+
+from sidelearn._core.base import Estimator
+from sidelearn._core.rows import Rows
+from sidelearn._typing import Array, Data
+
+
+class CodedClassifier(ClassifierMixin, Estimator):
+    """Fits such a classifier, whatever the labels are."""
+
+    def __init__(self, estimator: Any) -> None:
+        self.estimator = estimator
+
+    def fit(self, rows: Rows) -> Self:
+        self.estimator.fit(rows.X, rows.y)
+        if -1 in self.estimator.classes_:
+            raise ValueError(
+                f"{type(self.estimator).__name__} took the unlabelled rows for a class. Pass an "
+                "estimator that learns from them, such as SynergyClassifier()."
+            )
+        self.classes_ = np.asarray(rows.classes)[self.estimator.classes_]
+        return self
+
+    def predict(self, X: Data) -> Array:
+        return self.classes_[np.searchsorted(self.estimator.classes_, self.estimator.predict(X))]
+
+    @available_if(lambda self: hasattr(self.estimator, "predict_proba"))
+    def predict_proba(self, X: Data) -> Array:
+        return np.nan_to_num(self.estimator.predict_proba(X))
+
+    @available_if(lambda self: hasattr(self.estimator, "decision_function"))
+    def decision_function(self, X: Data) -> Array:
+        return self.estimator.decision_function(X)

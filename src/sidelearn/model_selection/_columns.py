@@ -1,0 +1,83 @@
+"""Changing the columns of a raw ``X_priv``: an array, or a pandas or polars table."""
+
+from collections.abc import Mapping, Sequence
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from sidelearn._checks.features import is_missing, take_rows
+from sidelearn._checks.privileged import column_names
+from sidelearn._typing import Array, Data
+
+
+def empty_columns(table: Data) -> list[int]:
+    return np.flatnonzero(is_missing(np.asarray(table)).all(axis=0)).tolist()
+
+
+def drop_columns(table: Data, columns: Sequence[int]) -> Data:
+    kept = [k for k in range(table.shape[1]) if k not in columns]
+    if not kept:
+        return np.empty((table.shape[0], 0))
+    return table.iloc[:, kept] if hasattr(table, "iloc") else table[:, kept]
+
+
+def zero_columns(table: Data, columns: Sequence[int]) -> Data:
+    """Return the table with these columns constant, which tells nothing and keeps their places."""
+    for k in columns:
+        table = _with_column(table, k, np.zeros(table.shape[0]))
+    return table
+
+
+def shuffle_columns(table: Data, columns: Sequence[int], order: Array) -> Data:
+    shuffled = take_rows(table, order)
+    for k in columns:
+        values = shuffled.iloc[:, k].array if hasattr(table, "iloc") else shuffled[:, k]
+        table = _with_column(table, k, values)
+    return table
+
+
+def _with_column(table: Data, k: int, values: Any) -> Data:
+    if hasattr(table, "with_columns"):
+        return table.with_columns(**{table.columns[k]: values})
+    table = table.copy()
+    if hasattr(table, "iloc"):
+        table.isetitem(k, values)
+    else:
+        table[:, k] = values
+    return table
+
+
+def name_groups(columns: Any, table: Data) -> dict[str, list[int]]:
+    """Return the ``columns`` argument as a dict of name to positions."""
+    names = column_names(table)
+    labels = list(getattr(table, "columns", names))
+
+    def position(column: Any) -> int:
+        for known in (labels, names):
+            if column in known:
+                return known.index(column)
+        if (
+            isinstance(column, Integral)
+            and not isinstance(column, bool)
+            and 0 <= int(column) < len(names)
+        ):
+            return int(column)
+        raise ValueError(
+            f"columns has {column!r}, which is no column of X_priv. Use {names} or their "
+            'positions, and for groups a dict such as {"blood": ["urea", "sodium"]}.'
+        )
+
+    def positions(group: Any) -> list[int]:
+        return [
+            position(column)
+            for column in (group if np.iterable(group) and not isinstance(group, str) else [group])
+        ]
+
+    if isinstance(columns, Mapping):
+        groups = {str(name): positions(group) for name, group in columns.items()}
+    else:
+        groups = {names[k]: [k] for k in positions(names if columns is None else columns)}
+    if not (groups and all(groups.values())):
+        raise ValueError("columns is empty, or has an empty group. Name columns of X_priv.")
+    return groups

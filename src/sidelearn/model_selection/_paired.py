@@ -1,0 +1,177 @@
+"""Scores of several arms on the same splits, and what all comparisons of arms share."""
+
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from sidelearn._runtime.extras import import_extra
+from sidelearn._typing import Array
+from sidelearn.model_selection._plots import arm_colors, plot_calibration, plot_differences
+from sidelearn.model_selection._report import Report, Table, difference_table, interval_text
+from sidelearn.model_selection._statistics import (
+    Difference,
+    RowScores,
+    difference_by_split,
+    has_spread,
+)
+
+_NEGLIGIBLE = 0.01  # a gain under this share of the reference's score counts as no effect
+
+
+@dataclass(repr=False, eq=False)
+class PairedScores(Report):
+    scores: dict[str, Array]
+    test_to_train: float
+    metric: str = "score"
+    _: KW_ONLY
+    row_scores: RowScores | None = None
+
+    @property
+    def test(self) -> str:
+        """The test behind the intervals: "rows" or "splits"."""
+        return "splits" if self.row_scores is None else "rows"
+
+    def difference(self, first: str, second: str) -> Difference:
+        """Return by how much one arm beats another: ``mean, low, high, p_value``."""
+        if self.row_scores is not None:
+            return self.row_scores.difference(first, second)
+        return difference_by_split(self.scores[first], self.scores[second], self.test_to_train)
+
+
+@dataclass(repr=False, eq=False)
+class Comparison(PairedScores):
+    """Asks whether the arm ``_candidate`` beats the arm ``_reference``."""
+
+    _: KW_ONLY
+    predictions: dict[str, Array] | None = None
+    y: Array | None = None
+    classes: Array | None = None
+    baselines: tuple[str, ...] = ()
+    further: tuple[Self, ...] = ()
+
+    _candidate: ClassVar[str]
+    _reference: ClassVar[str]
+    _pairs: ClassVar[tuple[tuple[str, str], ...]]
+
+    @property
+    def by_metric(self) -> dict[str, Self]:
+        """The same comparison under each metric. The first is this one."""
+        return {result.metric: result for result in (self, *self.further)}
+
+    @property
+    def differences(self) -> dict[str, Difference]:
+        """Paired differences, named "first - second": ``mean, low, high, p_value``.
+
+        The intervals have 95% confidence, and the p-values are two-sided.
+        """
+        pairs = [*self._pairs, *((self._candidate, name) for name in self.baselines)]
+        return {f"{a} - {b}": self.difference(a, b) for a, b in pairs}
+
+    @property
+    def verdict(self) -> str:
+        """The conclusion, under the first metric."""
+        raise NotImplementedError
+
+    def _change(self) -> str:
+        gain = self.difference(self._candidate, self._reference)
+        return f"{gain.mean:+.3g} (95% interval {interval_text(gain)})"
+
+    def _verdict_without_gain(self, subject: str) -> str:
+        """Tell a null result from a test that could not have found a gain."""
+        gain = self.difference(self._candidate, self._reference)
+        if self._predict_alike():
+            return (
+                "No evidence of a gain: this model predicts exactly the same with and without "
+                f"{subject}, so it found no use for that. Another model might."
+            )
+        ties = np.mean(self.scores[self._candidate] == self.scores[self._reference])
+        if not has_spread(gain) or ties >= 0.5:
+            return (
+                f"No evidence either way: {self.metric} cannot tell the arms apart, as their "
+                f"difference is the same on most splits. {self._finer_metric()}"
+            )
+        change = f"the change of {self._change()}"
+        if gain.high <= _NEGLIGIBLE * abs(self.scores[self._reference].mean()):
+            return f"No effect: {change} rules out a gain of even 1% of the score."
+        return f"No evidence either way: {change} may be nothing or a useful gain."
+
+    def _predict_alike(self) -> bool:
+        """Tell whether the two arms agree on every row, in more than a mere label."""
+        if self.predictions is None:
+            return False
+        first = self.predictions[self._candidate]
+        mere_labels = self.classes is not None and np.isin(first[~np.isnan(first)], (0, 1)).all()
+        return not mere_labels and np.array_equal(
+            first, self.predictions[self._reference], equal_nan=True
+        )
+
+    def _finer_metric(self) -> str:
+        is_regression = self.predictions is not None and self.classes is None
+        finer = "neg_mean_squared_error" if is_regression else "neg_brier_score"
+        return "Use more rows." if finer == self.metric else f'Use scoring="{finer}", which can.'
+
+    def _tables(self) -> list[Table]:
+        results = self.by_metric.values()
+        heading = [cell for result in results for cell in (result.metric, "std. dev.")]
+        scores = [["arm", *heading]]
+        for arm in self.scores:
+            by_metric = (result.scores[arm] for result in results)
+            scores.append(
+                [
+                    arm,
+                    *(
+                        cell
+                        for s in by_metric
+                        for cell in (f"{s.mean():.4g}", f"{s.std(ddof=1):.2g}")
+                    ),
+                ]
+            )
+        titles = [f"difference in {r.metric}" if self.further else "difference" for r in results]
+        return [scores, *map(difference_table, titles, (r.differences for r in results))]
+
+    def _conclusions(self) -> list[str]:
+        better = [
+            name for name in self.baselines if self.difference(self._candidate, name).high < 0
+        ]
+        return [
+            *(f"The baseline {name!r} beats {self._candidate!r}." for name in better),
+            self.verdict,
+        ]
+
+    def _gains(self) -> dict[str, Difference]:
+        others = (arm for arm in self.scores if arm != self._reference)
+        return {arm: self.difference(arm, self._reference) for arm in others}
+
+    def to_frame(self) -> Any:
+        """Return a pandas table of each arm's score, and its gain over the first arm.
+
+        With several metrics, the index is the metric and then the arm.
+        """
+        pandas = import_extra("pandas", "examples")
+        frames = {}
+        for metric, result in self.by_metric.items():
+            gains = {self._reference: Difference(0.0, 0.0, 0.0, 1.0)} | result._gains()
+            rows = [(s.mean(), s.std(ddof=1), *gains[arm]) for arm, s in result.scores.items()]
+            columns = ["mean", "std", "gain", "low", "high", "p_value"]
+            frames[metric] = pandas.DataFrame(
+                rows, pandas.Index(list(result.scores), name="arm"), columns
+            )
+        return pandas.concat(frames, names=["metric"]) if self.further else frames[self.metric]
+
+    def plot(self, ax: Any = None) -> Any:
+        """Draw each arm's gain over the first, by split and with its interval; return the axes."""
+        reference = self.scores[self._reference]
+        gains = {arm: (self.scores[arm] - reference, gain) for arm, gain in self._gains().items()}
+        label = f"gain in {self.metric} over the {self._reference} model"
+        return plot_differences(gains, label, arm_colors(list(self.scores)), ax)
+
+    def plot_calibration(self, ax: Any = None) -> Any:
+        """Draw each arm's held-out predictions against what happened, and return the axes.
+
+        Two classes show the risk of the second, more classes the confidence in the likeliest, and
+        a regression the target.
+        """
+        if self.predictions is None or self.y is None:
+            raise ValueError("This result holds no predictions. Run the comparison again.")
+        return plot_calibration(self.predictions, self.y, self.classes, ax)

@@ -1,0 +1,50 @@
+"""Results that print as aligned tables, and show as HTML tables in a notebook."""
+
+from html import escape
+from typing import TypeAlias
+
+from sidelearn.model_selection._statistics import Difference, has_spread
+
+Table: TypeAlias = list[list[str]]  # its heading first
+
+
+class Report:
+    def _tables(self) -> list[Table]:
+        raise NotImplementedError
+
+    def _conclusions(self) -> list[str]:
+        return []
+
+    def __repr__(self) -> str:
+        lines = []
+        for table in self._tables():
+            first, *widths = (max(map(len, column)) for column in zip(*table, strict=True))
+            for name, *cells in table:
+                lines.append("  ".join([name.ljust(first), *map(str.rjust, cells, widths)]))
+            lines.append("")
+        return "\n".join(lines + self._conclusions()).rstrip()
+
+    def _repr_html_(self) -> str:
+        def row(tag: str, cells: list[str]) -> str:
+            return "<tr>" + "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in cells) + "</tr>"
+
+        tables = [
+            f"<table>{row('th', heading)}{''.join(row('td', cells) for cells in body)}</table>"
+            for heading, *body in self._tables()
+        ]
+        text = [f"<p>{escape(sentence)}</p>" for sentence in self._conclusions()]
+        # The classes keep MathJax from reading dollar signs in column names as formulas.
+        return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(tables + text)}</div>'
+
+
+def interval_text(difference: Difference) -> str:
+    if not has_spread(difference):
+        return "no variation"
+    return f"{difference.low:+.3g} to {difference.high:+.3g}"
+
+
+def difference_table(heading: str, differences: dict[str, Difference]) -> Table:
+    return [[heading, "mean", "95% interval", "p"]] + [
+        [name, f"{d.mean:+.3g}", interval_text(d), f"{d.p_value:.3f}"]
+        for name, d in differences.items()
+    ]
