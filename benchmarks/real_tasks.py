@@ -16,6 +16,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
+from matplotlib.figure import Figure
 from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 from sklearn.impute import SimpleImputer
@@ -199,6 +200,38 @@ def report(losses, seconds):
     print_row("seconds, summed over the tasks", *(f"{seconds[name].sum():.1f}" for name in ratios))
 
 
+PICTURED = {
+    "forest": "random forest",
+    "CatBoost": "CatBoost",
+    "Synergy X": "Synergy on X alone",
+    "Synergy X_priv": "+ privileged columns",
+    "Synergy all": "+ unlabelled rows that have them",
+}
+
+
+def draw(losses, path):
+    """Draw each task's loss over the linear model's, with the few far ones held at the edges."""
+    left, right = 0.6, 1.35
+    figure = Figure(figsize=(8, 3.4), layout="constrained")
+    ax = figure.subplots()
+    ax.axvline(1, color="gray", linewidth=1)
+    for k, method in enumerate(PICTURED):
+        ratios = (losses[method] / losses["linear"]).to_numpy()
+        heights = k + np.linspace(-0.2, 0.2, len(ratios))
+        color = "#777777" if method in PEERS else "#0072b2"
+        shown = ratios.clip(left, right)
+        for marker, mine in [("o", ratios == shown), ("<", ratios < left), (">", ratios > right)]:
+            ax.scatter(shown[mine], heights[mine], 22, color, marker, alpha=0.6, linewidths=0)
+        median = np.median(ratios)
+        ax.vlines(median, k - 0.35, k + 0.35, color="black", linewidth=2)
+        ax.text(1.01, k, f"median {median:.2f}", va="center", transform=ax.get_yaxis_transform())
+    ax.set_yticks(range(len(PICTURED)), PICTURED.values())
+    ax.invert_yaxis()
+    ax.set_xlabel("loss over a tuned linear model's; lower is better")
+    ax.set_title(f"{len(losses)} real tasks, a dot each; arrows lie beyond", fontsize="medium")
+    figure.savefig(path, dpi=110)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--methods", nargs="+", choices=METHODS, default=list(METHODS))
@@ -214,7 +247,12 @@ def main():
     methods = list(dict.fromkeys(["linear", *arguments.methods]))
     seeds = range(arguments.first_seed, arguments.first_seed + arguments.seeds)
     available = list(filter(is_available, tasks))
-    report(*collect(methods, available, seeds, arguments.labels, arguments.out, arguments.jobs))
+    losses, seconds = collect(
+        methods, available, seeds, arguments.labels, arguments.out, arguments.jobs
+    )
+    report(losses, seconds)
+    if set(PICTURED) <= set(methods):
+        draw(losses, arguments.out / "real_tasks.png")
 
 
 if __name__ == "__main__":

@@ -33,10 +33,9 @@ baselines = {
     "logistic regression": make_pipeline(StandardScaler(), LogisticRegression()),
     "random forest": RandomForestClassifier(),
 }
-kt, skt = (
-    compare_privileged(model, X[known], y[known], X_priv=X_priv[known], **options)
-    for model in (KTLUPIClassifier(), SKTLUPIClassifier())
-)
+labeled = {"X": X[known], "y": y[known], "X_priv": X_priv[known]}
+kt = compare_privileged(KTLUPIClassifier(), **labeled, **options)
+skt = compare_privileged(SKTLUPIClassifier(), **labeled, **options)
 synergy = compare_unlabeled(
     SynergyClassifier(), X, y, X_priv=X_priv, baselines=baselines, **options
 )

@@ -44,7 +44,7 @@ class TSVMClassifier(ProbabilisticClassifier):
         The kernel.
     class_balance : "auto", dict, sequence or None, default="auto"
         The classes' shares of the unlabelled rows. "auto" allows those of the labelled rows,
-        give or take two standard errors and at most 0.2. None allows any.
+        give or take two standard errors and at most 0.27. None allows any.
     unlabeled : "auto", None or label, default="auto"
         Missing values of ``y`` always mark unlabelled rows; this names one more marker. "auto"
         is -1, provided two other labels occur, and unless missing values occur beside it.
