@@ -28,6 +28,12 @@ def pure_noise(seed):
     return X, X_priv, X[:, 0] + X[:, 1] + rng.normal(size=80) > 0, True
 
 
+def no_signal(seed):
+    """Nothing predicts y. Models are then at their least stable, which tries the tests hardest."""
+    rng = np.random.default_rng(seed)
+    return rng.normal(size=(80, 5)), rng.normal(size=(80, 3)), rng.permutation(80) % 2, True
+
+
 def rare_outcome(seed):
     """Twelve events in 200 rows, and privileged noise."""
     rng = np.random.default_rng(seed)
@@ -63,11 +69,12 @@ def real_task(seed, shuffled=False):
 
 # The default transfer ignores noise, so its arms tie. Least squares uses it, and tries the tests.
 NO_GAIN = {
-    "noise": (pure_noise, "ridge", 40),
-    "noise, least squares": (pure_noise, "linear", 80),
+    "noise": (pure_noise, "ridge", 20),
+    "noise, least squares": (pure_noise, "linear", 60),
+    "no signal at all, least squares": (no_signal, "linear", 60),
     "noise, 6% events, least squares": (rare_outcome, "linear", 40),
-    "shuffled real tasks": (partial(real_task, shuffled=True), "ridge", 48),
-    "shuffled real tasks, least squares": (partial(real_task, shuffled=True), "linear", 80),
+    "shuffled real tasks": (partial(real_task, shuffled=True), "ridge", 32),
+    "shuffled real tasks, least squares": (partial(real_task, shuffled=True), "linear", 64),
 }
 GAIN = {
     "band, 40 rows": (partial(band, n_rows=40, n_columns=10), "ridge", 50),
@@ -99,7 +106,7 @@ def findings(problem, regressor, seed):
     ]
 
 
-def report(problems, heading, extra, arguments):
+def report(problems, heading, extras, arguments):
     print_header(heading, "data sets", *COLUMNS)
     results = []
     for name, (problem, regressor, count) in problems.items():
@@ -112,7 +119,7 @@ def report(problems, heading, extra, arguments):
         results += found
         print_row(name, count, *(f"{100 * share:.1f}" for share in np.mean(found, axis=0)[:, 0]))
     shares = 100 * np.mean(results, axis=0)
-    for name, k in [("**all**", 0), extra]:
+    for name, k in [("**all**", 0), *extras]:
         print_row(name, len(results), *(f"{share:.1f}" for share in shares[:, k]))
 
 
@@ -122,5 +129,8 @@ if __name__ == "__main__":
     parser.add_argument("--out", type=Path, default=Path(__file__).parent / "results")
     parser.add_argument("--jobs", type=int, default=1)
     arguments = parser.parse_args()
-    report(NO_GAIN, "false alarms, %", ("lupi - shuffled has p < 0.05", 1), arguments)
-    report(GAIN, "gains found, %", ("all features beat standard", 2), arguments)
+    all_features = ("all features beat standard", 2)
+    report(
+        NO_GAIN, "false alarms, %", [("lupi - shuffled has p < 0.05", 1), all_features], arguments
+    )
+    report(GAIN, "gains found, %", [all_features], arguments)

@@ -5,21 +5,18 @@ version unless they are stored already.
 """
 
 import ast
-import gzip
 import inspect
-import pickle
 import re
 import sys
 from dataclasses import is_dataclass
 from pathlib import Path
 
-import numpy as np
 import pytest
-import sklearn
 
 import sidelearn
-from tests.estimators import ALL, TAKE_UNLABELED, answers, fit, quick
+from tests.estimators import ALL
 from tests.helpers import make_problem
+from tests.storing import store_release
 
 HERE = Path(__file__).parent
 X, _, y = make_problem(24, 3)
@@ -119,8 +116,4 @@ def test_every_parameter_has_its_own_docstring_entry(item):
 
 if __name__ == "__main__":
     (HERE / "public_api.txt").write_text("\n".join(public_interface()) + "\n")
-    name = f"sidelearn-{sidelearn.__version__}-scikit-learn-{sklearn.__version__}.pickle.gz"
-    if not (stored := HERE / "stored" / name).exists():
-        partial = np.where(np.arange(24) < 12, y, np.nan)
-        models = [fit(quick(c), X, partial if c in TAKE_UNLABELED else y) for c in ALL]
-        stored.write_bytes(gzip.compress(pickle.dumps([(m, X, answers(m, X)) for m in models])))
+    store_release()

@@ -137,3 +137,14 @@ def test_a_dense_copy_that_cannot_fit_is_refused_under_a_memory_cap():
     """).communicate()
     for words in ("5,000 x 100,000", "GiB", "TruncatedSVD", "classifier=GaussianNB"):
         assert words in output
+
+
+@pytest.mark.usefixtures("small_is_large")
+@pytest.mark.parametrize("dtype", [np.float64, np.int32])
+def test_an_unsorted_read_only_matrix_is_left_alone(dtype):
+    rows = WORDS.astype(dtype)[:, ::-1]
+    assert not rows.has_sorted_indices
+    for part in (rows.data, rows.indices, rows.indptr):
+        part.setflags(write=False)
+    found, expected = (answers(fit(quick(sidelearn.TunedSVC), A, y), A) for A in (rows, WORDS))
+    assert_allclose(found, expected, atol=1e-3)

@@ -7,17 +7,19 @@ results, streams and models with plugged-in parts ("parts-").
 import gzip
 import os
 import pickle
-from pathlib import Path
 
+import matplotlib
 import pytest
 import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
 
+import sidelearn
 from sidelearn import TunedSVC
 from tests.estimators import ALL, answers, fit, quick
 from tests.helpers import make_problem
+from tests.storing import STORED
 
-STORED = Path(__file__).parent / "stored"
+matplotlib.use("Agg")
 X, _, y = make_problem(24, 3)
 
 
@@ -62,6 +64,9 @@ def test_stored_results_and_splitters_are_whole(path):
     assert verdict in str(comparison)
     curve, means = parts["curve"]
     assert_allclose(curve.to_frame(), means)
+    assert curve.plot().lines
+    for result, table in parts.get("results", []):
+        assert_allclose(result.to_frame(), table)
     splitter, labels, tests = parts["splitter"]
     assert_array_equal([test for _, test in splitter.split(labels, labels)], tests)
 
@@ -74,6 +79,10 @@ def test_model_pickled_before_a_parameter_existed_takes_its_default(cls):
     loaded = pickle.loads(pickle.dumps(model))
     assert loaded.get_params()["random_state"] is None
     assert_allclose(answers(loaded, X), expected)
+
+
+def test_this_release_is_stored():
+    assert len(list(STORED.glob(f"*-{sidelearn.__version__}-scikit-learn-*"))) == 2
 
 
 def test_pickles_carry_their_format_and_a_later_one_is_refused():

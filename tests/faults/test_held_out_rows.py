@@ -27,8 +27,8 @@ from sidelearn import (
 from sidelearn._core import probabilities
 from sidelearn._core.sampling import subsample
 from sidelearn._math.copies import find_copies
+from sidelearn._math.ridge import ridge_path
 from sidelearn.elm import _summary
-from sidelearn.elm._ridge import ridge_path
 from sidelearn.model_selection._compare import compare_privileged
 from tests.estimators import CLASSIFIERS, PREDICTORS, answers, fit, quick
 from tests.helpers import make_problem

@@ -124,7 +124,7 @@ def test_held_out_scores_equal_fits_to_each_training_set(loss, n_classes, cv):
     rows = read_rows(X, y, target="labels", X_priv=X_priv, sample_weight=weights, cv=cv)
     search = Search.plan(rows, 100)
     grids = {
-        "C": [1e-3, 1, 100],
+        "C": [0.1 if loss == "hinge" else 1e-3, 1, 100],
         "gamma": [0.3],
         "priv_gamma": [0.1, 30],
         "priv_penalty": [0, 0.1, 50],

@@ -36,15 +36,15 @@ def row_test(differences, splits, units):
     return RowScores(values, splits, units).difference("a", "b")
 
 
-def test_it_is_the_paired_t_test_and_repeats_add_no_evidence():
+def test_it_is_the_paired_t_test_with_more_variance_and_repeats_add_no_evidence():
     values = np.random.default_rng(0).normal(size=(4, 10))
     values = (values - values.mean(axis=1, keepdims=True) + 0.3).ravel()  # the folds agree
-    expected = stats.ttest_1samp(values, 0)
+    error = np.sqrt(1.4) * stats.sem(values)
     for repeats in (1, 3):
         cells = np.arange(40 * repeats)
         found = row_test(np.tile(values, repeats), cells // 10, cells % 40)
-        assert found.p_value == pytest.approx(expected.pvalue)
-        assert (found.low, found.high) == pytest.approx(expected.confidence_interval())
+        assert found.p_value == pytest.approx(2 * stats.t.sf(0.3 / error, 39))
+        assert (found.low, found.high) == pytest.approx(stats.t.interval(0.95, 39, 0.3, error))
 
 
 def test_splits_that_disagree_widen_the_interval_to_their_own():
@@ -64,7 +64,7 @@ def test_copies_and_groups_count_once(groups):
 
 def test_the_test_by_split_stays_for_other_metrics_and_on_request():
     model = KTLUPIClassifier(C=1, gamma=0.1)
-    options = {"X_priv": X_priv, "cv": KFold(3), "scoring": ["neg_log_loss", "f1"]}
+    options = {"X_priv": X_priv, "cv": KFold(3), "scoring": ["neg_log_loss", "roc_auc"]}
     auto, by_split = (
         compare_privileged(model, X, y, test=t, **options) for t in ("auto", "splits")
     )

@@ -9,12 +9,13 @@ import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import config_context
-from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.base import BaseEstimator, OneToOneFeatureMixin, RegressorMixin, TransformerMixin
 from sklearn.calibration import CalibratedClassifierCV, calibration_curve
 from sklearn.compose import TransformedTargetRegressor, make_column_transformer
 from sklearn.datasets import make_moons
 from sklearn.ensemble import VotingClassifier
 from sklearn.feature_selection import SelectKBest
+from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.metrics import brier_score_loss
 from sklearn.model_selection import (
@@ -27,6 +28,7 @@ from sklearn.model_selection import (
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.semi_supervised import LabelSpreading, SelfTrainingClassifier
+from sklearn.utils.validation import validate_data
 
 from benchmarks.verdicts import band
 from sidelearn import KTLUPIClassifier, KTLUPIRegressor, SynergyClassifier, TELMClassifier, TunedSVC
@@ -226,6 +228,7 @@ def test_a_held_out_group_lends_no_unlabeled_rows():
     ("model", "labels", "message"),
     [
         (TELMClassifier(), y, "no unlabelled row"),
+        (CalibratedClassifierCV(KT), FEW, "CalibratedClassifierCV cannot learn from"),
         (TunedSVC(), FEW, "TunedSVC cannot learn from"),
         (LogisticRegression(), FEW, "took the unlabelled rows for a class"),
     ],
@@ -284,7 +287,83 @@ def test_importance_tells_a_useful_column_from_a_predictable_one(library):
     assert str(result).endswith("worse without: useful.")
 
 
-@pytest.mark.parametrize("columns", [["c"], [2], {"empty": []}, [], [["priv0", "priv1"]]])
+@pytest.mark.parametrize(
+    "columns", [["c"], [2], {"empty": []}, [], [["priv0", "priv1"]], [True, False]]
+)
 def test_bad_columns(columns):
     with pytest.raises(ValueError, match=r"^columns "):
         privileged_importance(KT, X, y, X_priv=X_priv, columns=columns)
+
+
+@pytest.mark.parametrize(
+    "model", [LabelSpreading(gamma=1), SelfTrainingClassifier(LogisticRegression())]
+)
+def test_minus_one_can_be_a_class_in_both_arms(model):
+    found, expected = (compare_unlabeled(model, X, labels, cv=CV) for labels in (2 * FEW - 1, FEW))
+    assert_allclose(list(found.scores.values()), list(expected.scores.values()))
+
+
+def test_class_weights_keep_their_labels():
+    model = SelfTrainingClassifier(LogisticRegression(class_weight={1: 5, 2: 1}))
+    result = compare_unlabeled(model, X, FEW + 1, cv=CV, scoring="accuracy")
+    expected = cross_val_score(model.estimator, X[:36], y[:36] + 1, cv=CV)
+    assert_allclose(result.scores["supervised"], expected)
+
+
+class CrossFitted(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
+    """Like a target encoder, it needs y, and only ``fit_transform`` suits its training rows."""
+
+    def fit(self, X, y):
+        self.mean_ = validate_data(self, X, y)[1].mean()
+        return self
+
+    def transform(self, X):
+        return np.asarray(X) + self.mean_
+
+    def fit_transform(self, X, y):
+        return self.fit(X, y).transform(X) % 3
+
+
+@pytest.mark.parametrize("output", ["default", "pandas", "polars"])
+def test_a_target_encoder_is_cross_fitted_beside_unlabeled_rows(output):
+    table = pd.DataFrame({"a": X[:, 0], "site": np.arange(60) % 25})
+    encoder = make_column_transformer((CrossFitted(), ["site"]), remainder="passthrough")
+    model = make_pipeline(encoder.set_output(transform=output), KT)
+    result = compare_unlabeled(model, table, FEW, cv=CV, random_state=0)
+    assert_allclose(*result.scores.values())  # without X_priv, KT has no use for those rows
+
+
+@pytest.mark.parametrize("library", [pd.DataFrame, pl.DataFrame])
+def test_a_text_column_with_no_value_in_a_fold(library):
+    table = library({"a": X_priv[:, 0], "note": ["seen"] + [None] * 59})
+    result = compare_privileged(quick(SynergyClassifier), X, y, X_priv=table, cv=2)
+    assert all(scores.mean() > 0.6 for scores in result.scores.values())
+
+
+@pytest.mark.parametrize(
+    ("form", "columns"),
+    [(pd.DataFrame, ["c", "d"]), (pl.DataFrame, ["c", "d"]), (pd.DataFrame, [2, 3])],
+)
+def test_all_features_pass_a_wrapped_column_transformer(form, columns):
+    picker = make_column_transformer((StandardScaler(), columns))
+    model = CalibratedClassifierCV(make_pipeline(picker, KT), cv=2)
+    result = compare_privileged(
+        model, form(dict(zip("abcd", X.T, strict=True))), y, X_priv=X_priv, cv=CV
+    )
+    plain = CalibratedClassifierCV(TunedSVC(1, gamma=0.1), cv=2)
+    assert_allclose(
+        result.scores["all_features"], cross_val_score(plain, np.c_[X[:, 2:], X_priv], y, cv=CV)
+    )
+
+
+def test_listed_splits_of_the_labeled_rows_get_the_unlabeled_ones():
+    listed, split = (
+        compare_unlabeled(KT, X, FEW, X_priv=X_priv, cv=cv) for cv in (list(CV.split(X[:36])), CV)
+    )
+    assert_allclose(listed.scores["semi_supervised"], split.scores["semi_supervised"])
+
+
+def test_a_frozen_transfer_has_no_importance():
+    model = KTLUPIClassifier(FrozenEstimator(LinearRegression().fit(X, X_priv)))
+    with pytest.raises(ValueError, match="Pass it unfrozen"):
+        privileged_importance(model, X, y, X_priv=X_priv)

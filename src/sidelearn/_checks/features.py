@@ -169,14 +169,14 @@ def check_compact_features(X: Data, *, allow_nan: bool, needs_dense: str | None)
         remedy += f", or replace {needs_dense}, which takes no sparse rows"
     job = f"Fitting to a dense copy of X, of {n_rows:,} x {n_columns:,},"
     require_memory(_DENSE_COPIES * 8 * n_rows * n_columns, job, remedy + ".")
-    return X.astype(np.float64).toarray(order="C")
+    return X.copy().astype(np.float64, copy=False).toarray(order="C")
 
 
 def _as_plain_csr(X: Any) -> Any:
     """Return a copy that stores each cell once and no zero. Only dense rows can have gaps."""
+    X = X.copy().astype(np.float64, copy=False)  # a cast can sort the original in place
     if has_nan(X):
-        return densify(X.astype(np.float64))
-    X = X.astype(np.float64)
+        return densify(X)
     X.sum_duplicates()
     X.eliminate_zeros()
     # Built from its parts, it gets the 32-bit indices that libsvm needs.

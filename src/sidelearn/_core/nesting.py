@@ -140,3 +140,8 @@ def name_dense_only(children: Mapping[str, Any]) -> str | None:
         if not takes_sparse or any(isinstance(part, unknown) for part in nested_estimators(child)):
             return f"{name}={type(child).__name__}"
     return None
+
+
+def privileged_parts(estimator: Any) -> list[Any]:
+    """Return the estimators within this one, itself included, whose ``fit`` takes ``X_priv``."""
+    return [part for part in nested_estimators(estimator) if has_fit_parameter(part, "X_priv")]

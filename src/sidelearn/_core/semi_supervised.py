@@ -18,13 +18,17 @@ class CodedClassifier(ClassifierMixin, Estimator):
         self.estimator = estimator
 
     def fit(self, rows: Rows) -> Self:
-        self.estimator.fit(rows.X, rows.y)
+        classes = np.asarray(rows.classes)
+        # Labels stay as they are where they can, since a class_weight may name them.
+        usable = classes.dtype.kind in "if" and -1 not in classes
+        codes = classes if usable else np.arange(len(classes))
+        self.estimator.fit(rows.X, np.append(codes, -1)[rows.y])
         if -1 in self.estimator.classes_:
             raise ValueError(
                 f"{type(self.estimator).__name__} took the unlabelled rows for a class. Pass an "
                 "estimator that learns from them, such as SynergyClassifier()."
             )
-        self.classes_ = np.asarray(rows.classes)[self.estimator.classes_]
+        self.classes_ = classes[np.searchsorted(codes, self.estimator.classes_)]
         return self
 
     def predict(self, X: Data) -> Array:

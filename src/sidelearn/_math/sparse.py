@@ -13,7 +13,7 @@ _MOSTLY_ZERO = 0.1  # the share of cells that are not 0
 
 
 def is_mostly_zero(X: Any) -> bool:
-    count = X.count_nonzero() if sparse.issparse(X) else np.count_nonzero(X)
+    count = np.count_nonzero(X.data if sparse.issparse(X) else X)
     return bool(count < _MOSTLY_ZERO * X.shape[0] * X.shape[1])
 
 

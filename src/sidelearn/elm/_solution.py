@@ -6,10 +6,7 @@ import numpy as np
 
 from sidelearn._checks.parameters import check_grid
 from sidelearn._core.sampling import represented_weights
-from sidelearn._math.scores import class_scores
-from sidelearn._typing import Array, Grid
-from sidelearn.elm._layers import hidden_features
-from sidelearn.elm._ridge import (
+from sidelearn._math.ridge import (
     RidgePath,
     by_spectrum,
     default_Cs,
@@ -19,6 +16,9 @@ from sidelearn.elm._ridge import (
     ridge_path,
     variation,
 )
+from sidelearn._math.scores import class_scores
+from sidelearn._typing import Array, Grid
+from sidelearn.elm._layers import hidden_features
 from sidelearn.elm._summary import Encoder, Summary
 
 

@@ -8,40 +8,35 @@ metadata routing says.
 
 import inspect
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self
 
 import numpy as np
-from scipy import sparse
 from sklearn import config_context
 from sklearn.base import BaseEstimator, clone
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import has_fit_parameter
 
+from sidelearn._checks.features import take_rows
 from sidelearn._checks.privileged import (
     Privileged,
-    fill_missing,
-    fit_transformer,
-    measured_means,
-    transform_privileged,
 )
 from sidelearn._core.base import Estimator
 from sidelearn._core.children import fit_child, is_search
-from sidelearn._core.nesting import nested_estimators, route_groups
-from sidelearn._core.reader import clone_priv_transformer
+from sidelearn._core.nesting import nested_estimators, privileged_parts, route_groups
 from sidelearn._core.rows import Rows
 from sidelearn._core.semi_supervised import CodedClassifier
 from sidelearn._core.splits import check_cv
-from sidelearn._math.sparse import join_columns
+from sidelearn._math.sparse import join_rows
+from sidelearn._runtime.extras import import_extra
 from sidelearn._typing import Array, Data
-from sidelearn.model_selection._columns import empty_columns, zero_columns
+from sidelearn.model_selection._all_features import fit_appender
+from sidelearn.model_selection._columns import fill_empty_columns
 from sidelearn.model_selection._splits import lend_unlabeled
-from sidelearn.synergy._encoder import TableEncoder, as_raw_table
-from sidelearn.synergy._extras import SynergyMixin
 
 
 def final_estimator(estimator: Any) -> Any:
@@ -53,11 +48,6 @@ def final_estimator(estimator: Any) -> Any:
     if not estimator.refit:
         raise ValueError("The search in estimator has refit=False, so it has no model. Set refit.")
     return final_estimator(estimator.estimator)
-
-
-def privileged_parts(estimator: Any) -> list[Any]:
-    """Return the estimators within this one, itself included, whose ``fit`` takes ``X_priv``."""
-    return [part for part in nested_estimators(estimator) if has_fit_parameter(part, "X_priv")]
 
 
 @dataclass
@@ -75,29 +65,10 @@ class FittedArm:
         return X if self.appender is None else self.appender(X, rows.X_priv)
 
 
-def _append(transformer: Any, means: Array, X: Data, X_priv: Data) -> Array:
-    priv = fill_missing(transform_privileged(X_priv, transformer), means)
-    return join_columns([X if sparse.issparse(X) else np.asarray(X), priv[:, ~np.isnan(means)]])
-
-
-def _append_encoded(
-    encoder: TableEncoder, priv_encoder: TableEncoder, X: Data, X_priv: Data
-) -> Array:
-    return np.hstack([encoder.transform(as_raw_table(X)), priv_encoder.transform(X_priv)])
-
-
-def _fit_appender(estimator: Any, rows: Rows) -> Callable[[Data, Data], Array]:
-    """Return what joins ``X`` and ``X_priv``, having encoded them as the estimator would."""
-    reader = privileged_parts(estimator)[0]
-    if isinstance(reader, SynergyMixin):
-        encoder = TableEncoder().fit(as_raw_table(rows.X))
-        return partial(_append_encoded, encoder, TableEncoder("X_priv").fit(rows.X_priv))
-    transformer = clone_priv_transformer(getattr(reader, "priv_transformer", None), None)
-    if transformer is not None:
-        fit_transformer(transformer, rows.X_priv, rows.labels[rows.labeled], rows.labeled)
-    values = transform_privileged(rows.X_priv, transformer)
-    means = np.where(np.isnan(values).all(axis=0), np.nan, measured_means(values, None))
-    return partial(_append, transformer, means)
+def training_part(rows: Rows, train: Array) -> Rows:
+    """Return some of the rows, in which no privileged column is left without a value."""
+    part = rows[train]
+    return replace(part, X_priv=fill_empty_columns(part.X_priv, rows.X_priv))
 
 
 def fit_arm(estimator: Any, rows: Rows, appends: bool) -> FittedArm:
@@ -109,12 +80,7 @@ def fit_arm(estimator: Any, rows: Rows, appends: bool) -> FittedArm:
         # The last step does nothing, so that each of the user's is fitted as in their pipeline.
         *steps, (name, last) = estimator.steps
         head = Pipeline([*steps, (name, FunctionTransformer())], memory=estimator.memory)
-        if rows.labeled.all():
-            X = head.fit_transform(rows.X, rows.labels)
-        else:
-            fit_transformer(head, rows.X, rows.labels[rows.labeled], rows.labeled)
-            X = head.transform(rows.X)
-        fitted = fit_arm(last, replace(rows, X=X), appends)
+        fitted = fit_arm(last, replace(rows, X=_fit_transform(head, rows)), appends)
         return replace(fitted, transformers=[head, *fitted.transformers])
     if is_search(estimator):
         estimator.estimator = Arm(estimator.estimator, rows, appends)
@@ -122,10 +88,27 @@ def fit_arm(estimator: Any, rows: Rows, appends: bool) -> FittedArm:
         estimator.cv = _search_splits(estimator.cv, rows)
         return estimator.fit(np.arange(len(rows))[:, None], rows.labels).best_estimator_.fitted_
 
-    appender = _fit_appender(estimator, rows) if appends else None
+    appender = fit_appender(estimator, rows) if appends else None
     if appender is not None:
         rows = rows.with_features(appender(rows.X, rows.X_priv))
     return FittedArm([], _fit_final(estimator, rows), appender)
+
+
+def _fit_transform(head: Pipeline, rows: Rows) -> Data:
+    """Fit transformers to all rows, or to the labelled ones if they need their labels."""
+    labeled = rows.labeled
+    if labeled.all():
+        return head.fit_transform(rows.X, rows.labels)
+    with suppress(TypeError, ValueError):  # tags do not say reliably which transformers need y
+        return head.fit_transform(rows.X)
+    known = rows[labeled]
+    first = head.fit_transform(known.X, known.labels)  # a target encoder cross-fits only here
+    rest = head.transform(rows[~labeled].X)
+    if hasattr(first, "iloc"):
+        stacked = import_extra("pandas", "examples").concat([first, rest])
+    else:
+        stacked = first.vstack(rest) if hasattr(first, "vstack") else join_rows([first, rest])
+    return take_rows(stacked, np.argsort(np.argsort(~labeled, kind="stable")))
 
 
 def _search_splits(cv: Any, rows: Rows) -> Any:
@@ -141,7 +124,7 @@ def _fit_final(estimator: Any, rows: Rows) -> Any:
     for part in nested_estimators(estimator):
         if isinstance(part, Estimator) and hasattr(part, "unlabeled"):
             part.unlabeled = None  # the marker has become a missing label
-    priv = zero_columns(rows.X_priv, empty_columns(rows.X_priv))  # a fold may lack a column
+    priv = rows.X_priv
     if hasattr(priv, "iloc") and hasattr(rows.X, "iloc"):
         # The index was checked once at the start, and may since have been shuffled on purpose.
         priv = priv.set_axis(rows.X.index)
@@ -150,7 +133,7 @@ def _fit_final(estimator: Any, rows: Rows) -> Any:
     if isinstance(estimator, Estimator):
         return fit_child(estimator, rows)
     if not readers:
-        coded = rows.classes is not None and not rows.labeled.all()
+        coded = rows.classes is not None and rows.header.marker == -1
         return CodedClassifier(estimator).fit(rows) if coded else fit_child(estimator, rows)
 
     options = route_groups(estimator, rows, warn=True)
@@ -200,7 +183,9 @@ class Arm(BaseEstimator):
         return self
 
     def fit(self, numbers: Array, y: Data = None) -> Self:
-        self.fitted_ = fit_arm(self.estimator, self.look_up(numbers), self.appends)
+        self.fitted_ = fit_arm(
+            self.estimator, training_part(self.rows, numbers[:, 0]), self.appends
+        )
         return self
 
     def look_up(self, X: Data) -> Rows:

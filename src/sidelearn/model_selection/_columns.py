@@ -1,7 +1,6 @@
 """Changing the columns of a raw ``X_priv``: an array, or a pandas or polars table."""
 
 from collections.abc import Mapping, Sequence
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -22,29 +21,33 @@ def drop_columns(table: Data, columns: Sequence[int]) -> Data:
     return table.iloc[:, kept] if hasattr(table, "iloc") else table[:, kept]
 
 
-def zero_columns(table: Data, columns: Sequence[int]) -> Data:
-    """Return the table with these columns constant, which tells nothing and keeps their places."""
-    for k in columns:
-        table = _with_column(table, k, np.zeros(table.shape[0]))
-    return table
+def fill_empty_columns(part: Data, whole: Data) -> Data:
+    """Give each column with no value in some rows one value of the whole table's, in all of them.
+
+    A constant tells nothing, and keeps the column's place and kind.
+    """
+    for k in empty_columns(part):
+        first = is_missing(np.asarray(whole)[:, k]).argmin()
+        part = _with_column(part, k, take_rows(whole, np.full(part.shape[0], first)))
+    return part
 
 
 def shuffle_columns(table: Data, columns: Sequence[int], order: Array) -> Data:
     shuffled = take_rows(table, order)
     for k in columns:
-        values = shuffled.iloc[:, k].array if hasattr(table, "iloc") else shuffled[:, k]
-        table = _with_column(table, k, values)
+        table = _with_column(table, k, shuffled)
     return table
 
 
-def _with_column(table: Data, k: int, values: Any) -> Data:
+def _with_column(table: Data, k: int, source: Data) -> Data:
+    """Return a copy of the table with column k from another like it."""
     if hasattr(table, "with_columns"):
-        return table.with_columns(**{table.columns[k]: values})
+        return table.with_columns(source[:, k])
     table = table.copy()
     if hasattr(table, "iloc"):
-        table.isetitem(k, values)
+        table.isetitem(k, source.iloc[:, k].array)
     else:
-        table[:, k] = values
+        table[:, k] = source[:, k]
     return table
 
 
@@ -54,15 +57,10 @@ def name_groups(columns: Any, table: Data) -> dict[str, list[int]]:
     labels = list(getattr(table, "columns", names))
 
     def position(column: Any) -> int:
-        for known in (labels, names):
-            if column in known:
-                return known.index(column)
-        if (
-            isinstance(column, Integral)
-            and not isinstance(column, bool)
-            and 0 <= int(column) < len(names)
-        ):
-            return int(column)
+        if not isinstance(column, bool | np.bool_):  # a mask would pass for positions
+            for known in (labels, names, list(range(len(names)))):
+                if column in known:
+                    return known.index(column)
         raise ValueError(
             f"columns has {column!r}, which is no column of X_priv. Use {names} or their "
             'positions, and for groups a dict such as {"blood": ["urea", "sodium"]}.'

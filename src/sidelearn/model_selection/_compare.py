@@ -1,5 +1,6 @@
 """Do the privileged data help, and do the unlabelled rows?"""
 
+import warnings
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, TypeVar
@@ -61,7 +62,7 @@ def compare_privileged(
         More arms, such as a forest. They learn from the labelled rows of ``X``, as it is given.
     cv : int, splitter, list of (train, test) or None, default=None
         Splits the labelled rows. A number gives so many shuffled folds, stratified for a
-        classifier. None is five such folds, repeated three times.
+        classifier. None is five such folds, repeated three times. A list numbers all rows.
     scoring : str, scorer, list of str, dict or None, default=None
         Higher is better. Of several metrics, the first decides the verdict. None is the
         estimator's own score: accuracy, R², or a search's metric. "neg_brier_score" sees smaller
@@ -132,7 +133,7 @@ def compare_unlabeled(
     """Test whether the unlabelled rows improve an estimator, on held-out labelled rows.
 
     The arm "supervised" learns from a split's labelled training rows alone, and "semi_supervised"
-    from the unlabelled rows too. Neither sees the test rows.
+    from the unlabelled rows too. The test rows are not among those.
 
     Parameters
     ----------
@@ -150,7 +151,7 @@ def compare_unlabeled(
         More arms, such as a forest. They learn from the labelled rows of ``X``, as it is given.
     cv : int, splitter, list of (train, test) or None, default=None
         Splits the labelled rows. A number gives so many shuffled folds, stratified for a
-        classifier. None is five such folds, repeated three times.
+        classifier. None is five such folds, repeated three times. A list numbers all rows.
     scoring : str, scorer, list of str, dict or None, default=None
         Higher is better. Of several metrics, the first decides the verdict. None is the negated
         Brier score or squared error, or accuracy for a classifier without probabilities.
@@ -204,7 +205,10 @@ def compare_unlabeled(
         )
     arm = Variant(estimator, "none" if X_priv is None else "true")
     arms = {"supervised": replace(arm, unlabeled=False), "semi_supervised": arm}
-    trials = study.run(with_baselines(arms, baselines, estimator), study.splits, n_jobs, verbose)
+    variants = with_baselines(arms, baselines, estimator)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "y contains no unlabeled")  # on purpose, in one arm
+        trials = study.run(variants, study.splits, n_jobs, verbose)
     return _summarize(UnlabeledComparison, study, trials, baselines)
 
 

@@ -114,7 +114,7 @@ def privileged_learning_curve(
         are nested, and stratified for a classifier. All keep the unlabelled rows.
     cv : int, splitter, list of (train, test) or None, default=None
         Splits the labelled rows. A number gives so many shuffled folds, stratified for a
-        classifier. None is five such folds, repeated three times.
+        classifier. None is five such folds, repeated three times. A list numbers all rows.
     scoring : str, scorer or None, default=None
         Higher is better. None is the estimator's own score: accuracy, R², or a search's metric.
     groups : array-like of shape (n_samples,), optional

@@ -3,7 +3,10 @@
 from dataclasses import dataclass
 from typing import Any
 
+from sklearn.frozen import FrozenEstimator
+
 from sidelearn._checks.parameters import check_scoring
+from sidelearn._core.nesting import privileged_parts
 from sidelearn._runtime.extras import import_extra
 from sidelearn._typing import Array, Data, Seed
 from sidelearn.model_selection._columns import name_groups
@@ -97,7 +100,7 @@ def privileged_importance(
         columns to leave out together. None is every column.
     cv : int, splitter, list of (train, test) or None, default=None
         Splits the labelled rows. A number gives so many shuffled folds, stratified for a
-        classifier. None is five such folds, repeated three times.
+        classifier. None is five such folds, repeated three times. A list numbers all rows.
     scoring : str, scorer or None, default=None
         Higher is better. None is the negated Brier score or squared error, or accuracy for a
         classifier without probabilities.
@@ -131,6 +134,14 @@ def privileged_importance(
     ['size', 'concavity']
     """
     require_privileged(estimator, X_priv)
+    if any(
+        isinstance(getattr(part, "regressor", None), FrozenEstimator)
+        for part in privileged_parts(estimator)
+    ):
+        raise ValueError(
+            "estimator has a frozen regressor, which cannot be fitted again without a column. "
+            "Pass it unfrozen."
+        )
     check_scoring(scoring)
     scoring = fine_metric(estimator) if scoring is None else scoring
     study = Study.plan(

@@ -4,7 +4,6 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
-from scipy.stats import rankdata
 from sklearn.base import is_classifier
 from sklearn.pipeline import Pipeline
 
@@ -20,17 +19,6 @@ def _accuracy(model: Any, X: Data, y: Array) -> Array:
     return (model.predict(X) == y).astype(float)
 
 
-def _balanced_accuracy(model: Any, X: Data, y: Array) -> Array:
-    return _by_class_alike(_accuracy(model, X, y), y)
-
-
-def _by_class_alike(values: Array, y: Array) -> Array:
-    """Return row values whose mean is that of the classes' means."""
-    _, codes, counts = np.unique(y, return_inverse=True, return_counts=True)
-    means = np.bincount(codes, values) / counts
-    return means.mean() + (values - means[codes]) * len(y) / (len(counts) * counts[codes])
-
-
 def _neg_brier_score(model: Any, X: Data, y: Array) -> Array:
     truth = y[:, None] == model.classes_
     squares = ((model.predict_proba(X) - truth) ** 2).sum(axis=1) + ~truth.any(axis=1)
@@ -40,20 +28,6 @@ def _neg_brier_score(model: Any, X: Data, y: Array) -> Array:
 def _neg_log_loss(model: Any, X: Data, y: Array) -> Array:
     own = (model.predict_proba(X) * (y[:, None] == model.classes_)).sum(axis=1)
     return np.log(np.maximum(own, np.finfo(float).eps))
-
-
-def _roc_auc(model: Any, X: Data, y: Array) -> Array:
-    """Use each row's share of the other class that it is ranked rightly against, as DeLong does."""
-    has_decision = hasattr(model, "decision_function")
-    scores = model.decision_function(X) if has_decision else model.predict_proba(X)[:, 1]
-    positive = y == model.classes_[1]
-    if positive.all() or not positive.any():
-        return np.full(len(y), np.nan)
-    below = rankdata(scores)  # less the rank in its own class: the others that a row is above
-    for members in (positive, ~positive):
-        below[members] -= rankdata(scores[members])
-    right = np.where(positive, below / (~positive).sum(), 1 - below / positive.sum())
-    return 2 * _by_class_alike(right, positive) - right[positive].mean()
 
 
 def _neg_squared_error(model: Any, X: Data, y: Array) -> Array:
@@ -77,12 +51,11 @@ def _r2(model: Any, X: Data, y: Array) -> Array:
     return 1 + values / y.var()
 
 
+# Not AUC or balanced accuracy: by row, a rare class would raise many false alarms.
 _OF_CLASSIFIERS = {
     "accuracy": _accuracy,
-    "balanced_accuracy": _balanced_accuracy,
     "neg_brier_score": _neg_brier_score,
     "neg_log_loss": _neg_log_loss,
-    "roc_auc": _roc_auc,
 }
 _OF_REGRESSORS = {
     "neg_mean_absolute_error": _neg_absolute_error,
@@ -94,7 +67,7 @@ _OF_REGRESSORS = {
 
 def row_metric(scoring: Any, n_classes: int) -> Callable[[Any, Data, Array], Array] | None:
     """Return the metric's function of rows, if it has one. A regression has 0 classes."""
-    if not isinstance(scoring, str) or (scoring == "roc_auc" and n_classes != 2):
+    if not isinstance(scoring, str):
         return None
     return (_OF_CLASSIFIERS if n_classes else _OF_REGRESSORS).get(scoring)
 
@@ -114,7 +87,8 @@ def name_metrics(scoring: Any) -> dict[str, Any]:
     if not metrics:
         raise ValueError("scoring is empty. Name at least one metric, or pass None.")
     for metric in metrics.values():
-        check_scoring(metric)
+        if check_scoring(metric) is None:
+            raise ValueError("scoring has None for a metric. Give its name, or a scorer.")
     return metrics
 
 

@@ -85,28 +85,34 @@ class Comparison(PairedScores):
                 "No evidence of a gain: this model predicts exactly the same with and without "
                 f"{subject}, so it found no use for that. Another model might."
             )
+        change = f"the change of {self._change()}"
+        is_negligible = gain.high <= _NEGLIGIBLE * abs(self.scores[self._reference].mean())
         ties = np.mean(self.scores[self._candidate] == self.scores[self._reference])
-        if not has_spread(gain) or ties >= 0.5:
+        if not has_spread(gain) or (is_negligible and ties >= 0.5):
             return (
                 f"No evidence either way: {self.metric} cannot tell the arms apart, as their "
                 f"difference is the same on most splits. {self._finer_metric()}"
             )
-        change = f"the change of {self._change()}"
-        if gain.high <= _NEGLIGIBLE * abs(self.scores[self._reference].mean()):
+        if is_negligible:
             return f"No effect: {change} rules out a gain of even 1% of the score."
         return f"No evidence either way: {change} may be nothing or a useful gain."
 
+    def _gives_mere_labels(self) -> bool:
+        if self.predictions is None or self.classes is None:
+            return False
+        values = self.predictions[self._candidate]
+        return bool(np.isin(values[~np.isnan(values)], (0, 1)).all())
+
     def _predict_alike(self) -> bool:
         """Tell whether the two arms agree on every row, in more than a mere label."""
-        if self.predictions is None:
+        if self.predictions is None or self._gives_mere_labels():
             return False
         first = self.predictions[self._candidate]
-        mere_labels = self.classes is not None and np.isin(first[~np.isnan(first)], (0, 1)).all()
-        return not mere_labels and np.array_equal(
-            first, self.predictions[self._reference], equal_nan=True
-        )
+        return np.array_equal(first, self.predictions[self._reference], equal_nan=True)
 
     def _finer_metric(self) -> str:
+        if self._gives_mere_labels():
+            return 'Use a model with predict_proba, and scoring="neg_brier_score".'
         is_regression = self.predictions is not None and self.classes is None
         finer = "neg_mean_squared_error" if is_regression else "neg_brier_score"
         return "Use more rows." if finer == self.metric else f'Use scoring="{finer}", which can.'

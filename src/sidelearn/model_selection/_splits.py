@@ -35,7 +35,10 @@ def outer_splits(cv: Any, rows: Rows, rng: np.random.RandomState) -> Splits:
 
 
 def given_splits(cv: Any, rows: Rows) -> Splits:
-    """Apply a splitter to the labelled rows. A list of splits numbers all rows."""
+    """Apply a splitter to the labelled rows. A list of splits numbers all rows.
+
+    A list that trains on some unlabelled rows is left to say which.
+    """
     if hasattr(cv, "split"):
         known = rows[rows.labeled]
         return lend_unlabeled(list(cv.split(known.X, known.labels, known.groups)), rows)
@@ -44,7 +47,10 @@ def given_splits(cv: Any, rows: Rows) -> Splits:
         (numbers[train], numbers[test]) for train, test in restrict_cv(cv, numbers, len(rows))
     ]
     labeled = rows.labeled
-    return [(train, test[labeled[test]]) for train, test in listed if labeled[test].any()]
+    listed = [(train, test[labeled[test]]) for train, test in listed if labeled[test].any()]
+    if all(labeled[train].all() for train, _ in listed):
+        return with_unlabeled(listed, numbers, np.flatnonzero(~labeled), rows)
+    return listed
 
 
 def lend_unlabeled(splits: Splits, rows: Rows) -> Splits:

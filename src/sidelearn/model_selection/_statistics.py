@@ -9,6 +9,9 @@ from scipy import stats
 from sidelearn._typing import Array
 
 _LEVEL = 0.05
+# Each row also trains the models that other rows test, which can double the variance of the rows'
+# mean. Even then, this factor holds false claims of a gain to 5%.
+_SHARED_TRAINING = 1.4
 _ROUNDING = 1e-12  # of the scores' size
 
 
@@ -68,7 +71,7 @@ class RowScores:
         of_splits, n_splits = _clustered_variance(residuals, self.splits)
         of_cells, _ = _clustered_variance(residuals, self.units * n_splits + self.splits)
         of_fits = max(of_splits - of_cells, 0.0)
-        variance = of_units + of_fits
+        variance = _SHARED_TRAINING * of_units + of_fits
         # Satterthwaite's degrees of freedom.
         share = of_fits / (variance or 1.0)
         freedom = 1 / ((1 - share) ** 2 / max(n_units - 1, 1) + share**2 / (n_splits - 1))

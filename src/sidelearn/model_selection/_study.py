@@ -1,6 +1,5 @@
 """The core of every comparison: several variants of a fit, scored on the same splits."""
 
-import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple, Self
@@ -18,12 +17,13 @@ from sidelearn._checks.targets import as_columns
 from sidelearn._core.base import Estimator
 from sidelearn._core.children import draw_seed, seeded_clone
 from sidelearn._core.held_out import pool_held_out
+from sidelearn._core.nesting import privileged_parts
 from sidelearn._core.probabilities import proba_by_class
 from sidelearn._core.reader import read_rows
 from sidelearn._core.rows import Rows
 from sidelearn._runtime.parallel import parallel_map
 from sidelearn._typing import Array, Data, Seed, Splits
-from sidelearn.model_selection._arms import TestedArm, final_estimator, fit_arm, privileged_parts
+from sidelearn.model_selection._arms import TestedArm, final_estimator, fit_arm, training_part
 from sidelearn.model_selection._columns import drop_columns, empty_columns, shuffle_columns
 from sidelearn.model_selection._metrics import name_metrics, row_metric
 from sidelearn.model_selection._splits import outer_splits
@@ -38,6 +38,7 @@ class Variant:
     privileged: Literal["none", "true", "shuffled", "appended"] = "none"
     unlabeled: bool = True
     left_out: Sequence[int] = ()  # columns of X_priv
+    is_baseline: bool = False
 
 
 class Trial(NamedTuple):
@@ -108,15 +109,15 @@ class Study:
             for split, seed in zip(splits, seeds, strict=True)
             for name, variant in variants.items()
         ]
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "y contains no unlabeled")  # on purpose, in one arm
-            trials = parallel_map(_try, tasks, n_jobs=n_jobs, verbose=verbose, label="Comparing")
+        trials = parallel_map(_try, tasks, n_jobs=n_jobs, verbose=verbose, label="Comparing")
         return {name: trials[k :: len(variants)] for k, name in enumerate(variants)}
 
     def _check(self, name: str, variant: Variant) -> None:
         final = final_estimator(variant.estimator)
         gets_unlabeled = variant.unlabeled and not self.rows.labeled.all()
-        if gets_unlabeled and isinstance(final, Estimator) and not final._takes_unlabeled:
+        is_wrapper = any(part is not final for part in privileged_parts(final)[:1])
+        refuses = is_wrapper or (isinstance(final, Estimator) and not final._takes_unlabeled)
+        if gets_unlabeled and refuses:
             raise ValueError(
                 f"y has unlabelled rows, which {type(final).__name__} cannot learn from. Drop "
                 "them, or pass an estimator that can, such as Synergy."
@@ -200,7 +201,9 @@ def with_baselines(
         if name in variants:
             raise ValueError(f"baselines uses the name {name!r}, which is an arm's. Rename it.")
         check(baseline, f"{name!r} in baselines")
-    return variants | {name: Variant(model, unlabeled=False) for name, model in baselines.items()}
+    return variants | {
+        name: Variant(model, unlabeled=False, is_baseline=True) for name, model in baselines.items()
+    }
 
 
 def _marker(estimator: Any) -> Any:
@@ -222,7 +225,7 @@ def _try(
     model = seeded_clone(variant.estimator, seed)
     talkative = [key for key in model.get_params() if key.split("__")[-1] == "verbose"]
     model.set_params(**dict.fromkeys(talkative, False))
-    training = _training_rows(variant, rows[train], np.random.RandomState(seed))
+    training = _training_rows(variant, rows, train, np.random.RandomState(seed))
     tested = rows[test]
     with config_context(enable_metadata_routing=False):
         try:
@@ -242,9 +245,10 @@ def _try(
         return Trial(scores, _predict(arm, tested), getattr(fitted.final, "transfer_scores_", {}))
 
 
-def _training_rows(variant: Variant, rows: Rows, rng: np.random.RandomState) -> Rows:
-    if not variant.unlabeled:
-        rows = rows[rows.labeled]
+def _training_rows(variant: Variant, rows: Rows, train: Array, rng: np.random.RandomState) -> Rows:
+    rows = training_part(rows, train if variant.unlabeled else train[rows.labeled[train]])
+    # Another library's semi-supervised classifier reads -1 as unlabelled, in either arm.
+    rows = replace(rows, header=replace(rows.header, marker=None if variant.is_baseline else -1))
     if variant.privileged == "none":
         return rows.with_features(rows.X)
     # Labelled and unlabelled rows often differ in which cells were measured, so they do not mix.

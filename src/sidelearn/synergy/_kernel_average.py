@@ -11,11 +11,10 @@ from sklearn.utils.extmath import row_norms
 from sidelearn._core.base import Estimator
 from sidelearn._core.sampling import subsample, typical_weight
 from sidelearn._math.kernels import rbf, reference_gamma
-from sidelearn._math.leave_out import solve_by_group
-from sidelearn._math.linalg import eigh, shrinkage
+from sidelearn._math.linalg import eigh
+from sidelearn._math.ridge import dual_path, ridge_path
 from sidelearn._runtime.memory import row_blocks
 from sidelearn._typing import Array
-from sidelearn.elm._ridge import ridge_path
 
 # RBF coefficients, over the total variance of the columns.
 _GAMMAS = (0.1, 0.5)
@@ -109,8 +108,5 @@ def _path(
         path = ridge_path(K @ basis, Y, weights, _CS, units)
         return basis @ path.coef, path.held_out
     root = np.sqrt(weights)[:, None]
-    values, vectors = eigh(root * K * root.T)
-    shrink = shrinkage(np.maximum(values, 0), _CS)
-    dual = vectors @ (shrink[:, :, None] * (vectors.T @ (root * Y)))
-    residuals = solve_by_group(vectors, shrink, dual, units, from_identity=False)
-    return root * dual, Y - residuals / root
+    path = dual_path(root * K * root.T, Y, root, _CS, units)
+    return root * path.coef, path.held_out

@@ -11,10 +11,10 @@ from sidelearn._core.held_out import held_out_units
 from sidelearn._core.rows import Rows
 from sidelearn._core.sampling import typical_weight
 from sidelearn._math.moments import column_moments
+from sidelearn._math.ridge import default_Cs, held_out_error, least_error, ridge_path, variation
 from sidelearn._math.scores import signed_targets
 from sidelearn._typing import Array, Grid
 from sidelearn.elm._layers import target_offsets
-from sidelearn.elm._ridge import default_Cs, held_out_error, least_error, ridge_path, variation
 from sidelearn.transductive._features import FeatureSpace, total_variance
 
 

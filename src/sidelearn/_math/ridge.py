@@ -44,12 +44,21 @@ def ridge_path(
     A = root * H
     if len(H) > H.shape[1]:
         return primal_path(A.T @ A, A.T @ (root * T), H, T, weights, Cs, units)
-    values, vectors = eigh(A @ A.T)
+    path = dual_path(A @ A.T, T, root, Cs, units)
+    return path._replace(coef=A.T @ path.coef)
+
+
+def dual_path(gram: Array, T: Array, root: Array, Cs: Array, units: Array | None) -> RidgePath:
+    """Solve from the Gram matrix of rows that were multiplied by ``root``, their weights' roots.
+
+    The coefficients are those of these rows.
+    """
+    values, vectors = eigh(gram)
     values = np.maximum(values, 0)
     shrink = shrinkage(values, Cs)
     dual = vectors @ (shrink[:, :, None] * (vectors.T @ (root * T)))
     residuals = solve_by_group(vectors, shrink, dual, units, from_identity=False) / root
-    return RidgePath(A.T @ dual, T - residuals, shrink @ values)
+    return RidgePath(dual, T - residuals, shrink @ values)
 
 
 def primal_path(

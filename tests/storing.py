@@ -1,0 +1,95 @@
+"""Writing what `tests.test_stored` reads."""
+
+import gzip
+import pickle
+from pathlib import Path
+
+import numpy as np
+import sklearn
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.preprocessing import StandardScaler
+from sklearn.svm import SVC
+
+import sidelearn
+from benchmarks.sparse import word_counts
+from sidelearn.model_selection import (
+    LabeledKFold,
+    compare_privileged,
+    compare_unlabeled,
+    privileged_importance,
+    privileged_learning_curve,
+)
+from sidelearn.synergy import _blend
+from tests.estimators import ALL, SYNERGY, TAKE_UNLABELED, answers, fit, quick
+from tests.helpers import make_problem
+
+STORED = Path(__file__).parent / "stored"
+X, X_priv, y = make_problem(24, 3)
+FEW = np.where(np.arange(24) < 12, y, np.nan)
+
+
+def estimators():
+    models = [fit(quick(c), X, FEW if c in [*TAKE_UNLABELED, *SYNERGY] else y) for c in ALL]
+    return [(model, X, answers(model, X)) for model in models]
+
+
+def calls():
+    """Yield models with plugged-in parts or unusual input, each with a method and its answer."""
+    gaps = np.where(np.arange(24)[:, None] % 5, X_priv, np.nan)
+    table = np.column_stack([gaps.astype(object), ["north", "south"] * 12])
+    words, topics, labels = word_counts(24, 50_000)
+    extras = [("knn", KNeighborsClassifier(3)), ("svm", SVC())]
+    for model, rows, target, priv in [
+        (sidelearn.KTLUPIClassifier(classifier=SVC(), class_weight="balanced"), X, y, gaps),
+        (sidelearn.KTLUPIRegressor("kernel_ridge", priv_transformer=StandardScaler()), X, y, gaps),
+        (sidelearn.DistillationClassifier(), X, y, gaps),
+        (quick(sidelearn.SynergyClassifier, extra_estimators=extras), table, y % 2, gaps),
+        (sidelearn.KTLUPIClassifier(), words, labels, topics),
+    ]:
+        model.fit(rows, target, X_priv=priv)
+        for method in ("predict_proba", "predict", "predict_privileged"):
+            if hasattr(model, method):
+                yield model, method, rows, getattr(model, method)(rows)
+
+
+def streams():
+    for cls, options in [
+        (sidelearn.ELMClassifier, {"classes": [0, 1, 2]}),
+        (sidelearn.ELMRegressor, {}),
+    ]:
+        model = cls(10, C=3, random_state=0).partial_fit(X[:16], y[:16], **options)
+        before = pickle.loads(pickle.dumps(model))
+        yield before, X[16:], y[16:], X, answers(model.partial_fit(X[16:], y[16:]), X)
+
+
+def parts():
+    model, options = (
+        quick(sidelearn.KTLUPIClassifier),
+        {"X_priv": X_priv, "cv": 3, "random_state": 0},
+    )
+    comparison = compare_privileged(model, X, y, scoring=["neg_brier_score", "f1_macro"], **options)
+    curve = privileged_learning_curve(model, X, y, train_sizes=[9, 16], **options)
+    others = [
+        compare_unlabeled(model, X, FEW, **options),
+        privileged_importance(model, X, y, **options),
+    ]
+    splitter = LabeledKFold(3)
+    return {
+        "calls": list(calls()),
+        "streams": list(streams()),
+        "comparison": (comparison, comparison.differences, comparison.verdict),
+        "curve": (curve, curve.to_frame().to_numpy()),
+        "results": [(result, result.to_frame().to_numpy()) for result in others],
+        "splitter": (splitter, y, [test for _, test in splitter.split(X, y)]),
+    }
+
+
+def store_release():
+    """Store this version's models, unless they are stored already."""
+    _blend._N_TREES = 8  # keeps the files small
+    for kind, make in [("sidelearn", estimators), ("parts", parts)]:
+        path = (
+            STORED / f"{kind}-{sidelearn.__version__}-scikit-learn-{sklearn.__version__}.pickle.gz"
+        )
+        if not path.exists():
+            path.write_bytes(gzip.compress(pickle.dumps(make()), mtime=0))
