@@ -314,7 +314,8 @@ class CrossFitted(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     """Like a target encoder, it needs y, and only ``fit_transform`` suits its training rows."""
 
     def fit(self, X, y):
-        self.mean_ = validate_data(self, X, y)[1].mean()
+        validate_data(self, X)
+        self.mean_ = sum(y) / len(y)
         return self
 
     def transform(self, X):
