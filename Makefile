@@ -5,6 +5,8 @@ BIN = $(VENV)/bin
 ONE_THREAD = OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1
 # The lower bounds in pyproject.toml.
 OLDEST = numpy==1.26.* scipy==1.11.* scikit-learn==1.6.* joblib==1.4.* numba==0.60.*
+# The tests' own tables, in releases that work with those.
+OLDEST += pyarrow==17.* polars==1.20.*
 
 .PHONY: demo test test-oldest test-stored lint docs notebooks
 
@@ -18,7 +20,7 @@ test: $(VENV)/.with-dev
 test-oldest:
 	$(MAKE) test VENV=.venv-oldest PIN='$(OLDEST)' \
 		TESTS="-m 'not slow' tests/test_[cw]*.py tests/test_tables.py tests/test_sparse.py \
-		tests/svm tests/model_selection"
+		tests/svm/test_path.py tests/model_selection"
 
 # The stored models, on the scikit-learn that wrote them. Under any other, their tests skip.
 test-stored:

@@ -280,7 +280,9 @@ def test_importance_tells_a_useful_column_from_a_predictable_one(library):
     table = library(
         {"useful": X_priv[:, 0], "predictable": X[:, 0] - X[:, 1], "site": ["a", "b"] * 60}
     )
-    encoder = make_column_transformer((OneHotEncoder(), [2]), remainder="passthrough")
+    encoder = make_column_transformer(
+        (OneHotEncoder(sparse_output=False), [2]), remainder="passthrough"
+    )
     model = KTLUPIClassifier(priv_transformer=encoder)
     result = privileged_importance(model, X, y, X_priv=table, cv=5, random_state=0)
     assert (result.to_frame()["low"] > 0).tolist() == [True, False, False]

@@ -22,7 +22,8 @@ class PlattScaler(Estimator):
 
     def fit(self, scores: Array, codes: Array, weights: Array) -> Self:
         slopes, intercepts = fit_platt(scores[np.newaxis], codes, weights)
-        self.slope_, self.intercepts_ = float(slopes[0]), intercepts[0]
+        self.slope_ = float(slopes[0])
+        self.intercepts_ = intercepts[0]
         return self
 
     def temper(self, scores: Array, codes: Array, weights: Array) -> None:
@@ -37,7 +38,8 @@ class PlattScaler(Estimator):
             logits.T[np.newaxis] / spread, targets, shares, min_slope=_MIN_SLOPE, intercepts=False
         )
         factor = theta[0, 0] / spread
-        self.slope_, self.intercepts_ = float(factor * self.slope_), factor * self.intercepts_
+        self.slope_ = float(factor * self.slope_)
+        self.intercepts_ = factor * self.intercepts_
 
     def predict_proba(self, scores: Array) -> Array:
         # Class by class, since numpy is slow to reduce rows as short as these.

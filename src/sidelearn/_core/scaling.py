@@ -49,7 +49,8 @@ class Standardizer(Estimator):
         return self
 
     def fit_moments(self, n_columns: int, moments: Callable[[], tuple[Array, Array]]) -> Self:
-        self.mean_, self.scale_ = np.zeros(n_columns), np.ones(n_columns)
+        self.mean_ = np.zeros(n_columns)
+        self.scale_ = np.ones(n_columns)
         if self.enabled:
             self._set_moments(*moments())
         return self
@@ -160,7 +161,8 @@ def _describe_sparse(X: Any, weights: Array | None) -> tuple[Array, Array]:
 def affine_scaler(offsets: Array, units: Array) -> Standardizer:
     """Return a scaler with these fixed offsets and units; the identity if they change nothing."""
     scaler = Standardizer(bool(offsets.any() or (units != 1).any()))
-    scaler.mean_, scaler.scale_ = offsets, units
+    scaler.mean_ = offsets
+    scaler.scale_ = units
     return scaler
 
 

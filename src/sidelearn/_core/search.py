@@ -206,7 +206,8 @@ def _quiet_scorer(scoring: Any) -> Any:
 
 def _rank_auc(scores: Array, positive: Array) -> Array:
     """Return each row's area under the ROC curve, by the Mann-Whitney statistic."""
-    n_positive, n_negative = positive.sum(), (~positive).sum()
+    n_positive = positive.sum()
+    n_negative = (~positive).sum()
     if not (n_positive and n_negative):
         return np.full(len(scores), np.nan)
     wins = rankdata(scores, axis=1)[:, positive].sum(axis=1) - n_positive * (n_positive + 1) / 2

@@ -28,7 +28,8 @@ def sigmoid(values: Array) -> None:
         r = r if r < real(5) else real(5)
         p, q = _pade(r if r > real(-5) else real(-5), real)
         for _ in range(3):
-            p, q = p * p, q * q
+            p = p * p
+            q = q * q
         values[t] = p / (p + q)
 
 

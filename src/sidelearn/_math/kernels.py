@@ -53,7 +53,8 @@ def _dense_distances(X: Array, centers: Array) -> Iterator[tuple[slice, Array]]:
     origin = _origin(centers)
     left = X - origin
     right = left if centers is X else centers - origin
-    left_norms, right_norms = row_norms(left, squared=True), row_norms(right, squared=True)
+    left_norms = row_norms(left, squared=True)
+    right_norms = row_norms(right, squared=True)
     # Two more columns put the norms into the matrix product.
     left = np.column_stack([left, left_norms, np.ones(len(left))])
     right = np.column_stack([-2 * right, np.ones(len(right)), right_norms])

@@ -127,7 +127,8 @@ class RandomHiddenLayer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estim
         else:
             self.scaler_ = Standardizer(self.init != "uniform").fit_moments(size[1], moments)
         if self.init == "uniform":
-            self.weights_, self.biases_ = rng.uniform(-1, 1, shape), rng.uniform(-1, 1, n_hidden)
+            self.weights_ = rng.uniform(-1, 1, shape)
+            self.biases_ = rng.uniform(-1, 1, n_hidden)
             centers = self.weights_
         elif self.init == "span":
             centers = self._draw_in_span(

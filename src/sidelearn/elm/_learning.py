@@ -51,7 +51,8 @@ def learn(
 
 
 def _sampled_rows(summary: Summary) -> Rows:
-    y, groups = summary["y"], summary["groups"]
+    y = summary["y"]
+    groups = summary["groups"]
     own_groups = np.where(groups < 0, groups.max() + 1 + np.arange(len(y)), groups)
     return Rows(
         summary["X"],

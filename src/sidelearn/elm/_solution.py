@@ -44,7 +44,9 @@ def solve(
     left out whole. Beyond, it has the least error on the ``folds`` if there are any, and else by
     generalised cross-validation.
     """
-    X, weights, sums = summary["X"], summary["weights"], summary["sums"]
+    X = summary["X"]
+    weights = summary["weights"]
+    sums = summary["sums"]
     T = encode(summary["y"])
     H = hidden_features(layer, X if summary["single"] else X.astype(np.float64))
     width = summary["width"]

@@ -210,7 +210,7 @@ class DistillationClassifier(PrivilegedMixin, ProbabilisticClassifier):
             teacher = tune(teacher, teacher_view(rows))
         teach = partial(soft_labels, teacher, is_default=self.teacher is None)
 
-        trial = student
+        trial = student  # the student of the search, whose settings are fixed
         if len(candidates) > 1 or (self.student is None and candidates[0]["imitation"]):
             weighted = replace(student_view(rows), sample_weight=rows.weights, class_weights=None)
             trial = (tune_on_sample if self.student is None else fix_settings)(student, weighted)

@@ -70,7 +70,8 @@ class TunedKernelRidge(MultiOutputMixin, RegressorMixin, Estimator):
         data = Rows(X, y, X[:, :0], sample_weight, groups, cv=check_cv(self.cv))
         errors = self._search(data, Cs, gammas).reshape(-1, Y.shape[1])
         best_C, best_gamma = np.divmod(errors.argmin(axis=0), len(gammas))
-        self.C_, self.gamma_ = Cs[best_C], gammas[best_gamma]
+        self.C_ = Cs[best_C]
+        self.gamma_ = gammas[best_gamma]
         self.best_params_ = {
             "C": self.C_.squeeze().tolist(),
             "gamma": self.gamma_.squeeze().tolist(),
@@ -108,7 +109,8 @@ class TunedKernelRidge(MultiOutputMixin, RegressorMixin, Estimator):
                 losses.append(np.average(pooled**2, 1, rows.weights[tested]))
                 continue
             if any(np.ptp(rows.y[test]) == 0 for test in tests):  # R² needs two values
-                tests, residuals = (tested,), (pooled,)
+                tests = (tested,)
+                residuals = (pooled,)
             scores = [self._score(rows[t], Y[t] - r) for t, r in zip(tests, residuals, strict=True)]
             losses.append(np.nan_to_num(-np.mean(scores, axis=0), nan=np.inf)[:, None])
         return np.stack(losses, axis=1)

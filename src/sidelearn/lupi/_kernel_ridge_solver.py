@@ -86,7 +86,8 @@ def solve_nystrom(
     values, vectors = eigh(K)
     kept = values > 1e-10 * values[-1]
     basis = vectors[:, kept] / np.sqrt(values[kept])
-    gram, moments = np.zeros((kept.sum(), kept.sum())), np.zeros((kept.sum(), Y.shape[1]))
+    gram = np.zeros((kept.sum(), kept.sum()))
+    moments = np.zeros((kept.sum(), Y.shape[1]))
     for block in row_blocks(X.shape[0], 24 * len(K)):
         root = np.sqrt(weights[block])[:, None]
         features = root * (rbf(squared_distances(X[block], centers), gamma) @ basis)

@@ -1,7 +1,7 @@
 """SVM+ at given settings: its kernels, its machines, and its scores on held-out rows."""
 
-from itertools import chain
-from typing import Any
+from itertools import chain, groupby
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -17,9 +17,28 @@ from sidelearn.lupi._svm_plus_solver import SOLVERS, Machine
 _MAX_KERNEL_RATIO = 1e9  # beyond, the kernel of X is lost in the rounding of P / priv_penalty
 
 
+class Problem(NamedTuple):
+    """The settings that matter. Free slacks ignore ``priv_gamma``, so candidates can share one."""
+
+    gamma: float
+    priv_gamma: float
+    priv_penalty: float
+    C: float
+
+    @classmethod
+    def of(cls, settings: dict[str, float]) -> Self:
+        penalty = settings.get("priv_penalty", 0.0)
+        priv_gamma = settings.get("priv_gamma", LINEAR) if penalty else np.inf
+        return cls(settings.get("gamma", LINEAR), priv_gamma, penalty, settings["C"])
+
+    def kernels(self) -> tuple[float, float]:
+        return self.gamma, self.priv_gamma
+
+
 def kernel_matrices(rows: Rows, settings: dict[str, float]) -> tuple[Array, Array | None]:
     """Return the kernel of ``X``, and that of ``X_priv`` if there is one."""
-    gamma, priv_gamma = _widths(settings)
+    gamma = settings.get("gamma", LINEAR)
+    priv_gamma = settings.get("priv_gamma", LINEAR)
     P = gram(rows.X_priv, priv_gamma, np.float64) if rows.has_privileged else None
     return gram(rows.X, gamma), P
 
@@ -46,20 +65,10 @@ def score_candidates(
     loss: str, candidates: list[dict[str, float]], search: Search, n_jobs: int | None, verbose: int
 ) -> list[Array]:
     """Return per split the (candidates, test rows, classes) scores."""
-    # Free slacks ignore priv_gamma, so several candidates can be one problem.
-    problems = [
-        (
-            _widths(c if c.get("priv_penalty") else c | {"priv_gamma": np.inf}),
-            c.get("priv_penalty", 0.0),
-            c["C"],
-        )
-        for c in candidates
-    ]
-    batches: dict[Any, list[dict[str, float]]] = {}
+    problems = [Problem.of(candidate) for candidate in candidates]
     distinct = sorted(set(problems))
-    for problem in distinct:
-        batches.setdefault(problem[0], []).append(candidates[problems.index(problem)])
-    tasks = [(loss, batch, search.rows, search.splits) for batch in batches.values()]
+    batches = [list(batch) for _, batch in groupby(distinct, Problem.kernels)]
+    tasks = [(loss, batch, search.rows, search.splits) for batch in batches]
     results = parallel_map(_score_batch, tasks, n_jobs=n_jobs, verbose=verbose, label="Tuning")
     decisions = dict(zip(distinct, chain.from_iterable(results), strict=True))
     return [
@@ -68,30 +77,24 @@ def score_candidates(
     ]
 
 
-def _score_batch(
-    loss: str, batch: list[dict[str, float]], rows: Rows, splits: Splits
-) -> list[list[Array]]:
-    """Return by candidate and split the decision values, for candidates that share kernels."""
-    K, P = kernel_matrices(
-        rows if batch[0].get("priv_penalty") else rows.with_features(rows.X), batch[0]
-    )
+def _score_batch(loss: str, batch: list[Problem], rows: Rows, splits: Splits) -> list[list[Array]]:
+    """Return by problem and split the decision values, for problems that share kernels."""
+    if not batch[0].priv_penalty:
+        rows = rows.with_features(rows.X)
+    K, P = kernel_matrices(rows, batch[0]._asdict())
     targets = signed_targets(rows.y, rows.n_classes)
     if loss == "squared_hinge" and all(len(set(train)) == len(train) for train, _ in splits):
-        settings = [(c["C"], c.get("priv_penalty", 0.0)) for c in batch]
-        _check_penalty(P, min(penalty for _, penalty in settings))
+        settings = [(problem.C, problem.priv_penalty) for problem in batch]
+        _check_penalty(P, batch[0].priv_penalty)
         return list(held_out_decisions(K, P, targets, rows.weights, settings, splits))
     decisions: list[list[Array]] = [[] for _ in batch]
     for train, test in splits:
         within = np.ix_(train, train)
         kernels = (K[within], None if P is None else P[within])
         across = K[np.ix_(test, train)].astype(np.float64)
-        for found, candidate in zip(decisions, batch, strict=True):
+        for found, problem in zip(decisions, batch, strict=True):
             machines = solve_machines(
-                loss, *kernels, targets[train], rows.weights[train], candidate
+                loss, *kernels, targets[train], rows.weights[train], problem._asdict()
             )
             found.append(across @ machines.coef.T + machines.intercept)
     return decisions
-
-
-def _widths(settings: dict[str, float]) -> tuple[float, float]:
-    return settings.get("gamma", LINEAR), settings.get("priv_gamma", LINEAR)

@@ -47,7 +47,8 @@ def solve_hinge(
             yield Machine(beta, intercept, np.zeros(n), 0.0, y @ beta - beta @ fitted / 2)
         return
     stiffness = float(K.diagonal().mean()) / 2 or 1.0
-    lower, upper = np.append(np.zeros(n), -costs), np.full(2 * n, np.inf)
+    lower = np.append(np.zeros(n), -costs)
+    upper = np.full(2 * n, np.inf)
     for y in targets.T:
         matrix = np.tile((P / g).astype(np.float32, copy=False), (2, 2))
         matrix[:n, :n] += signed_kernel(K, stiffness, y)

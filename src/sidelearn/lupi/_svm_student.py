@@ -46,10 +46,10 @@ def score_svm_students(
     scores = []
     for settings in candidates:
         origins, copies = mixed_copies(labels, teacher_proba, **settings)
-        scores += [
-            worst_decisions(K, origins, copies.y, copies.weights, tested, Cs, train.n_classes)[0]
-        ]
-    return np.array(scores)
+        scores.append(
+            worst_decisions(K, origins, copies.y, copies.weights, tested, Cs, train.n_classes)
+        )
+    return np.concatenate(scores)
 
 
 def as_student_scores(

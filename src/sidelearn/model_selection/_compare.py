@@ -11,13 +11,8 @@ from sidelearn._typing import Data, Seed
 from sidelearn.model_selection._metrics import fine_metric, own_metric
 from sidelearn.model_selection._paired import Comparison
 from sidelearn.model_selection._results import PrivilegedComparison, UnlabeledComparison
-from sidelearn.model_selection._study import (
-    Study,
-    Trial,
-    Variant,
-    require_privileged,
-    with_baselines,
-)
+from sidelearn.model_selection._study import Study, require_privileged, with_baselines
+from sidelearn.model_selection._trial import Trial, Variant
 
 Result = TypeVar("Result", bound=Comparison)
 

@@ -15,7 +15,8 @@ from sidelearn.model_selection._paired import PairedScores
 from sidelearn.model_selection._plots import plot_differences
 from sidelearn.model_selection._report import Report, Table, difference_table
 from sidelearn.model_selection._statistics import Difference
-from sidelearn.model_selection._study import Study, Variant, require_privileged
+from sidelearn.model_selection._study import Study, require_privileged
+from sidelearn.model_selection._trial import Variant
 
 
 @dataclass(repr=False, eq=False)

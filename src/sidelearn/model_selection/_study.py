@@ -1,52 +1,29 @@
 """The core of every comparison: several variants of a fit, scored on the same splits."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Any, Literal, NamedTuple, Self
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
-from sklearn import config_context
 from sklearn.base import is_classifier
-from sklearn.metrics import get_scorer
 from sklearn.utils import check_random_state
 
-from sidelearn._checks.features import take_rows
 from sidelearn._checks.parameters import check_classifier, check_option, check_regressor
 from sidelearn._checks.privileged import column_names
-from sidelearn._checks.targets import as_columns
 from sidelearn._core.base import Estimator
-from sidelearn._core.children import draw_seed, seeded_clone
+from sidelearn._core.children import draw_seed
 from sidelearn._core.held_out import pool_held_out
 from sidelearn._core.nesting import privileged_parts
-from sidelearn._core.probabilities import proba_by_class
 from sidelearn._core.reader import read_rows
 from sidelearn._core.rows import Rows
 from sidelearn._runtime.parallel import parallel_map
 from sidelearn._typing import Array, Data, Seed, Splits
-from sidelearn.model_selection._arms import TestedArm, final_estimator, fit_arm, training_part
-from sidelearn.model_selection._columns import drop_columns, empty_columns, shuffle_columns
+from sidelearn.model_selection._arms import final_estimator
+from sidelearn.model_selection._columns import empty_columns
 from sidelearn.model_selection._metrics import name_metrics, row_metric
 from sidelearn.model_selection._splits import outer_splits
 from sidelearn.model_selection._statistics import RowScores
-
-
-@dataclass(frozen=True)
-class Variant:
-    """An estimator, and what it gets of the training rows."""
-
-    estimator: Any
-    privileged: Literal["none", "true", "shuffled", "appended"] = "none"
-    unlabeled: bool = True
-    left_out: Sequence[int] = ()  # columns of X_priv
-    is_baseline: bool = False
-
-
-class Trial(NamedTuple):
-    """What one variant did on one split. A metric has a value for each test row, or one for all."""
-
-    scores: dict[str, Array]
-    predictions: Array
-    transfer_scores: dict[str, float]
+from sidelearn.model_selection._trial import Trial, Variant, run_trial
 
 
 @dataclass
@@ -85,8 +62,8 @@ class Study:
             allow_unlabeled=True,
             unlabeled=_marker(final_estimator(estimator)),
         )
-        for k in empty_columns(rows.X_priv):
-            name = column_names(rows.X_priv)[k]
+        if empty := empty_columns(rows.X_priv):
+            name = column_names(rows.X_priv)[empty[0]]
             raise ValueError(f"Column {name!r} of X_priv has no value. Drop it.")
         for name, metric in metrics.items():
             if test == "rows" and row_metric(metric, rows.n_classes) is None:
@@ -109,7 +86,7 @@ class Study:
             for split, seed in zip(splits, seeds, strict=True)
             for name, variant in variants.items()
         ]
-        trials = parallel_map(_try, tasks, n_jobs=n_jobs, verbose=verbose, label="Comparing")
+        trials = parallel_map(run_trial, tasks, n_jobs=n_jobs, verbose=verbose, label="Comparing")
         return {name: trials[k :: len(variants)] for k, name in enumerate(variants)}
 
     def _check(self, name: str, variant: Variant) -> None:
@@ -211,65 +188,3 @@ def _marker(estimator: Any) -> Any:
     if isinstance(estimator, Estimator):
         return getattr(estimator, "unlabeled", np.nan)
     return np.nan if privileged_parts(estimator) else "auto"
-
-
-def _try(
-    name: str,
-    variant: Variant,
-    rows: Rows,
-    train: Array,
-    test: Array,
-    metrics: dict[str, Any],
-    seed: int,
-) -> Trial:
-    model = seeded_clone(variant.estimator, seed)
-    talkative = [key for key in model.get_params() if key.split("__")[-1] == "verbose"]
-    model.set_params(**dict.fromkeys(talkative, False))
-    training = _training_rows(variant, rows, train, np.random.RandomState(seed))
-    tested = rows[test]
-    with config_context(enable_metadata_routing=False):
-        try:
-            fitted = fit_arm(model, training, variant.privileged == "appended")
-        except (TypeError, ValueError) as error:
-            error.add_note(f"This happened while fitting {name!r}.")
-            raise
-        arm = TestedArm(fitted, tested)
-        scores = {
-            key: np.atleast_1d(
-                (row_metric(metric, rows.n_classes) or get_scorer(metric))(
-                    arm, tested.X, tested.labels
-                )
-            )
-            for key, metric in metrics.items()
-        }
-        return Trial(scores, _predict(arm, tested), getattr(fitted.final, "transfer_scores_", {}))
-
-
-def _training_rows(variant: Variant, rows: Rows, train: Array, rng: np.random.RandomState) -> Rows:
-    rows = training_part(rows, train if variant.unlabeled else train[rows.labeled[train]])
-    # Another library's semi-supervised classifier reads -1 as unlabelled, in either arm.
-    rows = replace(rows, header=replace(rows.header, marker=None if variant.is_baseline else -1))
-    if variant.privileged == "none":
-        return rows.with_features(rows.X)
-    # Labelled and unlabelled rows often differ in which cells were measured, so they do not mix.
-    order = np.arange(len(rows))
-    for members in (rows.labeled, ~rows.labeled):
-        order[members] = rng.permutation(order[members])
-    if variant.privileged == "shuffled":
-        return replace(rows, X_priv=take_rows(rows.X_priv, order))
-    if not variant.left_out:
-        return rows
-    parts = privileged_parts(variant.estimator)
-    if any(getattr(part, "priv_transformer", None) is not None for part in parts):
-        # A transformer may ask for its columns by name or position.
-        return replace(rows, X_priv=shuffle_columns(rows.X_priv, variant.left_out, order))
-    return replace(rows, X_priv=drop_columns(rows.X_priv, variant.left_out))
-
-
-def _predict(arm: TestedArm, rows: Rows) -> Array:
-    """Return one column of targets, or each class's probability: 0 or 1 from a mere label."""
-    if rows.classes is None:
-        return as_columns(np.asarray(arm.predict(rows.X), dtype=np.float64))
-    if hasattr(arm, "predict_proba"):
-        return proba_by_class(arm, rows.X, rows.classes)
-    return (arm.predict(rows.X)[:, None] == rows.classes).astype(float)

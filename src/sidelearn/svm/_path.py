@@ -44,7 +44,8 @@ class DualSolver:
         from sidelearn.svm import _smo
 
         signed = labels * bounds
-        lower, upper = np.minimum(signed, 0), np.maximum(signed, 0)
+        lower = np.minimum(signed, 0)
+        upper = np.maximum(signed, 0)
         _smo.project(self.K, labels, lower, upper, beta, fitted)
         return self.solve(labels, lower, upper, beta, fitted)
 

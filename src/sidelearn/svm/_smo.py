@@ -84,7 +84,8 @@ def gradient_range(
 
     At the optimum the first is no larger than the second.
     """
-    top, bottom = -np.inf, np.inf
+    top = -np.inf
+    bottom = np.inf
     for t in range(len(beta)):
         gradient = target[t] - fitted[t]
         top = max(top, gradient if beta[t] < upper[t] else -np.inf)
@@ -111,7 +112,8 @@ def _round(
     width = (size + 31) // 32 * 32  # padded, so that the vector loops have no remainder
     gradient = np.zeros(width, np.float32)
     diagonal = np.zeros(width, np.float32)
-    rise, fall = np.full(width, _BLOCKED), np.full(width, _BLOCKED)
+    rise = np.full(width, _BLOCKED)
+    fall = np.full(width, _BLOCKED)
     moved = np.empty(size)
     slot = np.full(size, -1)
     for t in range(size):
@@ -153,7 +155,8 @@ def _round(
             _gather(K[active[j]], active, scratch[slot[j] : slot[j] + size])
         row_j = scratch[slot[j] : slot[j] + width]
 
-        ceiling, floor = upper[active[i]], lower[active[j]]
+        ceiling = upper[active[i]]
+        floor = lower[active[j]]
         curvature = max(diagonal[i] + diagonal[j] - _TWO * row_i[j], _MIN_CURVATURE)
         step = min((gradient[i] - gradient[j]) / curvature, ceiling - moved[i], moved[j] - floor)
         moved[i] = ceiling if step == ceiling - moved[i] else moved[i] + step
@@ -193,7 +196,8 @@ def descend(
         size = 0
         for t in range(len(beta)):
             gradient = target[t] - fitted[t]
-            rises, falls = beta[t] < upper[t], beta[t] > lower[t]
+            rises = beta[t] < upper[t]
+            falls = beta[t] > lower[t]
             active[size] = t
             size += (rises & (gradient >= bottom)) | (falls & (gradient <= top))
         steps = min(budget, 10 * size + 100)
@@ -214,7 +218,8 @@ def intercept(target: Array, lower: Array, upper: Array, beta: Array, fitted: Ar
     for t in range(len(beta)):
         gradient = target[t] - fitted[t]
         slack = 1e-9 * min(upper[t] - lower[t], 1.0)
-        rises, falls = beta[t] < upper[t] - slack, beta[t] > lower[t] + slack
+        rises = beta[t] < upper[t] - slack
+        falls = beta[t] > lower[t] + slack
         total += gradient if rises & falls else 0.0
         count += rises & falls
         top = max(top, gradient if rises else -np.inf)
@@ -273,17 +278,21 @@ def follow_path(
     of its budget there and must go on.
     """
     n_rows = len(labels)
-    lower, upper = np.empty(n_rows), np.empty(n_rows)
+    lower = np.empty(n_rows)
+    upper = np.empty(n_rows)
     for k in range(start, stop):
-        beta, fitted = states[k, 0], states[k, 1]
+        beta = states[k, 0]
+        fitted = states[k, 1]
         # The path is piecewise linear in C, so the line through two solutions aims well.
-        last, before = states[k - 1], states[max(k - 2, 0)]
+        last = states[k - 1]
+        before = states[max(k - 2, 0)]
         reach = min((Cs[k] - Cs[k - 1]) / (Cs[k - 1] - Cs[k - 2]), 100.0) if k > 1 else 0.0
         for t in range(n_rows):
             beta[t] = last[0, t] + reach * (last[0, t] - before[0, t])
             fitted[t] = last[1, t] + reach * (last[1, t] - before[1, t])
             signed = labels[t] * (Cs[k] * weights[t])
-            lower[t], upper[t] = min(signed, 0.0), max(signed, 0.0)
+            lower[t] = min(signed, 0.0)
+            upper[t] = max(signed, 0.0)
         project(K, labels, lower, upper, beta, fitted)
         if descend(K, labels, lower, upper, beta, fitted, tol, budget, scratch):
             return k, True
