@@ -81,10 +81,10 @@ def plot_differences(
 
 def plot_scores(sizes: Array, means: dict[str, Array], metric: str, ax: Any) -> Any:
     colors = arm_colors(list(means))
-    lines = {
-        arm: ax.plot(sizes, mean, marker="o", color=colors[arm], label=arm)[0]
-        for arm, mean in means.items()
-    }
+    lines = {}
+    for arm, mean in means.items():
+        style = "x--" if arm == "shuffled" else "o-"  # it often lies right on the standard arm
+        (lines[arm],) = ax.plot(sizes, mean, style, color=colors[arm], label=arm)
     _legend_beside(ax, lines)
     return _label(ax, "Mean over splits", "labelled training rows", metric)
 

@@ -60,14 +60,10 @@ def run_trial(
             error.add_note(f"This happened while fitting {name!r}.")
             raise
         arm = TestedArm(fitted, tested)
-        scores = {
-            key: np.atleast_1d(
-                (row_metric(metric, rows.n_classes) or get_scorer(metric))(
-                    arm, tested.X, tested.labels
-                )
-            )
-            for key, metric in metrics.items()
-        }
+        scores = {}
+        for key, metric in metrics.items():
+            scorer = row_metric(metric, rows.n_classes) or get_scorer(metric)
+            scores[key] = np.atleast_1d(scorer(arm, tested.X, tested.labels))
         return Trial(scores, _predict(arm, tested), getattr(fitted.final, "transfer_scores_", {}))
 
 
