@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy.optimize import minimize
+from sklearn import config_context
 from sklearn.metrics.pairwise import pairwise_kernels
 from sklearn.model_selection import ShuffleSplit
 from sklearn.svm import SVC
@@ -11,6 +12,7 @@ from sidelearn import SVMPlusClassifier
 from sidelearn._core.reader import read_rows
 from sidelearn._core.search import Search, list_candidates
 from sidelearn.exceptions import MissingPrivilegedWarning
+from sidelearn.lupi import _svm_plus_solver
 from sidelearn.lupi._svm_plus_search import score_candidates
 from tests.helpers import make_problem
 
@@ -136,3 +138,12 @@ def test_held_out_scores_equal_fits_to_each_training_set(loss, n_classes, cv):
             model = SVMPlusClassifier(**settings, loss=loss, scale=False, cv=2)
             model.fit(X[train], y[train], X_priv=X_priv[train], sample_weight=weights[train])
             assert_allclose(scores, model._scores(X[test]), atol=0.02)
+
+
+def test_the_inverse_in_blocks_equals_the_direct_one(monkeypatch):
+    X, X_priv, y = make_problem(60)
+    model = SVMPlusClassifier(1, gamma=0.3, priv_gamma=1, priv_penalty=1)
+    expected = model.fit(X, y, X_priv=X_priv).decision_function(X)
+    monkeypatch.setattr(_svm_plus_solver, "MAX_CHOLESKY_ROWS", 0)
+    with config_context(working_memory=0.01):
+        assert_allclose(model.fit(X, y, X_priv=X_priv).decision_function(X), expected, atol=1e-3)

@@ -21,7 +21,7 @@ from sidelearn._runtime.parallel import progress
 from sidelearn._typing import Array, Grid
 from sidelearn.lupi._kernel_ridge_solver import held_out_residuals, solve_exact, solve_nystrom
 
-MAX_TUNING_ROWS = 1000  # the search decomposes a kernel of this size for each gamma and split
+MAX_TUNING_ROWS = 1000  # the search decomposes a kernel of this size for each gamma
 MAX_CENTERS = 2000  # the rank of the fit to more rows
 DEFAULT_C = 10.0 ** np.arange(-2, 5.1, 0.5)
 DEFAULT_GAMMA = 2.0 ** np.arange(-7, 4, 2)  # times the reference gamma
@@ -30,9 +30,9 @@ DEFAULT_GAMMA = 2.0 ** np.arange(-7, 4, 2)  # times the reference gamma
 class TunedKernelRidge(MultiOutputMixin, RegressorMixin, Estimator):
     """Kernel ridge regression on centred targets, with ridge 1 / C.
 
-    One eigendecomposition per gamma gives the leave-one-out error of every C and target. Given
-    ``cv``, groups or copies of rows, there is one per gamma and split. Past 1,000 rows, a sample
-    of that size is searched. Past 2,000, a sample of that size serves as the centers of a Nyström
+    One decomposition per gamma gives the held-out error of every C and target: leave-one-out, or
+    on folds given ``cv``, groups or copies of rows. Past 1,000 rows, a sample of that size is
+    searched. Past 2,000, a sample of that size serves as the centers of a Nyström
     fit to all rows.
 
     Attributes

@@ -54,16 +54,21 @@ def _residuals_of_folds(
 
     With G the inverse of the whole system, the residuals of rows t are inv(G[t, t]) (G Y)[t].
     """
-    values, vectors = _decompose(K, weights)
-    dual = _dual_path(values, vectors, np.column_stack([Y, np.ones(len(Y))]), Cs)
-    roots = np.sqrt(shrinkage(values, Cs))
+    from sidelearn._math.tridiagonal import tridiagonalize, whiten
+
+    root = np.sqrt(weights)[:, None]
+    diagonal, below, Q = tridiagonalize(root * K * root.T)
+    Q *= root
+    ridges = np.maximum(1 / Cs, _MIN_RIDGE * diagonal.sum())
     for train, test in splits:
-        mean = np.average(Y[train], axis=0, weights=weights[train])
-        residuals = dual[:, test, :-1] - dual[:, test, -1:] * mean
-        tested = vectors[test]
-        for k, root in enumerate(roots):
-            factor = tested * root
-            residuals[k] = solve_definite(factor @ factor.T, residuals[k])
+        centered = Y - np.average(Y[train], axis=0, weights=weights[train])
+        columns = np.ascontiguousarray(np.hstack([Q[test].T, Q.T @ centered]))
+        whitened = np.empty_like(columns)  # its inner products are entries of G and of G Y
+        rows, targets = np.hsplit(whitened, [len(test)])
+        residuals = np.empty((len(Cs), len(test), Y.shape[1]))
+        for k, ridge in enumerate(ridges):
+            whiten(diagonal, below, ridge, columns, whitened)
+            residuals[k] = solve_definite(rows.T @ rows, rows.T @ targets)
         yield test, residuals
 
 

@@ -105,6 +105,11 @@ def solve_squared_hinge(
 
 def _invert(matrix: Array) -> Array:
     """Return the inverse of a positive definite matrix, which is overwritten."""
+    if len(matrix) <= MAX_CHOLESKY_ROWS:
+        factor, failed = lapack.dpotrf(matrix.T)
+        if not failed:
+            inverse = lapack.dpotri(factor, overwrite_c=True)[0]
+            return np.add(inverse.T, np.triu(inverse, 1), out=matrix)
     try:
         factor = interruptibly(lambda: np.linalg.cholesky(matrix).T, len(matrix))
     except np.linalg.LinAlgError:
@@ -112,9 +117,6 @@ def _invert(matrix: Array) -> Array:
             "The SVM+ problem is singular at this C and priv_penalty. Use a smaller C, a larger "
             "priv_penalty, or scale=True."
         ) from None
-    if len(matrix) <= MAX_CHOLESKY_ROWS:
-        inverse = lapack.dpotri(factor, overwrite_c=True)[0]
-        return np.add(inverse.T, np.triu(inverse, 1), out=matrix)
     for block in row_blocks(len(matrix), 8 * len(matrix), megabytes=8):  # lets Ctrl-C in
         identity = np.eye(block.stop - block.start, len(matrix), block.start)
         matrix[block] = lapack.dpotrs(factor, identity.T)[0].T
