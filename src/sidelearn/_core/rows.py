@@ -39,7 +39,7 @@ class Rows:
         Groups are integers.
     classes, class_weights : ndarray of shape (n_classes,) or None
         A regression has no classes.
-    cv : int, splitter or list of (train, test)
+    cv : int, splitter or list of splits
         How to split these rows. Indexing renumbers a list.
     """
 

@@ -68,7 +68,7 @@ class DistillationClassifier(PrivilegedMixin, ProbabilisticClassifier):
         Above 1, the student's own probabilities come out softer too.
     imitation : float, sequence of float or None, default=None
         The teacher's share of the weight, from 0 to 1, likewise. 0 gives the plain student.
-    cv : int, splitter or list of (train, test), default=6
+    cv : int, splitter or list of splits, default=6
         Gives the teacher's held-out probabilities, and tunes the two settings above and the
         default student.
     scoring : str, scorer or None, default=None

@@ -47,7 +47,7 @@ class KTLUPIRegressor(PrivilegedMixin, RegressorMixin, Estimator):
         Its inverse ridge: a value, a grid, or None for a default grid.
     gamma : float, sequence of float or None, default=None
         Its kernel coefficient, likewise.
-    cv : int, splitter or list of (train, test), default=6
+    cv : int, splitter or list of splits, default=6
         The splits that tune it.
     scoring : str, scorer or None, default=None
         The metric that tunes it. None is squared error.

@@ -48,7 +48,7 @@ class SKTLUPIClassifier(PrivilegedMixin, ProbabilisticClassifier):
         The default classifier's penalty: a value, a grid to search, or None for a default grid.
     gamma : float, sequence of float or None, default=None
         Its kernel coefficient, likewise.
-    cv : int, splitter or list of (train, test), default=6
+    cv : int, splitter or list of splits, default=6
         The splits that tune and calibrate the classifier.
     scoring : str, scorer or None, default=None
         The metric that tunes the default classifier. None is accuracy.

@@ -53,7 +53,7 @@ class SVMPlusClassifier(PrivilegedMixin, ProbabilisticClassifier):
     priv_penalty : float, sequence of float or None, default=None
         Penalty on the correcting function's norm. 0 frees the slacks, which gives the plain SVM.
         The default grid includes it, since coarse privileged features can ruin SVM+.
-    cv : int, splitter or list of (train, test), default=6
+    cv : int, splitter or list of splits, default=6
         A number gives stratified folds, as in `TunedSVC`.
     scoring : str, scorer or None, default=None
         The metric to maximise. None is accuracy, weighted by ``class_weight``.

@@ -55,7 +55,7 @@ def compare_privileged(
         Privileged features, row for row with ``X``.
     baselines : dict of str to estimator, optional
         More arms, such as a forest. They learn from the labelled rows of ``X``, as it is given.
-    cv : int, splitter, list of (train, test) or None, default=None
+    cv : int, splitter, list of splits or None, default=None
         Splits the labelled rows. A number gives so many shuffled folds, stratified for a
         classifier. None is five such folds, repeated three times. A list numbers all rows.
     scoring : str, scorer, list of str, dict or None, default=None
@@ -144,7 +144,7 @@ def compare_unlabeled(
         Privileged features, which both arms get for their rows.
     baselines : dict of str to estimator, optional
         More arms, such as a forest. They learn from the labelled rows of ``X``, as it is given.
-    cv : int, splitter, list of (train, test) or None, default=None
+    cv : int, splitter, list of splits or None, default=None
         Splits the labelled rows. A number gives so many shuffled folds, stratified for a
         classifier. None is five such folds, repeated three times. A list numbers all rows.
     scoring : str, scorer, list of str, dict or None, default=None

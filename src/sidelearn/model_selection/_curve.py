@@ -112,7 +112,7 @@ def privileged_learning_curve(
     train_sizes : sequence of int or float, default=(0.125, 0.25, 0.5, 1.0)
         Numbers of labelled rows, or as floats, shares of the smallest training set. The samples
         are nested, and stratified for a classifier. All keep the unlabelled rows.
-    cv : int, splitter, list of (train, test) or None, default=None
+    cv : int, splitter, list of splits or None, default=None
         Splits the labelled rows. A number gives so many shuffled folds, stratified for a
         classifier. None is five such folds, repeated three times. A list numbers all rows.
     scoring : str, scorer or None, default=None

@@ -99,7 +99,7 @@ def privileged_importance(
     columns : list, dict or None, default=None
         The columns to leave out one at a time, by name or position; or a dict of name to the
         columns to leave out together. None is every column.
-    cv : int, splitter, list of (train, test) or None, default=None
+    cv : int, splitter, list of splits or None, default=None
         Splits the labelled rows. A number gives so many shuffled folds, stratified for a
         classifier. None is five such folds, repeated three times. A list numbers all rows.
     scoring : str, scorer or None, default=None

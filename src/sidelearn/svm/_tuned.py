@@ -35,7 +35,7 @@ class TunedSVC(ProbabilisticClassifier):
         Penalty on margin violations: a value, a grid to search, or None for a default grid.
     gamma : float, sequence of float or None, default=None
         Kernel coefficient, likewise. The default grid follows the data's total variance.
-    cv : int, splitter or list of (train, test), default=6
+    cv : int, splitter or list of splits, default=6
         A number gives stratified folds, no more than the smallest class can fill. They keep the
         copies of a row together, and are shuffled if the rows are in some order.
     scoring : str, scorer or None, default=None

@@ -31,7 +31,7 @@ class SynergyRegressor(RegressorMixin, SynergyMixin):
         More members. Each gets the encoded ``X``, or the raw table if it has a
         ``ColumnTransformer``; and ``X_priv``, unlabelled rows, weights and groups if it takes them.
         A ``FrozenEstimator`` must have been fitted on other rows.
-    cv : int, splitter, list of (train, test) or None, default=None
+    cv : int, splitter, list of splits or None, default=None
         The splits of the labelled rows that weigh the members. None is five folds.
     n_jobs : int or None, default=None
         Members and splits fitted at once, through joblib.
