@@ -7,6 +7,8 @@ ONE_THREAD = OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1
 OLDEST = numpy==1.26.* scipy==1.11.* scikit-learn==1.6.* joblib==1.4.* numba==0.60.*
 # The tests' own tables, in releases that work with those.
 OLDEST += pyarrow==17.* polars==1.20.*
+# Installing compiles nothing, so Python must keep the bytecode of what it imports.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test test-oldest test-stored lint docs notebooks
 
@@ -45,5 +47,5 @@ $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/.with-%: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --editable ".[$*]" $(foreach pin,$(PIN),"$(pin)")
+	$(BIN)/python -m pip install --quiet --no-compile --editable ".[$*]" $(foreach pin,$(PIN),"$(pin)")
 	touch $@
