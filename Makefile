@@ -7,34 +7,45 @@ ONE_THREAD = OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1
 OLDEST = numpy==1.26.* scipy==1.11.* scikit-learn==1.6.* joblib==1.4.* numba==0.60.*
 # The tests' own tables, in releases that work with those.
 OLDEST += pyarrow==17.* polars==1.20.*
+ON_OLDEST = VENV=.venv-oldest PIN='$(OLDEST)'
+ON_STORED = VENV=.venv-stored PIN='scikit-learn==1.9.1'
+PYTEST = $(ONE_THREAD) $(BIN)/python -m pytest -q -n auto --dist loadgroup
 # Installing compiles nothing, so Python must keep the bytecode of what it imports.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-oldest test-stored lint docs notebooks
+.PHONY: demo install install-pinned test test-notebooks test-oldest test-stored lint docs notebooks
 
 demo: $(VENV)/.with-demo
 	$(ONE_THREAD) $(BIN)/python examples/quickstart.py
 
-test: $(VENV)/.with-dev
-	$(ONE_THREAD) $(BIN)/python -m pytest -q -n auto --dist loadgroup $(TESTS)
+install: $(VENV)/.with-dev
+
+install-pinned:
+	$(MAKE) install $(ON_OLDEST)
+	$(MAKE) install $(ON_STORED)
+
+test: install
+	$(PYTEST) --ignore tests/test_notebooks.py $(TESTS)
+
+test-notebooks: install
+	$(PYTEST) tests/test_notebooks.py
 
 # The tests that meet scikit-learn's interface, on the oldest releases that we support.
 test-oldest:
-	$(MAKE) test VENV=.venv-oldest PIN='$(OLDEST)' \
+	$(MAKE) test $(ON_OLDEST) \
 		TESTS="-m 'not slow' tests/test_[cw]*.py tests/test_tables.py tests/test_sparse.py \
 		tests/svm/test_path.py tests/model_selection"
 
 # The stored models, on the scikit-learn that wrote them. Under any other, their tests skip.
 test-stored:
-	REQUIRE_STORED=1 $(MAKE) test VENV=.venv-stored PIN='scikit-learn==1.9.1' \
-		TESTS=tests/test_stored.py
+	REQUIRE_STORED=1 $(MAKE) test $(ON_STORED) TESTS=tests/test_stored.py
 
-lint: $(VENV)/.with-dev
+lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-docs: $(VENV)/.with-dev
+docs: install
 	$(BIN)/sphinx-build --quiet --fail-on-warning docs build/docs
 
 notebooks: $(VENV)/.with-examples

@@ -126,7 +126,7 @@ def test_another_librarys_estimator():
 @pytest.mark.parametrize(
     ("wrap", "model"),
     [
-        (lambda m: TunedThresholdClassifierCV(m, cv=2), KT),
+        (lambda m: TunedThresholdClassifierCV(m, cv=2, thresholds=10), KT),
         (lambda m: CalibratedClassifierCV(make_pipeline(StandardScaler(), m), cv=2), KT),
         (lambda m: VotingClassifier([("a", m), ("b", LogisticRegression())], voting="soft"), KT),
         (
