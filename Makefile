@@ -13,7 +13,7 @@ PYTEST = $(ONE_THREAD) $(BIN)/python -m pytest -q -n auto --dist loadgroup
 # Installing compiles nothing, so Python must keep the bytecode of what it imports.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo install install-pinned test test-notebooks test-oldest test-stored lint docs notebooks
+.PHONY: demo install install-pinned test test-slow test-all test-oldest test-stored lint docs notebooks
 
 demo: $(VENV)/.with-demo
 	$(ONE_THREAD) $(BIN)/python examples/quickstart.py
@@ -25,16 +25,18 @@ install-pinned:
 	$(MAKE) install $(ON_STORED)
 
 test: install
-	$(PYTEST) --ignore tests/test_notebooks.py $(TESTS)
+	$(PYTEST) -m 'not slow' $(TESTS)
 
-test-notebooks: install
-	$(PYTEST) tests/test_notebooks.py
+test-slow: install
+	$(PYTEST) -m slow $(TESTS)
+
+test-all: test test-slow
 
 # The tests that meet scikit-learn's interface, on the oldest releases that we support.
 test-oldest:
 	$(MAKE) test $(ON_OLDEST) \
-		TESTS="-m 'not slow' tests/test_[cw]*.py tests/test_tables.py tests/test_sparse.py \
-		tests/svm/test_path.py tests/model_selection"
+		TESTS="tests/test_[cw]*.py tests/test_tables.py tests/test_sparse.py \
+		tests/svm/test_path.py tests/model_selection tests/synergy"
 
 # The stored models, on the scikit-learn that wrote them. Under any other, their tests skip.
 test-stored:

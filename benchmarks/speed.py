@@ -30,7 +30,7 @@ from sidelearn import (
     SVMPlusClassifier,
     TunedSVC,
 )
-from sidelearn.lupi._kernel_ridge import DEFAULT_C, DEFAULT_GAMMA, TunedKernelRidge
+from sidelearn._learners.kernel_ridge import DEFAULT_C, DEFAULT_GAMMA, TunedKernelRidge
 
 # Each job yields rows of: what is timed, the peer, our seconds, and the peer's.
 
@@ -94,7 +94,7 @@ def skt_predict():
     )
     new = X[np.random.default_rng(0).integers(len(X), size=10_000)]
     parts = [
-        (rule.classifier_.best_estimator_, rule.transfer_.augment(new))
+        (rule.classifier_.best_estimator_, rule.transfer_.transform(new))
         for rule in model.estimators_
     ]
     times = take_turns(
@@ -181,7 +181,8 @@ def single_rows():
     X, X_priv, y = noisy(200)
     model = SKTLUPIClassifier(random_state=0).fit(X, y, X_priv=X_priv)
     parts = [
-        (rule.classifier_.best_estimator_, rule.transfer_.augment(X)) for rule in model.estimators_
+        (rule.classifier_.best_estimator_, rule.transfer_.transform(X))
+        for rule in model.estimators_
     ]
     times = take_turns(
         lambda: [model.predict_proba(X[[k]]) for k in range(200)],

@@ -3,7 +3,7 @@ import pytest
 from sklearn import config_context
 
 from benchmarks.data import DEFAULT_FOLDER
-from sidelearn.synergy import _blend
+from sidelearn.synergy import _members
 
 
 @pytest.fixture(autouse=True)
@@ -16,8 +16,8 @@ def _seed_global_generator():
 def _small_forests(request, monkeypatch):
     """Trees take most of a small Synergy fit, and only its accuracy depends on their number."""
     if not request.node.get_closest_marker("full_size"):
-        monkeypatch.setattr(_blend, "_N_TREES", 8)
-        monkeypatch.setattr(_blend, "_N_TREES_ON_SPLITS", 4)
+        monkeypatch.setattr(_members, "N_TREES", 8)
+        monkeypatch.setattr(_members, "N_TREES_ON_SPLITS", 4)
 
 
 @pytest.fixture(params=[False, True], ids=["routing_off", "routing_on"])

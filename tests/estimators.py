@@ -1,6 +1,7 @@
 """The public estimators by kind, and one way to fit and query them all."""
 
 import numpy as np
+import pytest
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import has_fit_parameter
 
@@ -19,6 +20,19 @@ TAKE_UNLABELED = [*TRANSDUCTIVE, sidelearn.TELMRegressor]
 TEACH_UNLABELED = [cls for cls in LUPI if cls is not sidelearn.SVMPlusClassifier]
 PREDICTORS = [cls for cls in ALL if hasattr(cls, "predict")]
 
+# Many fits in one. Their long runs through other libraries' tools are left to `make test-all`.
+ENSEMBLES = [
+    *SYNERGY,
+    sidelearn.SKTLUPIClassifier,
+    sidelearn.SKTLUPIRegressor,
+    sidelearn.DistillationClassifier,
+]
+
+
+def slow_if_ensemble(cls):
+    return [pytest.mark.slow] if issubclass(cls, tuple(ENSEMBLES)) else []
+
+
 _QUICK = {
     "C": [1.0, 10.0],
     "gamma": 0.1,
@@ -34,11 +48,8 @@ _QUICK = {
 def quick(cls, **params):
     """Return a seeded instance with a small search."""
     known = cls().get_params()
-    params = (
-        {"cv": 3} | params
-        if cls.__name__.endswith(("SynergyClassifier", "SynergyRegressor"))
-        else params
-    )
+    if issubclass(cls, tuple(SYNERGY)):
+        params = {"cv": 3} | params
     return cls(**{name: value for name, value in _QUICK.items() if name in known} | params)
 
 

@@ -19,7 +19,7 @@ from sidelearn.model_selection import (
     privileged_importance,
     privileged_learning_curve,
 )
-from sidelearn.synergy import _blend
+from sidelearn.synergy import _members
 from tests.estimators import ALL, SYNERGY, TAKE_UNLABELED, answers, fit, quick
 from tests.helpers import make_problem
 
@@ -86,7 +86,7 @@ def parts():
 
 def store_release():
     """Store this version's models, unless they are stored already."""
-    _blend._N_TREES = 8  # keeps the files small
+    _members.N_TREES = 8  # keeps the files small
     for kind, make in [("sidelearn", estimators), ("parts", parts)]:
         path = (
             STORED / f"{kind}-{sidelearn.__version__}-scikit-learn-{sklearn.__version__}.pickle.gz"

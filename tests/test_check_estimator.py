@@ -3,7 +3,7 @@ import pytest
 from scipy import sparse
 from sklearn.utils.estimator_checks import estimator_checks_generator
 
-from tests.estimators import ALL, LUPI, quick
+from tests.estimators import ALL, LUPI, SYNERGY, quick, slow_if_ensemble
 
 
 class SuppliesPrivileged:
@@ -36,12 +36,15 @@ def why_weights_are_not_copies(model):
 
 
 def cases():
-    for model in [cls() for cls in ALL] + [quick(cls) for cls in SUPPLIED]:
+    # Without X_priv, the papers' LUPI estimators are only the first steps of the supplied ones.
+    defaults = [cls() for cls in ALL if cls in SYNERGY or cls not in LUPI]
+    for model in defaults + [quick(cls, cv=2) for cls in SUPPLIED]:
         reason = why_weights_are_not_copies(model)
         for estimator, check in estimator_checks_generator(model):
             name = getattr(check, "func", check).__name__
             fails = name.startswith("check_sample_weight_equivalence")
-            marks = pytest.mark.xfail(fails, reason=reason, raises=AssertionError, strict=True)
+            xfail = pytest.mark.xfail(fails, reason=reason, raises=AssertionError, strict=True)
+            marks = [xfail, *slow_if_ensemble(type(model))]
             yield pytest.param(estimator, check, marks=marks, id=f"{type(model).__name__}-{name}")
 
 

@@ -44,6 +44,11 @@ def fitted(cls, n_classes):
     return fit(quick(cls), rows, labels)
 
 
+@cache
+def fitted_to_X(cls):
+    return fit(quick(cls), X, y)
+
+
 @each_classifier
 @seeded
 @given(rows=any_rows, n_classes=st.sampled_from([2, 3]))
@@ -130,7 +135,7 @@ def test_probabilities_are_not_reversed_on_noise(cls, seed):
 @each_classifier
 @pytest.mark.parametrize("names", [(3, 7), (1, 2), ("no", "yes"), (False, True), (0.0, 1.0)])
 def test_any_labels_score_the_same(cls, names):
-    labels, reference = np.array(names)[y], fit(quick(cls), X, y)
+    labels, reference = np.array(names)[y], fitted_to_X(cls)
     model = fit(quick(cls), X, labels)
     assert model.predict(X).dtype == labels.dtype
     assert model.score(X, labels) == reference.score(X, y) > 0.8
@@ -175,7 +180,7 @@ def test_one_progress_bar_under_verbose_and_else_silence(cls, capsys):
 def test_refit_forgets_the_last_fit(cls):
     other, _, labels = make_problem(30, 3, seed=1)
     model = fit(fit(quick(cls), other[:, :3], labels), X, y)
-    assert_array_equal(answers(model, X), answers(fit(quick(cls), X, y), X))
+    assert_array_equal(answers(model, X), answers(fitted_to_X(cls), X))
 
 
 @pytest.mark.parametrize("cls", [cls for cls in ALL if "hidden_layer" in cls().get_params()])

@@ -82,6 +82,7 @@ def test_nan_in_a_block_is_an_error(client):
         ELMRegressor(20).fit(da.from_array(np.where(X.max() == X, np.nan, X), 1000), y)
 
 
+@pytest.mark.slow
 def test_folds_and_comparisons_on_the_joblib_back_end(client):
     data, priv = (X[:60], y[:60]), X_priv[:60]
 
@@ -102,6 +103,7 @@ def test_folds_and_comparisons_on_the_joblib_back_end(client):
     assert_allclose(remote, run(None))
 
 
+@pytest.mark.slow
 def test_fit_survives_a_killed_worker(client, tmp_path):
     def read(block, block_id=None):
         if block_id[0] == 3:

@@ -1,4 +1,4 @@
-"""The code in the README and the manual runs."""
+"""The code in the README and the manual runs, and does what the page says."""
 
 import re
 from pathlib import Path
@@ -13,6 +13,16 @@ PAGES = [
     for p in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
     if "```python" in p.read_text("utf-8")
 ]
+# What must hold among a page's own variables once it has run.
+CLAIMS = {
+    "README.md": "model.score(X[400:], y[400:]) > 0.9",
+    "comparing.md": "min(s.mean() for s in result.by_metric['roc_auc'].scores.values()) > 0.93",
+    "elm.md": "model.score(X, y) > 0.97",
+    "pipelines.md": "stack.score(X, y) > 0.9 and search.best_score_ > 0.9",
+    "privileged.md": "len(model.transfer_scores_) == 10 and model.score(X[100:], y[100:]) > 0.9",
+    "synergy.md": "model.score(X[300:], y[300:]) > 0.85 and 'student' in model.weights_",
+    "transduction.md": "(model.transduction_ == truth).mean() > 0.97",
+}
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda path: path.name)
@@ -20,6 +30,4 @@ def test_page_runs_from_top_to_bottom(page):
     namespace = {}
     for block in re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL):
         exec(compile(block, page.name, "exec"), namespace)
-    assert any(
-        getattr(value, "__module__", "").startswith("sidelearn") for value in namespace.values()
-    )
+    assert eval(CLAIMS[page.name], namespace)

@@ -61,7 +61,8 @@ LAYERS = [
     {"_math"},
     {"_checks"},
     {"_core"},
-    {"svm", "elm"},
+    {"_learners", "_tables"},
+    {"_teaching", "svm", "elm"},
     {"lupi", "transductive"},
     {"synergy"},
     {"model_selection"},
@@ -72,8 +73,8 @@ def test_imports_run_one_way_and_use_no_private_scikit_learn_module():
     root = Path(sidelearn.__file__).parent
     packages = {path.parent.name for path in root.glob("*/__init__.py")}
     assert packages == set().union(*LAYERS)
-    for path in set(root.rglob("*.py")) - {root / "__init__.py"}:
-        folder = "_core" if path.name == "datasets.py" else path.parent.name
+    for path in set(root.rglob("*.py")) - {root / "__init__.py", root / "_legacy.py"}:
+        folder = "_core" if path.name == "datasets.py" else path.relative_to(root).parts[0]
         level = next((k for k, layer in enumerate(LAYERS) if folder in layer), 0)
         forbidden = set().union(*LAYERS[level:]) - {folder}
         for node in ast.walk(ast.parse(path.read_text("utf-8"))):
@@ -91,6 +92,13 @@ def test_few_private_modules_lie_loose():
 def test_estimator_has_few_bases_and_its_own_fit(cls):
     assert sum(base.__module__.startswith("sidelearn") for base in cls.__mro__[1:]) <= 3
     assert "fit" in vars(cls)
+
+
+def test_every_module_and_class_says_what_it_is():
+    for path in Path(sidelearn.__file__).parent.rglob("*.py"):
+        for node in ast.walk(ast.parse(path.read_text("utf-8"))):
+            if isinstance(node, ast.Module | ast.ClassDef):
+                assert ast.get_docstring(node), (path, getattr(node, "name", ""))
 
 
 def documented_callables():

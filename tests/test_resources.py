@@ -64,6 +64,7 @@ def test_telm_holds_no_matrix_of_rows_by_rows():
     assert model.score(X, y) > 0.95
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="needs RLIMIT_AS")
 def test_jobs_that_cannot_fit_are_refused_under_a_memory_cap():
     output, _ = python("""
@@ -97,6 +98,7 @@ def test_import_loads_no_compiler_and_no_extra():
     assert python(code).communicate()[0].strip() == "set()"
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
 def test_ctrl_c_ends_a_script_that_is_inside_libsvm():
     process = python("""

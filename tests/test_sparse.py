@@ -15,8 +15,8 @@ import sidelearn
 from benchmarks.sparse import word_counts
 from sidelearn._checks import features
 from sidelearn._core.scaling import RobustScaler
+from sidelearn._learners import ridge
 from sidelearn._math.kernels import squared_distances
-from sidelearn.lupi import _ridge
 from tests.estimators import answers, fit, quick
 from tests.test_resources import peak_megabytes, python
 
@@ -106,9 +106,9 @@ def test_scaling_and_distances_equal_the_dense_ones():
 
 @pytest.mark.parametrize(("n_columns", "max_rows"), [(40, 2000), (2000, 2000), (2000, 50)])
 def test_ridge_equals_scikit_learns(n_columns, max_rows, monkeypatch):
-    monkeypatch.setattr(_ridge, "_MAX_TUNING_ROWS", max_rows)
+    monkeypatch.setattr(ridge, "_MAX_TUNING_ROWS", max_rows)
     rows, weights = WORDS[:, :n_columns], 1.0 + np.arange(80) % 3
-    model = _ridge.TunedRidge(clip=False).fit(rows, X_priv, weights)
+    model = ridge.TunedRidge(clip=False).fit(rows, X_priv, weights)
     expected = Ridge(model.alpha_).fit(rows.toarray(), X_priv, weights)
     assert_allclose(model.predict(rows), expected.predict(rows.toarray()), atol=1e-5)
 
@@ -120,6 +120,7 @@ def test_a_child_that_needs_dense_rows_gets_them():
     assert_allclose(found, expected)
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="needs RLIMIT_AS")
 def test_a_dense_copy_that_cannot_fit_is_refused_under_a_memory_cap():
     output, _ = python("""

@@ -1,5 +1,6 @@
 """Data as users hold it gives the same model as clean arrays."""
 
+import re
 from functools import cache
 
 import numpy as np
@@ -58,8 +59,18 @@ def clean(cls):
     return answers(fit(quick(cls), X, y, X_priv), X)
 
 
-@each
-@pytest.mark.parametrize("form", FORMS)
+# SKT reads its rows as KT does, and each regressor as the classifier beside it.
+READERS = [cls for cls in ALL if not re.search("^SKT|Regressor$", cls.__name__)]
+
+
+@pytest.mark.parametrize(
+    ("cls", "form"),
+    [
+        (cls, form)
+        for cls in ALL
+        for form in (FORMS if cls in READERS else ["polars", "sparse array"])
+    ],
+)
 def test_every_form_of_table(cls, form):
     convert = FORMS[form]
     found = answers(fit(quick(cls), convert(X), y, convert(X_priv)), convert(X))

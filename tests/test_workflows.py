@@ -28,6 +28,7 @@ from sklearn.model_selection import (
     GroupKFold,
     HalvingGridSearchCV,
     KFold,
+    ParameterGrid,
     StratifiedGroupKFold,
     TunedThresholdClassifierCV,
     cross_val_predict,
@@ -41,11 +42,33 @@ from sklearn.utils.validation import has_fit_parameter
 
 from sidelearn import KTLUPIClassifier, SKTLUPIClassifier
 from sidelearn.model_selection import compare_privileged
-from tests.estimators import ALL, CLASSIFIERS, LUPI, PREDICTORS, answers, fit, quick
+from tests.estimators import (
+    ALL,
+    CLASSIFIERS,
+    LUPI,
+    PREDICTORS,
+    answers,
+    fit,
+    quick,
+    slow_if_ensemble,
+)
 from tests.helpers import make_problem
 
-each = pytest.mark.parametrize("cls", PREDICTORS)
-each_classifier = pytest.mark.parametrize("cls", CLASSIFIERS)
+
+def each_of(classes, lupi_routings=(False, True)):
+    """Run each class, with metadata routing on and off only where it has X_priv to route."""
+    cases = [
+        pytest.param(cls, routing, marks=slow_if_ensemble(cls))
+        for cls in classes
+        for routing in (lupi_routings if cls in LUPI else [False])
+    ]
+    return pytest.mark.parametrize(("cls", "routing"), cases, indirect=["routing"])
+
+
+# These tools pass fit arguments on only under metadata routing, or the same way with it or without.
+each = each_of(PREDICTORS, [True])
+each_classifier = each_of(CLASSIFIERS, [True])
+each_both_ways = each_of(PREDICTORS)
 X, X_priv, LABELS = make_problem(60)
 GROUPS, GOOD = np.arange(60) // 4, 0.75
 
@@ -61,13 +84,7 @@ def grid(model):
     return next({name: values} for name, values in grids.items() if name in model.get_params())
 
 
-@pytest.fixture
-def passes_privileged(cls, routing):
-    if cls in LUPI and not routing:
-        pytest.skip("This tool passes fit arguments on only under metadata routing.")
-
-
-@each
+@each_both_ways
 def test_pipeline_with_column_transformer_and_pandas_output(cls, routing):
     model, y, params = problem(cls, "" if routing else "model__")
     index = np.random.default_rng(0).permutation(60)
@@ -83,13 +100,19 @@ def test_pipeline_with_column_transformer_and_pandas_output(cls, routing):
     )
 
 
-@each
-def test_nested_cross_validation(cls, routing):
+def score_by_hand(model, y, train, test):
+    return fit(clone(model), X[train], y[train], X_priv[train]).score(X[test], y[test])
+
+
+@each_both_ways
+def test_nested_cross_validation_equals_loops(cls, routing):
     model, y, params = problem(cls)
-    assert (
-        cross_val_score(GridSearchCV(model, grid(model), cv=2), X, y, cv=2, params=params).mean()
-        > 0.5
-    )
+    cv, outer = KFold(2), np.split(np.arange(60), [40])
+    search = GridSearchCV(model, grid(model), cv=cv)
+    (found,) = cross_val_score(search, X, y, cv=[outer], params=params)
+    candidates = [clone(model).set_params(**cell) for cell in ParameterGrid(grid(model))]
+    inner = [sum(score_by_hand(c, y, *split) for split in cv.split(outer[0])) for c in candidates]
+    assert found == pytest.approx(score_by_hand(candidates[np.argmax(inner)], y, *outer))
 
 
 @pytest.mark.parametrize("cls", [cls for cls in LUPI if "regressor" in cls().get_params()])
@@ -120,7 +143,7 @@ def test_halving_search(cls, routing):
     assert search.fit(X, y, **params).score(X, y) > GOOD
 
 
-@each
+@pytest.mark.parametrize("cls", [pytest.param(c, marks=slow_if_ensemble(c)) for c in PREDICTORS])
 def test_cross_val_predict_by_group_equals_a_loop(cls, routing):
     model, y, params = problem(cls)
     cv, inner = GroupKFold(2), has_fit_parameter(model, "groups")
@@ -140,45 +163,41 @@ def test_cross_val_predict_by_group_equals_a_loop(cls, routing):
 
 
 @each
-def test_learning_curve(cls, routing):
+def test_learning_curve_equals_a_loop(cls, routing):
     model, y, params = problem(cls)
-    sizes, _, scores = learning_curve(model, X, y, train_sizes=[20, 30], cv=KFold(2), params=params)
-    assert list(sizes) == [20, 30]
-    assert scores[-1].mean() > 0.5
+    train, test = np.split(np.arange(60), [30])
+    scores = learning_curve(model, X, y, train_sizes=[20, 30], cv=[(train, test)], params=params)[2]
+    assert_allclose(scores[:, 0], [score_by_hand(model, y, train[:n], test) for n in (20, 30)])
 
 
-@each_classifier
+@each_of(CLASSIFIERS, [False])
 def test_calibration(cls, routing):
     model, y, params = problem(cls)
     assert CalibratedClassifierCV(model, cv=2).fit(X, y, **params).score(X, y) > GOOD
 
 
 @each_classifier
-@pytest.mark.usefixtures("passes_privileged")
-def test_tuned_threshold(cls):
+def test_tuned_threshold(cls, routing):
     model, y, params = problem(cls)
     assert TunedThresholdClassifierCV(model, cv=2).fit(X, y, **params).score(X, y) > GOOD
 
 
 @each_classifier
-@pytest.mark.usefixtures("passes_privileged")
-def test_one_vs_rest(cls):
+def test_one_vs_rest(cls, routing):
     X, X_priv, y = make_problem(60, 3)
     params = {"X_priv": X_priv} if cls in LUPI else {}
     assert OneVsRestClassifier(quick(cls)).fit(X, y, **params).score(X, y) > GOOD
 
 
 @each
-@pytest.mark.usefixtures("passes_privileged")
-def test_bagging(cls):
+def test_bagging(cls, routing):
     model, y, params = problem(cls)
     bagging = BaggingClassifier if is_classifier(model) else BaggingRegressor
     assert bagging(model, 3, random_state=0).fit(X, y, **params).score(X, y) > GOOD
 
 
 @each
-@pytest.mark.usefixtures("passes_privileged")
-def test_voting(cls):
+def test_voting(cls, routing):
     model, y, params = problem(cls)
     if is_classifier(model):
         voting = VotingClassifier([("ours", model), ("other", LogisticRegression())], voting="soft")
@@ -189,15 +208,14 @@ def test_voting(cls):
 
 
 @each_classifier
-@pytest.mark.usefixtures("passes_privileged")
-def test_stacking_with_a_final_estimator_that_drops_privileged_data(cls):
+def test_stacking_with_a_final_estimator_that_drops_privileged_data(cls, routing):
     model, y, params = problem(cls)
     final = KTLUPIClassifier("drop", classifier=LogisticRegression())
     assert StackingClassifier([("ours", model)], final, cv=2).fit(X, y, **params).score(X, y) > GOOD
 
 
 @each
-def test_permutation_importance(cls):
+def test_permutation_importance(cls, routing):
     model, y, params = problem(cls)
     result = permutation_importance(model.fit(X, y, **params), X, y, n_repeats=2, random_state=0)
     assert result.importances_mean.argmax() == 0
@@ -231,6 +249,7 @@ def test_clone_and_storage(cls):
         assert_array_equal(answers(copy, X), expected)
 
 
+@pytest.mark.slow
 def test_a_clinical_study(routing):
     rng = np.random.default_rng(0)
     patient = np.repeat([f"P{k:03}" for k in range(100)], 2)

@@ -40,4 +40,4 @@ __all__ = [
     "model_selection",
 ]
 
-_legacy.register_old_modules()
+_legacy.register()

@@ -1,43 +1,51 @@
-"""Opening pickles of earlier releases: where their classes went, and how their state changes.
-
-A pickle without a format number has format 1.
-"""
+"""Opening pickles of earlier releases: where their classes went, and how their state changes."""
 
 import sys
-from collections.abc import Callable
 from importlib import import_module
 from types import ModuleType
-from typing import Any, TypeAlias
 
 import numpy as np
 
-State: TypeAlias = dict[str, Any]
+from sidelearn._core.base import Estimator
+from sidelearn._core.storage import MIGRATIONS, State
+from sidelearn._core.targets.base import Calibration
+from sidelearn._core.targets.classes import ClassCoding, Classes
+from sidelearn._core.targets.values import ValueCoding, Values
+from sidelearn.synergy._voices import Guest, Rule
 
-FORMAT = 2
-FORMAT_KEY = "_sidelearn_format"
 
-# Old module: the stored classes that it held, each with its module of today.
+class TargetCoding(Estimator):
+    """Receives a coding of format 2, which served both classes and values."""
+
+
+# By old module, where each stored class that it held is now.
 _MOVED = {
-    "sidelearn._platt": {"PlattScaler": "sidelearn._core.platt"},
-    "sidelearn._scaling": {"Standardizer": "sidelearn._core.scaling"},
-    "sidelearn.lupi._calibrated": {"PlattClassifier": "sidelearn._core.probabilities"},
-    "sidelearn.model_selection._results": {
-        "Difference": "sidelearn.model_selection._statistics",
-        "PrivilegedLearningCurve": "sidelearn.model_selection._curve",
-    },
-    "sidelearn.lupi._regressors": {
-        "KTLUPIRegressor": "sidelearn.lupi._kt_regressor",
-        "SKTLUPIRegressor": "sidelearn.lupi._skt_regressor",
-    },
+    "_platt": ["_core.platt.PlattScaler"],
+    "_scaling": ["_core.scaling.Standardizer"],
+    "lupi._calibrated": ["_core.probabilities.PlattClassifier"],
+    "lupi._kernel_ridge": ["_learners.kernel_ridge.TunedKernelRidge"],
+    "lupi._regressors": [
+        "lupi._kt_regressor.KTLUPIRegressor",
+        "lupi._skt_regressor.SKTLUPIRegressor",
+    ],
+    "lupi._ridge": ["_learners.ridge.TunedRidge"],
+    "lupi._transfer": ["_teaching.transfer.Transfer"],
+    "model_selection._results": [
+        "model_selection._statistics.Difference",
+        "model_selection._curve.PrivilegedLearningCurve",
+    ],
+    "synergy._calibration": ["_core.targets.calibration.Calibrator"],
+    "synergy._encoder": ["_tables.encoder.TableEncoder"],
+    "synergy._forest": ["_learners.forest.Forest"],
+    "synergy._kernel_average": ["_learners.kernel_average.KernelAverage"],
+    "synergy._logistic_average": ["_learners.logistic_average.LogisticAverage"],
+    "synergy._member": ["synergy._voices.Rule", "_legacy.TargetCoding"],
+    "synergy._views": [
+        "_learners.kernel_views.IndexKernels",
+        "_learners.kernel_views.WeightedKernels",
+    ],
 }
-
-
-def register_old_modules() -> None:
-    """Let pickle import each old module, also one that is gone, and find its classes there."""
-    for old_name, classes in _MOVED.items():
-        module = sys.modules.setdefault(old_name, ModuleType(old_name))
-        for name, new_name in classes.items():
-            setattr(module, name, getattr(import_module(new_name), name))
+_OLD_NAMES = {"Rule": "Member"}
 
 
 def _move_scalers_into_transfer(state: State) -> None:
@@ -65,29 +73,36 @@ def _leave_student_uncalibrated(state: State) -> None:
         state["_platt_"] = None
 
 
-# Format: by class name, the change that brings a state to the next format.
-_MIGRATIONS: dict[int, dict[str, Callable[[State], None]]] = {
-    1: {
-        "DistillationClassifier": _leave_student_uncalibrated,
-        "ELMClassifier": _extend_elm_summary,
-        "ELMRegressor": _extend_elm_summary,
-        "KTLUPIClassifier": _move_scalers_into_transfer,
-        "KTLUPIRegressor": _move_scalers_into_transfer,
-    },
-}
+def _specialize_coding(state: State) -> None:
+    old = state["coding"]
+    state["coding"] = ValueCoding() if old.order_ is None else ClassCoding()
+    state["coding"].__dict__.update(vars(old))
 
 
-def migrate(cls: type, stored: State) -> State:
-    """Return the stored state of an instance of ``cls`` in today's format."""
-    state = dict(stored)
-    version = state.pop(FORMAT_KEY, 1)
-    if version > FORMAT:
-        raise ValueError(
-            f"This {cls.__name__} was stored in format {version}, and this release reads up to "
-            f"format {FORMAT}. Upgrade sidelearn."
-        )
-    for step in range(version, FORMAT):
-        for base in cls.__mro__:
-            if change := _MIGRATIONS[step].get(base.__name__):
-                change(state)
-    return state
+def _give_members_voices(state: State) -> None:
+    classes = state.pop("classes_")
+    target = state["target_"] = Values() if classes is None else Classes(classes)
+    raw_readers = state.pop("raw_readers_")
+    state["voices_"] = {
+        name: model if isinstance(model, Rule) else Guest(model, target, name in raw_readers)
+        for name, model in state.pop("members_").items()
+    }
+    calibrators = state.pop("calibrators_")
+    state["calibrations_"] = {
+        name: calibrators.get(name, Calibration()) for name in state["voices_"]
+    }
+
+
+def register() -> None:
+    """Enter the migrations, and let pickle find each class in its old module, even a gone one."""
+    MIGRATIONS[1, "DistillationClassifier"] = _leave_student_uncalibrated
+    MIGRATIONS[1, "ELMClassifier"] = MIGRATIONS[1, "ELMRegressor"] = _extend_elm_summary
+    MIGRATIONS[1, "KTLUPIClassifier"] = _move_scalers_into_transfer
+    MIGRATIONS[1, "KTLUPIRegressor"] = _move_scalers_into_transfer
+    MIGRATIONS[2, "Blend"] = _give_members_voices
+    MIGRATIONS[2, "Rule"] = _specialize_coding
+    for old, paths in _MOVED.items():
+        module = sys.modules.setdefault(f"sidelearn.{old}", ModuleType(f"sidelearn.{old}"))
+        for path in paths:
+            home, _, name = f"sidelearn.{path}".rpartition(".")
+            setattr(module, _OLD_NAMES.get(name, name), getattr(import_module(home), name))

@@ -91,6 +91,7 @@ def test_partial_fit_checks_its_classes():
     assert_array_equal(model.predict_proba(X), before)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("load", [load_breast_cancer, load_wine, load_digits])
 def test_default_is_close_to_a_scaled_svc(load):
     X, y = load(return_X_y=True)

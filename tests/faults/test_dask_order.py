@@ -20,6 +20,7 @@ def shuffled():
     return dd.from_pandas(TABLE, 6).shuffle("key")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("cls", "least"), [(ELMClassifier, 0.97), (ELMRegressor, 0.8)])
 @pytest.mark.parametrize("make", [merged, shuffled])
 def test_rows_keep_their_labels(cls, least, make):
@@ -31,6 +32,7 @@ def test_rows_keep_their_labels(cls, least, make):
     assert model.score(X, y) == pytest.approx(local)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", ["local labels", "arrays"])
 def test_labels_from_another_pass_are_reported_until_the_table_is_persisted(form):
     def arguments(table):

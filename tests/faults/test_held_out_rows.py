@@ -152,6 +152,7 @@ def test_elm_keeps_a_rare_class_in_its_sample(seed):
     assert model.predict_proba(X[~y])[:, 1].mean() < 0.002
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("cls", [ELMRegressor, ELMClassifier, KTLUPIRegressor, TunedSVC])
 def test_recency_weights_do_as_well_as_the_recent_rows(cls):
     rng = np.random.default_rng(0)
@@ -169,7 +170,7 @@ def test_recency_weights_do_as_well_as_the_recent_rows(cls):
 def test_sample_stands_for_the_weights_and_the_classes():
     rng = np.random.RandomState(0)
     strata, weights = 1 * (rng.rand(20_000) < 0.001), rng.lognormal(sigma=2, size=20_000)
-    rows, kept = subsample(strata, weights, 2000, rng)
+    rows, kept = subsample(weights, 2000, strata, rng)
     assert strata[rows].sum() == strata.sum()
     for values in (strata, weights > 10):
         expected = np.average(values, weights=weights)

@@ -8,21 +8,24 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import BaseEstimator, clone
-from sklearn.compose import TransformedTargetRegressor
+from sklearn.compose import TransformedTargetRegressor, make_column_transformer
+from sklearn.cross_decomposition import PLSSVD, PLSRegression
 from sklearn.ensemble import (
     BaggingClassifier,
     StackingClassifier,
     StackingRegressor,
     VotingClassifier,
 )
-from sklearn.feature_selection import SelectKBest
+from sklearn.experimental import enable_iterative_imputer  # noqa: F401
+from sklearn.feature_selection import SelectFromModel, SelectKBest, SequentialFeatureSelector
 from sklearn.frozen import FrozenEstimator
+from sklearn.impute import IterativeImputer
 from sklearn.kernel_approximation import Nystroem
 from sklearn.linear_model import LogisticRegression, Ridge, RidgeCV
 from sklearn.model_selection import GridSearchCV, KFold, TimeSeriesSplit
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import FunctionTransformer
+from sklearn.preprocessing import FunctionTransformer, StandardScaler, TargetEncoder
 
 from sidelearn import (
     DistillationClassifier,
@@ -34,6 +37,7 @@ from sidelearn import (
     SKTLUPIRegressor,
     TunedSVC,
 )
+from sidelearn._core.transformers import needs_labels
 from sidelearn.model_selection import compare_privileged
 from tests.estimators import ALL, LUPI, PREDICTORS, TAKE_UNLABELED, answers, fit, quick
 from tests.helpers import SpySplitter, make_problem
@@ -210,3 +214,36 @@ def test_transformers_need_only_fit_and_transform():
         compare_privileged(m, X, y, X_priv=X_priv, cv=2, random_state=0) for m in (wrapped, model)
     )
     assert_allclose(list(found.scores.values()), list(expected.scores.values()))
+
+
+@pytest.mark.parametrize(
+    ("transformer", "expected"),
+    [
+        (StandardScaler(), False),
+        (Doubler(), False),
+        (IterativeImputer(Ridge()), False),
+        (FrozenEstimator(SelectKBest(k=1).fit(X, y)), False),
+        (TargetEncoder(), True),
+        (PLSRegression(), True),
+        (PLSSVD(), True),
+        (SelectFromModel(Ridge()), True),
+        (SequentialFeatureSelector(Ridge()), True),
+        (make_pipeline(StandardScaler(), make_column_transformer((SelectKBest(), [0]))), True),
+    ],
+)
+def test_tags_and_signatures_tell_which_transformers_need_labels(transformer, expected):
+    assert needs_labels(transformer) == expected
+
+
+def test_error_of_a_transformer_is_not_hidden_by_a_second_try():
+    class Picky(Doubler):
+        def fit(self, X, y=None):
+            if len(X) > 40:
+                raise ValueError("too many rows")
+            return self
+
+    few = np.where(np.arange(60) < 40, y, np.nan)
+    with pytest.raises(ValueError, match="too many rows"):
+        KTLUPIClassifier(priv_transformer=Picky()).fit(X, few, X_priv=X_priv)
+    with pytest.raises(ValueError, match="too many rows"):
+        compare_privileged(make_pipeline(Picky(), KTLUPIClassifier()), X, few, X_priv=X_priv)

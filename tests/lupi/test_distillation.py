@@ -9,6 +9,7 @@ from sklearn.svm import SVC
 from benchmarks.family import noisy_margin
 from sidelearn import DistillationClassifier, TunedSVC
 from sidelearn._core.reader import read_rows
+from sidelearn._core.targets.classes import Classes
 from sidelearn.lupi._svm_student import score_svm_students
 from sidelearn.svm._tuned import _worst_decisions
 from tests.helpers import make_problem
@@ -82,7 +83,7 @@ def test_splits_from_a_generator():
 @pytest.mark.parametrize("n_classes", [2, 4])
 def test_trial_students_score_as_libsvm_does_on_the_weighted_copies(n_classes):
     X, _, y = make_problem(60, n_classes)
-    rows = read_rows(X, y, target="labels")
+    rows = read_rows(X, y, target=Classes())
     soft = np.random.default_rng(0).dirichlet(np.ones(n_classes), 40)
     (found,) = score_svm_students(
         TunedSVC(2, gamma=0.2, scale=False),

@@ -5,9 +5,9 @@ from sklearn.kernel_ridge import KernelRidge
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.model_selection import KFold, LeaveOneOut, ShuffleSplit
 
-from sidelearn.lupi import _kernel_ridge
-from sidelearn.lupi._kernel_ridge import TunedKernelRidge
-from sidelearn.lupi._kernel_ridge_solver import held_out_residuals
+from sidelearn._learners import kernel_ridge
+from sidelearn._learners.kernel_ridge import TunedKernelRidge
+from sidelearn._math.kernel_ridge import held_out_residuals
 
 
 def problem(n_rows):
@@ -43,7 +43,7 @@ def test_choice_score_and_fit_match_brute_force(cv):
 
 
 def test_nystrom_fit_is_close_to_the_exact_one(monkeypatch):
-    monkeypatch.setattr(_kernel_ridge, "MAX_CENTERS", 150)
+    monkeypatch.setattr(kernel_ridge, "MAX_CENTERS", 150)
     X, Y, weights = problem(600)
     model = TunedKernelRidge(1, gamma=0.2).fit(X, Y[:, 0], weights)
     assert len(model.centers_) == 150

@@ -20,7 +20,7 @@ from sidelearn import (
     SKTLUPIClassifier,
     SKTLUPIRegressor,
 )
-from sidelearn.lupi._ridge import TunedRidge
+from sidelearn._learners.ridge import TunedRidge
 from tests.estimators import quick
 from tests.helpers import SpyRegressor, make_problem
 

@@ -11,6 +11,7 @@ from sklearn.svm import SVC
 from sidelearn import SVMPlusClassifier
 from sidelearn._core.reader import read_rows
 from sidelearn._core.search import Search, list_candidates
+from sidelearn._core.targets.classes import Classes
 from sidelearn.exceptions import MissingPrivilegedWarning
 from sidelearn.lupi import _svm_plus_solver
 from sidelearn.lupi._svm_plus_search import score_candidates
@@ -123,7 +124,7 @@ def test_several_classes(loss):
 def test_held_out_scores_equal_fits_to_each_training_set(loss, n_classes, cv):
     X, X_priv, y = make_problem(60, n_classes)
     weights = 1.0 + np.arange(60) % 3
-    rows = read_rows(X, y, target="labels", X_priv=X_priv, sample_weight=weights, cv=cv)
+    rows = read_rows(X, y, target=Classes(), X_priv=X_priv, sample_weight=weights, cv=cv)
     search = Search.plan(rows, 100)
     grids = {
         "C": [0.1 if loss == "hinge" else 1e-3, 1, 100],

@@ -74,11 +74,13 @@ def test_rows_that_each_transfer_and_classifier_saw(transfer_on):
         assert_array_equal(np.bincount(y[model.folds_ == k]), [6, 6])
 
 
+@pytest.mark.slow
 def test_defaults_beat_the_standard_svm_on_the_diagonal():
     standard, _, skt, _ = np.mean([family.diagonal(seed) for seed in range(50)], axis=0)
     assert skt <= min(7.0, standard - 1)
 
 
+@pytest.mark.slow
 def test_kt_recovers_a_third_of_the_gap_on_breast_cancer():
     standard, kt, _, full = np.mean([family.breast_cancer(s) for s in range(30)], axis=0)
     assert standard - kt >= (standard - full) / 3 > 0
@@ -178,6 +180,7 @@ def test_weights_reach_the_transfer_and_a_pipeline_classifier():
     assert_allclose(model.predict_proba(X), expected, atol=1e-6)
 
 
+@pytest.mark.slow
 @both
 @pytest.mark.parametrize("classifier", [None, RandomForestClassifier(5)])
 def test_same_seed_gives_the_same_model_for_any_n_jobs(cls, classifier):

@@ -27,6 +27,7 @@ known = np.arange(90) < 45
 y = np.where(known, truth, np.nan)
 
 
+@pytest.mark.slow
 @each
 def test_they_help_where_only_the_privileged_column_shows_the_direction(cls):
     rng = np.random.default_rng(0)

@@ -87,6 +87,7 @@ def test_groups_reach_the_outer_the_search_and_the_inner_splits(routing):
     assert all(set(np.unique(seen, return_counts=True)[1]) == {4} for seen in spy.log)
 
 
+@pytest.mark.slow
 @pytest.mark.full_size
 @pytest.mark.parametrize("cls", LUPI)
 def test_every_estimator_and_any_n_jobs(cls, capsys):

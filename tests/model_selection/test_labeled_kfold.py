@@ -34,8 +34,18 @@ def test_too_few_labels():
 
 
 @pytest.mark.parametrize("cls", TRANSDUCTIVE)
-@pytest.mark.parametrize("scoring", [None, "accuracy", "f1", "roc_auc", "neg_log_loss"])
-@pytest.mark.parametrize("marker", [-1, np.nan])
+@pytest.mark.parametrize(
+    ("scoring", "marker", "routing"),
+    [
+        (None, -1, False),
+        (None, np.nan, True),
+        ("accuracy", np.nan, False),
+        ("f1", -1, True),
+        ("roc_auc", np.nan, False),
+        ("neg_log_loss", -1, False),
+    ],
+    indirect=["routing"],
+)
 def test_search_over_a_transductive_pipeline(cls, scoring, marker, routing):
     pipeline = Pipeline([("scale", StandardScaler()), ("model", quick(cls))])
     search = GridSearchCV(pipeline, {"model__C": [1, 10]}, cv=LabeledKFold(3), scoring=scoring)

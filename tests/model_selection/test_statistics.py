@@ -9,9 +9,10 @@ from sklearn.model_selection import KFold
 
 from benchmarks.verdicts import rare_outcome
 from sidelearn import KTLUPIClassifier
+from sidelearn._core.targets.classes import Classes
+from sidelearn._core.targets.values import Values
 from sidelearn.datasets import make_diagonal
 from sidelearn.model_selection import compare_privileged
-from sidelearn.model_selection._metrics import _OF_CLASSIFIERS, _OF_REGRESSORS, row_metric
 from sidelearn.model_selection._statistics import RowScores
 from tests.helpers import make_problem
 
@@ -20,11 +21,11 @@ X[:, 0] /= 4
 y[:20] = 0
 
 
-@pytest.mark.parametrize("name", [*_OF_CLASSIFIERS, *_OF_REGRESSORS])
+@pytest.mark.parametrize("name", [*Classes.row_metrics, *Values.row_metrics])
 def test_row_values_average_to_the_metric_and_spread_as_its_jackknife(name):
-    n_classes = 2 if name in _OF_CLASSIFIERS else 0
-    model = (LogisticRegression() if n_classes else LinearRegression()).fit(X, y)
-    scorer, values = get_scorer(name), row_metric(name, n_classes)(model, X, y)
+    target = Classes if name in Classes.row_metrics else Values
+    model = (LogisticRegression() if target is Classes else LinearRegression()).fit(X, y)
+    scorer, values = get_scorer(name), target.row_metrics[name](model, X, y)
     assert values.mean() == pytest.approx(scorer(model, X, y))
     if name != "r2":  # whose denominator cancels from the sign of a difference
         without = [scorer(model, np.delete(X, k, 0), np.delete(y, k)) for k in range(90)]

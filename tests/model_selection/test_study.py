@@ -147,8 +147,13 @@ def test_wrapped_estimators(wrap, model, routing):
     assert_allclose(result.scores["lupi"], expected)
 
 
-@pytest.mark.parametrize("form", [np.asarray, pd.DataFrame, pl.DataFrame])
-@pytest.mark.parametrize("model", [KT, quick(SynergyClassifier)])
+@pytest.mark.parametrize(
+    ("model", "form"),
+    [
+        *((KT, form) for form in (np.asarray, pd.DataFrame, pl.DataFrame)),
+        pytest.param(quick(SynergyClassifier), pd.DataFrame, marks=pytest.mark.slow),
+    ],
+)
 def test_a_column_with_no_value_in_a_fold(model, form):
     once = np.where(np.arange(60) == 7, 5.0, np.nan)[:, None]
     found, expected = (

@@ -18,6 +18,7 @@ from benchmarks.data import PAPER_GRID, PAPER_SETS, load_paper_set
 from sidelearn import TunedSVC
 from sidelearn._core.reader import read_rows
 from sidelearn._core.search import Search
+from sidelearn._core.targets.classes import Classes
 from sidelearn.svm import _tuned
 from sidelearn.svm._grid import held_out_scores
 from tests.helpers import make_problem
@@ -32,6 +33,7 @@ def assert_same_search(ours, theirs, atol=0.01):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", PAPER_SETS)
 def test_cells_match_grid_search_on_the_papers_data(name, data_folder):
     X, _, y = load_paper_set(name, data_folder)
@@ -186,7 +188,7 @@ def test_class_within_one_group_warns():
 def test_many_classes_score_as_libsvms_pairs_do_on_each_fold():
     X, y = make_blobs(96, 3, centers=12, cluster_std=3, random_state=0)
     weights = 1.0 + np.arange(96) % 3
-    search = Search.plan(read_rows(X, y, target="labels", sample_weight=weights, cv=3), 100)
+    search = Search.plan(read_rows(X, y, target=Classes(), sample_weight=weights, cv=3), 100)
     found = held_out_scores(search, np.array([5, 0.5]), np.array([0.05]))
     for (train, test), scores in zip(search.splits, found, strict=True):
         for C, of_C in zip([5, 0.5], scores, strict=True):

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 from sidelearn import SynergyClassifier, SynergyRegressor
-from sidelearn.synergy._encoder import TableEncoder
+from sidelearn._tables.encoder import TableEncoder
 from tests.estimators import SYNERGY, answers, quick
 from tests.helpers import make_problem
 
@@ -131,3 +131,12 @@ def test_text_declared_as_categories_is_never_read_as_numbers(library):
 
     encoder = TableEncoder().fit(table(["10", "20"] * 20))
     assert_array_equal(encoder.transform(table(["20", "other"])), [[0, 1], [0, 0]])
+
+
+def test_encoder_names_its_columns():
+    table = pd.DataFrame(COLUMNS)
+    encoder = TableEncoder().fit(table)
+    named = pd.DataFrame(encoder.transform(table), columns=encoder.get_feature_names_out())
+    assert_array_equal(named["marker"], table["marker"])
+    assert_array_equal(named["smoker is missing"], table["smoker"].isna())
+    assert_array_equal(named["site_south"], table["site"] == "south")

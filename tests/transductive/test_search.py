@@ -54,6 +54,7 @@ def test_exact_is_brute_force(n_unlabeled, n_classes):
     assert model.objective_ == pytest.approx(least)
 
 
+@pytest.mark.slow
 def test_genetic_finds_the_exact_optimum():
     found = 0
     for seed in range(100):

@@ -17,6 +17,7 @@ from sidelearn.transductive._graph import Graph
 from tests.helpers import make_problem
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("problem", "runs", "limit"),
     [
@@ -30,6 +31,7 @@ def test_error_with_default_settings(problem, runs, limit):
     assert measure(METHODS["T-ELM"], problem, runs)[0].mean() <= limit
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "graph"), [("Digit1", True), ("g241c", False)])
 def test_graph_is_used_where_it_fits_the_data(name, graph):
     X, truth, y = chapelle(name, 0)

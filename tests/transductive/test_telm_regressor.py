@@ -27,6 +27,7 @@ def test_without_the_graph_it_is_the_elm_on_the_labeled_rows(truth):
     assert model.score(X, y) == pytest.approx(r2_score(y[known], model.predict(X[known])))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("run", "seeds", "limit"), [(swiss_roll, 2, 0.5), (diabetes, 10, 1.05)])
 def test_error_relative_to_the_elm(run, seeds, limit):
     plain, ours = np.mean([run(seed) for seed in range(seeds)], axis=0)

@@ -35,6 +35,7 @@ def test_the_smallest_weight_still_uses_the_unlabeled_rows():
     assert len(tiny.support_vectors_) > 12 >= len(without.support_vectors_)
 
 
+@pytest.mark.slow
 def test_error_on_g241c():
     assert measure(METHODS["T-SVM"], *PROBLEMS["g241c"])[0].mean() <= 19
 

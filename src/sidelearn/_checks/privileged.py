@@ -1,12 +1,9 @@
 """Checks and encoding of ``X_priv``."""
 
-from contextlib import suppress
 from enum import Enum
 from typing import Any
 
 import numpy as np
-from sklearn.frozen import FrozenEstimator
-from sklearn.pipeline import make_pipeline
 from sklearn.utils import check_array
 
 from sidelearn._checks.features import (
@@ -15,7 +12,6 @@ from sidelearn._checks.features import (
     missing_as_nan,
     naming_bad_column,
     refuse_times,
-    take_rows,
 )
 from sidelearn._checks.weights import or_ones
 from sidelearn._typing import Array, Data
@@ -78,41 +74,6 @@ def column_names(table: Data) -> list[str]:
     return columns
 
 
-def encode_privileged(
-    table: Data, labels: Array, transformer: Any, labeled: Array
-) -> tuple[Array, list[str]]:
-    """Fit ``transformer``, if any, and return the features as numbers, with their names."""
-    if transformer is not None and labeled.all():
-        table = densify(make_pipeline(transformer).fit_transform(table, labels))
-    elif transformer is not None:
-        table = densify(fit_transformer(transformer, table, labels, labeled).transform(table))
-    values = as_numbers(table)
-    names = column_names(as_table(table))
-    if transformer is not None:
-        with suppress(AttributeError):  # a step has no names to give
-            names = [str(name) for name in transformer.get_feature_names_out()]
-    for name, column in zip(names, values.T, strict=True):
-        if np.isinf(column).any():
-            raise ValueError(
-                f"Column {name!r} of X_priv has infinite values. Use NaN for 'not measured'."
-            )
-        if np.isnan(column).all():
-            raise ValueError(
-                f"Column {name!r} of X_priv has no value in the rows given to fit. Drop it."
-            )
-    return values, names
-
-
-def fit_transformer(transformer: Any, table: Data, labels: Array, labeled: Array) -> Any:
-    """Fit a transformer to all rows, or to the labelled ones if it needs their ``labels``."""
-    if isinstance(transformer, FrozenEstimator):
-        return transformer
-    try:
-        return transformer.fit(table)
-    except (TypeError, ValueError):  # tags do not say reliably which transformers need y
-        return transformer.fit(take_rows(table, np.flatnonzero(labeled)), labels)
-
-
 def transform_privileged(table: Data, transformer: Any) -> Array:
     """Return the features as numbers, through a fitted ``transformer``, if any."""
     values = as_numbers(table if transformer is None else transformer.transform(table))
@@ -124,10 +85,6 @@ def measured_means(priv: Array, weights: Array | None) -> Array:
     counted = or_ones(weights, len(priv))[:, None] * ~np.isnan(priv)
     totals = counted.sum(axis=0)
     return (counted / np.where(totals > 0, totals, 1) * np.nan_to_num(priv)).sum(axis=0)
-
-
-def fill_missing(priv: Array, means: Array) -> Array:
-    return np.where(np.isnan(priv), means, priv)
 
 
 def as_numbers(table: Data) -> Array:

@@ -1,29 +1,37 @@
-"""What every estimator shares: its life cycle, and predictions from probabilities."""
+"""What every estimator shares: its life cycle, and the methods that predict and score."""
 
 import functools
 import inspect
 import warnings
 from collections.abc import Callable
-from typing import Any, ClassVar, TypeVar, cast
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar, cast
 
 import numpy as np
 from scipy import sparse
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from sidelearn._checks.features import check_new_rows
-from sidelearn._core.rows import Rows
-from sidelearn._legacy import FORMAT, FORMAT_KEY, migrate
+from sidelearn._checks.targets import check_labels, read_labels, read_targets, take
+from sidelearn._checks.unlabeled import has_target, is_unlabeled
+from sidelearn._checks.weights import check_sample_weight
+from sidelearn._core.storage import FORMAT, FORMAT_KEY, migrate
 from sidelearn._math.scores import safe_log
 from sidelearn._typing import Array, Data
 from sidelearn.exceptions import MissingPrivilegedWarning
+
+if TYPE_CHECKING:  # rows hold a target, which is an Estimator
+    from sidelearn._core.rows import Rows
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
 # For a fit that takes no other metadata: a program that routes groups to its splitter then needs
 # no request of its own.
 GROUPS_REQUESTED = {"groups": True}
+# Not groups too: if that were requested, GridSearchCV(cv=3) could ignore it without an error.
+PRIVILEGED_REQUESTED = {"X_priv": True}
 
 
 class Estimator(BaseEstimator):
@@ -46,37 +54,31 @@ class Estimator(BaseEstimator):
         tags.input_tags.sparse = True
         return tags
 
-    def _record_inputs(self, rows: Rows) -> None:
+    def _record_inputs(self, rows: "Rows") -> None:
         """Set the attributes that describe the columns and classes of a fit."""
         self._record_columns(rows.X.shape[1], rows.header.feature_names)
         self._fitted_sparse_ = sparse.issparse(rows.X)
-        if rows.classes is not None:
+        if rows.n_classes:
             self.classes_ = rows.classes
+            self._marker_ = rows.target.marker
 
     def _record_columns(self, count: int, names: Array | None) -> None:
         self.n_features_in_ = count
         if names is not None:
             self.feature_names_in_ = names
 
-
-class PrivilegedMixin:
-    """For the estimators whose ``fit`` takes ``X_priv``."""
-
-    # Not groups: if that were requested, GridSearchCV(cv=3) could ignore it without an error.
-    __metadata_request__fit: ClassVar[dict[str, bool]] = {"X_priv": True}
-
-    def _record_privileged(self, rows: Rows) -> None:
+    def _record_privileged(self, rows: "Rows") -> None:
         self.priv_feature_names_in_ = np.array(rows.header.priv_columns, dtype=object)
         self.priv_transformer_ = rows.header.priv_transformer
 
-    def _warn_if_missing(self, X_priv: Data) -> None:
+    def _warn_if_missing(self, X_priv: Data, stacklevel: int = 4) -> None:
         if X_priv is None:
             warnings.warn(
                 f"{type(self).__name__} got no X_priv, so it learns from X alone. Call "
                 "fit(X, y, X_priv=...); in a Pipeline without metadata routing, pass "
                 "<step name>__X_priv=....",
                 MissingPrivilegedWarning,
-                stacklevel=4,
+                stacklevel=stacklevel,
             )
 
 
@@ -127,6 +129,8 @@ def takes_only_X(method: Method) -> Method:
 
 class ProbabilisticClassifier(ClassifierMixin, Estimator):
     """A classifier whose labels and scores both follow from its probabilities."""
+
+    _marker_: Any = None  # the label that marked unlabelled rows in fit
 
     def _map_proba(self, X: Data, convert: Callable[[Array], Array]) -> Array:
         """Validate ``X``, and return ``convert`` of its class probabilities."""
@@ -184,6 +188,77 @@ class ProbabilisticClassifier(ClassifierMixin, Estimator):
             Finite scores, also where a probability is 0.
         """
         return self._map_proba(X, _logit)
+
+    def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
+        """Return the accuracy on the labelled rows.
+
+        Parameters
+        ----------
+        X : table, array-like or sparse matrix of shape (n_samples, n_features)
+            Rows to predict.
+        y : array-like of shape (n_samples,)
+            The truth. Rows where it is missing, or marked as in ``fit``, are ignored.
+        sample_weight : array-like of shape (n_samples,), optional
+            Weighs the rows.
+        """
+        return self._score(X, y, sample_weight)
+
+    def _score(self, X: Data, y: Data, sample_weight: Data) -> float:
+        predicted = self.predict(X)
+        labels = read_labels(y, len(predicted))
+        labeled = ~is_unlabeled(labels, self._marker_)
+        if not labeled.any():
+            raise ValueError("y has no labelled row to score. In a search, use cv=LabeledKFold().")
+        weights = take(check_sample_weight(sample_weight, len(labels)), labeled)
+        truth = check_labels(labels[labeled])
+        return float(accuracy_score(truth, predicted[labeled], sample_weight=weights))
+
+
+class Regressor(RegressorMixin, Estimator):
+    """A regressor, which implements `_predict` for checked rows, or `_check_and_predict`."""
+
+    def _check_and_predict(self, X: Data) -> Array:
+        return self._predict(check_new_rows(self, X))
+
+    def _predict(self, X: Array) -> Array:
+        raise NotImplementedError
+
+    @takes_only_X
+    def predict(self, X: Data) -> Array:
+        """Predict the target.
+
+        Parameters
+        ----------
+        X : table, array-like or sparse matrix of shape (n_samples, n_features)
+            Rows to predict.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,), or (n_samples, n_targets) after a fit to several
+            The ELMs return a lazy Dask array for Dask rows.
+        """
+        return self._check_and_predict(X)
+
+    def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
+        """Return R² on the labelled rows.
+
+        Parameters
+        ----------
+        X : table, array-like or sparse matrix of shape (n_samples, n_features)
+            Rows to predict.
+        y : array-like of shape (n_samples,)
+            The truth. Rows where it is missing are ignored.
+        sample_weight : array-like of shape (n_samples,), optional
+            Weighs the rows.
+        """
+        return self._score(X, y, sample_weight)
+
+    def _score(self, X: Data, y: Data, sample_weight: Data) -> float:
+        predicted = self.predict(X)
+        targets = read_targets(y, len(predicted), multi_output=True, allow_missing=True)
+        labeled = has_target(targets)
+        weights = take(check_sample_weight(sample_weight, len(targets)), labeled)
+        return float(r2_score(targets[labeled], predicted[labeled], sample_weight=weights))
 
 
 def _most_probable(classes: Array, proba: Array) -> Array:

@@ -12,7 +12,7 @@ from sklearn.utils.validation import has_fit_parameter
 
 from sidelearn._checks.features import densify
 from sidelearn._checks.privileged import Privileged
-from sidelearn._core.base import PrivilegedMixin
+from sidelearn._core.base import Estimator
 from sidelearn._core.nesting import last_step, nested_estimators, route_groups
 from sidelearn._core.rows import Rows
 from sidelearn._runtime.extras import import_extra
@@ -78,7 +78,7 @@ def fit_child(estimator: Any, rows: Rows, *, warn: bool = True) -> Any:
     prefix, last = last_step(estimator)
     if rows.has_privileged:
         options[f"{prefix}X_priv"] = rows.X_priv
-    elif isinstance(last, PrivilegedMixin):
+    elif isinstance(last, Estimator) and has_fit_parameter(last, "X_priv"):
         options[f"{prefix}X_priv"] = Privileged.WITHHELD
     needs_routing = rows.is_weighted and isinstance(last, _ROUTING_ONLY)
     with config_context(enable_metadata_routing=needs_routing):

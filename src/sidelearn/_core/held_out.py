@@ -57,7 +57,7 @@ def held_out_units(rows: Rows) -> Array | None:
         return None
     pairs = np.unique(np.column_stack([rows.strata, units]), axis=0)
     undivided = np.bincount(pairs[:, 0])[rows.strata] == 1
-    in_classes = rows.groups is not None and rows.classes is not None
+    in_classes = rows.groups is not None and rows.n_classes > 0
     if in_classes and len(np.unique(rows.strata[undivided])) < undivided.sum():
         warn_of_undivided_class()
     return np.where(undivided, units.max() + 1 + np.arange(len(rows)), units)

@@ -6,7 +6,10 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
+from sklearn.compose import TransformedTargetRegressor
+from sklearn.ensemble import VotingClassifier, VotingRegressor
+from sklearn.feature_selection import SelectorMixin
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import FunctionTransformer
@@ -18,7 +21,8 @@ from sidelearn._core.rows import Rows
 from sidelearn._core.splits import check_cv
 
 # These hand every row to their parts, in order, so row numbers mean the same inside them.
-_KEEP_ROWS = ("Pipeline", "TransformedTargetRegressor", "VotingClassifier", "VotingRegressor")
+_KEEP_ROWS = (Pipeline, TransformedTargetRegressor, VotingClassifier, VotingRegressor)
+_DEFAULT_TAGS = (BaseEstimator.__sklearn_tags__, TransformerMixin.__sklearn_tags__)
 
 
 def last_step(estimator: Any) -> tuple[str, Any]:
@@ -30,7 +34,7 @@ def last_step(estimator: Any) -> tuple[str, Any]:
     return prefix, estimator
 
 
-def _parts(estimator: Any) -> Iterator[Any]:
+def parts_of(estimator: Any) -> Iterator[Any]:
     """Yield the estimators that are parameters of this one, or stand in a list of named parts."""
     for value in estimator.get_params(deep=False).values():
         entries = value if isinstance(value, list) else [("", value)]
@@ -44,14 +48,14 @@ def _parts(estimator: Any) -> Iterator[Any]:
 def nested_estimators(estimator: Any) -> Iterator[Any]:
     """Yield an estimator and all that will be fitted within it."""
     yield estimator
-    for part in _parts(estimator):
+    for part in parts_of(estimator):
         yield from nested_estimators(part)
 
 
 def _seeing_all_rows(estimator: Any) -> Iterator[Any]:
     yield estimator
-    if type(estimator).__name__ in _KEEP_ROWS:
-        for part in _parts(estimator):
+    if isinstance(estimator, _KEEP_ROWS):
+        for part in parts_of(estimator):
             yield from _seeing_all_rows(part)
 
 
@@ -73,7 +77,7 @@ def route_groups(estimator: Any, rows: Rows, *, warn: bool) -> dict[str, Any]:
         _keep_copies_together(estimator, replace(rows, groups=None))
         return {}
     prefix, receiver = last_step(estimator)
-    if type(receiver).__name__ == "TransformedTargetRegressor" and receiver.regressor is not None:
+    if isinstance(receiver, TransformedTargetRegressor) and receiver.regressor is not None:
         inner_prefix, receiver = last_step(receiver.regressor)
         prefix += inner_prefix
     options = {}
@@ -113,18 +117,21 @@ def _keep_copies_together(estimator: Any, rows: Rows) -> None:
 
 
 def allows_nan(estimator: Any) -> bool:
-    """Tell whether a parameter is an estimator that takes NaN in ``X``."""
+    """Tell whether a parameter is an estimator that may take NaN in ``X``."""
     if not isinstance(estimator, BaseEstimator):
         return False
     if not isinstance(estimator, Pipeline):
         return get_tags(estimator).input_tags.allow_nan
-    for _, step in estimator.steps:  # a pipeline's own tags do not say
-        if isinstance(step, BaseEstimator):
-            if any(type(part).__name__.endswith("Imputer") for part in nested_estimators(step)):
-                return True
-            if not allows_nan(step):
-                return False
-    return True
+    # A pipeline's own tags do not say. Scalers and selectors pass gaps on. Any other step that
+    # takes them, or that declares no tags, may fill them.
+    *steps, last = (step for _, step in estimator.steps)
+    for step in (step for step in steps if isinstance(step, BaseEstimator)):
+        if not isinstance(step, OneToOneFeatureMixin | SelectorMixin):
+            is_untagged = type(step).__sklearn_tags__ in _DEFAULT_TAGS
+            return is_untagged or any(map(allows_nan, nested_estimators(step)))
+        if not allows_nan(step):
+            return False
+    return allows_nan(last)
 
 
 def name_dense_only(children: Mapping[str, Any]) -> str | None:

@@ -13,6 +13,7 @@ from sidelearn._core.held_out import predict_held_out
 from sidelearn._core.rows import Rows
 from sidelearn._core.search import Search
 from sidelearn._core.splits import TUNING_FOLDS, check_cv
+from sidelearn._core.targets.classes import Classes
 from sidelearn._math.scores import class_scores, spread_columns
 from sidelearn._typing import Array, Data, Seed
 
@@ -33,9 +34,8 @@ class PlattClassifier(ProbabilisticClassifier):
         self, X: Array, y: Array, sample_weight: Array | None = None, groups: Array | None = None
     ) -> Self:
         classes, codes = np.unique(y, return_inverse=True)
-        rows = Rows(
-            X, codes, np.empty((len(y), 0)), sample_weight, groups, classes, cv=check_cv(self.cv)
-        )
+        X_priv = np.empty((len(y), 0))
+        rows = Rows(X, codes, X_priv, sample_weight, groups, Classes(classes), cv=check_cv(self.cv))
         self._record_inputs(rows)
         search = Search.plan(rows, _MAX_CALIBRATION_ROWS, random_state=self.random_state)
         sample = rows[search.positions]
@@ -75,8 +75,3 @@ def with_probabilities(classifier: Any, cv: Any) -> Any:
     if hasattr(classifier, "predict_proba") or not hasattr(classifier, "predict"):
         return classifier
     return PlattClassifier(classifier, cv=cv)
-
-
-def proba_by_class(model: Any, X: Array, classes: Any) -> Array:
-    """Return a child's probability of each of ``classes``: 0 for those that it never saw."""
-    return spread_columns(model.predict_proba(X), model.classes_, classes)

@@ -15,38 +15,22 @@ from sidelearn._checks.features import (
     count_rows,
     feature_names,
 )
-from sidelearn._checks.parameters import check_estimator_parameter
-from sidelearn._checks.privileged import (
-    Privileged,
-    check_alignment,
-    column_names,
-    encode_privileged,
-)
-from sidelearn._checks.targets import (
-    check_groups,
-    encode_known_labels,
-    encode_labels,
-    read_labels,
-    read_targets,
-)
-from sidelearn._checks.unlabeled import encode_partial_labels, has_target, resolve_marker
-from sidelearn._checks.weights import (
-    check_sample_weight,
-    require_two_weighted_classes,
-    require_weight,
-)
-from sidelearn._core.children import seeded_clone
+from sidelearn._checks.privileged import Privileged, check_alignment, column_names
+from sidelearn._checks.targets import check_groups
+from sidelearn._checks.weights import check_sample_weight, require_weight
 from sidelearn._core.nesting import name_dense_only
 from sidelearn._core.rows import Header, Rows
 from sidelearn._core.splits import check_cv, restrict_cv
-from sidelearn._typing import Array, ClassWeight, Data, Seed
+from sidelearn._core.targets.base import Target
+from sidelearn._core.transformers import clone_priv_transformer, encode_privileged
+from sidelearn._typing import ClassWeight, Data, Seed
 
 
 def read_rows(
     X: Data,
     y: Data,
     *,
-    target: Literal["labels", "value", "values"],
+    target: Target,
     X_priv: Data = None,
     sample_weight: Data = None,
     groups: Data = None,
@@ -54,22 +38,17 @@ def read_rows(
     class_weight: ClassWeight = None,
     priv_transformer: Any = None,
     random_state: Seed = None,
-    allow_unlabeled: bool = False,
-    unlabeled: Any = np.nan,
     allow_nan: bool = False,
     form: Literal["compact", "stored", "raw"] = "compact",
     children: Mapping[str, Any] = MappingProxyType({}),
-    classes: Array | None = None,
     is_part: bool = False,
 ) -> Rows:
     """Check the arguments of a fit. Those not described here are the estimators' own.
 
     Parameters
     ----------
-    target : {"labels", "value", "values"}
-        Whether ``y`` holds classes, one number for each row, or possibly several.
-    allow_unlabeled : bool
-        Whether ``y`` may be missing, or equal to the marker that ``unlabeled`` stands for.
+    target : Target
+        Reads ``y``.
     allow_nan : bool
         Whether ``X`` may have gaps.
     form : {"compact", "stored", "raw"}
@@ -77,8 +56,6 @@ def read_rows(
         array or sparse matrix; or, like ``X_priv``, stays the table that the user holds.
     children : dict
         By name, the parameters that may be estimators which get ``X``, and may need it dense.
-    classes : ndarray, optional
-        The sorted classes, if they are known beforehand.
     is_part : bool
         Whether these are only some rows of the fit, which may then all have weight 0.
     """
@@ -90,29 +67,15 @@ def read_rows(
     else:
         features = indexable(X)[0]
     n_rows = count_rows(features)
-    marker = None
-    if target != "labels":
-        several = target == "values"
-        values = read_targets(y, n_rows, multi_output=several, allow_missing=allow_unlabeled)
-        has_target(values)
-    elif classes is not None:
-        values = encode_known_labels(read_labels(y, n_rows), classes)
-    elif allow_unlabeled:
-        labels = read_labels(y, n_rows)
-        marker = resolve_marker(labels, unlabeled)
-        classes, values = encode_partial_labels(labels, marker)
-    else:
-        classes, values = encode_labels(read_labels(y, n_rows))
-
     rows = Rows(
         features,
-        values,
+        target.read(y, n_rows),
         np.empty((n_rows, 0)),
         sample_weight=check_sample_weight(sample_weight, n_rows),
         groups=check_groups(groups, n_rows),
-        classes=classes,
+        target=target,
         cv=restrict_cv(check_cv(cv), np.arange(n_rows), n_rows),
-        header=Header(None if form == "raw" else feature_names(X), marker=marker),
+        header=Header(None if form == "raw" else feature_names(X)),
     )
     if not is_part:
         require_weight(rows.weights.sum())
@@ -127,26 +90,14 @@ def read_rows(
     return _with_privileged(rows, table, clone_priv_transformer(priv_transformer, random_state))
 
 
-def clone_priv_transformer(transformer: Any, random_state: Seed) -> Any:
-    """Return an unfitted, seeded copy of the ``priv_transformer`` parameter, or None."""
-    if transformer is None:
-        return None
-    check_estimator_parameter(transformer, "priv_transformer", "transform", "OneHotEncoder()")
-    return seeded_clone(transformer, random_state)
-
-
 def _require_weighted_labels(rows: Rows) -> None:
     labeled = rows.labeled
-    weights = rows.weights[labeled]
     if rows.groups is not None and np.ptp(rows.groups[labeled]) == 0:
         raise ValueError(
             "groups puts all labelled rows in one group, so none can be held out. Omit it, or "
             "label rows of other groups."
         )
-    if rows.classes is not None:
-        require_two_weighted_classes(np.bincount(rows.y[labeled], weights))
-    elif not weights.any():
-        raise ValueError("Every labelled row has sample_weight zero. Give some a weight.")
+    rows.target.require_weights(rows.y[labeled], rows.weights[labeled])
 
 
 def _with_privileged(rows: Rows, table: Data, transformer: Any) -> Rows:

@@ -6,9 +6,11 @@ from typing import Any, Self
 import numpy as np
 
 from sidelearn._checks.features import take_rows
-from sidelearn._checks.targets import as_columns, take
+from sidelearn._checks.targets import take
 from sidelearn._checks.weights import class_factors, or_ones
-from sidelearn._core.splits import DEFAULT_FOLDS, inner_splits, restrict_cv
+from sidelearn._core.splits import DEFAULT_FOLDS, fold_count, inner_splits, restrict_cv
+from sidelearn._core.targets.base import Target
+from sidelearn._core.targets.values import Values
 from sidelearn._math.copies import find_copies
 from sidelearn._typing import Array, ClassWeight, Data, Splits
 
@@ -21,7 +23,6 @@ class Header:
     priv_columns: list[str] = field(default_factory=list)  # as the user gave them
     priv_names: list[str] = field(default_factory=list)  # after the transformer
     priv_transformer: Any = None
-    marker: Any = None  # the label that, besides a missing one, marks an unlabelled row
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,13 +33,14 @@ class Rows:
     ----------
     X : table of shape (n_rows, n_features)
     y : ndarray
-        Positions in ``classes``, or regression targets. An unlabelled row has -1, or NaN.
+        As ``target`` read it: positions among the classes, say, with -1 for no label.
     X_priv : table of shape (n_rows, n_privileged)
         It has no columns where there are no privileged features.
     sample_weight, groups : ndarray of shape (n_rows,) or None
         Groups are integers.
-    classes, class_weights : ndarray of shape (n_classes,) or None
-        A regression has no classes.
+    target : Target
+        What ``y`` means.
+    class_weights : ndarray of shape (n_classes,) or None
     cv : int, splitter or list of splits
         How to split these rows. Indexing renumbers a list.
     """
@@ -48,7 +50,7 @@ class Rows:
     X_priv: Data
     sample_weight: Array | None = None
     groups: Array | None = None
-    classes: Array | None = None
+    target: Target = field(default_factory=Values)
     class_weights: Array | None = None
     cv: Any = DEFAULT_FOLDS
     header: Header = Header()
@@ -69,30 +71,29 @@ class Rows:
         )
 
     @property
+    def classes(self) -> Any:
+        return self.target.classes
+
+    @property
     def n_classes(self) -> int:
+        """The number of classes; 0 for any other kind of target."""
         return 0 if self.classes is None else len(self.classes)
 
     @property
     def labeled(self) -> Array:
-        """Whether each row has a label or target."""
-        return ~np.isnan(as_columns(self.y)[:, 0]) if self.classes is None else self.y >= 0
+        return self.target.is_labeled(self.y)
 
     @property
     def labels(self) -> Array:
-        """The labels or targets as the user wrote them. An unlabelled row's means nothing."""
-        return self.y if self.classes is None else self.classes[self.y]
+        return self.target.as_given(self.y)
 
     @property
     def labels_with_gaps(self) -> Array:
-        """The same, with None or NaN for an unlabelled row."""
-        if self.classes is None or self.labeled.all():
-            return self.labels
-        return np.append(self.classes.astype(object), [None])[self.y]
+        return self.target.with_gaps(self.y)
 
     @property
     def strata(self) -> Array:
-        """What folds and samples keep in proportion: the class, or in regression nothing."""
-        return np.zeros(len(self), dtype=np.intp) if self.classes is None else self.y
+        return self.target.strata(self.y)
 
     @property
     def weights(self) -> Array:
@@ -110,6 +111,11 @@ class Rows:
     def has_privileged(self) -> bool:
         return self.X_priv.shape[1] > 0
 
+    @property
+    def measured(self) -> Array:
+        """Whether each row has any value in a numeric ``X_priv``."""
+        return np.count_nonzero(~np.isnan(self.X_priv), axis=1) > 0
+
     def class_totals(self) -> Array:
         """Return the sample weight that each class has."""
         labeled = self.labeled
@@ -119,9 +125,13 @@ class Rows:
         """Return the same rows as a child estimator sees them: ``X``, and nothing privileged."""
         return replace(self, X=X, X_priv=np.empty((len(self), 0)))
 
+    def with_plain_folds(self, default: int = DEFAULT_FOLDS) -> Self:
+        """Keep ``cv`` only if it is a number. A splitter nested in itself may not work."""
+        return replace(self, cv=fold_count(self.cv, default))
+
     def with_class_weight(self, class_weight: ClassWeight) -> Self:
         """Apply the ``class_weight`` parameter, for which "balanced" refers to these rows."""
-        if class_weight is None or self.classes is None:
+        if class_weight is None:
             return replace(self, class_weights=None)
         factors = class_factors(class_weight, self.classes, self.class_totals())
         return replace(self, class_weights=factors)
@@ -129,7 +139,7 @@ class Rows:
     def without_labels(self, rows: Array) -> Self:
         """Return the same rows with the labels of some withheld."""
         y = self.y.copy()
-        y[rows] = np.nan if self.classes is None else -1
+        y[rows] = self.target.missing
         return replace(self, y=y)
 
     def units(self) -> Array | None:

@@ -1,8 +1,9 @@
 """Samples that stand for all rows: they follow the weights, and keep rare classes."""
 
 import numpy as np
+from sklearn.utils import check_random_state
 
-from sidelearn._typing import Array
+from sidelearn._typing import Array, Seed
 
 _RARE_SHARE = 0.1  # of a sample is set aside for the classes in equal parts
 
@@ -28,7 +29,7 @@ def represented_weights(keys: Array, weights: Array, strata: Array, totals: Arra
 
 
 def subsample(
-    strata: Array, weights: Array, size: int, rng: np.random.RandomState
+    weights: Array, size: int, strata: Array | None = None, seed: Seed = None
 ) -> tuple[Array, Array]:
     """Return about ``size`` sorted rows of positive weight, and their new weights.
 
@@ -37,8 +38,10 @@ def subsample(
     rows = np.flatnonzero(weights)
     if len(rows) <= size:
         return rows, weights[rows]
+    strata = np.zeros(len(weights), dtype=int) if strata is None else strata
     weights = weights[rows]
     _, strata, counts = np.unique(strata[rows], return_inverse=True, return_counts=True)
+    rng = check_random_state(0 if seed is None else seed)
     keys = sampling_keys(rng.random_sample(len(rows)), weights)
     order = np.argsort(keys)
     quotas = np.maximum(counts * size // len(rows), int(_RARE_SHARE * size) // len(counts) + 1)

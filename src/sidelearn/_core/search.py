@@ -12,7 +12,6 @@ from scipy.stats import rankdata
 from sklearn import config_context
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.metrics import get_scorer, make_scorer, precision_score
-from sklearn.utils import check_random_state
 
 from sidelearn._checks.parameters import check_scoring
 from sidelearn._checks.targets import take
@@ -58,8 +57,7 @@ class Search:
     ) -> Self:
         """Split the rows of positive weight, or a sample of about ``max_rows`` of them."""
         check_scoring(scoring)
-        rng = check_random_state(0 if random_state is None else random_state)
-        positions, weights = subsample(rows.strata, rows.weights, max_rows, rng)
+        positions, weights = subsample(rows.weights, max_rows, rows.strata, random_state)
         sample = rows[positions]
         correction = weights / sample.weights
         score_weights = None

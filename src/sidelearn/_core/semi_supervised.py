@@ -4,11 +4,15 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import ClassifierMixin
+from sklearn.semi_supervised import LabelPropagation, LabelSpreading, SelfTrainingClassifier
 from sklearn.utils.metaestimators import available_if
 
 from sidelearn._core.base import Estimator
 from sidelearn._core.rows import Rows
 from sidelearn._typing import Array, Data
+
+# No tag marks a classifier that learns from unlabelled rows.
+SEMI_SUPERVISED = (LabelPropagation, LabelSpreading, SelfTrainingClassifier)
 
 
 class CodedClassifier(ClassifierMixin, Estimator):
@@ -18,7 +22,7 @@ class CodedClassifier(ClassifierMixin, Estimator):
         self.estimator = estimator
 
     def fit(self, rows: Rows) -> Self:
-        classes = np.asarray(rows.classes)
+        classes = rows.classes
         # Labels stay as they are where they can, since a class_weight may name them.
         usable = classes.dtype.kind in "if" and -1 not in classes
         codes = classes if usable else np.arange(len(classes))

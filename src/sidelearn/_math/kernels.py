@@ -8,6 +8,7 @@ from scipy import sparse
 from scipy.spatial.distance import cdist
 from sklearn.utils.extmath import row_norms
 
+from sidelearn._math.linalg import eigh
 from sidelearn._math.moments import column_moments
 from sidelearn._math.sparse import full_columns, without_columns
 from sidelearn._runtime.memory import row_blocks
@@ -129,3 +130,13 @@ def expansion(X: Array, centers: Array, gamma: float, coef: Array) -> Array:
         gaussian(kernel, -gamma * row_norms(rows, squared=True), column_terms, _MIN_EXPONENT)
         result[block] = kernel @ coef
     return result
+
+
+def nystrom_basis(K: Array, tolerance: float) -> Array:
+    """Return B such that the features ``kernel(X, centers) @ B`` approximate the kernel.
+
+    K is the kernel of the centers. Eigenvalues under ``tolerance`` of its largest are dropped.
+    """
+    values, vectors = eigh(K)
+    kept = values > tolerance * values[-1]
+    return vectors[:, kept] / np.sqrt(values[kept])

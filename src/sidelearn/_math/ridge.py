@@ -16,7 +16,7 @@ from sidelearn._typing import Array
 class RidgePath(NamedTuple):
     """Solutions, indexed first by C."""
 
-    coef: Array  # (C, units, targets)
+    coef: Array  # (C, features, targets)
     held_out: Array  # (C, rows, targets): each row's prediction by the fit without it
     freedom: Array  # (C,): the trace of the hat matrix
 
@@ -40,25 +40,25 @@ def ridge_path(
 
     Weights must be positive. Rows of one of the ``units`` are held out together.
     """
+    if len(H) <= H.shape[1]:
+        path = kernel_path(H @ H.T, T, weights, Cs, units)
+        return path._replace(coef=H.T @ path.coef)
     root = np.sqrt(weights)[:, None]
     A = root * H
-    if len(H) > H.shape[1]:
-        return primal_path(A.T @ A, A.T @ (root * T), H, T, weights, Cs, units)
-    path = dual_path(A @ A.T, T, root, Cs, units)
-    return path._replace(coef=A.T @ path.coef)
+    return primal_path(A.T @ A, A.T @ (root * T), H, T, weights, Cs, units)
 
 
-def dual_path(gram: Array, T: Array, root: Array, Cs: Array, units: Array | None) -> RidgePath:
-    """Solve from the Gram matrix of rows that were multiplied by ``root``, their weights' roots.
-
-    The coefficients are those of these rows.
-    """
-    values, vectors = eigh(gram)
+def kernel_path(
+    K: Array, T: Array, weights: Array, Cs: Array, units: Array | None = None
+) -> RidgePath:
+    """Solve the dual form, from the kernel ``K = H H'``. The predictions are ``K @ coef``."""
+    root = np.sqrt(weights)[:, None]
+    values, vectors = eigh(root * K * root.T)
     values = np.maximum(values, 0)
     shrink = shrinkage(values, Cs)
     dual = vectors @ (shrink[:, :, None] * (vectors.T @ (root * T)))
     residuals = solve_by_group(vectors, shrink, dual, units, from_identity=False) / root
-    return RidgePath(dual, T - residuals, shrink @ values)
+    return RidgePath(root * dual, T - residuals, shrink @ values)
 
 
 def primal_path(
@@ -83,7 +83,7 @@ def primal_path(
 
 
 def _by_cholesky(gram: Array, moments: Array, H: Array, Cs: Array) -> tuple[Array, ...]:
-    """As `by_spectrum` for one C, which needs no comparing, and so no degrees of freedom."""
+    """Return what `by_spectrum` does, for one C. Nothing is compared, so the freedom is 0."""
     system = gram.copy()
     system.flat[:: len(gram) + 1] += 1 / Cs[0]
     factor = cholesky(system.T, lower=True, overwrite_a=True, check_finite=False)
@@ -98,7 +98,10 @@ def by_spectrum(gram: Array, moments: Array, H: Array, Cs: Array) -> tuple[Array
     ``F diag(g) F'`` is ``H inv(gram + I / C) H'``.
     """
     values, vectors = eigh(gram)
-    values = np.maximum(values, -values[0] * (values[0] < 0))  # a negative one measures rounding
+    # A Gram matrix has no negative eigenvalue, so one that is found shows the size of the rounding
+    # error. No eigenvalue is known to be smaller than that size.
+    rounding = max(-values[0], 0.0)
+    values = np.maximum(values, rounding)
     shrink = shrinkage(values, Cs)
     coef = vectors @ (shrink[:, :, None] * (vectors.T @ moments))
     return coef, H @ vectors, shrink, shrink @ values

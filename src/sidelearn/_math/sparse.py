@@ -53,4 +53,6 @@ def join_columns(blocks: Sequence[Any]) -> Any:
 
 
 def join_rows(blocks: Sequence[Any]) -> Any:
-    return sparse.vstack(blocks, format="csr") if sparse.issparse(blocks[0]) else np.vstack(blocks)
+    if any(map(sparse.issparse, blocks)):
+        return sparse.vstack([sparse.csr_matrix(block) for block in blocks], format="csr")
+    return np.concatenate(blocks)

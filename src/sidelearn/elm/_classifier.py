@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from sidelearn._checks.features import check_same_columns, feature_names
+from sidelearn._checks.features import check_same_columns, feature_names, is_lazy
 from sidelearn._checks.parameters import check_grid
 from sidelearn._checks.targets import check_classes, encode_labels
 from sidelearn._checks.weights import class_factors, require_two_weighted_classes
@@ -17,7 +17,7 @@ from sidelearn._typing import ClassWeight, Data, Grid, Seed
 from sidelearn.elm._layers import make_layer, options_for_shape
 from sidelearn.elm._learning import fit_layer, learn
 from sidelearn.elm._output import HiddenLayerClassifier
-from sidelearn.elm._scores import accuracy
+from sidelearn.elm._scores import lazy_accuracy
 from sidelearn.elm._solution import calibration_weights
 from sidelearn.elm._source import RowSource
 from sidelearn.elm._stream import rows_to_relearn, watch_inputs
@@ -99,10 +99,6 @@ class ELMClassifier(HiddenLayerClassifier):
             Weighs the loss, the choice of C and the calibration.
         groups : array-like of shape (n_samples,), optional
             Rows of one group are held out together when settings are chosen and calibrated.
-
-        Returns
-        -------
-        self
         """
         source = RowSource(X, y, sample_weight, groups, classify=True)
         check_classes(source.classes)
@@ -132,11 +128,7 @@ class ELMClassifier(HiddenLayerClassifier):
         classes : array-like, optional
             Every label that will occur. The first call needs it.
         sample_weight : array-like of shape (n_samples,), optional
-            As in `fit`.
-
-        Returns
-        -------
-        self
+            Weighs the loss, the choice of C and the calibration.
         """
         if self.class_weight == "balanced":
             raise ValueError(
@@ -163,23 +155,10 @@ class ELMClassifier(HiddenLayerClassifier):
             self._learn(everything, None)
         return self
 
-    def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
-        """Return the accuracy of the predictions.
-
-        Parameters
-        ----------
-        X : array-like, sparse matrix, or Dask array or DataFrame
-            Rows to predict.
-        y : array-like
-            The true values.
-        sample_weight : array-like of shape (n_samples,), optional
-            Weighs the rows.
-
-        Returns
-        -------
-        float
-        """
-        return accuracy(self, X, y, sample_weight)
+    def _score(self, X: Data, y: Data, sample_weight: Data) -> float:
+        if is_lazy(X):
+            return lazy_accuracy(self, X, y, sample_weight)
+        return super()._score(X, y, sample_weight)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "coef_")

@@ -64,9 +64,8 @@ def split_with_rows(X: Data, columns: dict[str, Data]) -> list[tuple[Any, dict[s
         for name, (blocks, lengths) in split.items()
         if np.isnan(lengths).any()
     }
-    lengths = {name: known for name, (_, known) in split.items()} | import_dask().compute(unknown)[
-        0
-    ]
+    (computed,) = import_dask().compute(unknown)
+    lengths = {name: known for name, (_, known) in split.items()} | computed
     edges = {name: np.cumsum([0, *values]).astype(int) for name, values in lengths.items()}
     if not edges["X"][-1]:
         raise ValueError("X has no rows. Pass at least one.")

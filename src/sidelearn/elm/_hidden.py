@@ -94,10 +94,6 @@ class RandomHiddenLayer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estim
             Rows that set the standardisation and the biases.
         y : None
             Ignored.
-
-        Returns
-        -------
-        self
         """
         names = feature_names(X)
         X = check_features(X, as_stored=True)

@@ -6,6 +6,8 @@ import numpy as np
 
 from sidelearn._core.held_out import held_out_units
 from sidelearn._core.rows import Rows
+from sidelearn._core.targets.classes import Classes
+from sidelearn._core.targets.values import Values
 from sidelearn._typing import Grid
 from sidelearn.elm._hidden import RandomHiddenLayer
 from sidelearn.elm._solution import Folds, Solution, is_complete, solve
@@ -60,7 +62,7 @@ def _sampled_rows(summary: Summary) -> Rows:
         np.empty((len(y), 0)),
         summary["weights"],
         own_groups if (groups >= 0).any() else None,
-        np.arange(y.max() + 1) if y.dtype.kind == "i" else None,
+        Classes(np.arange(y.max() + 1)) if y.dtype.kind == "i" else Values(),
     )
 
 

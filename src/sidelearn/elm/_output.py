@@ -6,10 +6,10 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from sklearn.base import MultiOutputMixin, RegressorMixin
+from sklearn.base import MultiOutputMixin
 
 from sidelearn._checks.features import check_new_rows, is_lazy
-from sidelearn._core.base import Estimator, ProbabilisticClassifier, takes_only_X
+from sidelearn._core.base import ProbabilisticClassifier, Regressor
 from sidelearn._core.platt import PlattScaler
 from sidelearn._math.moments import far_offsets
 from sidelearn._math.scores import class_scores
@@ -46,36 +46,21 @@ class HiddenLayerClassifier(ProbabilisticClassifier):
         )
 
 
-class HiddenLayerRegressor(MultiOutputMixin, RegressorMixin, Estimator):
+class HiddenLayerRegressor(MultiOutputMixin, Regressor):
     """Predicts from a hidden layer and output weights, in row blocks."""
 
     hidden_layer_: Any
     coef_: Array
     _single_ = False  # whether it was fitted in single precision
 
-    @takes_only_X
-    def predict(self, X: Data) -> Array:
-        """Predict the targets.
-
-        Parameters
-        ----------
-        X : array-like or sparse matrix of shape (n_samples, n_features)
-            Rows to predict.
-
-        Returns
-        -------
-        ndarray of shape (n_samples,) or (n_samples, n_targets)
-            For Dask input, a lazy Dask array.
-        """
+    def _check_and_predict(self, X: Data) -> Array:
         if is_lazy(X):
-            return predict_lazily(self, X, type(self)._answer)
-        return self._answer(check_new_rows(self, X, as_stored=True))
+            return predict_lazily(self, X, type(self)._predict)
+        return self._predict(check_new_rows(self, X, as_stored=True))
 
     def _check_offset(self, y: Array) -> None:
-        if (
-            not constant_unit(self.hidden_layer_)
-            and far_offsets(y.mean(axis=0), y.std(axis=0)).any()
-        ):
+        is_far = far_offsets(y.mean(axis=0), y.std(axis=0)).any()
+        if is_far and not constant_unit(self.hidden_layer_):
             warnings.warn(
                 "y lies far from 0, and this hidden_layer has no constant unit to serve as an "
                 "intercept. Center y, for example with TransformedTargetRegressor.",
@@ -83,6 +68,6 @@ class HiddenLayerRegressor(MultiOutputMixin, RegressorMixin, Estimator):
                 stacklevel=2,
             )
 
-    def _answer(self, X: Array) -> Array:
+    def _predict(self, X: Array) -> Array:
         outputs = apply_weights(self.hidden_layer_, self.coef_, X, single=self._single_)
         return outputs.reshape(-1, *self.coef_.shape[:-1])

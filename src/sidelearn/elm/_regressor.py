@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from sidelearn._checks.features import check_same_columns, feature_names
+from sidelearn._checks.features import check_same_columns, feature_names, is_lazy
 from sidelearn._checks.parameters import check_grid
 from sidelearn._checks.targets import as_columns
 from sidelearn._core.base import GROUPS_REQUESTED, fresh_fit
@@ -14,7 +14,7 @@ from sidelearn._typing import Array, Data, Grid, Seed
 from sidelearn.elm._layers import make_layer, options_for_shape, target_offsets, with_offsets
 from sidelearn.elm._learning import fit_layer, learn
 from sidelearn.elm._output import INTERCEPT_UNIT, HiddenLayerRegressor
-from sidelearn.elm._scores import r2
+from sidelearn.elm._scores import lazy_r2
 from sidelearn.elm._source import RowSource
 from sidelearn.elm._stream import rows_to_relearn, watch_inputs
 from sidelearn.elm._summary import Summary
@@ -88,10 +88,6 @@ class ELMRegressor(HiddenLayerRegressor):
             Weighs the loss and the choice of C.
         groups : array-like of shape (n_samples,), optional
             Rows of one group are held out together when settings are chosen.
-
-        Returns
-        -------
-        self
         """
         source = RowSource(X, y, sample_weight, groups, classify=False)
         source.open()
@@ -114,10 +110,6 @@ class ELMRegressor(HiddenLayerRegressor):
             Targets.
         sample_weight : array-like of shape (n_samples,), optional
             Weighs the loss and the choice of C.
-
-        Returns
-        -------
-        self
         """
         first = not self.__sklearn_is_fitted__()
         source = RowSource(X, y, sample_weight, classify=False)
@@ -137,23 +129,10 @@ class ELMRegressor(HiddenLayerRegressor):
             self._learn(everything, None)
         return self
 
-    def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
-        """Return R² of the predictions.
-
-        Parameters
-        ----------
-        X : array-like, sparse matrix, or Dask array or DataFrame
-            Rows to predict.
-        y : array-like
-            The true values.
-        sample_weight : array-like of shape (n_samples,), optional
-            Weighs the rows.
-
-        Returns
-        -------
-        float
-        """
-        return r2(self, X, y, sample_weight)
+    def _score(self, X: Data, y: Data, sample_weight: Data) -> float:
+        if is_lazy(X):
+            return lazy_r2(self, X, y, sample_weight)
+        return super()._score(X, y, sample_weight)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "coef_")

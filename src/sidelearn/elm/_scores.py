@@ -1,11 +1,11 @@
-"""The ELM's scores. On Dask data each block is scored where it lies, beside its own labels."""
+"""The ELM's scores on Dask data. Each block is scored where it lies, beside its own labels."""
 
 from typing import Any
 
 import numpy as np
-from sklearn.metrics import accuracy_score, r2_score
+from sklearn.metrics import accuracy_score
 
-from sidelearn._checks.features import count_rows, gather, is_lazy
+from sidelearn._checks.features import count_rows
 from sidelearn._checks.targets import as_columns, read_targets
 from sidelearn._checks.weights import check_sample_weight, or_ones
 from sidelearn._math.moments import column_moments, merge_moments
@@ -13,11 +13,7 @@ from sidelearn._typing import Array, Data
 from sidelearn.elm._dask import compute_scores
 
 
-def accuracy(model: Any, X: Data, y: Data, sample_weight: Data) -> float:
-    if not is_lazy(X):
-        return float(
-            accuracy_score(gather(y), model.predict(X), sample_weight=gather(sample_weight))
-        )
+def lazy_accuracy(model: Any, X: Data, y: Data, sample_weight: Data) -> float:
     right, total = compute_scores(model, X, y, sample_weight, _count_right).sum(axis=0)
     return float(right / total)
 
@@ -29,9 +25,7 @@ def _count_right(model: Any, X: Data, y: Data, sample_weight: Data) -> tuple[flo
     return accuracy_score(y, model.predict(X), sample_weight=weights) * weights.sum(), weights.sum()
 
 
-def r2(model: Any, X: Data, y: Data, sample_weight: Data) -> float:
-    if not is_lazy(X):
-        return float(r2_score(gather(y), model.predict(X), sample_weight=gather(sample_weight)))
+def lazy_r2(model: Any, X: Data, y: Data, sample_weight: Data) -> float:
     blocks = compute_scores(model, X, y, sample_weight, _sum_errors)
     _, spread = merge_moments(
         [(mean, spread, total[0]) for _, mean, spread, total in blocks if total[0]]

@@ -23,6 +23,8 @@ from sidelearn.elm._summary import Encoder, Summary
 
 
 class Solution(NamedTuple):
+    """The ridge regression on the hidden layer, at the chosen C."""
+
     C: float
     coef: Array  # (targets, units)
     held_out: Array  # outputs for the summary's sampled rows, by fits without them

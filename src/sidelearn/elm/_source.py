@@ -23,12 +23,16 @@ from sidelearn._checks.weights import check_sample_weight, require_weight
 from sidelearn._core.reader import read_rows
 from sidelearn._core.rows import Rows
 from sidelearn._core.splits import DEFAULT_FOLDS
+from sidelearn._core.targets.base import Target
+from sidelearn._core.targets.classes import Classes
+from sidelearn._core.targets.values import Values
 from sidelearn._math.copies import row_keys
 from sidelearn._math.moments import column_moments, merge_moments
+from sidelearn._math.sparse import join_rows
 from sidelearn._runtime.memory import row_blocks
 from sidelearn._typing import Array, Data
 from sidelearn.elm._dask import import_dask, split_with_rows, table_header
-from sidelearn.elm._summary import Encoder, Summary, merge, stack_rows, sum_products, summarize
+from sidelearn.elm._summary import Encoder, Summary, merge, sum_products, summarize
 
 
 class RowSource:
@@ -51,7 +55,6 @@ class RowSource:
         self, X: Data, y: Data, sample_weight: Data, groups: Data = None, *, classify: bool
     ) -> None:
         self.is_lazy = is_lazy(X)
-        self._target = "labels" if classify else "values"
         self.has_groups = groups is not None
         columns = {"y": y, "sample_weight": sample_weight, "groups": groups}
         if self.is_lazy:
@@ -84,9 +87,9 @@ class RowSource:
         """Prepare to read the blocks, with their labels as positions in ``classes``."""
         read = self._defer(_read_block)
         names = self._shared(self._group_names)
+        target = Values(several=True) if classes is None else Classes(classes)
         self._blocks = [
-            read(X, self._target, classes, class_weights, names, **columns)
-            for X, columns in self._parts
+            read(X, target, class_weights, names, **columns) for X, columns in self._parts
         ]
 
     def column_moments(self) -> tuple[Array, Array]:
@@ -115,7 +118,7 @@ class RowSource:
             if len(inside):
                 pieces.append(self._defer(_take_used)(block, inside - start))
         X, y = zip(*self._compute(pieces), strict=True)
-        return stack_rows(*X)[order], np.concatenate(y)[order]
+        return join_rows(X)[order], np.concatenate(y)[order]
 
     def summarize(
         self, layer: Any, encode: Encoder, seed: int, first_row: int, verbose: int
@@ -163,14 +166,13 @@ def _count(
 
 def _read_block(
     X: Data,
-    target: Any,
-    classes: Array | None,
+    target: Target,
     class_weights: Array | None,
     group_names: Array,
     groups: Data,
     **columns: Data,
 ) -> Rows:
-    rows = read_rows(X, target=target, form="stored", classes=classes, is_part=True, **columns)
+    rows = read_rows(X, target=target, form="stored", is_part=True, **columns)
     codes = None if groups is None else np.searchsorted(group_names, np.ravel(groups))
     return replace(rows, class_weights=class_weights, groups=codes)
 

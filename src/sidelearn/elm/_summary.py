@@ -8,11 +8,11 @@ from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import numpy as np
-from scipy import sparse
 from scipy.linalg import norm
 
 from sidelearn._core.rows import Rows
 from sidelearn._core.sampling import sampling_keys
+from sidelearn._math.sparse import join_rows
 from sidelearn._runtime.memory import require_memory
 from sidelearn._runtime.parallel import progress
 from sidelearn._typing import Array
@@ -77,7 +77,7 @@ def merge(layer: Any, encode: Encoder, first: Summary, second: Summary) -> Summa
     n_rows = first["n_rows"] + second["n_rows"]
     merged = {"n_rows": n_rows, "width": width, "single": first["single"] or second["single"]}
     merged["weight_norm"] = np.hypot(first["weight_norm"], second["weight_norm"])
-    both = {name: stack_rows(first[name], second[name]) for name in _SAMPLED}
+    both = {name: join_rows([first[name], second[name]]) for name in _SAMPLED}
     kept = _sample(both["keys"], both["y"], width)
     merged |= {name: values[kept] for name, values in both.items()}
 
@@ -103,12 +103,6 @@ def _sample(keys: Array, y: Array, width: int) -> Array:
             rows = np.flatnonzero(y == code)
             kept = np.append(kept, rows[np.argsort(keys[rows])[:_MIN_CLASS_ROWS]])
     return np.unique(kept)
-
-
-def stack_rows(*parts: Any) -> Any:
-    if any(map(sparse.issparse, parts)):
-        return sparse.vstack([sparse.csr_matrix(part) for part in parts], format="csr")
-    return np.concatenate(parts)
 
 
 def sum_products(

@@ -3,27 +3,26 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.utils import Tags, get_tags
 
 from sidelearn._checks.parameters import check_classifier, check_grid, check_option
-from sidelearn._checks.privileged import fill_missing, measured_means
+from sidelearn._checks.privileged import measured_means
 from sidelearn._checks.targets import take
 from sidelearn._checks.weights import or_ones
-from sidelearn._core.base import PrivilegedMixin, ProbabilisticClassifier, fresh_fit
+from sidelearn._core.base import PRIVILEGED_REQUESTED, ProbabilisticClassifier, fresh_fit
 from sidelearn._core.children import require_weights, seeded_clone
 from sidelearn._core.held_out import predict_held_out, with_unlabeled
 from sidelearn._core.nesting import allows_nan
 from sidelearn._core.platt import PlattScaler
-from sidelearn._core.probabilities import proba_by_class
 from sidelearn._core.reader import read_rows
 from sidelearn._core.rows import Rows
 from sidelearn._core.scaling import RobustScaler
-from sidelearn._core.scoring import labeled_accuracy
 from sidelearn._core.search import Search, list_candidates
 from sidelearn._core.splits import TUNING_FOLDS, fold_count
+from sidelearn._core.targets.classes import Classes
 from sidelearn._math.sparse import join_columns
 from sidelearn._typing import Array, ClassWeight, Data, Grid, Seed
 from sidelearn.lupi._svm_student import (
@@ -38,7 +37,6 @@ from sidelearn.lupi._teaching import (
     score_students,
     soft_labels,
     student_scores,
-    student_view,
     teacher_view,
 )
 from sidelearn.svm._tuned import TunedSVC
@@ -47,7 +45,7 @@ _MAX_TUNING_ROWS = 1000  # each split refits the teacher on each of its own spli
 _MAX_TUNING_UNLABELED = 2000
 
 
-class DistillationClassifier(PrivilegedMixin, ProbabilisticClassifier):
+class DistillationClassifier(ProbabilisticClassifier):
     """A student on the standard features, taught by a teacher that sees the privileged ones.
 
     The student gets each row once for each class, weighted by a mix of its true label and the
@@ -97,9 +95,11 @@ class DistillationClassifier(PrivilegedMixin, ProbabilisticClassifier):
     best_params_ : dict
         The chosen ``imitation`` and ``temperature``.
     cv_results_ : dict
-        Scores of the calibrated students, as in `TunedSVC`; NaN where there is one candidate.
-    priv_feature_names_in_, priv_transformer_
-        As in `KTLUPIClassifier`.
+        The calibrated students' scores, named as in ``GridSearchCV``; NaN for a sole candidate.
+    priv_feature_names_in_ : ndarray of str
+        The columns of ``X_priv``: "priv0", "priv1" and so on where it has no names.
+    priv_transformer_ : transformer or None
+        The fitted ``priv_transformer``.
 
     Examples
     --------
@@ -111,6 +111,7 @@ class DistillationClassifier(PrivilegedMixin, ProbabilisticClassifier):
     """
 
     _takes_unlabeled = True
+    __metadata_request__fit: ClassVar[dict[str, bool]] = PRIVILEGED_REQUESTED
 
     def __init__(
         self,
@@ -173,16 +174,12 @@ class DistillationClassifier(PrivilegedMixin, ProbabilisticClassifier):
             Weighs the loss, the score and the calibration.
         groups : array-like of shape (n_samples,), optional
             Rows of one group stay on one side of every inner split.
-
-        Returns
-        -------
-        self
         """
         check_option(self.teacher_input, "teacher_input", ("both", "privileged"))
         rows = read_rows(
             X,
             y,
-            target="labels",
+            target=Classes(allow_unlabeled=True),
             X_priv=X_priv,
             sample_weight=sample_weight,
             groups=groups,
@@ -190,7 +187,6 @@ class DistillationClassifier(PrivilegedMixin, ProbabilisticClassifier):
             class_weight=self.class_weight,
             priv_transformer=self.priv_transformer,
             children={"student": self.student, "teacher": self.teacher},
-            allow_unlabeled=True,
             allow_nan=get_tags(self).input_tags.allow_nan,
             random_state=self.random_state,
         )
@@ -198,7 +194,7 @@ class DistillationClassifier(PrivilegedMixin, ProbabilisticClassifier):
         self._record_inputs(rows)
         self._record_privileged(rows)
         candidates = self._candidates(rows.has_privileged)
-        teachable = rows.labeled | ~np.isnan(rows.X_priv).all(axis=1)
+        teachable = rows.labeled | rows.measured
         if not teachable.all():
             rows = replace(rows, sample_weight=or_ones(rows.sample_weight, len(rows)) * teachable)
         rows = replace(rows, X_priv=self._teacher_features(rows))
@@ -212,7 +208,9 @@ class DistillationClassifier(PrivilegedMixin, ProbabilisticClassifier):
 
         trial = student  # the student of the search, whose settings are fixed
         if len(candidates) > 1 or (self.student is None and candidates[0]["imitation"]):
-            weighted = replace(student_view(rows), sample_weight=rows.weights, class_weights=None)
+            weighted = replace(
+                rows.with_features(rows.X), sample_weight=rows.weights, class_weights=None
+            )
             trial = (tune_on_sample if self.student is None else fix_settings)(student, weighted)
         self._choose(trial, candidates, teach, rows)
         if self.student is None:
@@ -283,7 +281,8 @@ class DistillationClassifier(PrivilegedMixin, ProbabilisticClassifier):
         ]
 
     def _teacher_features(self, rows: Rows) -> Array:
-        priv = fill_missing(rows.X_priv, measured_means(rows.X_priv, rows.sample_weight))
+        means = measured_means(rows.X_priv, rows.sample_weight)
+        priv = np.where(np.isnan(rows.X_priv), means, rows.X_priv)
         blocks = [rows.X, priv] if self.teacher_input == "both" else [priv]
         if self.teacher is None:
             # Equal say for both blocks, or a few privileged columns drown among many others.
@@ -299,25 +298,7 @@ class DistillationClassifier(PrivilegedMixin, ProbabilisticClassifier):
         check_classifier(model, name)
         return seeded_clone(model, self.random_state)
 
-    def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
-        """Return the accuracy on the labelled rows.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_samples, n_features)
-            Rows to predict.
-        y : array-like of shape (n_samples,)
-            The truth. Rows where it is missing are ignored.
-        sample_weight : array-like of shape (n_samples,), optional
-            Weighs the rows.
-
-        Returns
-        -------
-        float
-        """
-        return labeled_accuracy(self.predict(X), y, sample_weight)
-
     def _proba(self, X: Array) -> Array:
         if self._platt_ is None:
-            return proba_by_class(self.student_, X, self.classes_)
+            return Classes(self.classes_).answer(self.student_, X)
         return self._platt_.predict_proba(student_scores(self.student_, X, self.classes_))

@@ -4,18 +4,21 @@ from typing import Any
 
 import numpy as np
 from joblib import effective_n_jobs
+from sklearn.utils import check_random_state
 
-from sidelearn._checks.parameters import check_count
+from sidelearn._checks.parameters import check_count, check_option
 from sidelearn._checks.targets import take
 from sidelearn._checks.weights import or_ones
+from sidelearn._core.children import draw_seed
 from sidelearn._core.held_out import fold_units
 from sidelearn._core.rows import Rows
 from sidelearn._core.splits import deal_folds, restrict_cv
+from sidelearn._runtime.parallel import parallel_map
+from sidelearn._teaching.transfer import by_name, pooled_r2
 from sidelearn._typing import Array
-from sidelearn.lupi._transfer import by_name, pooled_r2
 
 
-def deal_rule_folds(rows: Rows, n_folds: int, rng: np.random.RandomState) -> Array:
+def _deal_folds(rows: Rows, n_folds: int, rng: np.random.RandomState) -> Array:
     """Return the fold of each row; -1 for a row of weight 0 or without a label."""
     check_count(n_folds, "n_folds", 2)
     used = np.flatnonzero(or_ones(rows.sample_weight, len(rows)) * rows.labeled)
@@ -32,18 +35,37 @@ def deal_rule_folds(rows: Rows, n_folds: int, rng: np.random.RandomState) -> Arr
     return folds
 
 
-def threads_by_rule(n_rules: int, n_jobs: int | None) -> list[int]:
+def _threads_by_rule(n_rules: int, n_jobs: int | None) -> list[int]:
     """Let the rules of a last, incomplete round share out the workers that would stand idle."""
     n_workers = effective_n_jobs(n_jobs) if n_jobs else 1
     n_late = n_rules % n_workers
     return [1] * (n_rules - n_late) + [n_workers // max(n_late, 1)] * n_late
 
 
-def fit_on_fold(rule: Any, rows: Rows, folds: Array, k: int, transfer_on: str) -> Any:
+def fit_rules(
+    model: Any, kind: type, rows: Rows, prefer: str | None = None
+) -> tuple[Array, list[Any]]:
+    """Deal the folds of an SKT ``model``, and return them with a fitted KT ``kind`` for each."""
+    check_option(model.transfer_on, "transfer_on", ("fold", "rest"))
+    rng = check_random_state(model.random_state)
+    folds = _deal_folds(rows, model.n_folds, rng)
+    tasks = []
+    for k, n_threads in enumerate(_threads_by_rule(model.n_folds, model.n_jobs)):
+        own = {"random_state": draw_seed(rng), "n_jobs": n_threads, "verbose": 0}
+        params = vars(model) | own
+        rule = kind(**{name: params[name] for name in kind().get_params()})
+        tasks.append((rule, rows, folds, k, model.transfer_on))
+    options = {"n_jobs": model.n_jobs, "verbose": model.verbose, "prefer": prefer}
+    return folds, parallel_map(_fit_on_fold, tasks, label="Folds", **options)
+
+
+def _fit_on_fold(rule: Any, rows: Rows, folds: Array, k: int, transfer_on: str) -> Any:
     """Fit rule k, whose final model learns from the other folds."""
     rest = (folds != k) & (folds >= 0)
     unseen = _unseen_rows(folds, k, transfer_on)
     rule.set_params(cv=restrict_cv(rows.cv, np.flatnonzero(rest), len(rows)))
+    rule._record_inputs(rows)
+    rule._record_privileged(rows)
     rule._fit_rule(rows, ~unseen & ((folds >= 0) | ~rows.labeled), rest, unseen)
     return rule
 
@@ -69,10 +91,3 @@ def chosen_by_rule(rules: list[Any]) -> dict[str, list[Any]]:
     """Return for each setting the value that each rule's search chose."""
     chosen = [rule.best_params_ for rule in rules]
     return {name: [settings.get(name) for settings in chosen] for name in max(chosen, key=len)}
-
-
-def mean_estimates(rules: list[Any], X: Array) -> Array:
-    """Average each privileged column's estimates over the rules that learned it."""
-    total = sum(np.nan_to_num(rule.transfer_.estimate(X)) for rule in rules)
-    counts = np.sum([rule.transfer_.learned_ for rule in rules], axis=0)
-    return total / np.where(counts > 0, counts, np.nan)

@@ -3,29 +3,19 @@
 from typing import Any, Self
 
 import numpy as np
-from sklearn.utils import Tags, get_tags
 
-from sidelearn._checks.features import check_new_rows
-from sidelearn._checks.parameters import check_classifier, check_unused
-from sidelearn._core.base import PrivilegedMixin, ProbabilisticClassifier, fresh_fit, takes_only_X
+from sidelearn._core.base import ProbabilisticClassifier, fresh_fit
 from sidelearn._core.children import seeded_clone
-from sidelearn._core.probabilities import fit_probabilistic, proba_by_class
-from sidelearn._core.reader import read_rows
+from sidelearn._core.probabilities import fit_probabilistic
 from sidelearn._core.rows import Rows
-from sidelearn._core.scoring import labeled_accuracy
+from sidelearn._core.targets.classes import Classes
 from sidelearn._math.scores import spread_columns
 from sidelearn._typing import Array, ClassWeight, Data, Grid, Seed
-from sidelearn.lupi._options import (
-    check_rule_parameters,
-    drops_privileged,
-    make_transfer,
-    rule_allows_nan,
-)
-from sidelearn.lupi._transfer import by_name
+from sidelearn.lupi._rules import TransferMixin
 from sidelearn.svm._tuned import TunedSVC
 
 
-class KTLUPIClassifier(PrivilegedMixin, ProbabilisticClassifier):
+class KTLUPIClassifier(TransferMixin, ProbabilisticClassifier):
     """Knowledge transfer: classify on the features plus estimates of the privileged ones.
 
     Each privileged column is regressed on ``X``. The estimates, which new rows have too, are
@@ -93,7 +83,7 @@ class KTLUPIClassifier(PrivilegedMixin, ProbabilisticClassifier):
     1.0
     """
 
-    _takes_unlabeled = True
+    _final_parameter = "classifier"
 
     def __init__(
         self,
@@ -124,11 +114,6 @@ class KTLUPIClassifier(PrivilegedMixin, ProbabilisticClassifier):
         self.random_state = random_state
         self.verbose = verbose
 
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = rule_allows_nan(self.regressor, self.classifier)
-        return tags
-
     @fresh_fit
     def fit(
         self,
@@ -139,64 +124,24 @@ class KTLUPIClassifier(PrivilegedMixin, ProbabilisticClassifier):
         sample_weight: Data = None,
         groups: Data = None,
     ) -> Self:
-        """Learn the transfer and the final model.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_samples, n_features)
-            Standard features.
-        y : array-like of shape (n_samples,)
-            Target. A missing value marks an unlabelled row, from which only the transfer learns.
-        X_priv : array-like of shape (n_samples, n_privileged) or (n_samples,), optional
-            Privileged features, row for row with ``X``. NaN means "not measured". Without
-            them, fit warns and learns from ``X`` alone.
-        sample_weight : array-like of shape (n_samples,), optional
-            Weighs the rows in the transfer and in the final model.
-        groups : array-like of shape (n_samples,), optional
-            Rows of one group stay on one side of every inner split.
-
-        Returns
-        -------
-        self
-        """
-        rows = self._read(X, y, X_priv, sample_weight, groups)
-        if not drops_privileged(self.regressor):
-            self._warn_if_missing(X_priv)
-        self._fit_rule(rows, np.ones(len(rows), dtype=bool), rows.labeled)
-        return self
-
-    def _read(self, X: Data, y: Data, X_priv: Data, sample_weight: Data, groups: Data) -> Rows:
-        """Check the parameters, and the arguments of ``fit``."""
-        check_rule_parameters(self.regressor, self.scale, self.scoring, self.C, self.gamma)
-        if self.classifier is not None:
-            check_classifier(self.classifier, "classifier")
-            check_unused("classifier", C=self.C, gamma=self.gamma)
-        return read_rows(
+        target = Classes(allow_unlabeled=True)
+        rows = self._read(
             X,
             y,
-            target="labels",
-            X_priv=None if drops_privileged(self.regressor) else X_priv,
+            X_priv,
+            target,
             sample_weight=sample_weight,
             groups=groups,
-            cv=self.cv,
             class_weight=self.class_weight,
-            priv_transformer=self.priv_transformer,
-            children={"regressor": self.regressor, "classifier": self.classifier},
-            allow_unlabeled=True,
-            allow_nan=get_tags(self).input_tags.allow_nan,
-            random_state=self.random_state,
         )
+        self._fit_rule(rows, np.ones(len(rows), dtype=bool), rows.labeled)
+        return self
 
     def _fit_rule(
         self, rows: Rows, teaches: Array, learns: Array, tests: Array | None = None
     ) -> None:
         """Fit the transfer and the final model, each to its rows; see `Transfer.fit_augment`."""
-        self._record_inputs(rows)
-        self._record_privileged(rows)
-        self.transfer_ = make_transfer(self.regressor, self.scale, self.gamma, self.random_state)
-        augmented = self.transfer_.fit_augment(rows, teaches, learns, tests)
-        self.scaler_ = self.transfer_.scaler_
-        self.transfer_scores_ = by_name(rows, self.transfer_.scores_)
+        augmented = self._fit_transfer(rows, teaches, learns, tests)
         self.classifier_ = self._fit_classifier(augmented.with_class_weight(self.class_weight))
         self.best_params_ = dict(getattr(self.classifier_, "best_params_", {}))
 
@@ -205,9 +150,7 @@ class KTLUPIClassifier(PrivilegedMixin, ProbabilisticClassifier):
             return fit_probabilistic(seeded_clone(self.classifier, self.random_state), rows)
         class_weight = None
         if rows.class_weights is not None:
-            class_weight = dict(
-                zip(self.classes_.tolist(), rows.class_weights.tolist(), strict=True)
-            )
+            class_weight = dict(zip(self.classes_.tolist(), rows.class_weights, strict=True))
         svm = TunedSVC(
             self.C,
             gamma=self.gamma,
@@ -221,45 +164,9 @@ class KTLUPIClassifier(PrivilegedMixin, ProbabilisticClassifier):
         )
         return fit_probabilistic(svm, rows.with_class_weight(None))
 
-    def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
-        """Return the accuracy on the labelled rows.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_samples, n_features)
-            Rows to predict.
-        y : array-like of shape (n_samples,)
-            The truth. Rows where it is missing are ignored.
-        sample_weight : array-like of shape (n_samples,), optional
-            Weighs the rows.
-
-        Returns
-        -------
-        float
-        """
-        return labeled_accuracy(self.predict(X), y, sample_weight)
-
-    @takes_only_X
-    def predict_privileged(self, X: Data) -> Array:
-        """Estimate the privileged features of new rows, in their own units.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_samples, n_features)
-            Standard features.
-
-        Returns
-        -------
-        ndarray of shape (n_samples, n_privileged)
-            Columns in the order of ``transfer_scores_``. A column is NaN if it had under two
-            measured values.
-        """
-        X = check_new_rows(self, X)
-        return self.transfer_.estimate(X)
-
     def _proba(self, X: Array) -> Array:
-        augmented = self.transfer_.augment(X)
+        augmented = self.transfer_.transform(X)
         if type(self.classifier_) is TunedSVC and self.classifier is None:  # needs no second check
             proba = self.classifier_._proba(augmented)
             return spread_columns(proba, self.classifier_.classes_, self.classes_)
-        return proba_by_class(self.classifier_, augmented, self.classes_)
+        return Classes(self.classes_).answer(self.classifier_, augmented)

@@ -3,28 +3,17 @@
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import RegressorMixin
-from sklearn.utils import Tags, get_tags
 
-from sidelearn._checks.features import check_new_rows
-from sidelearn._checks.parameters import check_regressor, check_unused
-from sidelearn._core.base import Estimator, PrivilegedMixin, fresh_fit, takes_only_X
+from sidelearn._core.base import Regressor, fresh_fit
 from sidelearn._core.children import fit_child, seeded_clone
-from sidelearn._core.reader import read_rows
 from sidelearn._core.rows import Rows
-from sidelearn._core.scoring import labeled_r2
+from sidelearn._core.targets.values import Values
+from sidelearn._learners.kernel_ridge import TunedKernelRidge
 from sidelearn._typing import Array, Data, Grid, Seed
-from sidelearn.lupi._kernel_ridge import TunedKernelRidge
-from sidelearn.lupi._options import (
-    check_rule_parameters,
-    drops_privileged,
-    make_transfer,
-    rule_allows_nan,
-)
-from sidelearn.lupi._transfer import by_name
+from sidelearn.lupi._rules import TransferMixin
 
 
-class KTLUPIRegressor(PrivilegedMixin, RegressorMixin, Estimator):
+class KTLUPIRegressor(TransferMixin, Regressor):
     """Knowledge transfer: regress on the features plus estimates of the privileged ones.
 
     Parameters
@@ -58,8 +47,18 @@ class KTLUPIRegressor(PrivilegedMixin, RegressorMixin, Estimator):
     ----------
     final_regressor_ : regressor
         Fitted to the augmented features.
-    transfer_, transfer_scores_, best_params_, scaler_, priv_feature_names_in_, priv_transformer_
-        As in `KTLUPIClassifier`.
+    transfer_ : estimator
+        Its ``estimators_`` are the fitted regressors, and ``columns_`` what each estimates.
+    transfer_scores_ : dict of str to float
+        Held-out R² of each privileged column. Near 0 or below, ``X`` does not predict it.
+    best_params_ : dict
+        What the final regressor's search chose; empty if it has none.
+    scaler_ : transformer
+        The scaling of ``X``.
+    priv_feature_names_in_ : ndarray of str
+        The columns of ``X_priv``: "priv0", "priv1" and so on where it has no names.
+    priv_transformer_ : transformer or None
+        The fitted ``priv_transformer``.
 
     Examples
     --------
@@ -72,7 +71,7 @@ class KTLUPIRegressor(PrivilegedMixin, RegressorMixin, Estimator):
     array([1.])
     """
 
-    _takes_unlabeled = True
+    _final_parameter = "final_regressor"
 
     def __init__(
         self,
@@ -99,11 +98,6 @@ class KTLUPIRegressor(PrivilegedMixin, RegressorMixin, Estimator):
         self.random_state = random_state
         self.verbose = verbose
 
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = rule_allows_nan(self.regressor, self.final_regressor)
-        return tags
-
     @fresh_fit
     def fit(
         self,
@@ -114,63 +108,16 @@ class KTLUPIRegressor(PrivilegedMixin, RegressorMixin, Estimator):
         sample_weight: Data = None,
         groups: Data = None,
     ) -> Self:
-        """Learn the transfer and the final model.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_samples, n_features)
-            Standard features.
-        y : array-like of shape (n_samples,)
-            Target. A missing value marks an unlabelled row, from which only the transfer learns.
-        X_priv : array-like of shape (n_samples, n_privileged) or (n_samples,), optional
-            Privileged features, row for row with ``X``. NaN means "not measured". Without
-            them, fit warns and learns from ``X`` alone.
-        sample_weight : array-like of shape (n_samples,), optional
-            Weighs the rows in the transfer and in the final model.
-        groups : array-like of shape (n_samples,), optional
-            Rows of one group stay on one side of every inner split.
-
-        Returns
-        -------
-        self
-        """
-        rows = self._read(X, y, X_priv, sample_weight, groups)
-        if not drops_privileged(self.regressor):
-            self._warn_if_missing(X_priv)
+        target = Values(allow_unlabeled=True)
+        rows = self._read(X, y, X_priv, target, sample_weight=sample_weight, groups=groups)
         self._fit_rule(rows, np.ones(len(rows), dtype=bool), rows.labeled)
         return self
-
-    def _read(self, X: Data, y: Data, X_priv: Data, sample_weight: Data, groups: Data) -> Rows:
-        """Check the parameters, and the arguments of ``fit``."""
-        check_rule_parameters(self.regressor, self.scale, self.scoring, self.C, self.gamma)
-        if self.final_regressor is not None:
-            check_regressor(self.final_regressor, "final_regressor")
-            check_unused("final_regressor", C=self.C, gamma=self.gamma)
-        return read_rows(
-            X,
-            y,
-            target="value",
-            X_priv=None if drops_privileged(self.regressor) else X_priv,
-            sample_weight=sample_weight,
-            groups=groups,
-            cv=self.cv,
-            priv_transformer=self.priv_transformer,
-            children={"regressor": self.regressor, "final_regressor": self.final_regressor},
-            allow_unlabeled=True,
-            allow_nan=get_tags(self).input_tags.allow_nan,
-            random_state=self.random_state,
-        )
 
     def _fit_rule(
         self, rows: Rows, teaches: Array, learns: Array, tests: Array | None = None
     ) -> None:
         """Fit the transfer and the final model, each to its rows; see `Transfer.fit_augment`."""
-        self._record_inputs(rows)
-        self._record_privileged(rows)
-        self.transfer_ = make_transfer(self.regressor, self.scale, self.gamma, self.random_state)
-        augmented = self.transfer_.fit_augment(rows, teaches, learns, tests)
-        self.scaler_ = self.transfer_.scaler_
-        self.transfer_scores_ = by_name(rows, self.transfer_.scores_)
+        augmented = self._fit_transfer(rows, teaches, learns, tests)
         self.final_regressor_ = fit_child(self._new_final_regressor(augmented.cv), augmented)
         self.best_params_ = dict(getattr(self.final_regressor_, "best_params_", {}))
 
@@ -181,56 +128,5 @@ class KTLUPIRegressor(PrivilegedMixin, RegressorMixin, Estimator):
             self.C, gamma=self.gamma, cv=cv, scoring=self.scoring, verbose=self.verbose
         )
 
-    @takes_only_X
-    def predict(self, X: Data) -> Array:
-        """Predict the target.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_samples, n_features)
-            Standard features.
-
-        Returns
-        -------
-        ndarray of shape (n_samples,)
-        """
-        return self._predict(check_new_rows(self, X))
-
-    def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
-        """Return R² on the labelled rows.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_samples, n_features)
-            Rows to predict.
-        y : array-like of shape (n_samples,)
-            The truth. Rows where it is missing are ignored.
-        sample_weight : array-like of shape (n_samples,), optional
-            Weighs the rows.
-
-        Returns
-        -------
-        float
-        """
-        return labeled_r2(self.predict(X), y, sample_weight)
-
-    @takes_only_X
-    def predict_privileged(self, X: Data) -> Array:
-        """Estimate the privileged features of new rows, in their own units.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_samples, n_features)
-            Standard features.
-
-        Returns
-        -------
-        ndarray of shape (n_samples, n_privileged)
-            Columns in the order of ``transfer_scores_``. A column is NaN if it had under two
-            measured values.
-        """
-        X = check_new_rows(self, X)
-        return self.transfer_.estimate(X)
-
     def _predict(self, X: Array) -> Array:
-        return np.ravel(self.final_regressor_.predict(self.transfer_.augment(X)))
+        return np.ravel(self.final_regressor_.predict(self.transfer_.transform(X)))

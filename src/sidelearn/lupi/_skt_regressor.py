@@ -3,29 +3,17 @@
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import RegressorMixin
-from sklearn.utils import Tags, check_random_state
 
-from sidelearn._checks.features import check_new_rows
-from sidelearn._checks.parameters import check_option
-from sidelearn._core.base import Estimator, PrivilegedMixin, fresh_fit, takes_only_X
-from sidelearn._core.children import draw_seed
-from sidelearn._core.scoring import labeled_r2
-from sidelearn._runtime.parallel import parallel_map
+from sidelearn._core.base import Regressor, fresh_fit
+from sidelearn._core.targets.values import Values
 from sidelearn._typing import Array, Data, Grid, Seed
 from sidelearn.lupi._combiners import FOR_VALUES, check_combiner, combine_values
-from sidelearn.lupi._folds import (
-    chosen_by_rule,
-    deal_rule_folds,
-    fit_on_fold,
-    mean_estimates,
-    score_transfers,
-)
+from sidelearn.lupi._folds import chosen_by_rule, fit_rules, score_transfers
 from sidelearn.lupi._kt_regressor import KTLUPIRegressor
-from sidelearn.lupi._options import drops_privileged, rule_allows_nan
+from sidelearn.lupi._rules import TransferMixin
 
 
-class SKTLUPIRegressor(PrivilegedMixin, RegressorMixin, Estimator):
+class SKTLUPIRegressor(TransferMixin, Regressor):
     """Split knowledge transfer: an ensemble of transfers that each learn from one fold.
 
     Parameters
@@ -68,8 +56,16 @@ class SKTLUPIRegressor(PrivilegedMixin, RegressorMixin, Estimator):
     ----------
     estimators_ : list of KTLUPIRegressor
         The rules. Each predicts from raw ``X``.
-    folds_, best_params_, transfer_scores_, priv_feature_names_in_, priv_transformer_
-        As in `SKTLUPIClassifier`.
+    folds_ : ndarray of shape (n_samples,)
+        The fold of each training row; -1 for an unlabelled row, and for one of weight 0.
+    best_params_ : dict of str to list
+        What each rule's search chose.
+    transfer_scores_ : dict of str to float
+        R² of each privileged column, over the rows that each rule's transfer did not see.
+    priv_feature_names_in_ : ndarray of str
+        The columns of ``X_priv``: "priv0", "priv1" and so on where it has no names.
+    priv_transformer_ : transformer or None
+        The fitted ``priv_transformer``.
 
     Examples
     --------
@@ -82,7 +78,7 @@ class SKTLUPIRegressor(PrivilegedMixin, RegressorMixin, Estimator):
     array([1.])
     """
 
-    _takes_unlabeled = True
+    _final_parameter = "final_regressor"
 
     def __init__(
         self,
@@ -117,11 +113,6 @@ class SKTLUPIRegressor(PrivilegedMixin, RegressorMixin, Estimator):
         self.random_state = random_state
         self.verbose = verbose
 
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = rule_allows_nan(self.regressor, self.final_regressor)
-        return tags
-
     @fresh_fit
     def fit(
         self,
@@ -132,112 +123,16 @@ class SKTLUPIRegressor(PrivilegedMixin, RegressorMixin, Estimator):
         sample_weight: Data = None,
         groups: Data = None,
     ) -> Self:
-        """Deal the rows into folds, and fit a rule for each.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_samples, n_features)
-            Standard features.
-        y : array-like of shape (n_samples,)
-            Target. A missing value marks an unlabelled row, from which only the transfer learns.
-        X_priv : array-like of shape (n_samples, n_privileged) or (n_samples,), optional
-            Privileged features, row for row with ``X``. NaN means "not measured". Without
-            them, fit warns and learns from ``X`` alone.
-        sample_weight : array-like of shape (n_samples,), optional
-            Weighs the rows in the transfer and in the final model.
-        groups : array-like of shape (n_samples,), optional
-            Rows of one group stay on one side of every inner split.
-
-        Returns
-        -------
-        self
-        """
-        check_option(self.transfer_on, "transfer_on", ("fold", "rest"))
         check_combiner(self.combiner, FOR_VALUES)
-        rows = self._new_rule(self.random_state)._read(X, y, X_priv, sample_weight, groups)
-        if not drops_privileged(self.regressor):
-            self._warn_if_missing(X_priv)
-        self._record_inputs(rows)
-        self._record_privileged(rows)
-
-        rng = check_random_state(self.random_state)
-        self.folds_ = deal_rule_folds(rows, self.n_folds, rng)
-        rules = [self._new_rule(draw_seed(rng)) for _ in range(self.n_folds)]
-        self.estimators_ = parallel_map(
-            fit_on_fold,
-            [(rule, rows, self.folds_, k, self.transfer_on) for k, rule in enumerate(rules)],
-            n_jobs=self.n_jobs,
-            verbose=self.verbose,
-            label="Folds",
-        )
+        target = Values(allow_unlabeled=True)
+        rows = self._read(X, y, X_priv, target, sample_weight=sample_weight, groups=groups)
+        self.folds_, self.estimators_ = fit_rules(self, KTLUPIRegressor, rows)
         self.best_params_ = chosen_by_rule(self.estimators_)
         self.transfer_scores_ = score_transfers(
             self.estimators_, rows, self.folds_, self.transfer_on
         )
         return self
 
-    def _new_rule(self, seed: Seed) -> KTLUPIRegressor:
-        return KTLUPIRegressor(
-            self.regressor,
-            final_regressor=self.final_regressor,
-            C=self.C,
-            gamma=self.gamma,
-            cv=self.cv,
-            scoring=self.scoring,
-            scale=self.scale,
-            priv_transformer=self.priv_transformer,
-            random_state=seed,
-        )
-
-    def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
-        """Return R² on the labelled rows.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_samples, n_features)
-            Rows to predict.
-        y : array-like of shape (n_samples,)
-            The truth. Rows where it is missing are ignored.
-        sample_weight : array-like of shape (n_samples,), optional
-            Weighs the rows.
-
-        Returns
-        -------
-        float
-        """
-        return labeled_r2(self.predict(X), y, sample_weight)
-
-    @takes_only_X
-    def predict_privileged(self, X: Data) -> Array:
-        """Estimate the privileged features of new rows, in their own units.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_samples, n_features)
-            Standard features.
-
-        Returns
-        -------
-        ndarray of shape (n_samples, n_privileged)
-            Columns in the order of ``transfer_scores_``. The rules are averaged. A column is
-            NaN if no transfer had two measured values of it to learn from.
-        """
-        X = check_new_rows(self, X)
-        return mean_estimates(self.estimators_, X)
-
-    @takes_only_X
-    def predict(self, X: Data) -> Array:
-        """Predict the target.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_samples, n_features)
-            Standard features.
-
-        Returns
-        -------
-        ndarray of shape (n_samples,)
-        """
-        X = check_new_rows(self, X)
+    def _predict(self, X: Array) -> Array:
         predictions = np.stack([rule._predict(X) for rule in self.estimators_])
         return combine_values(predictions, self.combiner)

@@ -1,23 +1,24 @@
 """SVM+: privileged features that explain the slack of a support vector machine."""
 
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from sidelearn._checks.parameters import check_grid, check_option
-from sidelearn._checks.privileged import check_new_privileged, fill_missing, measured_means
-from sidelearn._core.base import PrivilegedMixin, ProbabilisticClassifier, fresh_fit
+from sidelearn._checks.privileged import check_new_privileged, measured_means
+from sidelearn._core.base import PRIVILEGED_REQUESTED, ProbabilisticClassifier, fresh_fit
 from sidelearn._core.reader import read_rows
 from sidelearn._core.rows import Rows
 from sidelearn._core.scaling import fit_scaler, resolve_scale
 from sidelearn._core.search import Search, list_candidates
+from sidelearn._core.targets.classes import Classes
+from sidelearn._math.kernel_ridge import solve_exact
 from sidelearn._math.kernels import LINEAR, expansion, reference_gamma
 from sidelearn._math.scores import class_scores, signed_targets
 from sidelearn._runtime.memory import require_memory
 from sidelearn._typing import Array, ClassWeight, Data, Grid, Seed
-from sidelearn.lupi._kernel_ridge_solver import solve_exact
 from sidelearn.lupi._svm_plus_search import kernel_matrices, score_candidates, solve_machines
 from sidelearn.lupi._svm_plus_solver import SOLVERS
 from sidelearn.svm._grid import default_grid, held_out_scores
@@ -25,7 +26,7 @@ from sidelearn.svm._grid import default_grid, held_out_scores
 _MAX_TUNING_ROWS = 600  # each candidate solves a problem of this size on each split
 
 
-class SVMPlusClassifier(PrivilegedMixin, ProbabilisticClassifier):
+class SVMPlusClassifier(ProbabilisticClassifier):
     """SVM+: a support vector machine whose slacks are a function of the privileged features.
 
     The hinge form is from Vapnik and Vashist, "A New Learning Paradigm: Learning Using
@@ -54,7 +55,7 @@ class SVMPlusClassifier(PrivilegedMixin, ProbabilisticClassifier):
         Penalty on the correcting function's norm. 0 frees the slacks, which gives the plain SVM.
         The default grid includes it, since coarse privileged features can ruin SVM+.
     cv : int, splitter or list of splits, default=6
-        A number gives stratified folds, as in `TunedSVC`.
+        A number gives stratified folds, which keep the copies of a row together.
     scoring : str, scorer or None, default=None
         The metric to maximise. None is accuracy, weighted by ``class_weight``.
     class_weight : dict, "balanced" or None, default=None
@@ -78,7 +79,7 @@ class SVMPlusClassifier(PrivilegedMixin, ProbabilisticClassifier):
     best_params_ : dict
         The chosen value of each setting that applies.
     cv_results_ : dict
-        Scores by candidate, as in `TunedSVC`.
+        Scores by candidate, named as in ``GridSearchCV``, and ``mean_test_hinge``.
     support_ : ndarray of shape (n_support,)
         The training rows with a non-zero multiplier.
     support_vectors_ : ndarray of shape (n_support, n_features)
@@ -87,8 +88,12 @@ class SVMPlusClassifier(PrivilegedMixin, ProbabilisticClassifier):
         Multipliers times labels, at a margin of 1. Two classes have one machine.
     intercept_, dual_objective_ : ndarray of shape (n_machines,)
         Each machine's intercept, and the optimum of its dual problem.
-    priv_feature_names_in_, priv_transformer_, scaler_
-        As in `KTLUPIClassifier`.
+    scaler_ : transformer
+        The scaling of ``X``.
+    priv_feature_names_in_ : ndarray of str
+        The columns of ``X_priv``: "priv0", "priv1" and so on where it has no names.
+    priv_transformer_ : transformer or None
+        The fitted ``priv_transformer``.
 
     Examples
     --------
@@ -101,6 +106,8 @@ class SVMPlusClassifier(PrivilegedMixin, ProbabilisticClassifier):
     >>> model.correcting_function(X_priv).shape
     (60,)
     """
+
+    __metadata_request__fit: ClassVar[dict[str, bool]] = PRIVILEGED_REQUESTED
 
     def __init__(
         self,
@@ -162,10 +169,6 @@ class SVMPlusClassifier(PrivilegedMixin, ProbabilisticClassifier):
             Weighs the loss, the score and the calibration.
         groups : array-like of shape (n_samples,), optional
             Rows of one group stay on one side of every inner split.
-
-        Returns
-        -------
-        self
         """
         check_option(self.kernel, "kernel", ("rbf", "linear"))
         check_option(self.priv_kernel, "priv_kernel", ("rbf", "linear"))
@@ -173,7 +176,7 @@ class SVMPlusClassifier(PrivilegedMixin, ProbabilisticClassifier):
         rows = read_rows(
             X,
             y,
-            target="labels",
+            target=Classes(),
             X_priv=X_priv,
             sample_weight=sample_weight,
             groups=groups,
@@ -211,7 +214,7 @@ class SVMPlusClassifier(PrivilegedMixin, ProbabilisticClassifier):
         priv_scale = scale is True or resolve_scale(self.scale, self.priv_gamma)
         self.scaler_ = fit_scaler(scale, rows.X, rows.sample_weight, self.kernel)
         self._priv_means_ = measured_means(rows.X_priv, rows.sample_weight)
-        priv = fill_missing(rows.X_priv, self._priv_means_)
+        priv = np.where(np.isnan(rows.X_priv), self._priv_means_, rows.X_priv)
         self._priv_scaler_ = fit_scaler(priv_scale, priv, rows.sample_weight, self.priv_kernel)
         return replace(
             rows, X=self.scaler_.transform(rows.X), X_priv=self._priv_scaler_.transform(priv)
@@ -290,7 +293,7 @@ class SVMPlusClassifier(PrivilegedMixin, ProbabilisticClassifier):
         check_is_fitted(self)
         columns = self.priv_feature_names_in_.tolist()
         priv = check_new_privileged(X_priv, columns, self.priv_transformer_)
-        priv = fill_missing(priv, self._priv_means_)
+        priv = np.where(np.isnan(priv), self._priv_means_, priv)
         gamma = self.best_params_.get("priv_gamma", LINEAR)
         slack = expansion(
             self._priv_scaler_.transform(priv), self._priv_centers_, gamma, self._priv_coef_.T

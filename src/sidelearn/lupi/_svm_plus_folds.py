@@ -73,6 +73,8 @@ def _restart(Q: Array, beta: Array) -> Array:
 
 
 class _Spectrum:
+    """The decomposition s and F of the privileged kernel, from which every G follows."""
+
     def __init__(self, P: Array, weights: Array) -> None:
         root = np.sqrt(weights)[:, None]
         values, vectors = eigh(root * (P + 1) * root.T)

@@ -23,7 +23,7 @@ _MAX_FULL_SEARCH_COPIES = 1000
 def tune_on_sample(svm: TunedSVC, rows: Rows) -> TunedSVC:
     """Return a copy of a default SVM, with C and gamma fixed for the many fits that follow."""
     rows = rows[rows.labeled]
-    sample, weights = subsample(rows.y, rows.weights, _MAX_SETTING_ROWS, np.random.RandomState(0))
+    sample, weights = subsample(rows.weights, _MAX_SETTING_ROWS, rows.y)
     return fix_settings(svm, replace(rows[sample], sample_weight=weights, class_weights=None))
 
 
@@ -42,7 +42,7 @@ def score_svm_students(
     K = gram(scaler.transform(join_rows([train.X, test.X])), cast(float, svm.gamma))
     tested = len(train) + np.arange(len(test))
     Cs = np.array([svm.C], dtype=float)
-    labels = _labels_alone(train)
+    labels = train.with_features(np.empty((len(train), 0)))  # quick to copy
     scores = []
     for settings in candidates:
         origins, copies = mixed_copies(labels, teacher_proba, **settings)
@@ -58,7 +58,7 @@ def as_student_scores(
     """Turn held-out SVM scores into those of a student that is calibrated on its soft labels."""
     if teacher_proba is None:
         teacher_proba = np.ones_like(scores)
-    origins, copies = mixed_copies(_labels_alone(rows), teacher_proba, **settings)
+    origins, copies = mixed_copies(rows, teacher_proba, **settings)
     platt = PlattScaler().fit(scores[origins], copies.y, copies.weights)
     return centered_logs(platt.predict_proba(scores))
 
@@ -67,7 +67,3 @@ def narrow_search(svm: TunedSVC, trial: TunedSVC, rows: Rows) -> None:
     """Keep a student of many soft labels to the trial students' kernel, and one wider."""
     if len(rows) * rows.n_classes > _MAX_FULL_SEARCH_COPIES:
         svm.set_params(gamma=np.array([0.25, 1]) * trial.gamma, scale=trial.scale)
-
-
-def _labels_alone(rows: Rows) -> Rows:
-    return rows.with_features(np.empty((len(rows), 0)))

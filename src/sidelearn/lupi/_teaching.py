@@ -12,12 +12,14 @@ from sidelearn._checks.weights import or_ones
 from sidelearn._core.children import fit_child, named_columns
 from sidelearn._core.held_out import pool_held_out, predict_held_out, with_unlabeled
 from sidelearn._core.nesting import takes_listed_splits
-from sidelearn._core.probabilities import fit_probabilistic, proba_by_class, with_probabilities
+from sidelearn._core.probabilities import fit_probabilistic, with_probabilities
 from sidelearn._core.rows import Rows
 from sidelearn._core.scaling import resolve_scale
 from sidelearn._core.search import Search
-from sidelearn._core.splits import TUNING_FOLDS, check_cv, fold_count, restrict_cv
+from sidelearn._core.splits import TUNING_FOLDS, check_cv, restrict_cv
+from sidelearn._core.targets.classes import Classes
 from sidelearn._math.scores import safe_log
+from sidelearn._teaching import teacher as teaching
 from sidelearn._typing import Array
 from sidelearn.svm._grid import MAX_TUNING_ROWS, held_out_scores
 from sidelearn.svm._tuned import TunedSVC
@@ -39,31 +41,38 @@ def teacher_view(rows: Rows) -> Rows:
     return rows.with_features(rows.X_priv).with_class_weight(None)
 
 
-def student_view(rows: Rows) -> Rows:
-    return rows.with_features(rows.X)
+class _ClassifierTeacher:
+    """A classifier as a teacher. The default one is an SVM with fixed settings."""
+
+    def __init__(self, classifier: Any, is_default: bool) -> None:
+        self.classifier = classifier
+        self.is_default = is_default
+
+    def fit_held_out(self, rows: Rows) -> Array:
+        self.rows = rows
+        if self.is_default and len(rows) <= MAX_TUNING_ROWS:
+            held_out, tested = _calibrate_held_out(self.classifier, rows)
+        else:
+            splits = rows.splits()
+            by_split = predict_held_out(
+                lambda train, test: self._fit_predict(train, test.X), rows, splits
+            )
+            held_out, tested = pool_held_out(by_split, splits, len(rows))
+        # A row that cv never holds out keeps its label.
+        held_out[~tested] = np.eye(rows.n_classes)[rows.y[~tested]]
+        return held_out
+
+    def predict(self, X: Array) -> Array:
+        return self._fit_predict(self.rows, X)
+
+    def _fit_predict(self, train: Rows, X: Array) -> Array:
+        model = fit_probabilistic(clone(self.classifier), train.with_plain_folds(TUNING_FOLDS))
+        return train.target.answer(model, named_columns(model, X))
 
 
 def soft_labels(teacher: Any, rows: Rows, *, is_default: bool) -> Array:
     """Return for each row the probabilities of teachers that were trained without it."""
-
-    def fit_predict(train: Rows, test: Rows) -> Array:
-        model = fit_probabilistic(clone(teacher), _with_plain_folds(train))
-        return proba_by_class(model, named_columns(model, test.X), rows.classes)
-
-    seen = teacher_view(rows)
-    known = seen[seen.labeled]
-    if is_default and len(known) <= MAX_TUNING_ROWS:
-        held_out, tested = _calibrate_held_out(teacher, known)
-    else:
-        splits = known.splits()
-        by_split = predict_held_out(fit_predict, known, splits)
-        held_out, tested = pool_held_out(by_split, splits, len(known))
-    # A row that cv never holds out keeps its label.
-    held_out[~tested] = np.eye(rows.n_classes)[known.y[~tested]]
-    proba = np.empty((len(rows), rows.n_classes))
-    proba[seen.labeled] = held_out
-    if not seen.labeled.all():
-        proba[~seen.labeled] = fit_predict(known, seen[~seen.labeled])
+    proba = teaching.teach(_ClassifierTeacher(teacher, is_default), teacher_view(rows))
     return proba / proba.sum(axis=1, keepdims=True)
 
 
@@ -96,7 +105,7 @@ def fit_student(
     student: Any, rows: Rows, teacher_proba: Array | None, imitation: float, temperature: float
 ) -> Any:
     """Fit a student to the `mixed_copies` of the rows."""
-    rows = student_view(rows)
+    rows = rows.with_features(rows.X)
     student = with_probabilities(clone(student), rows.cv)
     if not imitation or teacher_proba is None:
         for part in takes_listed_splits(student):
@@ -127,21 +136,16 @@ def score_students(
 ) -> Array:
     """Return each candidate's class scores for the test rows, which no teacher saw either."""
     teacher_proba = teach(train)
-    train = _with_plain_folds(train)
+    train = train.with_plain_folds(TUNING_FOLDS)
     students = (fit_student(student, train, teacher_proba, **settings) for settings in candidates)
     return np.array([student_scores(model, test.X, test.classes) for model in students])
 
 
 def student_scores(student: Any, X: Array, classes: Any) -> Array:
     """Return a student's log probabilities, centred and kept from running to minus infinity."""
-    return centered_logs(proba_by_class(student, X, classes))
+    return centered_logs(Classes(classes).answer(student, X))
 
 
 def centered_logs(proba: Array) -> Array:
     logs = np.log(proba + _MIN_PROBABILITY)
     return logs - logs.mean(axis=1, keepdims=True)
-
-
-def _with_plain_folds(rows: Rows) -> Rows:
-    """Give the models within a split plain folds: a splitter nested in itself may not work."""
-    return replace(rows, cv=fold_count(rows.cv, TUNING_FOLDS))

@@ -9,19 +9,14 @@ from scipy import sparse
 from sklearn.compose import ColumnTransformer
 
 from sidelearn._checks.features import feature_names
-from sidelearn._checks.privileged import (
-    fill_missing,
-    fit_transformer,
-    measured_means,
-    transform_privileged,
-)
+from sidelearn._checks.privileged import measured_means, transform_privileged
 from sidelearn._core.nesting import nested_estimators, privileged_parts
-from sidelearn._core.reader import clone_priv_transformer
 from sidelearn._core.rows import Rows
+from sidelearn._core.transformers import clone_priv_transformer, fit_transformer
 from sidelearn._math.sparse import join_columns
+from sidelearn._tables.encoder import TableEncoder, as_raw_table
 from sidelearn._typing import Array, Data
-from sidelearn.synergy._encoder import TableEncoder, as_raw_table
-from sidelearn.synergy._extras import SynergyMixin
+from sidelearn.synergy._base import Synergy
 
 
 def fit_appender(estimator: Any, rows: Rows) -> Callable[[Data, Data], Data]:
@@ -31,7 +26,8 @@ def fit_appender(estimator: Any, rows: Rows) -> Callable[[Data, Data], Data]:
     """
     reader = privileged_parts(estimator)[0]
     encode_priv: Callable[[Data], Array]
-    if isinstance(reader, SynergyMixin):
+    encodes_tables = isinstance(reader, Synergy)
+    if encodes_tables:
         encode_priv = TableEncoder("X_priv").fit(rows.X_priv).transform
     else:
         transformer = clone_priv_transformer(getattr(reader, "priv_transformer", None), None)
@@ -46,11 +42,7 @@ def fit_appender(estimator: Any, rows: Rows) -> Callable[[Data, Data], Data]:
         picker.transformers = [*picker.transformers, ("privileged", "passthrough", appended)]
     if pickers and feature_names(rows.X) is not None:
         return partial(_append_by_name, encode_priv)
-    encoder = (
-        TableEncoder().fit(as_raw_table(rows.X))
-        if isinstance(reader, SynergyMixin) and not pickers
-        else None
-    )
+    encoder = TableEncoder().fit(as_raw_table(rows.X)) if encodes_tables and not pickers else None
     return partial(_append, encoder, encode_priv)
 
 
@@ -64,7 +56,8 @@ def _column_pickers(estimator: Any) -> list[ColumnTransformer]:
 
 
 def _filled(transformer: Any, means: Array, X_priv: Data) -> Array:
-    return fill_missing(transform_privileged(X_priv, transformer), means)
+    priv = transform_privileged(X_priv, transformer)
+    return np.where(np.isnan(priv), means, priv)
 
 
 def _append(

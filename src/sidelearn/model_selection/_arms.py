@@ -7,11 +7,10 @@ metadata routing says.
 """
 
 import inspect
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from sklearn import config_context
@@ -22,21 +21,31 @@ from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
 
 from sidelearn._checks.features import take_rows
-from sidelearn._checks.privileged import (
-    Privileged,
-)
+from sidelearn._checks.privileged import Privileged
 from sidelearn._core.base import Estimator
 from sidelearn._core.children import fit_child, is_search
 from sidelearn._core.nesting import nested_estimators, privileged_parts, route_groups
 from sidelearn._core.rows import Rows
 from sidelearn._core.semi_supervised import CodedClassifier
 from sidelearn._core.splits import check_cv
+from sidelearn._core.transformers import needs_labels
 from sidelearn._math.sparse import join_rows
 from sidelearn._runtime.extras import import_extra
 from sidelearn._typing import Array, Data
 from sidelearn.model_selection._all_features import fit_appender
 from sidelearn.model_selection._columns import fill_empty_columns
 from sidelearn.model_selection._splits import lend_unlabeled
+
+
+@dataclass(frozen=True)
+class Variant:
+    """An estimator, and what it gets of the training rows."""
+
+    estimator: Any
+    privileged: Literal["none", "true", "shuffled", "appended"] = "none"
+    unlabeled: bool = True
+    left_out: Sequence[int] = ()  # columns of X_priv
+    is_baseline: bool = False
 
 
 def final_estimator(estimator: Any) -> Any:
@@ -71,27 +80,24 @@ def training_part(rows: Rows, train: Array) -> Rows:
     return replace(part, X_priv=fill_empty_columns(part.X_priv, rows.X_priv))
 
 
-def fit_arm(estimator: Any, rows: Rows, appends: bool) -> FittedArm:
-    """Fit an estimator that we own a clone of. Metadata routing must be off.
-
-    If it ``appends``, the privileged columns join the final estimator's ``X``.
-    """
+def fit_arm(estimator: Any, rows: Rows, variant: Variant) -> FittedArm:
+    """Fit an estimator that we own a clone of. Metadata routing must be off."""
     if isinstance(estimator, Pipeline):
         # The last step does nothing, so that each of the user's is fitted as in their pipeline.
         *steps, (name, last) = estimator.steps
         head = Pipeline([*steps, (name, FunctionTransformer())], memory=estimator.memory)
-        fitted = fit_arm(last, replace(rows, X=_fit_transform(head, rows)), appends)
+        fitted = fit_arm(last, replace(rows, X=_fit_transform(head, rows)), variant)
         return replace(fitted, transformers=[head, *fitted.transformers])
     if is_search(estimator):
-        estimator.estimator = Arm(estimator.estimator, rows, appends)
+        estimator.estimator = Arm(estimator.estimator, rows, variant)
         estimator.scoring = on_real_rows(estimator.scoring)
         estimator.cv = _search_splits(estimator.cv, rows)
         return estimator.fit(np.arange(len(rows))[:, None], rows.labels).best_estimator_.fitted_
 
-    appender = fit_appender(estimator, rows) if appends else None
+    appender = fit_appender(estimator, rows) if variant.privileged == "appended" else None
     if appender is not None:
         rows = rows.with_features(appender(rows.X, rows.X_priv))
-    return FittedArm([], _fit_final(estimator, rows), appender)
+    return FittedArm([], _fit_final(estimator, rows, variant.is_baseline), appender)
 
 
 def _fit_transform(head: Pipeline, rows: Rows) -> Data:
@@ -99,7 +105,7 @@ def _fit_transform(head: Pipeline, rows: Rows) -> Data:
     labeled = rows.labeled
     if labeled.all():
         return head.fit_transform(rows.X, rows.labels)
-    with suppress(TypeError, ValueError):  # tags do not say reliably which transformers need y
+    if not needs_labels(head):
         return head.fit_transform(rows.X)
     known = rows[labeled]
     first = head.fit_transform(known.X, known.labels)  # a target encoder cross-fits only here
@@ -119,7 +125,7 @@ def _search_splits(cv: Any, rows: Rows) -> Any:
     return lend_unlabeled(replace(rows, cv=check_cv(cv))[rows.labeled].splits(), rows)
 
 
-def _fit_final(estimator: Any, rows: Rows) -> Any:
+def _fit_final(estimator: Any, rows: Rows, is_baseline: bool) -> Any:
     """Fit with the privileged columns that the rows have, however the estimator takes them."""
     for part in nested_estimators(estimator):
         if isinstance(part, Estimator) and hasattr(part, "unlabeled"):
@@ -133,7 +139,8 @@ def _fit_final(estimator: Any, rows: Rows) -> Any:
     if isinstance(estimator, Estimator):
         return fit_child(estimator, rows)
     if not readers:
-        coded = rows.classes is not None and rows.header.marker == -1
+        # Another library's classifier that is under test reads -1 as unlabelled, in either arm.
+        coded = rows.n_classes and not is_baseline
         return CodedClassifier(estimator).fit(rows) if coded else fit_child(estimator, rows)
 
     options = route_groups(estimator, rows, warn=True)
@@ -164,13 +171,13 @@ def _forwarded(method: str) -> Any:
 class Arm(BaseEstimator):
     """An estimator on the numbers of its rows, with the parameters of the one it wraps."""
 
-    def __init__(self, estimator: Any, rows: Rows, appends: bool) -> None:
+    def __init__(self, estimator: Any, rows: Rows, variant: Variant) -> None:
         self.estimator = estimator
         self.rows = rows
-        self.appends = appends
+        self.variant = variant
 
     def __sklearn_clone__(self) -> "Arm":
-        return Arm(clone(self.estimator), self.rows, self.appends)
+        return Arm(clone(self.estimator), self.rows, self.variant)
 
     def __sklearn_tags__(self) -> Tags:
         return get_tags(self.estimator)
@@ -184,7 +191,7 @@ class Arm(BaseEstimator):
 
     def fit(self, numbers: Array, y: Data = None) -> Self:
         self.fitted_ = fit_arm(
-            self.estimator, training_part(self.rows, numbers[:, 0]), self.appends
+            self.estimator, training_part(self.rows, numbers[:, 0]), self.variant
         )
         return self
 
@@ -209,7 +216,7 @@ class TestedArm(Arm):
     """A fitted arm whose rows are one test set, and whose ``X`` is those rows themselves."""
 
     def __init__(self, fitted: FittedArm, rows: Rows) -> None:
-        super().__init__(fitted.final, rows, fitted.appender is not None)
+        super().__init__(fitted.final, rows, Variant(fitted.final))
         self.fitted_ = fitted
         self.answers: dict[str, Array] = {}  # several metrics read the same ones
 

@@ -8,11 +8,12 @@ from typing import Any, TypeVar
 import numpy as np
 
 from sidelearn._typing import Data, Seed
+from sidelearn.model_selection._arms import Variant
 from sidelearn.model_selection._metrics import fine_metric, own_metric
 from sidelearn.model_selection._paired import Comparison
 from sidelearn.model_selection._results import PrivilegedComparison, UnlabeledComparison
 from sidelearn.model_selection._study import Study, require_privileged, with_baselines
-from sidelearn.model_selection._trial import Trial, Variant
+from sidelearn.model_selection._trial import Trial
 
 Result = TypeVar("Result", bound=Comparison)
 
@@ -93,17 +94,7 @@ def compare_privileged(
     """
     require_privileged(estimator, X_priv)
     scoring = own_metric(estimator) if scoring is None else scoring
-    study = Study.plan(
-        estimator,
-        X,
-        y,
-        X_priv=X_priv,
-        cv=cv,
-        scoring=scoring,
-        groups=groups,
-        test=test,
-        random_state=random_state,
-    )
+    study = Study.plan(estimator, X, y, X_priv, cv, scoring, groups, test, random_state)
     variants = with_baselines(privileged_arms(estimator), baselines, estimator)
     trials = study.run(variants, study.splits, n_jobs, verbose)
     transfers = _mean_transfer_scores(trials["lupi"])
@@ -182,17 +173,7 @@ def compare_unlabeled(
     if X_priv is not None:
         require_privileged(estimator, X_priv)
     scoring = fine_metric(estimator) if scoring is None else scoring
-    study = Study.plan(
-        estimator,
-        X,
-        y,
-        X_priv=X_priv,
-        cv=cv,
-        scoring=scoring,
-        groups=groups,
-        test=test,
-        random_state=random_state,
-    )
+    study = Study.plan(estimator, X, y, X_priv, cv, scoring, groups, test, random_state)
     if all(study.rows.labeled[train].all() for train, _ in study.splits):
         raise ValueError(
             "y has no unlabelled row that a training set can use, so there is nothing to compare. "

@@ -148,17 +148,7 @@ def privileged_learning_curve(
     require_privileged(estimator, X_priv)
     check_scoring(scoring)
     scoring = own_metric(estimator) if scoring is None else scoring
-    study = Study.plan(
-        estimator,
-        X,
-        y,
-        X_priv=X_priv,
-        cv=cv,
-        scoring=scoring,
-        groups=groups,
-        test=test,
-        random_state=random_state,
-    )
+    study = Study.plan(estimator, X, y, X_priv, cv, scoring, groups, test, random_state)
     sizes, samples = _nested_samples(study, train_sizes)
     trials = study.run(privileged_arms(estimator), list(chain(*samples)), n_jobs, verbose)
 

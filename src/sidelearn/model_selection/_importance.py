@@ -9,6 +9,7 @@ from sidelearn._checks.parameters import check_scoring
 from sidelearn._core.nesting import privileged_parts
 from sidelearn._runtime.extras import import_extra
 from sidelearn._typing import Array, Data, Seed
+from sidelearn.model_selection._arms import Variant
 from sidelearn.model_selection._columns import name_groups
 from sidelearn.model_selection._metrics import fine_metric
 from sidelearn.model_selection._paired import PairedScores
@@ -16,7 +17,6 @@ from sidelearn.model_selection._plots import plot_differences
 from sidelearn.model_selection._report import Report, Table, difference_table
 from sidelearn.model_selection._statistics import Difference
 from sidelearn.model_selection._study import Study, require_privileged
-from sidelearn.model_selection._trial import Variant
 
 
 @dataclass(repr=False, eq=False)
@@ -145,17 +145,7 @@ def privileged_importance(
         )
     check_scoring(scoring)
     scoring = fine_metric(estimator) if scoring is None else scoring
-    study = Study.plan(
-        estimator,
-        X,
-        y,
-        X_priv=X_priv,
-        cv=cv,
-        scoring=scoring,
-        groups=groups,
-        test=test,
-        random_state=random_state,
-    )
+    study = Study.plan(estimator, X, y, X_priv, cv, scoring, groups, test, random_state)
     left_out = name_groups(columns, study.rows.X_priv)
     variants = {"all columns": Variant(estimator, "true")}
     for name, positions in left_out.items():

@@ -26,7 +26,8 @@ class LabeledKFold(BaseCrossValidator):
     n_splits : int, default=5
         Number of folds.
     unlabeled : "auto", None or label, default="auto"
-        As in `TELMClassifier`. Pass None for a regression target that can be -1.
+        The label that, besides a missing one, marks an unlabelled row. "auto" is -1, provided
+        two other labels occur. Pass None for a regression target that can be -1.
     random_state : int, RandomState or None, default=0
         Seeds the assignment of rows to folds.
 

@@ -1,6 +1,6 @@
 """The metrics of a comparison, and those among them that are a mean over the test rows."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -9,67 +9,21 @@ from sklearn.pipeline import Pipeline
 
 from sidelearn._checks.parameters import check_scoring
 from sidelearn._core.children import is_search
-from sidelearn._typing import Array, Data
-
-# Each function below takes a fitted model, test rows and their y. It returns a value for each row,
-# whose mean is the metric and whose spread gives that mean's standard error.
-
-
-def _accuracy(model: Any, X: Data, y: Array) -> Array:
-    return (model.predict(X) == y).astype(float)
+from sidelearn._core.targets.base import RowMetric, Target
+from sidelearn._core.targets.classes import Classes
+from sidelearn._core.targets.values import Values
 
 
-def _neg_brier_score(model: Any, X: Data, y: Array) -> Array:
-    truth = y[:, None] == model.classes_
-    squares = ((model.predict_proba(X) - truth) ** 2).sum(axis=1) + ~truth.any(axis=1)
-    return -squares / (2 if len(model.classes_) == 2 else 1)  # as scikit-learn counts
+def target_of(estimator: Any, unlabeled: Any = np.nan) -> Target:
+    """Return the kind of target that an estimator's tags say it predicts."""
+    if is_classifier(estimator):
+        return Classes(allow_unlabeled=True, unlabeled=unlabeled)
+    return Values(allow_unlabeled=True)
 
 
-def _neg_log_loss(model: Any, X: Data, y: Array) -> Array:
-    own = (model.predict_proba(X) * (y[:, None] == model.classes_)).sum(axis=1)
-    return np.log(np.maximum(own, np.finfo(float).eps))
-
-
-def _neg_squared_error(model: Any, X: Data, y: Array) -> Array:
-    return -((np.ravel(model.predict(X)) - y) ** 2)
-
-
-def _neg_absolute_error(model: Any, X: Data, y: Array) -> Array:
-    return -np.abs(np.ravel(model.predict(X)) - y)
-
-
-def _neg_root_squared_error(model: Any, X: Data, y: Array) -> Array:
-    values = _neg_squared_error(model, X, y)
-    root = np.sqrt(-values.mean())
-    return values / (2 * root or 1.0) - root / 2
-
-
-def _r2(model: Any, X: Data, y: Array) -> Array:
-    values = _neg_squared_error(model, X, y)
-    if not np.ptp(y):  # as scikit-learn has it
-        return np.full(len(y), np.nan if len(y) < 2 else float(not values.any()))
-    return 1 + values / y.var()
-
-
-# Not AUC or balanced accuracy: by row, a rare class would raise many false alarms.
-_OF_CLASSIFIERS = {
-    "accuracy": _accuracy,
-    "neg_brier_score": _neg_brier_score,
-    "neg_log_loss": _neg_log_loss,
-}
-_OF_REGRESSORS = {
-    "neg_mean_absolute_error": _neg_absolute_error,
-    "neg_mean_squared_error": _neg_squared_error,
-    "neg_root_mean_squared_error": _neg_root_squared_error,
-    "r2": _r2,
-}
-
-
-def row_metric(scoring: Any, n_classes: int) -> Callable[[Any, Data, Array], Array] | None:
-    """Return the metric's function of rows, if it has one. A regression has 0 classes."""
-    if not isinstance(scoring, str):
-        return None
-    return (_OF_CLASSIFIERS if n_classes else _OF_REGRESSORS).get(scoring)
+def row_metric(scoring: Any, target: Target) -> RowMetric | None:
+    """Return the metric's function of rows, if it has one."""
+    return target.row_metrics.get(scoring) if isinstance(scoring, str) else None
 
 
 def name_metrics(scoring: Any) -> dict[str, Any]:
@@ -94,9 +48,8 @@ def name_metrics(scoring: Any) -> dict[str, Any]:
 
 def fine_metric(estimator: Any) -> str:
     """Return a metric that moves whenever a prediction does."""
-    if not is_classifier(estimator):
-        return "neg_mean_squared_error"
-    return "neg_brier_score" if hasattr(estimator, "predict_proba") else "accuracy"
+    gives_mere_labels = is_classifier(estimator) and not hasattr(estimator, "predict_proba")
+    return "accuracy" if gives_mere_labels else target_of(estimator).loss_metric
 
 
 def own_metric(estimator: Any) -> Any:
@@ -104,7 +57,7 @@ def own_metric(estimator: Any) -> Any:
     if isinstance(estimator, Pipeline):
         return own_metric(estimator.steps[-1][1])
     if not is_search(estimator) or estimator.scoring is None:
-        return "accuracy" if is_classifier(estimator) else "r2"
+        return target_of(estimator).own_metric
     if not isinstance(estimator.scoring, dict | list | tuple | set):
         return estimator.scoring
     if not isinstance(estimator.refit, str):

@@ -1,10 +1,14 @@
 """Scores of several arms on the same splits, and what all comparisons of arms share."""
 
 from dataclasses import KW_ONLY, dataclass
+from itertools import chain
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from sidelearn._core.targets.base import Target
+from sidelearn._core.targets.classes import Classes
+from sidelearn._core.targets.values import Values
 from sidelearn._runtime.extras import import_extra
 from sidelearn._typing import Array
 from sidelearn.model_selection._plots import arm_colors, plot_calibration, plot_differences
@@ -21,6 +25,8 @@ _NEGLIGIBLE = 0.01  # a gain under this share of the reference's score counts as
 
 @dataclass(repr=False, eq=False)
 class PairedScores(Report):
+    """The scores of several arms on the same splits, and the test of their differences."""
+
     scores: dict[str, Array]
     test_to_train: float
     metric: str = "score"
@@ -73,6 +79,11 @@ class Comparison(PairedScores):
         """The conclusion, under the first metric."""
         raise NotImplementedError
 
+    def _target(self) -> Target:
+        """Return what was predicted. A result that holds no predictions passes for classes."""
+        is_regression = self.predictions is not None and self.classes is None
+        return Values() if is_regression else Classes(self.classes)
+
     def _change(self) -> str:
         gain = self.difference(self._candidate, self._reference)
         return f"{gain.mean:+.3g} (95% interval {interval_text(gain)})"
@@ -113,8 +124,7 @@ class Comparison(PairedScores):
     def _finer_metric(self) -> str:
         if self._gives_mere_labels():
             return 'Use a model with predict_proba, and scoring="neg_brier_score".'
-        is_regression = self.predictions is not None and self.classes is None
-        finer = "neg_mean_squared_error" if is_regression else "neg_brier_score"
+        finer = self._target().loss_metric
         return "Use more rows." if finer == self.metric else f'Use scoring="{finer}", which can.'
 
     def _tables(self) -> list[Table]:
@@ -123,16 +133,8 @@ class Comparison(PairedScores):
         scores = [["arm", *heading]]
         for arm in self.scores:
             by_metric = (result.scores[arm] for result in results)
-            scores.append(
-                [
-                    arm,
-                    *(
-                        cell
-                        for s in by_metric
-                        for cell in (f"{s.mean():.4g}", f"{s.std(ddof=1):.2g}")
-                    ),
-                ]
-            )
+            pairs = [(f"{s.mean():.4g}", f"{s.std(ddof=1):.2g}") for s in by_metric]
+            scores.append([arm, *chain(*pairs)])
         titles = [f"difference in {r.metric}" if self.further else "difference" for r in results]
         return [scores, *map(difference_table, titles, (r.differences for r in results))]
 
@@ -180,4 +182,4 @@ class Comparison(PairedScores):
         """
         if self.predictions is None or self.y is None:
             raise ValueError("This result holds no predictions. Run the comparison again.")
-        return plot_calibration(self.predictions, self.y, self.classes, ax)
+        return plot_calibration(self.predictions, self.y, self._target(), ax)

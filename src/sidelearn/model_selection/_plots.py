@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from sidelearn._checks.targets import as_columns
+from sidelearn._core.targets.base import Target
 from sidelearn._runtime.extras import import_extra
 from sidelearn._typing import Array
 from sidelearn.model_selection._statistics import Difference
@@ -105,16 +106,14 @@ def plot_gains(
     return _label(ax, title, "labelled training rows", f"gain in {metric}")
 
 
-def plot_calibration(
-    predictions: dict[str, Array], y: Array, classes: Array | None, ax: Any
-) -> Any:
+def plot_calibration(predictions: dict[str, Array], y: Array, target: Target, ax: Any) -> Any:
     """Draw by arm the mean outcome against the mean prediction, in bins of equally many rows."""
     ax = ax or _subplots(1, 4.2)
     colors = arm_colors(list(predictions))
     lines = {}
     for arm, values in predictions.items():
         tested = ~np.isnan(as_columns(values)[:, 0])
-        claimed, happened = _claims(values[tested], y[tested], classes)
+        claimed, happened, labels = target.claims(as_columns(values)[tested], y[tested])
         n_bins = np.clip(len(claimed) // _ROWS_PER_BIN, *_BIN_RANGE)
         # Equal predictions share a bin.
         edges = np.quantile(claimed, np.arange(1, n_bins) / n_bins)
@@ -126,19 +125,4 @@ def plot_calibration(
     start = min(line.get_xdata()[0] for line in lines.values())
     ax.axline((start, start), slope=1, color="lightgray", linestyle="--", zorder=0)
     _legend_beside(ax, lines)
-    if classes is None:
-        labels = ("predicted target", "observed target")
-    elif len(classes) == 2:
-        labels = (f"predicted probability of {classes[1]}", "observed share")
-    else:
-        labels = ("probability of the likeliest class", "share right")
     return _label(ax, "Held-out calibration: the dashed line is perfect", *labels)
-
-
-def _claims(values: Array, y: Array, classes: Array | None) -> tuple[Array, Array]:
-    """Return for each row what was predicted, and what happened, as numbers."""
-    if classes is None:
-        return values, y
-    if len(classes) == 2:
-        return values[:, 1], 1.0 * (y == classes[1])
-    return values.max(axis=1), 1.0 * (y == classes[values.argmax(axis=1)])

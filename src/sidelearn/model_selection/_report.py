@@ -9,6 +9,8 @@ Table: TypeAlias = list[list[str]]  # its heading first
 
 
 class Report:
+    """A result that gives `_tables` and `_conclusions`, and so can be shown."""
+
     def _tables(self) -> list[Table]:
         raise NotImplementedError
 

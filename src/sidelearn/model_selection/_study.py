@@ -5,10 +5,9 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import is_classifier
 from sklearn.utils import check_random_state
 
-from sidelearn._checks.parameters import check_classifier, check_option, check_regressor
+from sidelearn._checks.parameters import check_option
 from sidelearn._checks.privileged import column_names
 from sidelearn._core.base import Estimator
 from sidelearn._core.children import draw_seed
@@ -18,12 +17,12 @@ from sidelearn._core.reader import read_rows
 from sidelearn._core.rows import Rows
 from sidelearn._runtime.parallel import parallel_map
 from sidelearn._typing import Array, Data, Seed, Splits
-from sidelearn.model_selection._arms import final_estimator
+from sidelearn.model_selection._arms import Variant, final_estimator
 from sidelearn.model_selection._columns import empty_columns
-from sidelearn.model_selection._metrics import name_metrics, row_metric
+from sidelearn.model_selection._metrics import name_metrics, row_metric, target_of
 from sidelearn.model_selection._splits import outer_splits
 from sidelearn.model_selection._statistics import RowScores
-from sidelearn.model_selection._trial import Trial, Variant, run_trial
+from sidelearn.model_selection._trial import Trial, run_trial
 
 
 @dataclass
@@ -42,7 +41,6 @@ class Study:
         estimator: Any,
         X: Data,
         y: Data,
-        *,
         X_priv: Data,
         cv: Any,
         scoring: Any,
@@ -55,18 +53,16 @@ class Study:
         rows = read_rows(
             X,
             y,
-            target="labels" if is_classifier(estimator) else "value",
+            target=target_of(estimator, _marker(final_estimator(estimator))),
             X_priv=X_priv,
             groups=groups,
             form="raw",
-            allow_unlabeled=True,
-            unlabeled=_marker(final_estimator(estimator)),
         )
         if empty := empty_columns(rows.X_priv):
             name = column_names(rows.X_priv)[empty[0]]
             raise ValueError(f"Column {name!r} of X_priv has no value. Drop it.")
         for name, metric in metrics.items():
-            if test == "rows" and row_metric(metric, rows.n_classes) is None:
+            if test == "rows" and row_metric(metric, rows.target) is None:
                 raise ValueError(
                     f'test="rows" needs a metric that is a mean over rows, and {name!r} is none. '
                     'Use test="auto", which tests it by split.'
@@ -120,7 +116,7 @@ class Study:
         labeled = self.rows.labeled
         ratio = float(np.mean([len(test) / labeled[train].sum() for train, test in splits]))
         row_scores = None
-        if self.test != "splits" and row_metric(self.metrics[metric], self.rows.n_classes):
+        if self.test != "splits" and row_metric(self.metrics[metric], self.rows.target):
             tests = [test for _, test in splits]
             tested = np.concatenate(tests)
             row_scores = RowScores(
@@ -145,7 +141,7 @@ class Study:
             by_split = [trial.predictions for trial in found]
             pooled, tested = pool_held_out(by_split, self.splits, len(self.rows))
             pooled[~tested] = np.nan
-            predictions[name] = pooled[:, 0] if self.rows.classes is None else pooled
+            predictions[name] = pooled[:, 0] if pooled.shape[1] == 1 else pooled
         truth = self.rows.labels_with_gaps.copy()
         return {"predictions": predictions, "y": truth, "classes": self.rows.classes}
 
@@ -173,11 +169,10 @@ def with_baselines(
             'baselines must be a dict of name to estimator, such as {"forest": '
             f"RandomForestClassifier()}}, not {baselines!r}."
         )
-    check = check_classifier if is_classifier(estimator) else check_regressor
     for name, baseline in baselines.items():
         if name in variants:
             raise ValueError(f"baselines uses the name {name!r}, which is an arm's. Rename it.")
-        check(baseline, f"{name!r} in baselines")
+        target_of(estimator).check_estimator(baseline, f"{name!r} in baselines")
     return variants | {
         name: Variant(model, unlabeled=False, is_baseline=True) for name, model in baselines.items()
     }

@@ -1,34 +1,20 @@
 """One variant of a fit, trained and scored on one split."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Any, Literal, NamedTuple
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn import config_context
 from sklearn.metrics import get_scorer
 
 from sidelearn._checks.features import take_rows
-from sidelearn._checks.targets import as_columns
 from sidelearn._core.children import seeded_clone
 from sidelearn._core.nesting import privileged_parts
-from sidelearn._core.probabilities import proba_by_class
 from sidelearn._core.rows import Rows
 from sidelearn._typing import Array
-from sidelearn.model_selection._arms import TestedArm, fit_arm, training_part
+from sidelearn.model_selection._arms import TestedArm, Variant, fit_arm, training_part
 from sidelearn.model_selection._columns import drop_columns, shuffle_columns
 from sidelearn.model_selection._metrics import row_metric
-
-
-@dataclass(frozen=True)
-class Variant:
-    """An estimator, and what it gets of the training rows."""
-
-    estimator: Any
-    privileged: Literal["none", "true", "shuffled", "appended"] = "none"
-    unlabeled: bool = True
-    left_out: Sequence[int] = ()  # columns of X_priv
-    is_baseline: bool = False
 
 
 class Trial(NamedTuple):
@@ -55,22 +41,21 @@ def run_trial(
     tested = rows[test]
     with config_context(enable_metadata_routing=False):
         try:
-            fitted = fit_arm(model, training, variant.privileged == "appended")
+            fitted = fit_arm(model, training, variant)
         except (TypeError, ValueError) as error:
             error.add_note(f"This happened while fitting {name!r}.")
             raise
         arm = TestedArm(fitted, tested)
         scores = {}
         for key, metric in metrics.items():
-            scorer = row_metric(metric, rows.n_classes) or get_scorer(metric)
+            scorer = row_metric(metric, rows.target) or get_scorer(metric)
             scores[key] = np.atleast_1d(scorer(arm, tested.X, tested.labels))
-        return Trial(scores, _predict(arm, tested), getattr(fitted.final, "transfer_scores_", {}))
+        answers = rows.target.answer(arm, tested.X)
+        return Trial(scores, answers, getattr(fitted.final, "transfer_scores_", {}))
 
 
 def _training_rows(variant: Variant, rows: Rows, train: Array, rng: np.random.RandomState) -> Rows:
     rows = training_part(rows, train if variant.unlabeled else train[rows.labeled[train]])
-    # Another library's semi-supervised classifier reads -1 as unlabelled, in either arm.
-    rows = replace(rows, header=replace(rows.header, marker=None if variant.is_baseline else -1))
     if variant.privileged == "none":
         return rows.with_features(rows.X)
     # Labelled and unlabelled rows often differ in which cells were measured, so they do not mix.
@@ -86,12 +71,3 @@ def _training_rows(variant: Variant, rows: Rows, train: Array, rng: np.random.Ra
         # A transformer may ask for its columns by name or position.
         return replace(rows, X_priv=shuffle_columns(rows.X_priv, variant.left_out, order))
     return replace(rows, X_priv=drop_columns(rows.X_priv, variant.left_out))
-
-
-def _predict(arm: TestedArm, rows: Rows) -> Array:
-    """Return one column of targets, or each class's probability: 0 or 1 from a mere label."""
-    if rows.classes is None:
-        return as_columns(np.asarray(arm.predict(rows.X), dtype=np.float64))
-    if hasattr(arm, "predict_proba"):
-        return proba_by_class(arm, rows.X, rows.classes)
-    return (arm.predict(rows.X)[:, None] == rows.classes).astype(float)

@@ -61,22 +61,12 @@ class DualSolver:
         Cs = np.append(0.0, Cs)
         intercepts = np.zeros(len(Cs))
         stride = len(Cs) if len(labels) <= _MAX_QUICK_ROWS else 1
+        budget = _budget(len(labels))
         k = 1
         while k < len(Cs):
             stop = min(k + stride, len(Cs))
-            k, unfinished = _smo.follow_path(
-                self.K,
-                labels,
-                weights,
-                Cs,
-                states,
-                intercepts,
-                k,
-                stop,
-                self.tol,
-                _budget(len(labels)),
-                self.scratch,
-            )
+            problem = (self.K, labels, weights, Cs, states, intercepts)
+            k, unfinished = _smo.follow_path(*problem, k, stop, self.tol, budget, self.scratch)
             if unfinished:
                 intercepts[k] = self.solve_svm(labels, Cs[k] * weights, *states[k])
                 k += 1

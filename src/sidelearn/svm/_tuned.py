@@ -12,6 +12,7 @@ from sidelearn._core.base import ProbabilisticClassifier, fresh_fit
 from sidelearn._core.reader import read_rows
 from sidelearn._core.scaling import fit_scaler, resolve_scale
 from sidelearn._core.search import Search, list_candidates
+from sidelearn._core.targets.classes import Classes
 from sidelearn._math.kernels import expansion
 from sidelearn._math.scores import class_scores
 from sidelearn._runtime.memory import row_blocks
@@ -114,16 +115,12 @@ class TunedSVC(ProbabilisticClassifier):
             Weighs the loss, the score and the calibration.
         groups : array-like of shape (n_samples,), optional
             Rows of one group stay on one side of each split.
-
-        Returns
-        -------
-        self
         """
         scale = resolve_scale(self.scale, self.gamma)
         rows = read_rows(
             X,
             y,
-            target="labels",
+            target=Classes(),
             sample_weight=sample_weight,
             groups=groups,
             cv=self.cv,

@@ -3,19 +3,13 @@
 from collections.abc import Callable
 from typing import Any, Self
 
-import numpy as np
-from sklearn.utils import Tags
-
-from sidelearn._checks.features import take_rows
 from sidelearn._core.base import ProbabilisticClassifier, fresh_fit
-from sidelearn._core.scoring import labeled_accuracy
+from sidelearn._core.targets.classes import Classes
 from sidelearn._typing import Array, ClassWeight, Data, Seed
-from sidelearn.synergy._blend import BUILT_IN, Blend
-from sidelearn.synergy._extras import SynergyMixin, check_extras
-from sidelearn.synergy._reading import read_new_table, read_tables
+from sidelearn.synergy._base import Synergy
 
 
-class SynergyClassifier(SynergyMixin, ProbabilisticClassifier):
+class SynergyClassifier(Synergy, ProbabilisticClassifier):
     """A weighted blend of calibrated rules, from whatever data there is.
 
     Linear, kernel and tree members learn from ``X``. With ``X_priv``, knowledge transfer and the
@@ -91,12 +85,6 @@ class SynergyClassifier(SynergyMixin, ProbabilisticClassifier):
         self.random_state = random_state
         self.verbose = verbose
 
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
-        tags.input_tags.string = True
-        return tags
-
     @fresh_fit
     def fit(
         self,
@@ -107,80 +95,19 @@ class SynergyClassifier(SynergyMixin, ProbabilisticClassifier):
         sample_weight: Data = None,
         groups: Data = None,
     ) -> Self:
-        """Encode the tables, fit every member that has its data, and weigh them.
-
-        Parameters
-        ----------
-        X : table, array-like or sparse matrix of shape (n_samples, n_features)
-            Standard features, of labelled and unlabelled rows together.
-        y : array-like of shape (n_samples,)
-            Labels, with unlabelled rows missing or marked as ``unlabeled`` says.
-        X_priv : table or array-like of shape (n_samples, n_privileged) or (n_samples,), optional
-            Privileged features, row for row with ``X``. Any cell or row may be missing.
-        sample_weight : array-like of shape (n_samples,), optional
-            Weighs each row's loss. A row of weight 0 is left out, and only predicted.
-        groups : array-like of shape (n_samples,), optional
-            Rows of one group stay on one side of every inner split.
-
-        Returns
-        -------
-        self
-        """
-        extras = check_extras(
-            self.extra_estimators, True, [*BUILT_IN, *self.get_params(deep=False)]
-        )
-        raw, rows, self.encoder_ = read_tables(
+        rows, proba = self._fit_blend(
             X,
             y,
             X_priv,
-            target="labels",
+            Classes(allow_unlabeled=True, unlabeled=self.unlabeled),
             sample_weight=sample_weight,
             groups=groups,
-            cv=self.cv,
-            unlabeled=self.unlabeled,
             class_weight=self.class_weight,
         )
-        self._record_inputs(raw)
-        self._marker_ = rows.header.marker
-        self._blend_ = Blend().fit(
-            raw,
-            rows,
-            extras,
-            random_state=self.random_state,
-            n_jobs=self.n_jobs,
-            verbose=self.verbose,
-        )
-        self.estimators_ = self._blend_.members_
-        self.weights_ = self._blend_.weights_
-        self.held_out_scores_ = self._blend_.scores_
-
-        y = rows.y.copy()
-        unlabeled = np.flatnonzero(~rows.labeled)
-        if len(unlabeled):
-            y[unlabeled] = self._blend_.predict(
-                take_rows(raw.X, unlabeled), rows.X[unlabeled]
-            ).argmax(axis=1)
-        self.transduction_ = self.classes_[y]
+        codes = rows.y.copy()
+        codes[~rows.labeled] = proba.argmax(axis=1)
+        self.transduction_ = self.classes_[codes]
         return self
 
     def _map_proba(self, X: Data, convert: Callable[[Array], Array]) -> Array:
-        table = read_new_table(self, X)
-        return convert(self._blend_.predict(table, self.encoder_.transform(table)))
-
-    def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
-        """Return the accuracy on the labelled rows, read as ``fit`` read them.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_samples, n_features)
-            Rows to predict.
-        y : array-like of shape (n_samples,)
-            Their labels. Unlabelled rows are ignored.
-        sample_weight : array-like of shape (n_samples,), optional
-            Weighs the rows.
-
-        Returns
-        -------
-        float
-        """
-        return labeled_accuracy(self.predict(X), y, sample_weight, self._marker_)
+        return convert(self._answer(X))

@@ -1,28 +1,34 @@
 """The user's own members, each given what it accepts."""
 
 import warnings
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import replace
-from typing import Any, ClassVar, Self
+from functools import partial
+from typing import Any
 
 import numpy as np
 from sklearn.compose import ColumnTransformer
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils.validation import has_fit_parameter
 
-from sidelearn._checks.parameters import check_classifier, check_regressor
-from sidelearn._core.base import Estimator
 from sidelearn._core.children import fit_child, seeded_clone, weight_argument
 from sidelearn._core.nesting import last_step, nested_estimators
 from sidelearn._core.probabilities import fit_probabilistic
-from sidelearn._core.rows import Rows
-from sidelearn._core.semi_supervised import CodedClassifier
-from sidelearn.synergy._families import Budget
+from sidelearn._core.semi_supervised import SEMI_SUPERVISED, CodedClassifier
+from sidelearn._core.targets.base import Target
+from sidelearn.synergy._entry import Member
+from sidelearn.synergy._training import TrainingSet
+from sidelearn.synergy._voices import Guest
 
-_SUSPECT_LOSS = 0.5
+# Built-in members that keep their names. Any other gives way to an extra of its name.
+_RESERVED = frozenset(
+    {"linear", "standard_linear", "kernel", "index_kernel", "forest", "transfer", "telm"}
+    | {"student", "index_student", "forest_student", "privileged_student"}
+)
+_SUSPECT_LOSS = 0.5  # as a share of the next member's; honest members seldom lead by so much
 
 
-def check_extras(extras: Any, classify: bool, reserved: Collection[str]) -> list[tuple[str, Any]]:
+def check_extras(extras: Any, target: Target, parameters: Collection[str]) -> list[tuple[str, Any]]:
     pairs = [] if extras is None else extras
     if not (isinstance(pairs, list | tuple) and all(_is_named(pair) for pair in pairs)):
         raise ValueError(
@@ -31,14 +37,12 @@ def check_extras(extras: Any, classify: bool, reserved: Collection[str]) -> list
         )
     names = [name for name, _ in pairs]
     for name, estimator in pairs:
-        if name in reserved or names.count(name) > 1 or "__" in name:
+        if name in _RESERVED or name in parameters or names.count(name) > 1 or "__" in name:
             raise ValueError(
                 f"extra_estimators uses the name {name!r}, which is taken or has '__'. Give each "
                 "a name that no other member or parameter has."
             )
-        (check_classifier if classify else check_regressor)(
-            estimator, f"{name!r} in extra_estimators"
-        )
+        target.check_estimator(estimator, f"{name!r} in extra_estimators")
     return list(pairs)
 
 
@@ -46,12 +50,12 @@ def _is_named(pair: Any) -> bool:
     return isinstance(pair, list | tuple) and len(pair) == 2 and isinstance(pair[0], str)
 
 
-def reads_raw_table(estimator: Any) -> bool:
+def _reads_raw_table(estimator: Any) -> bool:
     """Tell whether an estimator picks its own columns of ``X``, or was fitted beforehand."""
     if isinstance(estimator, FrozenEstimator):
         return True
     parts = list(nested_estimators(estimator))
-    if reads_raw_privileged(estimator):
+    if _reads_raw_privileged(estimator):
         of_priv = list(nested_estimators(last_step(estimator)[1].priv_transformer))
         parts = [part for part in parts if not any(part is other for other in of_priv)]
     names_columns = (
@@ -60,7 +64,7 @@ def reads_raw_table(estimator: Any) -> bool:
     return any(isinstance(part, ColumnTransformer) for part in parts) or any(names_columns)
 
 
-def reads_raw_privileged(estimator: Any) -> bool:
+def _reads_raw_privileged(estimator: Any) -> bool:
     return getattr(last_step(estimator)[1], "priv_transformer", None) is not None
 
 
@@ -78,24 +82,40 @@ def warn_of_frozen_leaders(extras: list[tuple[str, Any]], scores: dict[str, floa
             )
 
 
-def extra_members(name: str, estimator: Any, rows: Rows, budget: Budget) -> dict[str, Any]:
-    model = seeded_clone(estimator, budget.seed)
+def with_extras(members: Sequence[Member], extras: list[tuple[str, Any]]) -> list[Member]:
+    """Add the extras. A built-in member whose name is taken gets one that no extra can have."""
+    taken = dict(extras)
+    ours = [replace(m, name=f"sidelearn__{m.name}") if m.name in taken else m for m in members]
+    return ours + [
+        Member(name, partial(_fit_extra, estimator), privileged="optional")
+        for name, estimator in extras
+    ]
+
+
+def _fit_extra(estimator: Any, training: TrainingSet) -> Guest:
+    model = seeded_clone(estimator, training.seed)
     _, last = last_step(model)
+    raw, rows = training.tables
+    reads_raw = _reads_raw_table(model)
+    if reads_raw:
+        rows = replace(rows, X=raw.X)
     if not has_fit_parameter(last, "X_priv"):
         rows = rows.with_features(rows.X)
     if weight_argument(model) is None:
         rows = replace(rows, sample_weight=None, class_weights=None)
-    if type(last).__module__.startswith("sklearn.semi_supervised"):  # these want -1 among codes
-        return {name: CodedClassifier(model).fit(rows)}
+    if isinstance(last, SEMI_SUPERVISED):
+        return Guest(CodedClassifier(model).fit(rows), rows.target, reads_raw)
+
+    if rows.has_privileged and _reads_raw_privileged(model):
+        rows = replace(rows, X_priv=raw.X_priv)
     if "unlabeled" in last.get_params(deep=False):
-        last.unlabeled = None
+        last.unlabeled = None  # the marker has become a missing label
     elif not getattr(last, "_takes_unlabeled", False):
         rows = rows[rows.labeled]
-    if rows.has_privileged and not reads_raw_privileged(model):  # a split may lack a column
+    if not _reads_raw_privileged(model):  # a split may have no value in some column
         rows = replace(rows, X_priv=rows.X_priv[:, ~np.isnan(rows.X_priv).all(axis=0)])
-    return {
-        name: fit_child(model, rows) if rows.classes is None else fit_probabilistic(model, rows)
-    }
+    fit = fit_probabilistic if rows.n_classes else fit_child
+    return Guest(fit(model, rows), rows.target, reads_raw)
 
 
 def nested_params(extras: Any) -> dict[str, Any]:
@@ -107,24 +127,3 @@ def nested_params(extras: Any) -> dict[str, Any]:
             params[name] = estimator
             params |= {f"{name}__{key}": value for key, value in estimator.get_params().items()}
     return params
-
-
-class SynergyMixin(Estimator):
-    """Lets a search reach the extra estimators by name, as in scikit-learn's own ensembles."""
-
-    __metadata_request__fit: ClassVar[dict[str, bool]] = {"X_priv": True}
-    _takes_unlabeled = True
-    extra_estimators: Any
-
-    def get_params(self, deep: bool = True) -> dict[str, Any]:
-        return super().get_params(deep) | (nested_params(self.extra_estimators) if deep else {})
-
-    def set_params(self, **params: Any) -> Self:
-        self.extra_estimators = params.pop("extra_estimators", self.extra_estimators)
-        if any(
-            "__" not in name and name in params for name in nested_params(self.extra_estimators)
-        ):
-            self.extra_estimators = [
-                (name, params.pop(name, old)) for name, old in self.extra_estimators
-            ]
-        return super().set_params(**params)

@@ -4,35 +4,33 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from sklearn.utils.validation import check_is_fitted
 
-from sidelearn._checks.features import check_same_columns, feature_names, take_rows
+from sidelearn._checks.features import feature_names, take_rows
 from sidelearn._checks.privileged import Privileged, column_names
 from sidelearn._core.reader import read_rows
 from sidelearn._core.rows import Rows
+from sidelearn._tables.encoder import TableEncoder, as_raw_table
 from sidelearn._typing import Data
-from sidelearn.synergy._encoder import TableEncoder, as_raw_table
+from sidelearn.synergy._training import Tables
 
-MAX_LABELED = 50_000
-MAX_CLASSES = 100
+MAX_LABELED = 50_000  # the most that time and memory were designed for
+MAX_CLASSES = 100  # each is a column for every learner
 
 
-def read_tables(
-    X: Data, y: Data, X_priv: Data, **arguments: Any
-) -> tuple[Rows, Rows, TableEncoder]:
-    """Return the rows as given, the rows in numbers, and the encoder of ``X``.
+def read_tables(X: Data, y: Data, X_priv: Data, **arguments: Any) -> tuple[Tables, TableEncoder]:
+    """Return the rows, and the encoder of ``X``.
 
     ``arguments`` are those of `read_rows`.
     """
     table = as_raw_table(X)
-    raw = read_rows(table, y, X_priv=X_priv, form="raw", allow_unlabeled=True, **arguments)
+    raw = read_rows(table, y, X_priv=X_priv, form="raw", **arguments)
     raw = replace(raw, header=replace(raw.header, feature_names=feature_names(X)))
     _check_size(raw)
     used = np.flatnonzero(raw.weights)
     encoder = TableEncoder().fit(take_rows(table, used))
     rows = raw.with_features(encoder.transform(table))
     if X_priv is None or X_priv is Privileged.WITHHELD:
-        return raw, rows, encoder
+        return Tables(raw, rows), encoder
     column_names(raw.X_priv)  # refuses repeated names
     if not raw.has_privileged:
         raise ValueError("X_priv has no columns. Pass at least one privileged feature.")
@@ -40,7 +38,7 @@ def read_tables(
     measured = ~np.isnan(priv[used]).all(axis=0)
     if not measured.any():
         raise ValueError("X_priv has no value in the rows given to fit. Leave it out.")
-    return raw, replace(rows, X_priv=priv[:, measured]), encoder
+    return Tables(raw, replace(rows, X_priv=priv[:, measured])), encoder
 
 
 def _check_size(rows: Rows) -> None:
@@ -55,11 +53,3 @@ def _check_size(rows: Rows) -> None:
             f"y has {rows.n_classes:,} classes, and Synergy takes at most {MAX_CLASSES}. Merge "
             "rare ones; if y is a quantity, use SynergyRegressor."
         )
-
-
-def read_new_table(estimator: Any, X: Data) -> Data:
-    """Return the rows to predict as a raw table, having checked its columns."""
-    check_is_fitted(estimator)
-    table = as_raw_table(X)
-    check_same_columns(estimator, table)
-    return table

@@ -2,20 +2,13 @@
 
 from typing import Any, Self
 
-import numpy as np
-from sklearn.base import RegressorMixin
-from sklearn.utils import Tags
-
-from sidelearn._checks.features import take_rows
-from sidelearn._core.base import fresh_fit, takes_only_X
-from sidelearn._core.scoring import labeled_r2
+from sidelearn._core.base import Regressor, fresh_fit
+from sidelearn._core.targets.values import Values
 from sidelearn._typing import Array, Data, Seed
-from sidelearn.synergy._blend import BUILT_IN, Blend
-from sidelearn.synergy._extras import SynergyMixin, check_extras
-from sidelearn.synergy._reading import read_new_table, read_tables
+from sidelearn.synergy._base import Synergy
 
 
-class SynergyRegressor(RegressorMixin, SynergyMixin):
+class SynergyRegressor(Synergy, Regressor):
     """A weighted blend of rules, from whatever data there is.
 
     Linear, kernel and tree members learn from ``X``. With ``X_priv``, knowledge transfer and the
@@ -80,12 +73,6 @@ class SynergyRegressor(RegressorMixin, SynergyMixin):
         self.random_state = random_state
         self.verbose = verbose
 
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
-        tags.input_tags.string = True
-        return tags
-
     @fresh_fit
     def fit(
         self,
@@ -96,90 +83,13 @@ class SynergyRegressor(RegressorMixin, SynergyMixin):
         sample_weight: Data = None,
         groups: Data = None,
     ) -> Self:
-        """Encode the tables, fit every member that has its data, and weigh them.
-
-        Parameters
-        ----------
-        X : table, array-like or sparse matrix of shape (n_samples, n_features)
-            Standard features, of labelled and unlabelled rows together.
-        y : array-like of shape (n_samples,)
-            Targets, missing in the unlabelled rows.
-        X_priv : table or array-like of shape (n_samples, n_privileged) or (n_samples,), optional
-            Privileged features, row for row with ``X``. Any cell or row may be missing.
-        sample_weight : array-like of shape (n_samples,), optional
-            Weighs each row's loss. A row of weight 0 is left out, and only predicted.
-        groups : array-like of shape (n_samples,), optional
-            Rows of one group stay on one side of every inner split.
-
-        Returns
-        -------
-        self
-        """
-        extras = check_extras(
-            self.extra_estimators, False, [*BUILT_IN, *self.get_params(deep=False)]
+        target = Values(allow_unlabeled=True)
+        rows, answers = self._fit_blend(
+            X, y, X_priv, target, sample_weight=sample_weight, groups=groups
         )
-        raw, rows, self.encoder_ = read_tables(
-            X,
-            y,
-            X_priv,
-            target="value",
-            sample_weight=sample_weight,
-            groups=groups,
-            cv=self.cv,
-        )
-        self._record_inputs(raw)
-
-        self._blend_ = Blend().fit(
-            raw,
-            rows,
-            extras,
-            random_state=self.random_state,
-            n_jobs=self.n_jobs,
-            verbose=self.verbose,
-        )
-        self.estimators_ = self._blend_.members_
-        self.weights_ = self._blend_.weights_
-        self.held_out_scores_ = self._blend_.scores_
-
-        y = rows.y.copy()
-        unlabeled = np.flatnonzero(~rows.labeled)
-        if len(unlabeled):
-            y[unlabeled] = self._blend_.predict(take_rows(raw.X, unlabeled), rows.X[unlabeled])[
-                :, 0
-            ]
-        self.transduction_ = y
+        self.transduction_ = rows.y.copy()
+        self.transduction_[~rows.labeled] = answers[:, 0]
         return self
 
-    @takes_only_X
-    def predict(self, X: Data) -> Array:
-        """Predict the target.
-
-        Parameters
-        ----------
-        X : table, array-like or sparse matrix of shape (n_samples, n_features)
-            Standard features.
-
-        Returns
-        -------
-        ndarray of shape (n_samples,)
-        """
-        table = read_new_table(self, X)
-        return self._blend_.predict(table, self.encoder_.transform(table))[:, 0]
-
-    def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
-        """Return R² on the labelled rows.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_samples, n_features)
-            Rows to predict.
-        y : array-like of shape (n_samples,)
-            The truth. Rows where it is missing are ignored.
-        sample_weight : array-like of shape (n_samples,), optional
-            Weighs the rows.
-
-        Returns
-        -------
-        float
-        """
-        return labeled_r2(self.predict(X), y, sample_weight)
+    def _check_and_predict(self, X: Data) -> Array:
+        return self._answer(X)[:, 0]

@@ -6,7 +6,9 @@ from scipy.special import softmax
 
 from sidelearn._typing import Array
 
-_PULL = 10.0  # towards the first guess, in rows' worth of the best member's loss
+# The cost of the squared distance from the first guess, in units of the best member's loss on one
+# row. It outweighs the chance differences between members that 100 labels show.
+_PULL = 10.0
 _SUM_WEIGHT = 1e4  # of the equation that makes the weights sum to 1
 _MIN_WEIGHT = 1e-3  # below which a member is not worth its time in a prediction
 

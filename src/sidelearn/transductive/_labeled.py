@@ -19,6 +19,8 @@ from sidelearn.transductive._features import FeatureSpace, total_variance
 
 
 class LabeledFit(NamedTuple):
+    """The ridge regression of the labelled rows, at the chosen C."""
+
     C: float
     coef: Array  # (features, targets)
     offsets: Array  # taken off targets that lie far from 0
@@ -55,7 +57,7 @@ class LabeledProblem:
         )
 
     def _targets(self, layer: Any) -> tuple[Array, Array]:
-        if self.rows.classes is not None:
+        if self.rows.n_classes:
             return signed_targets(self.rows.y, self.rows.n_classes), np.zeros(1)
         T = as_columns(self.rows.y)
         offsets = target_offsets(layer, *column_moments(T, None))

@@ -97,12 +97,8 @@ class LabelObjective:
         """Return the residuals that the labelled rows would have without their unit's targets."""
         root = np.sqrt(self._labeled_costs)
         gains = np.ones((1, self._Z.shape[1]))
-        return (
-            solve_by_group(
-                self._labeled, gains, (root * residuals)[None], units, from_identity=True
-            )[0]
-            / root
-        )
+        weighted = (root * residuals)[None]
+        return solve_by_group(self._labeled, gains, weighted, units, from_identity=True)[0] / root
 
     def refine(self, labelings: Array) -> Array:
         """Return balanced labellings improved until no flip or swap helps."""

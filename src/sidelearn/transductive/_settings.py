@@ -10,8 +10,8 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 from sidelearn._checks.parameters import check_grid
-from sidelearn._checks.privileged import fit_transformer
 from sidelearn._core.rows import Rows
+from sidelearn._core.transformers import fit_transformer
 from sidelearn._math.scores import class_scores
 from sidelearn._runtime.memory import require_memory
 from sidelearn._typing import Array, Grid, Seed
@@ -115,7 +115,7 @@ def _feature_space(
         options["init"] = "robust"
     if weight_scale:
         options["weight_scale"] = weight_scale
-    if rows.classes is None:
+    if not rows.n_classes:
         options["constant"] = INTERCEPT_UNIT
     low, high = _constants.ROWS_FOR_WIDE_LAYER
     doubled = low < len(rows) <= high and not rows.labeled.all() and options["init"] != "span"
@@ -203,7 +203,6 @@ def limit_unlabeled(rows: Rows, random_state: Seed) -> Array:
     used = rows.weights > 0
     unlabeled = np.flatnonzero(used & ~rows.labeled)
     if len(unlabeled) > _constants.MAX_UNLABELED:
-        used[
-            check_random_state(random_state).permutation(unlabeled)[_constants.MAX_UNLABELED :]
-        ] = False
+        shuffled = check_random_state(random_state).permutation(unlabeled)
+        used[shuffled[_constants.MAX_UNLABELED :]] = False
     return used

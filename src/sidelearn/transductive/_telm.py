@@ -12,7 +12,7 @@ from sidelearn._core.held_out import held_out_units
 from sidelearn._core.platt import PlattScaler
 from sidelearn._core.reader import read_rows
 from sidelearn._core.rows import Rows
-from sidelearn._core.scoring import labeled_accuracy
+from sidelearn._core.targets.classes import Classes
 from sidelearn._math.scores import class_scores, signed_targets
 from sidelearn._typing import Array, ClassWeight, Data, Grid, Seed
 from sidelearn.elm._output import HiddenLayerClassifier
@@ -98,8 +98,10 @@ class TELMClassifier(HiddenLayerClassifier):
     best_params_ : dict
         The chosen ``C``, ``C_unlabeled``, ``manifold`` and ``sharpen``. Of averaged settings,
         these are the best.
-    hidden_layer_, coef_
-        As in `ELMClassifier`.
+    hidden_layer_ : transformer
+        The fitted layer.
+    coef_ : ndarray of shape (n_classes, n_hidden), or (1, n_hidden) for two classes
+        The output weights.
 
     Examples
     --------
@@ -168,24 +170,17 @@ class TELMClassifier(HiddenLayerClassifier):
             Weighs each row's loss. A row of weight 0 is left out, and only predicted.
         groups : array-like of shape (n_samples,), optional
             Rows of one group are held out together when settings are chosen and calibrated.
-
-        Returns
-        -------
-        self
         """
         given = read_rows(
             X,
             y,
-            target="labels",
+            target=Classes(allow_unlabeled=True, unlabeled=self.unlabeled),
             sample_weight=sample_weight,
             groups=groups,
             class_weight=self.class_weight,
-            allow_unlabeled=True,
-            unlabeled=self.unlabeled,
             form="stored",
         )
         self._record_inputs(given)
-        self._marker_ = given.header.marker
         given = without_wild_rows(given)
         used = limit_unlabeled(given, self.random_state)
         rows = given[used]
@@ -216,24 +211,6 @@ class TELMClassifier(HiddenLayerClassifier):
         self.objective_ = float(self.search_history_[-1])
         self.transduction_ = complete_labels(given, used, guesses, self._proba, self.class_balance)
         return self
-
-    def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
-        """Return the accuracy on the labelled rows, read as ``fit`` read them.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_samples, n_features)
-            Rows to predict.
-        y : array-like of shape (n_samples,)
-            Their labels. Unlabelled rows are ignored.
-        sample_weight : array-like of shape (n_samples,), optional
-            Weighs the rows.
-
-        Returns
-        -------
-        float
-        """
-        return labeled_accuracy(self.predict(X), y, sample_weight, self._marker_)
 
     def _check_search(self, n_unlabeled: int) -> None:
         check_option(self.solver, "solver", ("genetic", "plain_genetic", "exact"))

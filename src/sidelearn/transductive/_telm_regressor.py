@@ -4,7 +4,7 @@ from typing import Any, ClassVar, Self
 
 from sidelearn._core.base import GROUPS_REQUESTED, fresh_fit
 from sidelearn._core.reader import read_rows
-from sidelearn._core.scoring import labeled_r2
+from sidelearn._core.targets.values import Values
 from sidelearn._typing import Data, Grid, Seed
 from sidelearn.elm._layers import with_offsets
 from sidelearn.elm._output import HiddenLayerRegressor
@@ -40,8 +40,10 @@ class TELMRegressor(HiddenLayerRegressor):
         The given target of each labelled row, and the prediction for the others.
     best_params_ : dict
         The chosen ``C`` and ``manifold``.
-    hidden_layer_, coef_
-        As in `ELMRegressor`.
+    hidden_layer_ : transformer
+        The fitted layer.
+    coef_ : ndarray of shape (n_hidden,) or (n_targets, n_hidden)
+        The output weights.
 
     Examples
     --------
@@ -86,18 +88,13 @@ class TELMRegressor(HiddenLayerRegressor):
             Weighs each labelled row's loss. A row of weight 0 is left out of the graph too.
         groups : array-like of shape (n_samples,), optional
             Rows of one group are held out together when settings are chosen.
-
-        Returns
-        -------
-        self
         """
         given = read_rows(
             X,
             y,
-            target="values",
+            target=Values(several=True, allow_unlabeled=True),
             sample_weight=sample_weight,
             groups=groups,
-            allow_unlabeled=True,
             form="stored",
         )
         self._record_inputs(given)
@@ -112,24 +109,6 @@ class TELMRegressor(HiddenLayerRegressor):
         self.coef_ = coef.reshape(*rows.y.shape[1:], -1)
         self._check_offset(rows.y[rows.labeled])
         self.best_params_ = {"C": best.fit.C, "manifold": best.prior.manifold}
-        self.transduction_ = self._answer(given.X)
+        self.transduction_ = self._predict(given.X)
         self.transduction_[given.labeled] = given.y[given.labeled]
         return self
-
-    def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
-        """Return R² on the rows that have a target.
-
-        Parameters
-        ----------
-        X : array-like or sparse matrix of shape (n_samples, n_features)
-            Labelled and unlabelled rows together.
-        y : array-like of shape (n_samples,) or (n_samples, n_targets)
-            Targets, missing in the unlabelled rows.
-        sample_weight : array-like of shape (n_samples,), optional
-            Weighs each labelled row's loss. A row of weight 0 is left out of the graph too.
-
-        Returns
-        -------
-        float
-        """
-        return labeled_r2(self.predict(X), y, sample_weight)

@@ -10,9 +10,9 @@ from sidelearn._core.base import GROUPS_REQUESTED, ProbabilisticClassifier, fres
 from sidelearn._core.reader import read_rows
 from sidelearn._core.rows import Rows
 from sidelearn._core.scaling import fit_scaler, resolve_scale
-from sidelearn._core.scoring import labeled_accuracy
 from sidelearn._core.search import Search, list_candidates
 from sidelearn._core.splits import TUNING_FOLDS
+from sidelearn._core.targets.classes import Classes
 from sidelearn._math.kernels import LINEAR, expansion, gram
 from sidelearn._math.scores import class_scores
 from sidelearn._runtime.memory import require_memory
@@ -60,12 +60,18 @@ class TSVMClassifier(ProbabilisticClassifier):
 
     Attributes
     ----------
-    classes_, transduction_
-        As in `TELMClassifier`.
+    classes_ : ndarray of shape (n_classes,)
+        The labels.
+    transduction_ : ndarray of shape (n_samples,)
+        The given or found label of each row, within the class balance.
     best_params_ : dict
         The chosen ``C``, ``C_unlabeled`` and, for the RBF kernel, ``gamma``.
-    support_vectors_, dual_coef_, intercept_, scaler_
-        As in `SVMPlusClassifier`.
+    support_vectors_ : ndarray of shape (n_support, n_features)
+        The scaled rows that have a multiplier.
+    dual_coef_, intercept_ : ndarray of shape (n_machines, n_support) and (n_machines,)
+        Their multipliers times their labels, and the intercepts. Two classes have one machine.
+    scaler_ : transformer
+        The scaling of ``X``.
 
     Examples
     --------
@@ -120,26 +126,19 @@ class TSVMClassifier(ProbabilisticClassifier):
             Weighs each row's loss. A row of weight 0 is left out, and only predicted.
         groups : array-like of shape (n_samples,), optional
             Rows of one group are held out together when settings are chosen and calibrated.
-
-        Returns
-        -------
-        self
         """
         check_option(self.kernel, "kernel", ("rbf", "linear"))
         scale = resolve_scale(self.scale, self.gamma)
         given = read_rows(
             X,
             y,
-            target="labels",
+            target=Classes(allow_unlabeled=True, unlabeled=self.unlabeled),
             sample_weight=sample_weight,
             groups=groups,
             class_weight=self.class_weight,
-            allow_unlabeled=True,
-            unlabeled=self.unlabeled,
             cv=TUNING_FOLDS,
         )
         self._record_inputs(given)
-        self._marker_ = given.header.marker
         given = without_wild_rows(given)
         rows = given[given.weights > 0]
         balance = class_balance(self.class_balance, rows)
@@ -184,24 +183,6 @@ class TSVMClassifier(ProbabilisticClassifier):
         if self.kernel == "rbf":
             grids["gamma"] = check_grid(self.gamma, "gamma", gammas)
         return grids
-
-    def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
-        """Return the accuracy on the labelled rows, read as ``fit`` read them.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_samples, n_features)
-            Rows to predict.
-        y : array-like of shape (n_samples,)
-            Their labels. Unlabelled rows are ignored.
-        sample_weight : array-like of shape (n_samples,), optional
-            Weighs the rows.
-
-        Returns
-        -------
-        float
-        """
-        return labeled_accuracy(self.predict(X), y, sample_weight, self._marker_)
 
     def _scores(self, X: Array) -> Array:
         gamma = self.best_params_.get("gamma", LINEAR)

@@ -8,11 +8,10 @@ from scipy.spatial.distance import cdist
 from scipy.special import softmax
 from sklearn.utils.extmath import row_norms
 
-from sidelearn._core.base import Estimator
 from sidelearn._core.sampling import subsample, typical_weight
-from sidelearn._math.kernels import rbf, reference_gamma
-from sidelearn._math.linalg import eigh
-from sidelearn._math.ridge import dual_path, ridge_path
+from sidelearn._learners.base import LeaveOutLearner, Problem
+from sidelearn._math.kernels import nystrom_basis, rbf, reference_gamma
+from sidelearn._math.ridge import kernel_path, ridge_path
 from sidelearn._runtime.memory import row_blocks
 from sidelearn._typing import Array
 
@@ -21,16 +20,16 @@ _GAMMAS = (0.1, 0.5)
 _NARROW_GAMMA = 2.5  # joins them where there are rows enough to fill so fine a kernel
 _ROWS_PER_COLUMN_FOR_NARROW = 10
 _MAX_LAPLACIAN_COLUMNS = 200  # its distances are no matrix product, and so are slow
-_CS = 10.0 ** np.arange(-2, 6.1, 0.5)
+_CS = 10.0 ** np.arange(-2, 6.1, 0.5)  # inverse ridges, from a constant fit to an interpolation
 _INTERCEPT = 10.0  # added to each kernel, so that the ridge barely holds a constant back
 MAX_CENTERS = 600  # beyond, a sample of this size spans a Nyström approximation
 # A fit's weight is its leave-one-out error to the power -_EVIDENCE * rows. Its likelihood would
 # have 1/2, but these errors are too noisy for that.
 _EVIDENCE = 0.25
-_MIN_WEIGHT = 1e-3
+_MIN_WEIGHT = 1e-3  # below which a kernel is not worth its time in a prediction
 
 
-class KernelAverage(Estimator):
+class KernelAverage(LeaveOutLearner):
     """Averages linear, RBF and Laplacian kernel ridge fits. Columns must be scaled.
 
     Attributes
@@ -43,20 +42,22 @@ class KernelAverage(Estimator):
     def __init__(self, kinds: Literal["all", "linear", "rbf"] = "all") -> None:
         self.kinds = kinds
 
-    def fit_held_out(self, Z: Array, Y: Array, weights: Array, units: Array | None) -> Array:
-        """Fit, and return each row's prediction by fits without its unit."""
+    def fit_held_out(self, problem: Problem) -> Array:
+        Z, Y, weights, groups = problem
         self.origin_ = np.average(Z, axis=0, weights=weights)
         self.intercept_ = np.average(Y, axis=0, weights=weights)
         Z = Z - self.origin_
         Y = Y - self.intercept_
-        sample, _ = subsample(np.zeros(len(Z), int), weights, MAX_CENTERS, np.random.RandomState(0))
+        sample, _ = subsample(weights, MAX_CENTERS)
         self.centers_ = Z[sample]
         kernels = self._list_kernels(reference_gamma(Z, weights), len(Z))
-        paths = [_path(K, sample, Y, weights, units) for K in self._matrices(Z, kernels)]
+        paths = [_path(K, sample, Y, weights, groups) for K in self._matrices(Z, kernels)]
         coef, held_out = (np.array(part) for part in zip(*paths, strict=True))
 
         errors = np.average(((held_out - Y) ** 2).mean(axis=3), axis=2, weights=weights)
-        n_rows = weights.sum() / typical_weight(weights) if units is None else len(np.unique(units))
+        n_rows = (
+            weights.sum() / typical_weight(weights) if groups is None else len(np.unique(groups))
+        )
         shares = softmax(-_EVIDENCE * n_rows * np.log(errors + np.finfo(float).eps))
         kept = shares.sum(axis=1) > _MIN_WEIGHT
         shares = shares[kept, :, None, None] / shares[kept].sum()
@@ -98,15 +99,11 @@ class KernelAverage(Estimator):
 
 
 def _path(
-    K: Array, sample: Array, Y: Array, weights: Array, units: Array | None
+    K: Array, sample: Array, Y: Array, weights: Array, groups: Array | None
 ) -> tuple[Array, Array]:
     """Return by C the coefficients of the centers ``sample``, and the held-out predictions."""
-    if len(sample) < len(K):
-        values, vectors = eigh(K[sample])
-        kept = values > 1e-12 * values[-1]
-        basis = vectors[:, kept] / np.sqrt(values[kept])
-        path = ridge_path(K @ basis, Y, weights, _CS, units)
-        return basis @ path.coef, path.held_out
-    root = np.sqrt(weights)[:, None]
-    path = dual_path(root * K * root.T, Y, root, _CS, units)
-    return root * path.coef, path.held_out
+    if len(sample) == len(K):
+        return kernel_path(K, Y, weights, _CS, groups)[:2]
+    basis = nystrom_basis(K[sample], 1e-12)
+    path = ridge_path(K @ basis, Y, weights, _CS, groups)
+    return basis @ path.coef, path.held_out

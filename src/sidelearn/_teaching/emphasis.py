@@ -44,7 +44,7 @@ def weigh_estimates(estimates: Array, r2: Array, rows: Rows) -> Standardizer:
 
 def _explained_share(priv: Array, rows: Rows) -> Array:
     """Return the adjusted R² of ``y``, or of its class indicators, on a cubic in each column."""
-    Y = as_columns(rows.y) if rows.classes is None else signed_targets(rows.y, rows.n_classes)
+    Y = signed_targets(rows.y, rows.n_classes) if rows.n_classes else as_columns(rows.y)
     Y = Standardizer().fit(Y, rows.weights).transform(Y)
     shares = np.zeros(priv.shape[1])
     for k, column in enumerate(priv.T):

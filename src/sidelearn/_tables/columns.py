@@ -35,6 +35,8 @@ _ROWS_PER_CODE = 5  # on average, for a pandas category of numbers to be codes a
 
 
 class Column(NamedTuple):
+    """One column of a raw table."""
+
     label: str  # such as "Column 'age' of X"
     cells: Array
     is_coded: bool = False  # whether the user declared it a category, and if of numbers, unordered

@@ -16,10 +16,10 @@ from sidelearn._core.rows import Rows
 from sidelearn._core.sampling import subsample, typical_weight
 from sidelearn._core.scaling import Standardizer
 from sidelearn._core.splits import check_cv
+from sidelearn._math.kernel_ridge import held_out_residuals, solve_exact, solve_nystrom
 from sidelearn._math.kernels import expansion, rbf, reference_gamma, squared_distances
 from sidelearn._runtime.parallel import progress
 from sidelearn._typing import Array, Grid
-from sidelearn.lupi._kernel_ridge_solver import held_out_residuals, solve_exact, solve_nystrom
 
 MAX_TUNING_ROWS = 1000  # the search decomposes a kernel of this size for each gamma
 MAX_CENTERS = 2000  # the rank of the fit to more rows
@@ -78,7 +78,7 @@ class TunedKernelRidge(MultiOutputMixin, RegressorMixin, Estimator):
         }
         self.held_out_r2_ = np.where(Y.any(axis=0), 1 - errors.min(axis=0), np.nan)
 
-        rows, _ = _sample(weights, MAX_CENTERS)
+        rows, _ = subsample(weights, MAX_CENTERS)
         self.centers_ = X[rows]
         distances = squared_distances(X[rows])
         self.dual_coef_ = np.empty((len(rows), Y.shape[1]))
@@ -94,7 +94,7 @@ class TunedKernelRidge(MultiOutputMixin, RegressorMixin, Estimator):
 
     def _search(self, data: Rows, Cs: Array, gammas: Array) -> Array:
         """Return the held-out loss by C, gamma and target."""
-        positions, weights = _sample(data.weights, MAX_TUNING_ROWS)
+        positions, weights = subsample(data.weights, MAX_TUNING_ROWS)
         rows = replace(data[positions], sample_weight=weights if data.is_weighted else None)
         splits = None if self.cv is None and rows.units() is None else rows.splits()
         Y = self._target_scaler_.transform(as_columns(rows.y))
@@ -139,7 +139,3 @@ class _Replay(RegressorMixin, BaseEstimator):
 
     def predict(self, X: Array) -> Array:
         return self.predictions
-
-
-def _sample(weights: Array, size: int) -> tuple[Array, Array]:
-    return subsample(np.zeros(len(weights), dtype=int), weights, size, np.random.RandomState(0))

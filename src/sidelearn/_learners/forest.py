@@ -5,7 +5,7 @@ from typing import Self
 import numpy as np
 from sklearn.ensemble import ExtraTreesRegressor, RandomForestRegressor
 
-from sidelearn._core.base import Estimator
+from sidelearn._learners.base import Learner, Problem
 from sidelearn._runtime.memory import row_blocks
 from sidelearn._typing import Array, Seed
 
@@ -13,7 +13,7 @@ _TARGET_GRID = 2.0**-10  # sums of such targets are exact, so rounding cannot de
 _ROWS_PER_LEAF_ROW = 1000  # leaves grow by a row for so many rows, which bounds a tree's size
 
 
-class Forest(Estimator):
+class Forest(Learner):
     """A random forest, or extra trees. For class indicators it splits as a classifier does."""
 
     def __init__(
@@ -29,7 +29,8 @@ class Forest(Estimator):
         self.extra = extra
         self.random_state = random_state
 
-    def fit(self, Z: Array, Y: Array, weights: Array) -> Self:
+    def fit(self, problem: Problem) -> Self:
+        Z, Y, weights, _ = problem
         smallest_leaf = 1 if self.classify and not self.extra else 2
         forest = (ExtraTreesRegressor if self.extra else RandomForestRegressor)(
             self.n_trees,

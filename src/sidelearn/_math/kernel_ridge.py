@@ -4,8 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from sidelearn._math.kernels import rbf, squared_distances
-from sidelearn._math.linalg import eigh, shrinkage, solve_definite
+from sidelearn._math.kernels import nystrom_basis, rbf, squared_distances
+from sidelearn._math.linalg import solve_definite
+from sidelearn._math.ridge import kernel_path
 from sidelearn._runtime.memory import row_blocks
 from sidelearn._typing import Array, Splits
 
@@ -13,29 +14,16 @@ _MIN_RIDGE = 1e-14  # as a share of the kernel's trace
 _MAX_RIDGE = 1e100  # for a row whose weight is next to nothing
 
 
-def _decompose(K: Array, weights: Array) -> tuple[Array, Array]:
-    """Return s and V such that inv(K + diag(1 / weights) / C) = V diag(1 / (s + 1 / C)) V'."""
-    root = np.sqrt(weights)[:, None]
-    values, vectors = eigh(root * K * root.T)
-    return np.maximum(values, 0), root * vectors
-
-
-def _dual_path(values: Array, vectors: Array, Y: Array, Cs: Array) -> Array:
-    """Return the dual coefficients by C, row and target."""
-    return vectors @ ((vectors.T @ Y) * shrinkage(values, Cs)[:, :, None])
-
-
 def held_out_residuals(
     K: Array, Y: Array, weights: Array, Cs: Array, splits: Splits | None
 ) -> Iterator[tuple[Array, Array]]:
     """Yield test rows and their residuals by C, row and target; leave-one-out with no splits."""
     if splits is None:
-        values, vectors = _decompose(K, weights)
-        diagonals = shrinkage(values, Cs) @ (vectors**2).T
+        with_ones = np.column_stack([Y, np.ones(len(Y))])
+        residuals = with_ones - kernel_path(K, with_ones, weights, Cs).held_out
         # The targets were centred on a mean that includes the row left out: take its part back.
-        dual = _dual_path(values, vectors, np.column_stack([Y, np.ones(len(Y))]), Cs)
         shift = Y * (weights / np.maximum(weights.sum() - weights, 1e-300))[:, None]
-        yield np.arange(len(Y)), (dual[..., :-1] + dual[..., -1:] * shift) / diagonals[:, :, None]
+        yield np.arange(len(Y)), residuals[..., :-1] + residuals[..., -1:] * shift
         return
     everyone = np.arange(len(Y))
     if all(np.array_equal(np.sort(np.append(*split)), everyone) for split in splits):
@@ -43,7 +31,7 @@ def held_out_residuals(
         return
     for train, test in splits:
         centered = Y - np.average(Y[train], axis=0, weights=weights[train])
-        dual = _dual_path(*_decompose(K[np.ix_(train, train)], weights[train]), centered[train], Cs)
+        dual = kernel_path(K[np.ix_(train, train)], centered[train], weights[train], Cs).coef
         yield test, centered[test] - K[np.ix_(test, train)] @ dual
 
 
@@ -73,6 +61,7 @@ def _residuals_of_folds(
 
 
 def solve_exact(K: Array, Y: Array, weights: Array, Cs: Array) -> Array:
+    """Solve ``(K + diag(1 / (C weights))) coef = Y``, with a C for each column of Y."""
     coef = np.empty_like(Y)
     floor = _MIN_RIDGE * K.trace()  # equal rows make K singular, and a smaller ridge is lost in it
     for C in np.unique(Cs):
@@ -88,11 +77,9 @@ def solve_nystrom(
     K: Array, centers: Array, gamma: float, X: Array, Y: Array, weights: Array, Cs: Array
 ) -> Array:
     """Solve the ridge problem on all rows within the span of the centers, whose kernel is K."""
-    values, vectors = eigh(K)
-    kept = values > 1e-10 * values[-1]
-    basis = vectors[:, kept] / np.sqrt(values[kept])
-    gram = np.zeros((kept.sum(), kept.sum()))
-    moments = np.zeros((kept.sum(), Y.shape[1]))
+    basis = nystrom_basis(K, 1e-10)
+    gram = np.zeros((basis.shape[1], basis.shape[1]))
+    moments = np.zeros((basis.shape[1], Y.shape[1]))
     for block in row_blocks(X.shape[0], 24 * len(K)):
         root = np.sqrt(weights[block])[:, None]
         features = root * (rbf(squared_distances(X[block], centers), gamma) @ basis)

@@ -9,11 +9,11 @@ from sklearn.impute import SimpleImputer
 from sklearn.preprocessing import OneHotEncoder
 from sklearn.utils import check_array
 
-from sidelearn._checks.columns import as_floats, as_texts, column_kind, split_columns
 from sidelearn._checks.features import check_features, densify, refuse_times
 from sidelearn._checks.targets import plain_spelling, warn_of_respellings
 from sidelearn._core.base import Estimator
 from sidelearn._math.sparse import column_counts, fullest_columns
+from sidelearn._tables.columns import as_floats, as_texts, column_kind, split_columns
 from sidelearn._typing import Array, Data
 
 _MAX_CATEGORIES = 50  # of a column; the rarest beyond share one indicator
@@ -51,6 +51,7 @@ class TableEncoder(Estimator):
                 raise ValueError(
                     f"{self.name} has no column to learn from. Add numbers or categories."
                 )
+        self.titles_ = [str(title) for title in getattr(table, "columns", range(table.shape[1]))]
         numbers, texts = self._split(table)
         self.medians_ = None
         if self.fill and numbers.size:
@@ -85,6 +86,20 @@ class TableEncoder(Estimator):
                 indicators = np.where(gaps, np.nan, indicators)[:, ~of_gap]
             parts.append(indicators)
         return np.hstack(parts)
+
+    def get_feature_names_out(self, input_features: Data = None) -> Array:
+        """Return the name of each column that `transform` gives, with ``fill``."""
+        titles = np.array(self.titles_ if input_features is None else input_features, dtype=object)
+        kinds = np.array(self.kinds_ or ["number"] * len(titles))
+        names = list(titles[kinds == "number"])
+        if self.reduction_ is not None:
+            components = [f"component {k}" for k in range(len(self.reduction_.components_))]
+            names = [*titles[self.fullest_], *components]
+        if self.medians_ is not None:
+            names += [f"{names[k]} is missing" for k in np.flatnonzero(self.with_gaps_)]
+        if self.one_hot_ is not None:
+            names += list(self.one_hot_.get_feature_names_out(titles[kinds == "category"]))
+        return np.array(names, dtype=object)
 
     def _split(self, table: Data) -> tuple[Array, dict[str, Array]]:
         """Return the numeric columns, and by label those of categories."""

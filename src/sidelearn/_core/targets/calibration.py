@@ -5,19 +5,19 @@ from typing import Self
 import numpy as np
 from scipy.special import softmax
 
-from sidelearn._core.base import Estimator
+from sidelearn._core.targets.base import Calibration
 from sidelearn._math.logistic import fit_softmax, log_probabilities
 from sidelearn._typing import Array
 
-# How many held-out labels a member's own answers count as. Our members' probabilities need little
-# mending, a user's may need much, and least-squares scores of several classes are none at all.
+# The weight, in held-out labels, of leaving a model's answers as they are. Our probabilities
+# are nearly calibrated, a user's may not be, and least-squares scores of several classes never are.
 _PRIOR_ROWS = {"ours": 2000, "foreign": 30, "scores": 3}
 _PRIOR_SLOPE = 5.0  # from least-squares scores of several classes to logits
 _FLOOR = 0.02  # of the rarest class's share, the least probability that a member is believed
-_MIN_SLOPE = 0.05
+_MIN_SLOPE = 0.05  # keeps a model's ranking where noise would reverse it
 
 
-class Calibrator(Estimator):
+class Calibrator(Calibration):
     """Platt scaling, pulled towards leaving the member as it is.
 
     On 100 rows a free slope and intercept add more noise than they remove bias.
@@ -37,10 +37,11 @@ class Calibrator(Estimator):
         return self
 
     def _logits(self, scores: Array) -> Array:
-        logits = (
-            np.log(scores.clip(self.floor_, 1)) if self.kind != "scores" else _PRIOR_SLOPE * scores
-        )
+        if self.kind == "scores":
+            logits = _PRIOR_SLOPE * scores
+        else:
+            logits = np.log(scores.clip(self.floor_, 1))
         return np.ascontiguousarray(logits.T)[np.newaxis]
 
-    def predict_proba(self, scores: Array) -> Array:
+    def transform(self, scores: Array) -> Array:
         return np.exp(log_probabilities(self.theta_, self._logits(scores)))[0].T

@@ -20,11 +20,11 @@ from sidelearn._core.rows import Rows
 from sidelearn._core.sampling import subsample
 from sidelearn._core.scaling import Standardizer, fit_scaler
 from sidelearn._core.splits import DEFAULT_FOLDS, fold_count
+from sidelearn._learners.kernel_ridge import TunedKernelRidge
+from sidelearn._learners.ridge import TunedRidge, least_squares_r2
 from sidelearn._math.sparse import has_nan, join_columns
+from sidelearn._teaching.emphasis import shrink_huge_columns, weigh_estimates
 from sidelearn._typing import Array
-from sidelearn.lupi._emphasis import shrink_huge_columns, weigh_estimates
-from sidelearn.lupi._kernel_ridge import TunedKernelRidge
-from sidelearn.lupi._ridge import TunedRidge, least_squares_r2
 
 # A regressor whose R² on its training rows is so much above the held-out one has memorised them.
 _MAX_OPTIMISM = 0.1
@@ -93,20 +93,16 @@ class Transfer(Estimator):
     def _fit_scaler(self, rows: Rows) -> Standardizer:
         """Scale as asked, but do not squash skewed columns that a target is in proportion to."""
         scaler = fit_scaler(self.scale, rows.X, rows.sample_weight)
-        if self.scale != "robust" or rows.classes is not None or has_nan(rows.X):
+        if self.scale != "robust" or rows.n_classes or has_nan(rows.X):
             return scaler
-        rows = rows[
-            subsample(rows.strata, rows.weights, _MAX_TRIAL_ROWS, np.random.RandomState(0))[0]
-        ]
+        rows = rows[subsample(rows.weights, _MAX_TRIAL_ROWS)[0]]
         standard = fit_scaler(True, rows.X, rows.sample_weight)
-        errors = [
-            1
-            - TunedRidge(clip=False)
-            .fit(candidate.transform(rows.X), rows.y, rows.weights)
-            .held_out_r2_[0]
-            for candidate in (scaler, standard)
-        ]
-        return standard if errors[1] < _SQUASH_COST * errors[0] else scaler
+
+        def error(candidate: Standardizer) -> float:
+            ridge = TunedRidge(clip=False).fit(candidate.transform(rows.X), rows.y, rows.weights)
+            return 1 - ridge.held_out_r2_[0]
+
+        return standard if error(standard) < _SQUASH_COST * error(scaler) else scaler
 
     def _fit_input_scaler(self, rows: Rows) -> Standardizer:
         """A frozen regressor reads raw rows, and only our tuned ones read squashed rows."""
@@ -178,7 +174,7 @@ class Transfer(Estimator):
         """Return the estimates for raw rows."""
         return self.predict(self.input_scaler_.transform(X))
 
-    def augment(self, X: Array) -> Array:
+    def transform(self, X: Array) -> Array:
         """Return the final model's features for raw rows."""
         scaled = self.scaler_.transform(X)
         inputs = scaled if self.input_scaler_ is self.scaler_ else self.input_scaler_.transform(X)
@@ -217,11 +213,8 @@ class Transfer(Estimator):
 
     def _may_leak(self) -> bool:
         """Tell whether the estimates of the training rows need `_without_leak`."""
-        return (
-            self.guarded
-            and bool(self.learned_.any())
-            and not isinstance(self.regressor, TunedRidge | FrozenEstimator)
-        )
+        is_safe = isinstance(self.regressor, TunedRidge | FrozenEstimator)
+        return self.guarded and bool(self.learned_.any()) and not is_safe
 
     def _without_leak(self, fitted: Array, source: Rows, held_out: Callable[[], Array]) -> Array:
         """Replace memorised estimates by held-out ones.

@@ -1,0 +1,1 @@
+"""Supervised models on arrays, which the public estimators are built from."""

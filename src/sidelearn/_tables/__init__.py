@@ -1,0 +1,1 @@
+"""From the tables that users hold to numbers."""

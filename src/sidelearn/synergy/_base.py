@@ -1,0 +1,115 @@
+"""What the Synergy estimators share."""
+
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from sidelearn._checks.features import check_same_columns, take_rows
+from sidelearn._core.base import PRIVILEGED_REQUESTED, Estimator
+from sidelearn._core.rows import Rows
+from sidelearn._core.targets.base import Target
+from sidelearn._tables.encoder import as_raw_table
+from sidelearn._typing import Array, Data, Seed
+from sidelearn.synergy._blend import Blend
+from sidelearn.synergy._extras import (
+    check_extras,
+    nested_params,
+    warn_of_frozen_leaders,
+    with_extras,
+)
+from sidelearn.synergy._members import MEMBERS
+from sidelearn.synergy._reading import read_tables
+
+
+class Synergy(Estimator):
+    """Fits a blend to raw tables, for any kind of target.
+
+    A search reaches the extra estimators by name, as in scikit-learn's own ensembles.
+    """
+
+    __metadata_request__fit: ClassVar[dict[str, bool]] = PRIVILEGED_REQUESTED
+    _takes_unlabeled = True
+
+    extra_estimators: Any
+    cv: Any
+    n_jobs: int | None
+    random_state: Seed
+    verbose: int
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        tags.input_tags.string = True
+        return tags
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        return super().get_params(deep) | (nested_params(self.extra_estimators) if deep else {})
+
+    def set_params(self, **params: Any) -> Self:
+        self.extra_estimators = params.pop("extra_estimators", self.extra_estimators)
+        names = {name for name in nested_params(self.extra_estimators) if "__" not in name}
+        if names & params.keys():
+            self.extra_estimators = [
+                (name, params.pop(name, old)) for name, old in self.extra_estimators
+            ]
+        return super().set_params(**params)
+
+    def fit(
+        self,
+        X: Data,
+        y: Data,
+        *,
+        X_priv: Data = None,
+        sample_weight: Data = None,
+        groups: Data = None,
+    ) -> Self:
+        """Encode the tables, fit every member that has its data, and weigh them.
+
+        Parameters
+        ----------
+        X : table, array-like or sparse matrix of shape (n_samples, n_features)
+            Standard features, of labelled and unlabelled rows together.
+        y : array-like of shape (n_samples,)
+            The target, which is missing in the unlabelled rows, or marked as ``unlabeled`` says.
+        X_priv : table or array-like of shape (n_samples, n_privileged) or (n_samples,), optional
+            Privileged features, row for row with ``X``. Any cell or row may be missing.
+        sample_weight : array-like of shape (n_samples,), optional
+            Weighs each row's loss. A row of weight 0 is left out, and only predicted.
+        groups : array-like of shape (n_samples,), optional
+            Rows of one group stay on one side of every inner split.
+        """
+        raise NotImplementedError
+
+    def _fit_blend(
+        self, X: Data, y: Data, X_priv: Data, target: Target, **arguments: Any
+    ) -> tuple[Rows, Array]:
+        """Set the shared attributes. Return the rows, and the answers for the unlabelled ones."""
+        extras = check_extras(self.extra_estimators, target, self.get_params(deep=False))
+        tables, self.encoder_ = read_tables(X, y, X_priv, target=target, cv=self.cv, **arguments)
+        self._record_inputs(tables.raw)
+        self._blend_ = Blend().fit(
+            with_extras(MEMBERS, extras),
+            tables,
+            random_state=self.random_state,
+            n_jobs=self.n_jobs,
+            verbose=self.verbose,
+        )
+        self.estimators_ = {name: voice.model for name, voice in self._blend_.voices_.items()}
+        self.weights_ = self._blend_.weights_
+        self.held_out_scores_ = self._blend_.scores_
+        warn_of_frozen_leaders(extras, self.held_out_scores_)
+
+        raw, rows = tables
+        unlabeled = np.flatnonzero(~rows.labeled)
+        if not len(unlabeled):
+            return rows, np.empty((0, 1))
+        return rows, self._blend_.answer(take_rows(raw.X, unlabeled), rows.X[unlabeled])
+
+    def _answer(self, X: Data) -> Array:
+        """Check the rows to predict, and return the blend's answers."""
+        check_is_fitted(self)
+        table = as_raw_table(X)
+        check_same_columns(self, table)
+        return self._blend_.answer(table, self.encoder_.transform(table))

@@ -1,0 +1,61 @@
+"""What the blend knows of a member."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+from sidelearn._learners.base import Learner
+from sidelearn.synergy._lessons import Lesson
+from sidelearn.synergy._training import Supply, TrainingSet
+from sidelearn.synergy._voices import Rule, Voice
+
+
+def _always(supply: Supply) -> bool:
+    return True
+
+
+def _usual_prior(supply: Supply) -> float:
+    return 1.0
+
+
+@dataclass(frozen=True)
+class Member:
+    """One entry of a blend.
+
+    Attributes
+    ----------
+    name : str
+    learn : callable
+        Fits the member to a training set.
+    needs : callable
+        Tells whether a fit has the data for it.
+    prior : callable
+        Gives its weight before its held-out errors are seen, 1 being usual.
+    privileged : {"hidden", "leans", "optional"}
+        A member gets ``X_priv`` only if it says so here. If it "leans" on it, its prior is
+        multiplied by the evidence that ``X_priv`` predicts ``y``. "optional" is for the user's
+        estimators, which may be good without.
+    """
+
+    name: str
+    learn: Callable[[TrainingSet], Voice]
+    needs: Callable[[Supply], bool] = _always
+    prior: Callable[[Supply], float] = _usual_prior
+    privileged: Literal["hidden", "leans", "optional"] = "hidden"
+
+    def fit(self, training: TrainingSet) -> Voice:
+        if self.privileged == "hidden":
+            training = training.shared(TrainingSet.without_privileged)
+        return self.learn(training)
+
+
+@dataclass(frozen=True)
+class Taught:
+    """The usual way for a member to learn: a learner, and a way of teaching it."""
+
+    learner: Callable[[TrainingSet], Learner]
+    lesson: Callable[[TrainingSet], Lesson]
+
+    def __call__(self, training: TrainingSet) -> Rule:
+        features, problem, coding = training.shared(self.lesson)
+        return Rule(features, self.learner(training).fit(problem), coding)

@@ -1,0 +1,78 @@
+"""What a member is fitted to: the rows of one split, and what the whole fit has to offer."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple, Self, TypeVar
+
+import numpy as np
+
+from sidelearn._core.rows import Rows
+from sidelearn._core.sampling import typical_weight
+from sidelearn._core.targets.base import Target
+from sidelearn._learners.base import Problem
+from sidelearn._typing import Array
+
+T = TypeVar("T")
+
+
+class Tables(NamedTuple):
+    """The same rows twice: as the user holds them, and with ``X`` and ``X_priv`` in numbers."""
+
+    raw: Rows
+    encoded: Rows
+
+    def take(self, positions: Array) -> "Tables":
+        return Tables(*(rows.with_plain_folds()[positions] for rows in self))
+
+
+class Supply(NamedTuple):
+    """The data of a whole fit. It decides the members, so that all splits have the same ones."""
+
+    target: Target
+    n_labels: int
+    privileged: bool
+    unlabeled: bool
+    unlabeled_privileged: bool  # whether an unlabelled row has a privileged value
+
+    @classmethod
+    def of(cls, rows: Rows) -> Self:
+        labeled = rows.labeled
+        return cls(
+            rows.target,
+            n_labels=int(labeled.sum()),
+            privileged=rows.has_privileged,
+            unlabeled=not labeled.all(),
+            unlabeled_privileged=bool(rows.measured[~labeled].any()),
+        )
+
+
+@dataclass
+class TrainingSet:
+    """The training rows of one split, or with ``is_final`` all rows."""
+
+    tables: Tables
+    supply: Supply
+    seed: int
+    is_final: bool
+    _made: dict[Any, Any] = field(default_factory=dict, init=False)
+
+    @property
+    def rows(self) -> Rows:
+        return self.tables.encoded
+
+    def shared(self, make: Callable[["TrainingSet"], T]) -> T:
+        """Return ``make(self)``, which is made once however many members ask for it."""
+        if make not in self._made:
+            self._made[make] = make(self)
+        return self._made[make]
+
+    def without_privileged(self) -> "TrainingSet":
+        return replace(self, tables=Tables(*(rows.with_features(rows.X) for rows in self.tables)))
+
+
+def pose(rows: Rows, Z: Array, Y: Array) -> Problem:
+    """Return the regression of ``Y`` on ``Z``, with the weights, groups and copies of the rows."""
+    groups = rows.units()
+    if groups is not None and np.ptp(groups) == 0:  # holding it out would leave nothing
+        groups = None
+    return Problem(Z, Y, rows.weights / typical_weight(rows.weights), groups)
