@@ -7,7 +7,7 @@ from sklearn.model_selection import train_test_split
 from threadpoolctl import threadpool_limits
 
 from benchmarks.report import mean_and_error, print_header, print_row
-from benchmarks.tasks import support
+from benchmarks.tasks.small import support
 from sidelearn import SynergyClassifier
 
 

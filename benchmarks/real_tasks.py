@@ -1,6 +1,7 @@
 """The yardstick for defaults: loss on real tasks, over that of a tuned linear model.
 
-Each seed labels 100 rows (at most half). Of the rest, one half gives up to 400 unlabelled rows,
+Each seed labels 100, 1,000 or 10,000 rows (at most half, or of an uncut task two thirds).
+ Of the rest, one half gives up to 400 unlabelled rows,
 and the other is the test set. The loss is the Brier score or the squared error. Each finished run
 is saved under --out, and skipped when the command is run again on the same code.
 """
@@ -18,7 +19,12 @@ import pandas as pd
 from joblib import Parallel, delayed
 from matplotlib.figure import Figure
 from sklearn.compose import make_column_selector, make_column_transformer
-from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
+from sklearn.ensemble import (
+    HistGradientBoostingClassifier,
+    HistGradientBoostingRegressor,
+    RandomForestClassifier,
+    RandomForestRegressor,
+)
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegressionCV, RidgeCV
 from sklearn.model_selection import train_test_split
@@ -27,9 +33,19 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 import sidelearn
 from benchmarks.report import print_header, print_row, saved
-from benchmarks.tasks import HELD_OUT_TASKS, MAIN_TASKS, is_available, load_task
+from benchmarks.tasks import LARGE, SMALL, is_available, large, load_task, small
 
 MAX_UNLABELED = 400
+# Each set of tasks, with its number of labels.
+SETS = {
+    "main": (small.MAIN_TASKS, 100),
+    "more": (small.MORE_TASKS, 100),
+    "held-out": (small.HELD_OUT_TASKS, 100),
+    "large": (large.LARGE_TASKS, 1000),
+    "more-large": (large.MORE_LARGE_TASKS, 1000),
+    "held-out-large": (large.HELD_OUT_LARGE_TASKS, 1000),
+    "huge": (["c-crashes", "r-diamonds", "r-hotel", "r-protein"], 10_000),
+}
 
 
 @dataclass
@@ -75,11 +91,12 @@ def encoder():
 
 
 def make_trial(name, seed, n_labels=100):
-    X, X_priv, y = load_task(name)
+    uncut = n_labels > 1000
+    X, X_priv, y = load_task(name, uncut)
     classify = not name.startswith("r-")
     labeled, rest = train_test_split(
         np.arange(len(y)),
-        train_size=min(n_labels, len(y) // 2),
+        train_size=min(n_labels, len(y) * 2 // 3 if uncut else len(y) // 2),
         stratify=y if classify else None,
         random_state=seed,
     )
@@ -100,6 +117,11 @@ def linear(trial):
 def forest(trial):
     kind = RandomForestClassifier if trial.classify else RandomForestRegressor
     return kind(300, random_state=trial.seed)
+
+
+def boosting(trial):
+    kind = HistGradientBoostingClassifier if trial.classify else HistGradientBoostingRegressor
+    return kind(random_state=trial.seed)
 
 
 def catboost(trial):
@@ -123,18 +145,23 @@ class Method:
     raw: bool = False
 
     def run(self, trial):
-        """Return the loss, and the seconds that the fit took."""
+        """Return the loss, and the CPU seconds that the fit took."""
         trial = trial if self.unlabeled else trial.labeled()
         trial = trial.shuffled() if self.shuffled else trial
         trial = trial if self.raw else trial.as_numbers()
         model = self.make(trial)
-        start = time.perf_counter()
+        start = time.process_time()
         model.fit(trial.X, trial.y, **{"X_priv": trial.X_priv} if self.privileged else {})
-        seconds = time.perf_counter() - start
+        seconds = time.process_time() - start
         return float(trial.loss(model)), seconds
 
 
-PEERS = {"linear": Method(linear), "forest": Method(forest), "CatBoost": Method(catboost)}
+PEERS = {
+    "linear": Method(linear),
+    "forest": Method(forest),
+    "boosting": Method(boosting),
+    "CatBoost": Method(catboost),
+}
 synergy = partial(Method, partial(ours, "Synergy"), raw=True)
 METHODS = PEERS | {
     "Synergy X": synergy(),
@@ -193,6 +220,7 @@ def report(losses, seconds):
     for name, row in [
         ("geometric mean", np.exp(np.log(ratios).mean())),
         ("median", ratios.median()),
+        ("worst", ratios.max()),
     ]:
         print_row(f"**{name}**", *(f"**{value:.3f}**" for value in row))
     wins = ("" if name in PEERS else (losses[name] < best_peer).sum() for name in ratios)
@@ -235,21 +263,21 @@ def draw(losses, path):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--methods", nargs="+", choices=METHODS, default=list(METHODS))
-    parser.add_argument("--tasks", nargs="+", choices=MAIN_TASKS | HELD_OUT_TASKS)
-    parser.add_argument("--held-out", action="store_true", help="run the held-out tasks")
-    parser.add_argument("--labels", type=int, default=100)
+    parser.add_argument("--tasks", nargs="+", choices=SMALL | LARGE)
+    parser.add_argument("--set", choices=SETS, default="main")
+    parser.add_argument("--labels", type=int)
     parser.add_argument("--seeds", type=int, default=10)
     parser.add_argument("--first-seed", type=int, default=0, help="design on seeds from 100")
     parser.add_argument("--out", type=Path, default=Path(__file__).parent / "results")
     parser.add_argument("--jobs", type=int, default=1)
     arguments = parser.parse_args()
-    tasks = arguments.tasks or (HELD_OUT_TASKS if arguments.held_out else MAIN_TASKS)
+    tasks, n_labels = SETS[arguments.set]
+    tasks = arguments.tasks or tasks
+    n_labels = arguments.labels or n_labels
     methods = list(dict.fromkeys(["linear", *arguments.methods]))
     seeds = range(arguments.first_seed, arguments.first_seed + arguments.seeds)
     available = list(filter(is_available, tasks))
-    losses, seconds = collect(
-        methods, available, seeds, arguments.labels, arguments.out, arguments.jobs
-    )
+    losses, seconds = collect(methods, available, seeds, n_labels, arguments.out, arguments.jobs)
     report(losses, seconds)
     if set(PICTURED) <= set(methods):
         draw(losses, arguments.out / "real_tasks.png")
