@@ -3,6 +3,7 @@ import pytest
 from sklearn import config_context
 
 from benchmarks.data import DEFAULT_FOLDER
+from sidelearn._learners import boosting
 from sidelearn.synergy import _members
 
 
@@ -18,6 +19,7 @@ def _small_forests(request, monkeypatch):
     if not request.node.get_closest_marker("full_size"):
         monkeypatch.setattr(_members, "N_TREES", 8)
         monkeypatch.setattr(_members, "N_TREES_ON_SPLITS", 4)
+        monkeypatch.setattr(boosting, "N_ROUNDS", 30)
 
 
 @pytest.fixture(params=[False, True], ids=["routing_off", "routing_on"])

@@ -150,7 +150,9 @@ def hitters():
 def toxicity():
     path = regression_file("qsar_aquatic_toxicity", "qsar_aquatic_toxicity.csv")
     return pd.read_csv(
-        path, sep=";", names=["TPSA", "SAacc", "H050", "MLOGP", "RDCHI", "GATS1p", "nN", "C040", "LC50"]
+        path,
+        sep=";",
+        names=["TPSA", "SAacc", "H050", "MLOGP", "RDCHI", "GATS1p", "nN", "C040", "LC50"],
     )
 
 

@@ -93,6 +93,11 @@ def _give_members_voices(state: State) -> None:
     }
 
 
+def _name_real_target(state: State) -> None:
+    if "_blend_" in state:
+        state["target_"] = "real"
+
+
 def register() -> None:
     """Enter the migrations, and let pickle find each class in its old module, even a gone one."""
     MIGRATIONS[1, "DistillationClassifier"] = _leave_student_uncalibrated
@@ -100,6 +105,7 @@ def register() -> None:
     MIGRATIONS[1, "KTLUPIClassifier"] = _move_scalers_into_transfer
     MIGRATIONS[1, "KTLUPIRegressor"] = _move_scalers_into_transfer
     MIGRATIONS[2, "Blend"] = _give_members_voices
+    MIGRATIONS[2, "SynergyRegressor"] = _name_real_target
     MIGRATIONS[2, "Rule"] = _specialize_coding
     for old, paths in _MOVED.items():
         module = sys.modules.setdefault(f"sidelearn.{old}", ModuleType(f"sidelearn.{old}"))

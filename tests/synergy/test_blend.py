@@ -34,7 +34,8 @@ each = pytest.mark.parametrize("cls", SYNERGY)
 X, X_priv, truth = make_problem(80)
 known = np.arange(80) < 40
 partial = np.where(known, truth, np.nan)
-PLAIN = {"linear", "kernel", "index_kernel", "forest"}
+PLAIN = {"linear", "kernel", "index_kernel", "gaussian_process", "forest"}
+TAUGHT = {"student", "transfer", "linear_transfer", "gaussian_transfer"}
 STUDENTS = {"index_student", "forest_student", "privileged_student"}
 
 
@@ -43,15 +44,15 @@ STUDENTS = {"index_student", "forest_student", "privileged_student"}
     ("y", "priv", "more"),
     [
         (truth, None, set()),
-        (truth, X_priv, {"transfer", "student"}),
+        (truth, X_priv, TAUGHT),
         (partial, None, {"telm"}),
-        (partial, np.where(known[:, None], X_priv, np.nan), {"transfer", "student", "telm"}),
+        (partial, np.where(known[:, None], X_priv, np.nan), TAUGHT | {"telm"}),
         (
             partial,
             np.where(known[:, None], np.nan, X_priv),
-            {"transfer", "student", "telm"} | STUDENTS,
+            TAUGHT | {"telm"} | STUDENTS,
         ),
-        (partial, X_priv, {"transfer", "student", "telm"} | STUDENTS),
+        (partial, X_priv, TAUGHT | {"telm"} | STUDENTS),
     ],
 )
 def test_members_are_those_whose_data_is_there(cls, y, priv, more):

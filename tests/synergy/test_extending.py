@@ -12,8 +12,9 @@ from sidelearn._learners.base import Learner
 from sidelearn.synergy import _base
 from sidelearn.synergy._blend import Blend
 from sidelearn.synergy._entry import Member, Taught
-from sidelearn.synergy._lessons import by_labels, by_teacher
+from sidelearn.synergy._lessons import by_labels
 from sidelearn.synergy._members import MEMBERS
+from sidelearn.synergy._privileged_lessons import by_teacher
 from sidelearn.synergy._reading import read_tables
 from tests.estimators import quick
 from tests.helpers import make_problem

@@ -1,17 +1,21 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from sklearn.ensemble import RandomForestRegressor
+from scipy.stats import kstest
 from sklearn.kernel_ridge import KernelRidge
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import Lasso, LogisticRegression, Ridge, TweedieRegressor
 from sklearn.metrics.pairwise import pairwise_kernels
 from sklearn.model_selection import LeaveOneOut, cross_val_predict
+from sklearn.tree import DecisionTreeRegressor
 
-from sidelearn._learners import kernel_average, logistic_average
+from sidelearn._learners import kernel_average, linear, log_scale, logistic_average
 from sidelearn._learners.base import Problem
+from sidelearn._learners.boosting import Boosting
 from sidelearn._learners.forest import Forest
 from sidelearn._learners.kernel_average import KernelAverage
 from sidelearn._learners.logistic_average import LogisticAverage
+from sidelearn._learners.ranks import RankScaler
+from sidelearn._math import glm
 from tests.helpers import make_problem
 
 X, Y, labels = make_problem(40)
@@ -48,7 +52,7 @@ def test_nystrom_average_is_close_to_the_exact_one(monkeypatch):
 
 def test_one_penalty_is_logistic_regression(monkeypatch):
     monkeypatch.setattr(logistic_average, "_PENALTIES", np.array([1.0]))
-    monkeypatch.setattr(logistic_average, "_INTERCEPT_PENALTY", 0.0)
+    monkeypatch.setattr(glm, "_INTERCEPT_PENALTY", 0.0)
     model = LogisticAverage()
     held_out = model.fit_held_out(Problem(X, 1.0 * labels[:, None], np.ones(40), None))
     reference = LogisticRegression(C=1 / X.var(axis=0).sum(), tol=1e-10)
@@ -58,10 +62,79 @@ def test_one_penalty_is_logistic_regression(monkeypatch):
 
 
 @pytest.mark.parametrize("columns", [[0], [0, 1]])
-def test_stored_forest_predicts_as_scikit_learns(columns):
-    targets, new = np.round(8 * Y[:, columns]) / 8, make_problem(seed=1)[0]
-    ours = Forest(10, classify=True, random_state=0).fit(Problem(X, targets, WEIGHTS))
-    theirs = RandomForestRegressor(10, max_features="sqrt", random_state=0).fit(
-        X, targets.squeeze(), WEIGHTS
+def test_stored_forest_predicts_as_scikit_learns_trees(columns, monkeypatch):
+    targets, new, grown = np.round(8 * Y[:, columns]) / 8, make_problem(seed=1)[0], []
+    fit = DecisionTreeRegressor.fit
+
+    def spy(tree, *args, **options):
+        grown.append(fit(tree, *args, **options).predict(new))
+        return tree
+
+    monkeypatch.setattr(DecisionTreeRegressor, "fit", spy)
+    forest = Forest(10, random_state=0).fit(Problem(X, targets, WEIGHTS))
+    assert_allclose(forest.predict(new).squeeze(), np.mean(grown, axis=0))
+    assert len({answers.tobytes() for answers in grown}) == 10
+
+
+@pytest.mark.parametrize("extra", [False, True])
+def test_forest_follows_the_weights(extra):
+    problem = Problem(np.zeros((40, 1)), 1.0 * labels[:, None], 1 + 3.0 * labels)
+    assert_allclose(
+        Forest(200, extra=extra, random_state=0).fit(problem).predict(X), 0.8, atol=0.02
     )
-    assert_allclose(ours.predict(new).squeeze(), theirs.predict(new))
+
+
+@pytest.mark.parametrize("loss", ["squared_error", "log_loss", "poisson"])
+def test_stored_boosting_predicts_as_scikit_learns(loss):
+    targets, new = 1.0 * (Y > 0), make_problem(seed=1)[0]
+    ours = Boosting(loss, random_state=0).fit(Problem(X, targets, WEIGHTS))
+    for found, y in zip(ours.predict(new).T, targets.T, strict=True):
+        theirs = ours._new_model(40).fit(X, y, WEIGHTS)
+        assert_allclose(
+            found, theirs.predict_proba(new)[:, 1] if loss == "log_loss" else theirs.predict(new)
+        )
+
+
+def test_one_ridge_is_ridge_regression(monkeypatch):
+    monkeypatch.setattr(linear, "_CS", np.array([3.0]))
+    monkeypatch.setattr(linear, "_INTERCEPT", 1e7)
+    model, reference = linear.RidgeAverage(), Ridge(X.var(axis=0).sum() / 3)
+    held_out = model.fit_held_out(Problem(X, Y, np.ones(40)))
+    assert_allclose(model.predict(X + 1), reference.fit(X, Y).predict(X + 1), atol=1e-5)
+    assert_allclose(held_out, cross_val_predict(reference, X, Y, cv=LeaveOneOut()), atol=1e-5)
+
+
+def test_one_penalty_is_the_lasso(monkeypatch):
+    monkeypatch.setattr(linear, "_LASSO_PENALTIES", np.array([0.1]))
+    y, shares = Y[:, 0], WEIGHTS / WEIGHTS.sum()
+    largest = np.abs((shares * (y - shares @ y)) @ X).max()
+    model = linear.LassoAverage().fit(Problem(X, y[:, None], WEIGHTS))
+    assert_allclose(
+        model.predict(X)[:, 0], Lasso(0.1 * largest).fit(X, y, WEIGHTS).predict(X), atol=0.01
+    )
+
+
+@pytest.mark.parametrize("power", [1.0, 1.5])
+def test_one_penalty_is_tweedie_regression(power, monkeypatch):
+    monkeypatch.setattr(log_scale, "_PENALTIES", np.array([0.5]))
+    monkeypatch.setattr(glm, "_INTERCEPT_PENALTY", 0.0)
+    y = np.random.default_rng(0).poisson(np.exp(X[:, 0] / 3))
+    model = log_scale.LogLinearAverage(power).fit(Problem(X, y[:, None], np.ones(40)))
+    reference = TweedieRegressor(power=power, alpha=0.5 * X.var(axis=0).sum() / 40, tol=1e-9)
+    assert_allclose(model.predict(X)[:, 0], reference.fit(X, y).predict(X), rtol=1e-4)
+
+
+def test_a_model_of_logarithms_still_estimates_the_mean():
+    rng = np.random.default_rng(0)
+    rows = rng.normal(size=(4000, 1))
+    y = np.exp(rows / 4 + rng.normal(size=(4000, 1)))
+    model = log_scale.OnLogScale(linear.RidgeAverage()).fit(Problem(rows, y, np.ones(4000)))
+    assert model.predict(np.zeros((1, 1))).item() == pytest.approx(np.exp(0.5), rel=0.06)
+
+
+def test_ranks_spread_a_skewed_column_and_leave_a_flag():
+    rows = np.c_[np.random.default_rng(0).lognormal(size=1000), np.arange(1000) % 2]
+    ranked, half, plain = (RankScaler(share).fit(rows).transform(rows) for share in (1, 0.5, 0))
+    assert kstest(ranked[:, 0] / np.sqrt(12) + 0.5, "uniform").statistic < 0.03
+    assert_allclose(half, (ranked + plain) / 2)
+    assert_allclose(ranked[:, 1], plain[:, 1])

@@ -2,8 +2,16 @@
 
 from typing import NamedTuple, Self
 
+import numpy as np
+from scipy.special import softmax
+
 from sidelearn._core.base import Estimator
+from sidelearn._core.sampling import typical_weight
 from sidelearn._typing import Array
+
+# A fit's share of an average is its leave-one-out error to the power -_EVIDENCE * rows. Its
+# likelihood would have 1/2, but these errors are too noisy for that.
+_EVIDENCE = 0.25
 
 
 class Problem(NamedTuple):
@@ -13,6 +21,16 @@ class Problem(NamedTuple):
     Y: Array  # coded targets, as columns
     weights: Array  # positive, and 1 for a typical row
     groups: Array | None = None  # rows with the same number are held out together
+
+    def shares(self, losses: Array) -> Array:
+        """Return shares that sum to 1 for some fits, from their held-out losses on each row.
+
+        The rows are the last axis of ``losses``.
+        """
+        errors = np.average(losses, axis=-1, weights=self.weights)
+        n_rows = self.weights.sum() / typical_weight(self.weights)
+        n_rows = n_rows if self.groups is None else len(np.unique(self.groups))
+        return softmax(-_EVIDENCE * n_rows * np.log(errors + np.finfo(float).eps))
 
 
 class Learner(Estimator):

@@ -1,19 +1,21 @@
-"""A forest that scikit-learn grows, kept as plain arrays so that skops can store it."""
+"""Random forests and extra trees."""
 
 from typing import Self
 
 import numpy as np
-from sklearn.ensemble import ExtraTreesRegressor, RandomForestRegressor
+from sklearn import config_context
+from sklearn.tree import DecisionTreeRegressor
+from sklearn.utils import check_random_state
 
-from sidelearn._learners.base import Learner, Problem
-from sidelearn._runtime.memory import row_blocks
+from sidelearn._learners.base import Problem
+from sidelearn._learners.trees import Tree, TreeSum
 from sidelearn._typing import Array, Seed
 
 _TARGET_GRID = 2.0**-10  # sums of such targets are exact, so rounding cannot decide a tied split
-_ROWS_PER_LEAF_ROW = 1000  # leaves grow by a row for so many rows, which bounds a tree's size
+_MAX_TREE_ROWS = 1500  # that one tree draws, which bounds its time and size
 
 
-class Forest(Learner):
+class Forest(TreeSum):
     """A random forest, or extra trees. For class indicators it splits as a classifier does."""
 
     def __init__(
@@ -30,41 +32,33 @@ class Forest(Learner):
         self.random_state = random_state
 
     def fit(self, problem: Problem) -> Self:
+        """Grow the trees one by one. On few rows, scikit-learn's forests take far longer."""
         Z, Y, weights, _ = problem
-        smallest_leaf = 1 if self.classify and not self.extra else 2
-        forest = (ExtraTreesRegressor if self.extra else RandomForestRegressor)(
-            self.n_trees,
+        rng = check_random_state(self.random_state)
+        grower = DecisionTreeRegressor(
+            splitter="random" if self.extra else "best",
             max_features="sqrt" if self.classify else 1 / 3,
-            min_samples_leaf=max(smallest_leaf, len(Z) // _ROWS_PER_LEAF_ROW),
-            random_state=self.random_state,
+            min_samples_leaf=2 if self.extra or self.classify else 3,
+            random_state=rng,
         )
+        Z = Z.astype(np.float32)
         targets = np.round(Y / _TARGET_GRID) * _TARGET_GRID
-        forest.fit(
-            Z, targets[:, 0] if Y.shape[1] == 1 else targets, weights if np.ptp(weights) else None
-        )
-
-        trees = [estimator.tree_ for estimator in forest.estimators_]
-        self.roots_ = np.cumsum([0, *(tree.node_count for tree in trees[:-1])])
-        children = [np.column_stack([tree.children_left, tree.children_right]) for tree in trees]
-        self.children_ = np.vstack(
-            [pair + root for pair, root in zip(children, self.roots_, strict=True)]
-        )
-        self.features_ = np.concatenate([tree.feature for tree in trees])  # negative in a leaf
-        self.thresholds_ = np.concatenate([tree.threshold for tree in trees])
-        self.values_ = np.vstack([tree.value[:, :, 0] for tree in trees])
+        trees = []
+        with config_context(skip_parameter_validation=True):
+            for rows in self._draw_rows(weights, rng):
+                tree = grower.fit(Z[rows], targets[rows], check_input=False).tree_
+                sides = (tree.children_left, tree.children_right)
+                trees.append(Tree(*sides, tree.feature, tree.threshold, tree.value[:, :, 0]))
+        self._store(trees)
         return self
 
+    def _draw_rows(self, weights: Array, rng: np.random.RandomState) -> Array:
+        """Return each tree's rows: a bootstrap by weight. Extra trees take few rows whole."""
+        n_rows = len(weights)
+        if self.extra and n_rows <= _MAX_TREE_ROWS and np.ptp(weights) < 1e-9:
+            return np.tile(np.arange(n_rows), (self.n_trees, 1))
+        shape = (self.n_trees, min(n_rows, _MAX_TREE_ROWS))
+        return rng.choice(n_rows, shape, p=weights / weights.sum())
+
     def predict(self, Z: Array) -> Array:
-        Y = np.empty((len(Z), self.values_.shape[1]))
-        n_trees = len(self.roots_)
-        for block in row_blocks(len(Z), 8 * n_trees * (Y.shape[1] + 6), megabytes=4):
-            rows = Z[block].astype(np.float32)  # as the trees saw them
-            nodes = np.tile(self.roots_, len(rows))  # one for each row and tree
-            moving = np.flatnonzero(self.features_[nodes] >= 0)
-            while len(moving):
-                at = nodes[moving]
-                right = rows[moving // n_trees, self.features_[at]] > self.thresholds_[at]
-                nodes[moving] = self.children_[at, right.astype(np.intp)]
-                moving = moving[self.features_[nodes[moving]] >= 0]
-            Y[block] = self.values_[nodes].reshape(len(rows), n_trees, -1).mean(axis=1)
-        return Y
+        return self._sum_leaves(Z.astype(np.float32)) / len(self.roots_)  # as the trees saw them

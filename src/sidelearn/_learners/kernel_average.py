@@ -5,10 +5,9 @@ from typing import Literal
 
 import numpy as np
 from scipy.spatial.distance import cdist
-from scipy.special import softmax
 from sklearn.utils.extmath import row_norms
 
-from sidelearn._core.sampling import subsample, typical_weight
+from sidelearn._core.sampling import subsample
 from sidelearn._learners.base import LeaveOutLearner, Problem
 from sidelearn._math.kernels import nystrom_basis, rbf, reference_gamma
 from sidelearn._math.ridge import kernel_path, ridge_path
@@ -22,10 +21,9 @@ _ROWS_PER_COLUMN_FOR_NARROW = 10
 _MAX_LAPLACIAN_COLUMNS = 200  # its distances are no matrix product, and so are slow
 _CS = 10.0 ** np.arange(-2, 6.1, 0.5)  # inverse ridges, from a constant fit to an interpolation
 _INTERCEPT = 10.0  # added to each kernel, so that the ridge barely holds a constant back
-MAX_CENTERS = 600  # beyond, a sample of this size spans a Nyström approximation
-# A fit's weight is its leave-one-out error to the power -_EVIDENCE * rows. Its likelihood would
-# have 1/2, but these errors are too noisy for that.
-_EVIDENCE = 0.25
+# Beyond, a sample of this size spans a Nyström approximation. With more rows than that, the
+# Gaussian process supplies the fine detail.
+MAX_CENTERS = 160
 _MIN_WEIGHT = 1e-3  # below which a kernel is not worth its time in a prediction
 
 
@@ -39,7 +37,7 @@ class KernelAverage(LeaveOutLearner):
         Each kernel's coefficients, already weighted and summed over the ridges.
     """
 
-    def __init__(self, kinds: Literal["all", "linear", "rbf"] = "all") -> None:
+    def __init__(self, kinds: Literal["all", "rbf"] = "all") -> None:
         self.kinds = kinds
 
     def fit_held_out(self, problem: Problem) -> Array:
@@ -54,11 +52,7 @@ class KernelAverage(LeaveOutLearner):
         paths = [_path(K, sample, Y, weights, groups) for K in self._matrices(Z, kernels)]
         coef, held_out = (np.array(part) for part in zip(*paths, strict=True))
 
-        errors = np.average(((held_out - Y) ** 2).mean(axis=3), axis=2, weights=weights)
-        n_rows = (
-            weights.sum() / typical_weight(weights) if groups is None else len(np.unique(groups))
-        )
-        shares = softmax(-_EVIDENCE * n_rows * np.log(errors + np.finfo(float).eps))
+        shares = problem.shares(((held_out - Y) ** 2).mean(axis=3))
         kept = shares.sum(axis=1) > _MIN_WEIGHT
         shares = shares[kept, :, None, None] / shares[kept].sum()
         self.kernels_ = [kernel for kernel, keep in zip(kernels, kept, strict=True) if keep]
@@ -67,11 +61,10 @@ class KernelAverage(LeaveOutLearner):
 
     def _list_kernels(self, unit: float, n_rows: int) -> list[tuple[str, float]]:
         n_columns = self.centers_.shape[1]
-        linear = [("linear", unit)]
         smooth = [("rbf", gamma * unit) for gamma in _GAMMAS]
-        if self.kinds != "all":
-            return linear if self.kinds == "linear" else smooth
-        kernels = linear + smooth
+        if self.kinds == "rbf":
+            return smooth
+        kernels = [("linear", unit), *smooth]
         if n_rows >= _ROWS_PER_COLUMN_FOR_NARROW * n_columns:
             kernels.append(("rbf", _NARROW_GAMMA * unit))
         if n_columns <= _MAX_LAPLACIAN_COLUMNS:

@@ -33,6 +33,14 @@ def solve_by_group(
     return solved
 
 
+def solve_diagonal_blocks(M: Array, values: Array, groups: Array | None) -> Array:
+    """Return ``inv(M[g, g]) @ values[g]`` for each group g, for a matrix that is at hand."""
+    solved = values / M.diagonal()[:, None]
+    for members in _groups_by_size(groups):
+        solved[members] = np.linalg.solve(M[members[:, :, None], members[:, None]], values[members])
+    return solved
+
+
 def _groups_by_size(groups: Array | None) -> Iterator[Array]:
     """Yield for each size above 1 the (groups, size) array of row numbers."""
     if groups is None:

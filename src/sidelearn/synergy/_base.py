@@ -50,6 +50,9 @@ class Synergy(Estimator):
     def set_params(self, **params: Any) -> Self:
         self.extra_estimators = params.pop("extra_estimators", self.extra_estimators)
         names = {name for name in nested_params(self.extra_estimators) if "__" not in name}
+        # An extra may be named "target", as the regressor's own parameter is. That one takes text.
+        if "target" in names and isinstance(params.get("target"), str):
+            self.target = params.pop("target")
         if names & params.keys():
             self.extra_estimators = [
                 (name, params.pop(name, old)) for name, old in self.extra_estimators
@@ -86,7 +89,8 @@ class Synergy(Estimator):
         self, X: Data, y: Data, X_priv: Data, target: Target, **arguments: Any
     ) -> tuple[Rows, Array]:
         """Set the shared attributes. Return the rows, and the answers for the unlabelled ones."""
-        extras = check_extras(self.extra_estimators, target, self.get_params(deep=False))
+        parameters = self.get_params(deep=False).keys() - {"target"}
+        extras = check_extras(self.extra_estimators, target, parameters)
         tables, self.encoder_ = read_tables(X, y, X_priv, target=target, cv=self.cv, **arguments)
         self._record_inputs(tables.raw)
         self._blend_ = Blend().fit(

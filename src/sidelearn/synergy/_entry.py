@@ -1,6 +1,6 @@
 """What the blend knows of a member."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -8,14 +8,6 @@ from sidelearn._learners.base import Learner
 from sidelearn.synergy._lessons import Lesson
 from sidelearn.synergy._training import Supply, TrainingSet
 from sidelearn.synergy._voices import Rule, Voice
-
-
-def _always(supply: Supply) -> bool:
-    return True
-
-
-def _usual_prior(supply: Supply) -> float:
-    return 1.0
 
 
 @dataclass(frozen=True)
@@ -27,10 +19,10 @@ class Member:
     name : str
     learn : callable
         Fits the member to a training set.
-    needs : callable
-        Tells whether a fit has the data for it.
-    prior : callable
-        Gives its weight before its held-out errors are seen, 1 being usual.
+    needs : sequence of callable
+        It joins a fit whose data meets all these conditions.
+    prior : float
+        Its weight before its held-out errors are seen.
     privileged : {"hidden", "leans", "optional"}
         A member gets ``X_priv`` only if it says so here. If it "leans" on it, its prior is
         multiplied by the evidence that ``X_priv`` predicts ``y``. "optional" is for the user's
@@ -39,8 +31,8 @@ class Member:
 
     name: str
     learn: Callable[[TrainingSet], Voice]
-    needs: Callable[[Supply], bool] = _always
-    prior: Callable[[Supply], float] = _usual_prior
+    needs: Sequence[Callable[[Supply], bool]] = ()
+    prior: float = 1.0
     privileged: Literal["hidden", "leans", "optional"] = "hidden"
 
     def fit(self, training: TrainingSet) -> Voice:

@@ -1,33 +1,44 @@
 """The table of built-in members."""
 
+from collections.abc import Callable
 from operator import attrgetter
 from typing import Any
 
 from sidelearn._core.children import fit_child
 from sidelearn._learners.base import Learner
+from sidelearn._learners.boosting import Boosting
 from sidelearn._learners.forest import Forest
-from sidelearn._learners.kernel_average import KernelAverage
 from sidelearn._learners.kernel_views import IndexKernels, WeightedKernels
-from sidelearn._learners.logistic_average import LogisticAverage
+from sidelearn._learners.linear import LassoAverage
+from sidelearn._learners.log_scale import LogLinearAverage, OnLogScale
+from sidelearn.synergy import _lessons as plain
+from sidelearn.synergy import _privileged_lessons as privileged
 from sidelearn.synergy._entry import Member, Taught
-from sidelearn.synergy._lessons import (
-    by_blind_teacher,
-    by_labels,
-    by_labels_unsquashed,
-    by_teacher,
-    by_transfer,
-)
+from sidelearn.synergy._teacher import linear_learner
 from sidelearn.synergy._training import Supply, TrainingSet
 from sidelearn.synergy._voices import Guest
 from sidelearn.transductive._telm import TELMClassifier
 from sidelearn.transductive._telm_regressor import TELMRegressor
 
-N_TREES = 200
-N_TREES_ON_SPLITS = 40  # enough to rank and calibrate a forest
+N_TREES = 150
+N_TREES_ON_SPLITS = 30  # enough to rank and calibrate a forest
+# With fewer labels, boosting adds noise and no accuracy, and a teacher's effects of X_priv are too
+# uncertain to average out. With more, a Gaussian process for the transfer is not worth its time.
+MANY_LABELS = 200
+_MAX_BOOSTED_CLASSES = 10  # each is boosted apart
+
+# The learners
+
+
+_process = TrainingSet.new_process
 
 
 def _linear(training: TrainingSet) -> Learner:
-    return LogisticAverage() if training.rows.n_classes == 2 else KernelAverage("linear")
+    return linear_learner(training.rows)
+
+
+def _lasso(training: TrainingSet) -> Learner:
+    return LassoAverage()
 
 
 def _kinds(training: TrainingSet) -> Any:
@@ -54,6 +65,23 @@ def _extra_trees(training: TrainingSet) -> Learner:
     return _forest(training, extra=True)
 
 
+def _boosting(training: TrainingSet) -> Learner:
+    has_labels = training.rows.n_classes and not training.rows.has_privileged
+    return Boosting("log_loss" if has_labels else "squared_error", training.seed)
+
+
+def _log_linear(training: TrainingSet) -> Learner:
+    return LogLinearAverage(training.supply.target.variance_power)
+
+
+def _log_process(training: TrainingSet) -> Learner:
+    return OnLogScale(training.new_process())
+
+
+def _log_boosting(training: TrainingSet) -> Learner:
+    return Boosting("poisson", training.seed)
+
+
 def _telm(training: TrainingSet) -> Guest:
     """Fit a T-ELM, which learns from where the unlabelled rows lie.
 
@@ -69,31 +97,62 @@ def _telm(training: TrainingSet) -> Guest:
     return Guest(fit_child(model, training.rows), supply.target, source="ours")
 
 
+# What they need
+
+_is_wide = attrgetter("is_wide")
+_is_amount = attrgetter("is_amount")
+_has_unlabeled = attrgetter("unlabeled")
+_has_teachable = attrgetter("unlabeled_privileged")
+
+
 def _has_no_classes(supply: Supply) -> bool:
     return supply.target.classes is None
 
 
-def _student_prior(supply: Supply) -> float:
-    """Count a student of unlabelled rows three times: it nearly always beats the others."""
-    return 3.0 if supply.unlabeled_privileged else 1.0
+def _is_no_amount(supply: Supply) -> bool:
+    return not supply.is_amount
 
 
-def _student(name: str, learn: Taught, needs: str = "unlabeled_privileged") -> Member:
-    return Member(name, learn, attrgetter(needs), _student_prior, privileged="leans")
+def _has_many_labels(supply: Supply) -> bool:
+    return supply.n_labels >= MANY_LABELS
+
+
+def _has_few_labels(supply: Supply) -> bool:
+    return not _has_many_labels(supply)
+
+
+def _can_boost(supply: Supply) -> bool:
+    classes = supply.target.classes
+    return _has_many_labels(supply) and (classes is None or len(classes) <= _MAX_BOOSTED_CLASSES)
+
+
+def _student(name: str, learn: Taught, *needs: Callable[[Supply], bool]) -> Member:
+    """Count a student three times: where X_priv predicts y, it mostly beats its untaught twin."""
+    return Member(name, learn, (attrgetter("privileged"), *needs), prior=3.0, privileged="leans")
 
 
 MEMBERS = [
-    Member("linear", Taught(_linear, by_labels)),
-    Member("kernel", Taught(_kernels, by_labels)),
-    Member("index_kernel", Taught(_index_kernels, by_labels)),
-    Member("forest", Taught(_forest, by_labels)),
-    Member("standard_linear", Taught(_linear, by_labels_unsquashed), _has_no_classes),
-    Member(
-        "transfer", Taught(_extra_trees, by_transfer), attrgetter("privileged"), privileged="leans"
-    ),
-    _student("student", Taught(_kernels, by_teacher), needs="privileged"),
-    _student("index_student", Taught(_index_kernels, by_teacher)),
-    _student("forest_student", Taught(_extra_trees, by_teacher)),
-    _student("privileged_student", Taught(_kernels, by_blind_teacher)),
-    Member("telm", _telm, attrgetter("unlabeled")),
+    Member("linear", Taught(_linear, plain.by_labels)),
+    Member("standard_linear", Taught(_linear, plain.by_labels_unsquashed), [_has_no_classes]),
+    Member("lasso", Taught(_lasso, plain.by_labels), [_is_wide]),
+    Member("kernel", Taught(_kernels, plain.by_labels)),
+    Member("index_kernel", Taught(_index_kernels, plain.by_labels)),
+    Member("gaussian_process", Taught(_process, plain.by_labels_ranked)),
+    Member("forest", Taught(_forest, plain.by_labels)),
+    Member("boosting", Taught(_boosting, plain.by_labels), [_can_boost, _is_no_amount]),
+    Member("log_linear", Taught(_log_linear, plain.by_amounts), [_is_amount]),
+    Member("log_gaussian_process", Taught(_log_process, plain.by_amounts_ranked), [_is_amount]),
+    Member("log_boosting", Taught(_log_boosting, plain.by_amounts), [_can_boost, _is_amount]),
+    _student("student", Taught(_kernels, privileged.by_teacher)),
+    _student("lasso_student", Taught(_lasso, privileged.by_teacher), _is_wide),
+    _student("gaussian_student", Taught(_process, privileged.by_teacher), _has_many_labels),
+    _student("boosting_student", Taught(_boosting, privileged.by_teacher), _can_boost),
+    _student("index_student", Taught(_index_kernels, privileged.by_teacher), _has_teachable),
+    _student("forest_student", Taught(_extra_trees, privileged.by_teacher), _has_teachable),
+    _student("privileged_student", Taught(_kernels, privileged.by_blind_teacher), _has_teachable),
+    _student("averaged_student", Taught(_process, privileged.by_mean_teacher), _has_many_labels),
+    _student("transfer", Taught(_extra_trees, privileged.by_transfer)),
+    _student("linear_transfer", Taught(_linear, privileged.by_transfer)),
+    _student("gaussian_transfer", Taught(_process, privileged.by_curved_transfer), _has_few_labels),
+    Member("telm", _telm, [_has_unlabeled]),
 ]

@@ -27,6 +27,8 @@ def read_tables(X: Data, y: Data, X_priv: Data, **arguments: Any) -> tuple[Table
     raw = replace(raw, header=replace(raw.header, feature_names=feature_names(X)))
     _check_size(raw)
     used = np.flatnonzero(raw.weights)
+    known = used[raw.labeled[used]]
+    raw.target.settle(raw.y[known], raw.weights[known])
     encoder = TableEncoder().fit(take_rows(table, used))
     rows = raw.with_features(encoder.transform(table))
     if X_priv is None or X_priv is Privileged.WITHHELD:

@@ -2,8 +2,9 @@
 
 from typing import Any, Self
 
+from sidelearn._checks.parameters import check_option
 from sidelearn._core.base import Regressor, fresh_fit
-from sidelearn._core.targets.values import Values
+from sidelearn._core.targets.amounts import Amounts
 from sidelearn._typing import Array, Data, Seed
 from sidelearn.synergy._base import Synergy
 
@@ -24,6 +25,10 @@ class SynergyRegressor(Synergy, Regressor):
         More members. Each gets the encoded ``X``, or the raw table if it has a
         ``ColumnTransformer``; and ``X_priv``, unlabelled rows, weights and groups if it takes them.
         A ``FrozenEstimator`` must have been fitted on other rows.
+    target : {"auto", "real", "positive", "count"}, default="auto"
+        A "positive" target or a "count" gets more members, on a log scale, and no negative
+        prediction. If no value is negative, "auto" takes whole numbers that start below 100 for
+        counts, and other values that are skewed to the right for positive.
     cv : int, splitter, list of splits or None, default=None
         The splits of the labelled rows that weigh the members. None is five folds.
     n_jobs : int or None, default=None
@@ -41,6 +46,8 @@ class SynergyRegressor(Synergy, Regressor):
         Their weights, which are not negative and sum to 1.
     held_out_scores_ : dict of str to float
         Their negated squared error on the held-out rows: higher is better.
+    target_ : {"real", "positive", "count"}
+        How ``y`` was read.
     transduction_ : ndarray of shape (n_samples,)
         The given target of each labelled row, and the prediction for the others.
     encoder_ : transformer
@@ -62,12 +69,14 @@ class SynergyRegressor(Synergy, Regressor):
         self,
         extra_estimators: Any = None,
         *,
+        target: str = "auto",
         cv: Any = None,
         n_jobs: int | None = None,
         random_state: Seed = None,
         verbose: int = 0,
     ) -> None:
         self.extra_estimators = extra_estimators
+        self.target = target
         self.cv = cv
         self.n_jobs = n_jobs
         self.random_state = random_state
@@ -83,10 +92,12 @@ class SynergyRegressor(Synergy, Regressor):
         sample_weight: Data = None,
         groups: Data = None,
     ) -> Self:
-        target = Values(allow_unlabeled=True)
+        check_option(self.target, "target", ("auto", "real", "positive", "count"))
+        target = Amounts(self.target)
         rows, answers = self._fit_blend(
             X, y, X_priv, target, sample_weight=sample_weight, groups=groups
         )
+        self.target_ = target.kind
         self.transduction_ = rows.y.copy()
         self.transduction_[~rows.labeled] = answers[:, 0]
         return self

@@ -1,13 +1,16 @@
 """Synergy's privileged teacher, and the test of whether ``X_priv`` has anything to teach."""
 
 import numpy as np
+from scipy.special import softmax
 
 from sidelearn._core.platt import PlattScaler
 from sidelearn._core.rows import Rows
 from sidelearn._core.scaling import RobustScaler
 from sidelearn._core.targets.base import Coding
+from sidelearn._learners.base import LeaveOutLearner
+from sidelearn._learners.gaussian_process import GaussianProcess
 from sidelearn._learners.kernel_average import KernelAverage
-from sidelearn._learners.kernel_views import WeightedKernels
+from sidelearn._learners.linear import RidgeAverage
 from sidelearn._learners.logistic_average import LogisticAverage
 from sidelearn._math.kernels import reference_gamma
 from sidelearn._teaching.teacher import teach
@@ -22,39 +25,42 @@ _TEACHER_SHARE = 0.5
 _EVIDENCE_RANGE = (3.0, 8.0)
 
 
-class _AveragedTeacher:
-    """The mean of a smooth model and a column-weighted kernel model, on the coded targets."""
+def linear_learner(rows: Rows) -> LeaveOutLearner:
+    return LogisticAverage() if rows.n_classes == 2 else RidgeAverage()
 
-    def __init__(self, coding: Coding) -> None:
+
+class Teacher:
+    """A linear model and a Gaussian process, weighed by their leave-one-out errors."""
+
+    def __init__(self, coding: Coding, process: GaussianProcess) -> None:
         self.coding = coding
+        self.process = process
 
     def fit_held_out(self, rows: Rows) -> Array:
         problem = pose(rows, rows.X, self.coding.encode(rows.y))
-        smooth = LogisticAverage() if rows.n_classes == 2 else KernelAverage()
-        self.learners = [smooth, WeightedKernels()]
-        answers = np.mean([learner.fit_held_out(problem) for learner in self.learners], axis=0)
+        self.learners = [linear_learner(rows), self.process]
+        held_out = np.array([learner.fit_held_out(problem) for learner in self.learners])
+        errors = np.average(((held_out - problem.Y) ** 2).sum(axis=2), 1, problem.weights)
+        self.shares = softmax(-np.sqrt(len(rows)) * np.log(errors + 1e-300))
+        answers = np.tensordot(self.shares, held_out, 1)
         self.platt = None
         if rows.n_classes > 2:  # least squares on indicators is far from probabilities
             self.platt = PlattScaler().fit(answers, problem.Y.argmax(axis=1), problem.weights)
         return self._calibrated(answers)
 
     def predict(self, X: Array) -> Array:
-        return self._calibrated(np.mean([learner.predict(X) for learner in self.learners], axis=0))
+        answers = [learner.predict(X) for learner in self.learners]
+        return self._calibrated(np.tensordot(self.shares, answers, 1))
 
     def _calibrated(self, answers: Array) -> Array:
         return answers if self.platt is None else self.platt.predict_proba(answers)
 
 
-def soft_targets(rows: Rows, coding: Coding, *, sees_X: bool) -> Array:
-    """Return the coded targets that the teacher gives rows which have privileged values."""
-    inputs = _scaled_privileged(rows)
-    if sees_X:
-        # Both blocks get the same variance, or a few privileged columns drown among many others.
-        blocks = [RobustScaler().fit(rows.X, rows.sample_weight).transform(rows.X), inputs]
-        inputs = np.hstack([block * np.sqrt(reference_gamma(block)) for block in blocks])
-    answers = teach(_AveragedTeacher(coding), rows.with_features(inputs))
-    labeled = rows.labeled
-    answers[labeled] += (1 - _TEACHER_SHARE) * (coding.encode(rows.y[labeled]) - answers[labeled])
+def soft_targets(teacher: Teacher, rows: Rows, inputs: Array) -> Array:
+    """Fit the teacher to its ``inputs``, and return the coded targets that it gives the rows."""
+    answers = teach(teacher, rows.with_features(inputs))
+    labels = teacher.coding.encode(rows.y[rows.labeled])
+    answers[rows.labeled] = _TEACHER_SHARE * answers[rows.labeled] + (1 - _TEACHER_SHARE) * labels
     return answers
 
 
@@ -64,12 +70,12 @@ def privileged_evidence(rows: Rows) -> float:
     if len(rows) <= _EVIDENCE_RANGE[0]:
         return 0.0
     Y = rows.target.fit_coding(rows.y, rows.weights).encode(rows.y)
-    problem = pose(rows, _scaled_privileged(rows), Y)
+    problem = pose(rows, scaled_privileged(rows), Y)
     errors = ((KernelAverage().fit_held_out(problem) - Y) ** 2).sum(axis=1)
     r2 = 1 - np.average(errors, weights=problem.weights) * reference_gamma(Y, problem.weights)
     return float(np.interp(r2 * problem.weights.sum(), _EVIDENCE_RANGE, (0, 1)))
 
 
-def _scaled_privileged(rows: Rows) -> Array:
+def scaled_privileged(rows: Rows) -> Array:
     """Return ``X_priv`` robustly scaled, with a gap at its column's median."""
     return np.nan_to_num(RobustScaler().fit(rows.X_priv, rows.sample_weight).transform(rows.X_priv))

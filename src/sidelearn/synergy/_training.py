@@ -10,6 +10,7 @@ from sidelearn._core.rows import Rows
 from sidelearn._core.sampling import typical_weight
 from sidelearn._core.targets.base import Target
 from sidelearn._learners.base import Problem
+from sidelearn._learners.gaussian_process import GaussianProcess
 from sidelearn._typing import Array
 
 T = TypeVar("T")
@@ -30,9 +31,19 @@ class Supply(NamedTuple):
 
     target: Target
     n_labels: int
+    n_columns: int
     privileged: bool
     unlabeled: bool
     unlabeled_privileged: bool  # whether an unlabelled row has a privileged value
+
+    @property
+    def is_wide(self) -> bool:
+        """Whether there are too many columns for the labels to give each a coefficient."""
+        return self.n_columns > max(self.n_labels / 3, 20)
+
+    @property
+    def is_amount(self) -> bool:
+        return self.target.variance_power > 0
 
     @classmethod
     def of(cls, rows: Rows) -> Self:
@@ -40,6 +51,7 @@ class Supply(NamedTuple):
         return cls(
             rows.target,
             n_labels=int(labeled.sum()),
+            n_columns=rows.X.shape[1],
             privileged=rows.has_privileged,
             unlabeled=not labeled.all(),
             unlabeled_privileged=bool(rows.measured[~labeled].any()),
@@ -59,6 +71,10 @@ class TrainingSet:
     @property
     def rows(self) -> Rows:
         return self.tables.encoded
+
+    def new_process(self) -> GaussianProcess:
+        """Return a Gaussian process. One that is kept is worth a more thorough search."""
+        return GaussianProcess(500 if self.is_final else 250)
 
     def shared(self, make: Callable[["TrainingSet"], T]) -> T:
         """Return ``make(self)``, which is made once however many members ask for it."""

@@ -42,6 +42,8 @@ class Target(Estimator):
 
     classes: Array | None = None
     marker: Any = None  # the label that, besides a missing one, marks an unlabelled row
+    # For amounts, the power of their mean that their variance grows with. 0 for any other target.
+    variance_power = 0.0
     missing: ClassVar[float] = np.nan  # what `read` gives an unlabelled row
     row_metrics: ClassVar[dict[str, RowMetric]] = {}  # by scikit-learn's names
     own_metric: ClassVar[str]  # that of an estimator's ``score``
@@ -50,6 +52,9 @@ class Target(Estimator):
     def read(self, y: Data, n_rows: int) -> Array:
         """Check the user's ``y``, and return it as numbers."""
         raise NotImplementedError
+
+    def settle(self, y: Array, weights: Array) -> None:
+        """Decide what depends on the labelled rows of positive weight, once they are known."""
 
     def is_labeled(self, y: Array) -> Array:
         return ~np.isnan(y if y.ndim == 1 else y[:, 0])

@@ -1,0 +1,119 @@
+"""Gaussian process regression that learns how relevant each column is."""
+
+from typing import Self
+
+import numpy as np
+from scipy.linalg import cho_solve, cholesky, solve_triangular
+
+from sidelearn._checks.targets import take
+from sidelearn._core.sampling import subsample, typical_weight
+from sidelearn._learners.base import LeaveOutLearner, Problem
+from sidelearn._math.gaussian_process import Settings, definite_inverse, kernel, tune
+from sidelearn._math.kernels import reference_gamma
+from sidelearn._math.leave_out import solve_by_group, solve_diagonal_blocks
+from sidelearn._runtime.memory import row_blocks
+from sidelearn._typing import Array
+
+_MAX_TUNING_ROWS = 3000  # about as many as the search's steps can visit twice
+MAX_EXACT_ROWS = 2000  # beyond, the fit is a Nyström approximation, linear in the rows
+N_CENTERS = 1200  # of that approximation, which then costs what the largest exact fit does
+
+
+class GaussianProcess(LeaveOutLearner):
+    """The posterior mean under `sidelearn._math.gaussian_process`. All targets share the kernel.
+
+    Its leave-one-out answers are a little optimistic, since the settings saw every row.
+
+    Parameters
+    ----------
+    block_rows : int
+        The rows that one step of the search sees. Twice as many take four times as long, and show
+        weaker effects.
+    """
+
+    def __init__(self, block_rows: int = 250) -> None:
+        self.block_rows = block_rows
+
+    def fit(self, problem: Problem) -> Self:
+        self._solve(self._tune(problem), held_out=False)
+        return self
+
+    def fit_held_out(self, problem: Problem) -> Array:
+        return problem.Y - self._solve(self._tune(problem), held_out=True)
+
+    def _tune(self, problem: Problem) -> Problem:
+        """Choose the settings, and return the problem centred and in the learned metric."""
+        Z, Y, weights, groups = problem
+        self.origin_ = np.average(Z, axis=0, weights=weights)
+        self.intercept_ = np.average(Y, axis=0, weights=weights)
+        unit = np.sqrt(reference_gamma(Z, weights))
+        Z = (Z - self.origin_) * unit
+        Y = Y - self.intercept_
+        standardized = Y * np.sqrt(Y.shape[1] * reference_gamma(Y, weights))
+        rows, kept = subsample(weights, _MAX_TUNING_ROWS)
+        kept = kept / typical_weight(kept)
+        self.log_settings_ = tune(
+            Z[rows], standardized[rows], kept, take(groups, rows), self.block_rows
+        )
+        self.factors_ = unit * self.settings.relevances
+        return Problem(Z * self.settings.relevances, Y, weights, groups)
+
+    @property
+    def settings(self) -> Settings:
+        return Settings.from_logs(self.log_settings_)
+
+    def _solve(self, problem: Problem, *, held_out: bool) -> Array:
+        """Set the centers and their coefficients. Return the held-out residuals, if asked for."""
+        solve = self._solve_exactly if len(problem.Z) <= MAX_EXACT_ROWS else self._solve_in_span
+        return solve(problem, held_out)
+
+    def _solve_exactly(self, problem: Problem, held_out: bool) -> Array:
+        A, Y, weights, groups = problem
+        K = kernel(A, A, self.settings)
+        K.flat[:: len(K) + 1] += self.settings.row_noise(weights)
+        if groups is not None:
+            K += self.settings.group * (groups[:, None] == groups)
+        factor = cholesky(K.T, lower=True, overwrite_a=True, check_finite=False)
+        self.centers_ = A
+        self.dual_coef_ = cho_solve((factor, True), Y, check_finite=False)
+        if not held_out:
+            return np.empty(0)
+        return solve_diagonal_blocks(definite_inverse(factor), self.dual_coef_, groups)
+
+    def _solve_in_span(self, problem: Problem, held_out: bool) -> Array:
+        """Solve for the coefficients of a sample of the rows. A group's offset counts as noise."""
+        A, Y, weights, groups = problem
+        settings = self.settings
+        noise = settings.row_noise(weights)
+        if groups is not None:
+            _, codes, sizes = np.unique(groups, return_inverse=True, return_counts=True)
+            noise += settings.group * sizes[codes]
+        root = 1 / np.sqrt(noise)[:, None]
+        self.centers_ = A[subsample(weights, N_CENTERS)[0]]
+        features = np.empty((len(A), len(self.centers_)))
+        for block in self._blocks(len(A)):
+            features[block] = root[block] * kernel(A[block], self.centers_, settings)
+        system = features.T @ features + kernel(self.centers_, self.centers_, settings)
+        system.flat[:: len(system) + 1] += 1e-14 * system.trace()  # equal centers make it singular
+        factor = cholesky(system.T, lower=True, overwrite_a=True, check_finite=False)
+        self.dual_coef_ = cho_solve((factor, True), features.T @ (root * Y))
+        if not held_out:
+            return np.empty(0)
+        residuals = root * Y - features @ self.dual_coef_
+        whitened = solve_triangular(factor, features.T, lower=True, overwrite_b=True).T
+        gains = np.ones((1, len(factor)))
+        return (
+            solve_by_group(whitened, gains, residuals[None], groups, from_identity=True)[0] / root
+        )
+
+    def _blocks(self, n_rows: int) -> list[slice]:
+        """Cut rows into blocks whose kernels stay in the processor's cache."""
+        return list(row_blocks(n_rows, 24 * len(self.centers_), megabytes=2))
+
+    def predict(self, Z: Array) -> Array:
+        settings = self.settings
+        Y = np.empty((len(Z), len(self.intercept_)))
+        for block in self._blocks(len(Z)):
+            A = (Z[block] - self.origin_) * self.factors_
+            Y[block] = kernel(A, self.centers_, settings) @ self.dual_coef_
+        return Y + self.intercept_

@@ -1,0 +1,79 @@
+"""Linear models, each averaged over its penalties by leave-one-out error."""
+
+import warnings
+from typing import Self
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import lasso_path
+
+from sidelearn._learners.base import Learner, LeaveOutLearner, Problem
+from sidelearn._math.kernels import reference_gamma
+from sidelearn._math.leave_out import solve_by_group
+from sidelearn._math.ridge import ridge_path
+from sidelearn._typing import Array
+
+_CS = 10.0 ** np.arange(-2, 6.1, 0.5)  # inverse ridges, from a constant fit to an interpolation
+_INTERCEPT = 10.0  # the square of a constant column, large so that the ridge barely holds it back
+_LASSO_PENALTIES = np.geomspace(1, 0.03, 16)  # as shares of the least that leaves no column
+_MAX_ACTIVE_SHARE = 0.5  # of the rows; a lasso with more columns is not sparse
+
+
+class RidgeAverage(LeaveOutLearner):
+    """Ridge regression."""
+
+    def fit_held_out(self, problem: Problem) -> Array:
+        Z, Y, weights, groups = problem
+        origin = np.average(Z, axis=0, weights=weights)
+        mean = np.average(Y, axis=0, weights=weights)
+        unit = np.sqrt(reference_gamma(Z, weights))
+        H = np.column_stack([(Z - origin) * unit, np.full(len(Z), np.sqrt(_INTERCEPT))])
+        path = ridge_path(H, Y - mean, weights, _CS, groups)
+        shares = problem.shares(((path.held_out + mean - Y) ** 2).mean(axis=2))
+        coef = np.tensordot(shares, path.coef, 1)
+        self.coef_ = unit * coef[:-1]
+        self.intercept_ = mean + np.sqrt(_INTERCEPT) * coef[-1] - origin @ self.coef_
+        return mean + np.tensordot(shares, path.held_out, 1)
+
+    def predict(self, Z: Array) -> Array:
+        return Z @ self.coef_ + self.intercept_
+
+
+class LassoAverage(Learner):
+    """The lasso, for each target apart. It suits a few useful columns among very many.
+
+    While the lasso keeps its columns and their signs, it is linear in the targets. So its
+    leave-one-out residuals follow from the leverages of those columns, as in least squares.
+    """
+
+    def fit(self, problem: Problem) -> Self:
+        Z, Y, weights, _ = problem
+        origin = np.average(Z, axis=0, weights=weights)
+        mean = np.average(Y, axis=0, weights=weights)
+        root = np.sqrt(weights)[:, None]
+        A = np.asfortranarray(root * (Z - origin))
+        self.coef_ = np.column_stack([_lasso(A, b, problem) for b in (root * (Y - mean)).T])
+        self.intercept_ = mean - origin @ self.coef_
+        return self
+
+    def predict(self, Z: Array) -> Array:
+        return Z @ self.coef_ + self.intercept_
+
+
+def _lasso(A: Array, b: Array, problem: Problem) -> Array:
+    """Return the averaged coefficients, for centred rows times the roots of their weights."""
+    largest = np.abs(A.T @ b).max() / len(A)
+    if largest < 1e-12:
+        return np.zeros(A.shape[1])
+    with warnings.catch_warnings():  # near copies of a column are slow to settle, and harmless
+        warnings.simplefilter("ignore", ConvergenceWarning)
+        path = lasso_path(A, b, alphas=largest * _LASSO_PENALTIES, tol=1e-3, max_iter=200)[1].T
+    path = path[np.count_nonzero(path, axis=1) <= _MAX_ACTIVE_SHARE * len(A)]
+    losses = []
+    for coef in path:
+        basis = np.linalg.qr(np.column_stack([np.sqrt(problem.weights), A[:, coef != 0]])).Q
+        residuals = (b - A @ coef)[None, :, None]
+        gains = np.ones((1, basis.shape[1]))
+        held_out = solve_by_group(basis, gains, residuals, problem.groups, from_identity=True)
+        losses.append(held_out.ravel() ** 2 / problem.weights)
+    return problem.shares(np.array(losses)) @ path

@@ -1,0 +1,86 @@
+"""Ridge-penalised generalised linear models, with approximate leave-one-out predictions.
+
+After Rahnama Rad and Maleki, "A Scalable Estimate of the Out-of-Sample Prediction Error via
+Approximate Leave-One-Out Cross-Validation".
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+from scipy.linalg import cho_solve, solve_triangular
+
+from sidelearn._math.kernels import reference_gamma
+from sidelearn._math.leave_out import solve_by_group
+from sidelearn._typing import Array
+
+# From the rows' linear scores to the first and second derivatives of their losses.
+Derivatives: TypeAlias = Callable[[Array], tuple[Array, Array]]
+
+_INTERCEPT_PENALTY = 1e-3  # keeps it finite where one class has all the weight
+_MAX_COMPONENTS = 300  # principal ones, since a Newton step is cubic in their number
+_MAX_COMPONENT_ROWS = 2000  # find them well enough
+_MAX_STEPS = 20  # each penalty starts from the solution of the last, and needs a few
+_TOLERANCE = 1e-6  # on the fall in the loss that a Newton step promises
+_MAX_MOVE = 5.0  # of any row's score in one step, so that Newton's method cannot overshoot
+
+
+class GLMPath(NamedTuple):
+    """Solutions for several penalties."""
+
+    coef: Array  # (columns, penalties)
+    intercept: Array  # (penalties,)
+    held_out: Array  # (penalties, rows): each row's score by the fit without its group
+
+
+def principal_axes(centered: Array, count: int = _MAX_COMPONENTS) -> Array:
+    """Return the leading principal axes of some rows, as columns."""
+    sample = centered[:: 1 + len(centered) // _MAX_COMPONENT_ROWS]
+    return np.linalg.svd(sample, full_matrices=False).Vh[:count].T
+
+
+def glm_path(
+    Z: Array, derivatives: Derivatives, weights: Array, penalties: Array, groups: Array | None
+) -> GLMPath:
+    """Minimise the weighted losses plus ``penalty * v * |coef|^2 / 2``, v being Z's variance.
+
+    The penalties should fall.
+    """
+    origin = np.average(Z, axis=0, weights=weights)
+    axes = principal_axes(Z - origin)
+    A = np.column_stack([(Z - origin) @ axes, np.ones(len(Z))])
+    coef = np.zeros((len(penalties), A.shape[1]))
+    held_out = np.empty((len(penalties), len(Z)))
+    for k, penalty in enumerate(penalties / reference_gamma(Z, weights)):
+        ridges = np.append(np.full(axes.shape[1], penalty), _INTERCEPT_PENALTY)
+        coef[k], held_out[k] = _solve(A, derivatives, weights, ridges, coef[max(k - 1, 0)], groups)
+    slopes = axes @ coef[:, :-1].T
+    return GLMPath(slopes, coef[:, -1] - origin @ slopes, held_out)
+
+
+def _solve(
+    A: Array,
+    derivatives: Derivatives,
+    weights: Array,
+    ridges: Array,
+    coef: Array,
+    groups: Array | None,
+) -> tuple[Array, Array]:
+    """Return the coefficients, and each row's score after one Newton step without its group."""
+    for _ in range(_MAX_STEPS):
+        scores = A @ coef
+        first, second = derivatives(scores)
+        root = np.sqrt(weights * np.maximum(second, 1e-10))[:, None]
+        slopes = weights * first
+        gradient = A.T @ slopes + ridges * coef
+        weighted = root * A
+        factor = np.linalg.cholesky(weighted.T @ weighted + np.diag(ridges))
+        step = cho_solve((factor, True), gradient, check_finite=False)
+        coef = coef - step / max(1, np.abs(A @ step).max() / _MAX_MOVE)
+        if step @ gradient < _TOLERANCE:
+            break
+    factors = solve_triangular(factor, weighted.T, lower=True, check_finite=False).T
+    residuals = slopes[:, None] / root
+    gains = np.ones((1, len(coef)))
+    left_out = solve_by_group(factors, gains, residuals[None], groups, from_identity=True)[0]
+    return coef, scores + ((left_out - residuals) / root)[:, 0]
