@@ -16,15 +16,20 @@ N_ROUNDS = 130
 
 
 class Boosting(TreeSum):
-    """Boosts each target apart: by squared error, by log loss for labels, or with a log link."""
+    """Boosts each target apart: by squared error, by log loss for labels, or with a log link.
+
+    ``haste`` divides the number of rounds, and multiplies their rate.
+    """
 
     def __init__(
         self,
         loss: Literal["squared_error", "log_loss", "poisson"] = "squared_error",
         random_state: Seed = None,
+        haste: int = 1,
     ) -> None:
         self.loss = loss
         self.random_state = random_state
+        self.haste = haste
 
     def fit(self, problem: Problem) -> Self:
         Z, Y, weights, _ = problem
@@ -46,8 +51,8 @@ class Boosting(TreeSum):
         kind = HistGradientBoostingClassifier if is_classifier else HistGradientBoostingRegressor
         return kind(
             self.loss,
-            learning_rate=0.1,
-            max_iter=N_ROUNDS,
+            learning_rate=0.1 * self.haste,
+            max_iter=N_ROUNDS // self.haste,
             max_leaf_nodes=int(np.clip(np.sqrt(n_rows) / 2.5, 4, 48)),  # more rows fill more leaves
             min_samples_leaf=5,
             max_features=0.4,

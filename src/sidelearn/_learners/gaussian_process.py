@@ -8,7 +8,13 @@ from scipy.linalg import cho_solve, cholesky, solve_triangular
 from sidelearn._checks.targets import take
 from sidelearn._core.sampling import subsample, typical_weight
 from sidelearn._learners.base import LeaveOutLearner, Problem
-from sidelearn._math.gaussian_process import Settings, definite_inverse, kernel, tune
+from sidelearn._math.gaussian_process import (
+    Settings,
+    covariance_root,
+    definite_inverse,
+    kernel,
+    tune,
+)
 from sidelearn._math.kernels import reference_gamma
 from sidelearn._math.leave_out import solve_by_group, solve_diagonal_blocks
 from sidelearn._runtime.memory import row_blocks
@@ -69,11 +75,7 @@ class GaussianProcess(LeaveOutLearner):
 
     def _solve_exactly(self, problem: Problem, held_out: bool) -> Array:
         A, Y, weights, groups = problem
-        K = kernel(A, A, self.settings)
-        K.flat[:: len(K) + 1] += self.settings.row_noise(weights)
-        if groups is not None:
-            K += self.settings.group * (groups[:, None] == groups)
-        factor = cholesky(K.T, lower=True, overwrite_a=True, check_finite=False)
+        factor = covariance_root(A, weights, groups, self.settings)
         self.centers_ = A
         self.dual_coef_ = cho_solve((factor, True), Y, check_finite=False)
         if not held_out:

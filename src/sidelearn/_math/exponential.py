@@ -6,6 +6,8 @@ one division and no call, so compilers vectorise it.
 
 from typing import Any
 
+import numpy as np
+
 from sidelearn._runtime.jit import jit
 from sidelearn._typing import Array
 
@@ -34,18 +36,21 @@ def sigmoid(values: Array) -> None:
 
 
 @jit
-def gaussian(products: Array, row_terms: Array, column_terms: Array, floor: float) -> None:
-    """Replace each product by ``exp(product + its row's term + its column's)``, at most 1.
+def decay(x: float, floor: float) -> float:
+    """Return exp(x) for x held between ``floor`` and 0. Down to -50, it has 13 correct digits."""
+    x = x if x < 0.0 else 0.0
+    p, q = _pade((x if x > floor else floor) * (1 / 64), np.float64)
+    value = p / q
+    for _ in range(6):
+        value *= value
+    return value
 
-    Exponents are raised to ``floor``, which must be above about -50 for 13 correct digits.
-    """
+
+@jit
+def gaussian(products: Array, row_terms: Array, column_terms: Array, floor: float) -> None:
+    """Replace each product by ``exp(product + its row's term + its column's)``, at most 1."""
     for i in range(products.shape[0]):
         row = products[i]
         for j in range(len(row)):
             x = row[j] + row_terms[i] + column_terms[j]
-            x = x if x < 0.0 else 0.0
-            p, q = _pade((x if x > floor else floor) * (1 / 64), row.dtype.type)
-            value = p / q
-            for _ in range(6):
-                value *= value
-            row[j] = value
+            row[j] = decay(x, floor)

@@ -11,9 +11,8 @@ group also share an offset, and each row has noise in inverse proportion to its 
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import blas, cholesky, lapack
 from scipy.spatial.distance import cdist
-from sklearn.utils.extmath import row_norms
 
 from sidelearn._typing import Array
 
@@ -52,36 +51,33 @@ class Settings(NamedTuple):
         return self.noise / np.maximum(weights, 1e-100) + _MIN_NOISE * signal
 
 
-def _distances(A: Array, B: Array, products: Array, reach: float) -> Array:
-    squares = products * -2
-    squares += row_norms(A, squared=True)[:, None]
-    squares += row_norms(B, squared=True)
-    # Rounding error would give equal rows a distance of 1e-8, which the rough kernel shows.
-    squares -= 1e-14 * row_norms(B, squared=True)
-    distances = np.sqrt(np.maximum(squares, 0, out=squares), out=squares)
-    distances *= reach
-    return distances
-
-
 def kernel(A: Array, B: Array, settings: Settings) -> Array:
     """Return the kernel between rows that are already multiplied by the relevances."""
-    products = A @ B.T
-    r = _distances(A, B, products, settings.reach)
-    K = r * (settings.smooth / 3)
-    K += settings.smooth
-    K *= r
-    K += settings.rough + settings.smooth
-    K *= np.exp(np.negative(r, out=r), out=r)
-    products *= settings.linear
-    K += products
-    K += 1
+    from sidelearn._math.matern import to_kernel
+
+    K = A @ B.T
+    amplitudes = (settings.rough, settings.smooth, settings.linear)
+    to_kernel(K, _squared_norms(A), _squared_norms(B), settings.reach, *amplitudes)
     return K
 
 
+def _squared_norms(A: Array) -> Array:
+    return np.einsum("ij,ij->i", A, A)
+
+
+def covariance_root(A: Array, weights: Array, groups: Array | None, settings: Settings) -> Array:
+    """Return the lower Cholesky factor of the covariance of some rows' targets."""
+    K = kernel(A, A, settings)
+    K.flat[:: len(K) + 1] += settings.row_noise(weights)
+    if groups is not None:
+        K += settings.group * (groups[:, None] == groups)
+    return cholesky(K.T, lower=True, overwrite_a=True, check_finite=False)
+
+
 def definite_inverse(factor: Array) -> Array:
-    """Return the inverse of a matrix from its lower Cholesky factor, which has zeros above."""
-    lower = lapack.dpotri(factor, lower=True)[0]
-    inverse = lower + lower.T
+    """Return the inverse of a matrix from its lower Cholesky factor, which is overwritten."""
+    lower = lapack.dpotri(factor, lower=True, overwrite_c=True)[0]
+    inverse = np.add(lower, lower.T, order="C")
     np.fill_diagonal(inverse, lower.diagonal())
     return inverse
 
@@ -94,31 +90,23 @@ def likelihood_gradient(
     For a covariance K it is ``sum(W * dK) / 2``, where ``W = inv(K) (K - Y Y') inv(K)`` summed over
     the columns of Y.
     """
+    from sidelearn._math.matern import to_slopes
+
     A = Z * settings.relevances
-    products = A @ A.T
-    r = _distances(A, A, products, settings.reach)
-    rough = np.exp(-r)
-    slope = (1 + r) * rough
-    smooth = slope + r * r * rough / 3
-    K = settings.rough * rough + settings.smooth * smooth + settings.linear * products + 1
-    same_group = np.zeros(1) if groups is None else groups[:, None] == groups
-    K += settings.group * same_group
-    K.flat[:: len(K) + 1] += settings.row_noise(weights)
-    inverse = definite_inverse(lapack.dpotrf(K.T, lower=True, overwrite_a=True)[0])
-    dual = inverse @ Y
-    W = Y.shape[1] * inverse - dual @ dual.T
+    W = definite_inverse(covariance_root(A, weights, groups, settings))
+    dual = W @ Y
+    W = blas.dgemm(-1.0, dual, dual, Y.shape[1], W.T, trans_b=True, overwrite_c=True).T
 
     by_linear = settings.linear * ((W @ A) * A).sum(axis=0)
-    # The Matérn terms fall by `steepness` times half the rise of r squared.
-    steepness = settings.rough * rough / np.maximum(r, 0.01) + settings.smooth / 3 * slope
-    M = W * steepness
+    M = A @ A.T
+    sums = to_slopes(M, _squared_norms(A), W, settings.reach, settings.rough, settings.smooth)
     by_distance = 2 * settings.reach**2 * (((M @ A) * A).sum(axis=0) - M.sum(axis=1) @ A**2)
     scalars = [
         by_distance.sum(),
-        settings.rough * np.vdot(W, rough),
-        settings.smooth * np.vdot(W, smooth),
+        settings.rough * sums[0].sum(),
+        settings.smooth * sums[1].sum(),
         by_linear.sum(),
-        0.0 if groups is None else settings.group * W[same_group].sum(),
+        0.0 if groups is None else settings.group * W[groups[:, None] == groups].sum(),
         settings.noise * (W.diagonal() / np.maximum(weights, 1e-100)).sum(),
     ]
     return np.append(by_distance + 2 * by_linear, scalars) / 2

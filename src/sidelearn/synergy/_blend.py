@@ -67,7 +67,7 @@ class Blend(Estimator):
         )
         tested, counted = _tested_rows(splits, len(known))
         self._calibrate(answers, splits, known, tested)
-        self._weigh(_priors(members, known), known, tested, counted)
+        self._weigh(_priors(members, supply, known), known, tested, counted)
         return self
 
     def _calibrate(
@@ -123,10 +123,10 @@ def _run(
     return {member.name: member.fit(training).answer(raw.X, encoded.X) for member in members}
 
 
-def _priors(members: Sequence[Member], labeled: Rows) -> Array:
+def _priors(members: Sequence[Member], supply: Supply, labeled: Rows) -> Array:
     evidence = privileged_evidence(labeled)
     leans = [member.privileged == "leans" for member in members]
-    return np.where(leans, evidence, 1.0) * [member.prior for member in members]
+    return np.where(leans, evidence, 1.0) * [member.prior(supply) for member in members]
 
 
 def _sample_unlabeled(rows: Rows, rng: np.random.RandomState) -> Array:

@@ -10,6 +10,10 @@ from sidelearn.synergy._training import Supply, TrainingSet
 from sidelearn.synergy._voices import Rule, Voice
 
 
+def _usual_prior(supply: Supply) -> float:
+    return 1.0
+
+
 @dataclass(frozen=True)
 class Member:
     """One entry of a blend.
@@ -21,8 +25,8 @@ class Member:
         Fits the member to a training set.
     needs : sequence of callable
         It joins a fit whose data meets all these conditions.
-    prior : float
-        Its weight before its held-out errors are seen.
+    prior : callable
+        Gives its weight before its held-out errors are seen.
     privileged : {"hidden", "leans", "optional"}
         A member gets ``X_priv`` only if it says so here. If it "leans" on it, its prior is
         multiplied by the evidence that ``X_priv`` predicts ``y``. "optional" is for the user's
@@ -32,7 +36,7 @@ class Member:
     name: str
     learn: Callable[[TrainingSet], Voice]
     needs: Sequence[Callable[[Supply], bool]] = ()
-    prior: float = 1.0
+    prior: Callable[[Supply], float] = _usual_prior
     privileged: Literal["hidden", "leans", "optional"] = "hidden"
 
     def fit(self, training: TrainingSet) -> Voice:

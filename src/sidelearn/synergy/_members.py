@@ -8,6 +8,7 @@ from sidelearn._core.children import fit_child
 from sidelearn._learners.base import Learner
 from sidelearn._learners.boosting import Boosting
 from sidelearn._learners.forest import Forest
+from sidelearn._learners.gaussian_process import GaussianProcess
 from sidelearn._learners.kernel_views import IndexKernels, WeightedKernels
 from sidelearn._learners.linear import LassoAverage
 from sidelearn._learners.log_scale import LogLinearAverage, OnLogScale
@@ -22,6 +23,7 @@ from sidelearn.transductive._telm_regressor import TELMRegressor
 
 N_TREES = 150
 N_TREES_ON_SPLITS = 30  # enough to rank and calibrate a forest
+_MANY_FOREST_ROWS = 300  # with more, trees are slower and agree better, so fewer are grown
 # With fewer labels, boosting adds noise and no accuracy, and a teacher's effects of X_priv are too
 # uncertain to average out. With more, a Gaussian process for the transfer is not worth its time.
 MANY_LABELS = 200
@@ -55,8 +57,15 @@ def _index_kernels(training: TrainingSet) -> Learner:
     return IndexKernels(_kinds(training))
 
 
+def _quick_process(training: TrainingSet) -> Learner:
+    """Return a Gaussian process for a teacher's smooth answers, whose shape few rows show."""
+    return GaussianProcess(block_rows=170)
+
+
 def _forest(training: TrainingSet, *, extra: bool = False) -> Learner:
     n_trees = N_TREES if training.is_final else N_TREES_ON_SPLITS
+    if len(training.rows) > _MANY_FOREST_ROWS:
+        n_trees = n_trees * 2 // 3
     classify = training.rows.n_classes > 0
     return Forest(n_trees, classify=classify, extra=extra, random_state=training.seed)
 
@@ -66,8 +75,12 @@ def _extra_trees(training: TrainingSet) -> Learner:
 
 
 def _boosting(training: TrainingSet) -> Learner:
-    has_labels = training.rows.n_classes and not training.rows.has_privileged
-    return Boosting("log_loss" if has_labels else "squared_error", training.seed)
+    return Boosting("log_loss" if training.rows.n_classes else "squared_error", training.seed)
+
+
+def _quick_boosting(training: TrainingSet) -> Learner:
+    """Boost a teacher's answers, which have less noise than labels, in fewer and larger steps."""
+    return Boosting(random_state=training.seed, haste=2)
 
 
 def _log_linear(training: TrainingSet) -> Learner:
@@ -89,7 +102,7 @@ def _telm(training: TrainingSet) -> Guest:
     small layer then saves most of the time.
     """
     supply = training.supply
-    n_hidden = 300 if supply.unlabeled_privileged or supply.n_labels > 1000 else None
+    n_hidden = 200 if supply.unlabeled_privileged or supply.n_labels > 1000 else None
     if training.rows.n_classes:
         model: Any = TELMClassifier(n_hidden, unlabeled=None, random_state=training.seed)
     else:
@@ -126,9 +139,13 @@ def _can_boost(supply: Supply) -> bool:
     return _has_many_labels(supply) and (classes is None or len(classes) <= _MAX_BOOSTED_CLASSES)
 
 
+def _student_prior(supply: Supply) -> float:
+    """Favour a student where labels are few. With many, it seldom beats its untaught twin."""
+    return 300 / max(supply.n_labels, 100)
+
+
 def _student(name: str, learn: Taught, *needs: Callable[[Supply], bool]) -> Member:
-    """Count a student three times: where X_priv predicts y, it mostly beats its untaught twin."""
-    return Member(name, learn, (attrgetter("privileged"), *needs), prior=3.0, privileged="leans")
+    return Member(name, learn, (attrgetter("privileged"), *needs), _student_prior, "leans")
 
 
 MEMBERS = [
@@ -146,13 +163,17 @@ MEMBERS = [
     _student("student", Taught(_kernels, privileged.by_teacher)),
     _student("lasso_student", Taught(_lasso, privileged.by_teacher), _is_wide),
     _student("gaussian_student", Taught(_process, privileged.by_teacher), _has_many_labels),
-    _student("boosting_student", Taught(_boosting, privileged.by_teacher), _can_boost),
+    _student("boosting_student", Taught(_quick_boosting, privileged.by_teacher), _can_boost),
     _student("index_student", Taught(_index_kernels, privileged.by_teacher), _has_teachable),
     _student("forest_student", Taught(_extra_trees, privileged.by_teacher), _has_teachable),
     _student("privileged_student", Taught(_kernels, privileged.by_blind_teacher), _has_teachable),
-    _student("averaged_student", Taught(_process, privileged.by_mean_teacher), _has_many_labels),
+    _student(
+        "averaged_student", Taught(_quick_process, privileged.by_mean_teacher), _has_many_labels
+    ),
     _student("transfer", Taught(_extra_trees, privileged.by_transfer)),
     _student("linear_transfer", Taught(_linear, privileged.by_transfer)),
-    _student("gaussian_transfer", Taught(_process, privileged.by_curved_transfer), _has_few_labels),
+    _student(
+        "gaussian_transfer", Taught(_quick_process, privileged.by_curved_transfer), _has_few_labels
+    ),
     Member("telm", _telm, [_has_unlabeled]),
 ]

@@ -148,7 +148,7 @@ def by_curved_transfer(training: TrainingSet) -> Lesson:
     if not room.seen.any():
         return lesson
     V = training.shared(_relevant_privileged)
-    process = GaussianProcess(block_rows=170)  # its many targets need few rows
+    process = GaussianProcess(block_rows=125)  # its many targets need few rows
     estimates = np.empty((len(room.seen), V.shape[1]))
     estimates[room.seen] = process.fit_held_out(pose(room.rows, room.Z, V))
     estimates[~room.seen] = process.predict(lesson.problem.Z[~room.seen])

@@ -27,8 +27,8 @@ class SynergyRegressor(Synergy, Regressor):
         A ``FrozenEstimator`` must have been fitted on other rows.
     target : {"auto", "real", "positive", "count"}, default="auto"
         A "positive" target or a "count" gets more members, on a log scale, and no negative
-        prediction. If no value is negative, "auto" takes whole numbers that start below 100 for
-        counts, and other values that are skewed to the right for positive.
+        prediction. "auto" takes a target with no negative value that is skewed to the right for
+        one of these: for a count if it has whole numbers that start below 100.
     cv : int, splitter, list of splits or None, default=None
         The splits of the labelled rows that weigh the members. None is five folds.
     n_jobs : int or None, default=None

@@ -19,12 +19,12 @@ def weigh(residuals: Array, priors: Array, n_labels: float) -> Array:
     Each row of ``residuals`` is a member's, scaled so that its squares sum to that member's loss.
     Freely fitted weights would chase the noise of few labels. So they minimise the blend's loss
     plus their distance from a first guess: the priors, times the loss to the power
-    -sqrt(labels) / 2.
+    -0.75 sqrt(labels).
     """
     allowed = priors > 0
     residuals = residuals[allowed] / (np.abs(residuals[allowed]).max() or 1.0)
     losses = np.maximum((residuals**2).sum(axis=1), 1e-24)
-    guess = softmax(np.log(priors[allowed]) - np.sqrt(n_labels) / 2 * np.log(losses))
+    guess = softmax(np.log(priors[allowed]) - 0.75 * np.sqrt(n_labels) * np.log(losses))
     fit = np.sqrt(n_labels / losses.min()) * np.linalg.qr(residuals.T, mode="r")
     system = np.vstack([fit, np.sqrt(_PULL) * np.eye(len(guess)), np.full(len(guess), _SUM_WEIGHT)])
     target = np.concatenate([np.zeros(len(fit)), np.sqrt(_PULL) * guess, [_SUM_WEIGHT]])

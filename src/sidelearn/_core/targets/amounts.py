@@ -44,6 +44,7 @@ class Amounts(Values):
 def _recognize(y: Array) -> str:
     if y.min() < 0 or len(np.unique(y)) <= 2:
         return "real"
-    if y.min() < _MAX_LEAST_COUNT and not (y % 1).any():
+    skewness = skew((y - y.min()) / np.ptp(y))
+    if skewness > 0 and y.min() < _MAX_LEAST_COUNT and not (y % 1).any():
         return "count"
-    return "positive" if skew((y - y.min()) / np.ptp(y)) > _MIN_SKEW else "real"
+    return "positive" if skewness > _MIN_SKEW else "real"
