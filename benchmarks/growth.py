@@ -61,6 +61,8 @@ def prepare(name, n_rows, n_classes=2):
     sidelearn.TunedSVC().fit(*many_classes(3, 10)[::2]).fit(
         *noisy(50)[::2]
     )  # loads the compiled code
+    if name.startswith("Synergy"):
+        sidelearn.SynergyClassifier(cv=2).fit(*noisy(50)[::2])
     y = y + np.sin(X_priv[:, 0]) if is_regressor(model) else y
     if name.startswith(("TELM", "TSVM")):
         y = np.where(np.arange(n_rows) < 100, y, np.nan)

@@ -44,7 +44,7 @@ SETS = {
     "large": (large.LARGE_TASKS, 1000),
     "more-large": (large.MORE_LARGE_TASKS, 1000),
     "held-out-large": (large.HELD_OUT_LARGE_TASKS, 1000),
-    "huge": (["c-crashes", "r-diamonds", "r-hotel", "r-protein"], 10_000),
+    "huge": (["c-crashes", "r-diamonds", "r-hotel", "r-deliveries"], 10_000),
 }
 
 

@@ -3,6 +3,7 @@
 After Vapnik and Izmailov, "Synergy of Monotonic Rules".
 """
 
+from collections import ChainMap
 from collections.abc import Sequence
 from typing import Any, Self
 
@@ -61,10 +62,7 @@ class Blend(Estimator):
 
         seed = draw_seed(rng)
         runs = [(everything, None), *with_unlabeled(splits, labeled, unlabeled, rows)]
-        tasks = [(members, tables, train, test, supply, seed) for train, test in runs]
-        self.voices_, *answers = parallel_map(
-            _run, tasks, n_jobs=n_jobs, verbose=verbose, label="Members"
-        )
+        self.voices_, *answers = _run_all(members, tables, runs, supply, seed, n_jobs, verbose)
         tested, counted = _tested_rows(splits, len(known))
         self._calibrate(answers, splits, known, tested)
         self._weigh(_priors(members, supply, known), known, tested, counted)
@@ -105,6 +103,28 @@ class Blend(Estimator):
             if weight
         )
         return np.asarray(sum(parts))
+
+
+def _run_all(
+    members: Sequence[Member],
+    tables: Tables,
+    runs: list[Any],
+    supply: Supply,
+    seed: int,
+    n_jobs: int | None,
+    verbose: int,
+) -> list[dict[str, Any]]:
+    """Return what `_run` does for each pair of training and test rows.
+
+    Members that differ in their use of ``X_priv`` share nothing, so they are separate tasks.
+    """
+    teams: dict[str, list[Member]] = {}
+    for member in members:
+        teams.setdefault(member.privileged, []).append(member)
+    tasks = [(team, tables, *run, supply, seed) for run in runs for team in teams.values()]
+    results = parallel_map(_run, tasks, n_jobs=n_jobs, verbose=verbose, label="Members")
+    by_run = (ChainMap(*results[k : k + len(teams)]) for k in range(0, len(tasks), len(teams)))
+    return [{member.name: found[member.name] for member in members} for found in by_run]
 
 
 def _run(

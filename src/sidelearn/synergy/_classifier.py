@@ -26,7 +26,8 @@ class SynergyClassifier(Synergy, ProbabilisticClassifier):
         ``ColumnTransformer``; and ``X_priv``, unlabelled rows, weights and groups if it takes them.
         A ``FrozenEstimator`` must have been fitted on other rows.
     cv : int, splitter, list of splits or None, default=None
-        The splits of the labelled rows that weigh the members. None is five folds.
+        The splits of the labelled rows that weigh the members. None is five folds, or three past
+        2,500 labels.
     unlabeled : "auto", None or label, default="auto"
         Missing values of ``y`` always mark unlabelled rows; this names one more marker. "auto"
         is -1, provided two other labels occur, and unless missing values occur beside it.

@@ -14,6 +14,7 @@ from sidelearn._typing import Data
 from sidelearn.synergy._training import Tables
 
 MAX_LABELED = 50_000  # the most that time and memory were designed for
+_MANY_LABELS = 2500  # past which three folds weigh the members as well as five, and sooner
 MAX_CLASSES = 100  # each is a column for every learner
 
 
@@ -28,6 +29,8 @@ def read_tables(X: Data, y: Data, X_priv: Data, **arguments: Any) -> tuple[Table
     _check_size(raw)
     used = np.flatnonzero(raw.weights)
     known = used[raw.labeled[used]]
+    if arguments["cv"] is None and len(known) > _MANY_LABELS:
+        raw = replace(raw, cv=3)
     raw.target.settle(raw.y[known], raw.weights[known])
     encoder = TableEncoder().fit(take_rows(table, used))
     rows = raw.with_features(encoder.transform(table))

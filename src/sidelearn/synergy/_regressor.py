@@ -30,7 +30,8 @@ class SynergyRegressor(Synergy, Regressor):
         prediction. "auto" takes a target with no negative value that is skewed to the right for
         one of these: for a count if it has whole numbers that start below 100.
     cv : int, splitter, list of splits or None, default=None
-        The splits of the labelled rows that weigh the members. None is five folds.
+        The splits of the labelled rows that weigh the members. None is five folds, or three past
+        2,500 labels.
     n_jobs : int or None, default=None
         Members and splits fitted at once, through joblib.
     random_state : int, RandomState or None, default=None
