@@ -4,7 +4,7 @@ BIN = $(VENV)/bin
 # The fits are small: BLAS threads only get in the way of parallel tests.
 ONE_THREAD = OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1
 # The lower bounds in pyproject.toml.
-OLDEST = numpy==1.26.* scipy==1.11.* scikit-learn==1.6.* joblib==1.4.* numba==0.60.*
+OLDEST = numpy==1.26.* scipy==1.11.* scikit-learn==1.6.* joblib==1.4.* narwhals==2.0.* numba==0.60.*
 # The tests' own tables, in releases that work with those.
 OLDEST += pyarrow==17.* polars==1.20.*
 ON_OLDEST = VENV=.venv-oldest PIN='$(OLDEST)'

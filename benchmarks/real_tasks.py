@@ -33,7 +33,8 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 import sidelearn
 from benchmarks.report import print_header, print_row, saved
-from benchmarks.tasks import LARGE, SMALL, is_available, large, load_task, small
+from benchmarks.tasks import LARGE, SMALL, is_available, large, load_task, raw, small
+from sidelearn._core.children import seeded_clone
 
 MAX_UNLABELED = 400
 # Each set of tasks, with its number of labels.
@@ -44,6 +45,7 @@ SETS = {
     "large": (large.LARGE_TASKS, 1000),
     "more-large": (large.MORE_LARGE_TASKS, 1000),
     "held-out-large": (large.HELD_OUT_LARGE_TASKS, 1000),
+    "raw": (raw.RAW_TASKS, 1000),
     "huge": (["c-crashes", "r-diamonds", "r-hotel", "r-deliveries"], 10_000),
 }
 
@@ -131,6 +133,19 @@ def catboost(trial):
     return kind(random_seed=trial.seed, thread_count=1, verbose=False, allow_writing_files=False)
 
 
+def skrub(trial):
+    from skrub import tabular_pipeline
+
+    pipeline = tabular_pipeline("classifier" if trial.classify else "regressor")
+    return seeded_clone(pipeline, trial.seed)
+
+
+def skrub_linear(trial):
+    from skrub import tabular_pipeline
+
+    return seeded_clone(tabular_pipeline(linear(trial)[-1]), trial.seed)
+
+
 def ours(family, trial, **params):
     kind = getattr(sidelearn, family + ("Classifier" if trial.classify else "Regressor"))
     return kind(random_state=trial.seed, **params)
@@ -161,6 +176,8 @@ PEERS = {
     "forest": Method(forest),
     "boosting": Method(boosting),
     "CatBoost": Method(catboost),
+    "skrub": Method(skrub, raw=True),
+    "skrub linear": Method(skrub_linear, raw=True),
 }
 synergy = partial(Method, partial(ours, "Synergy"), raw=True)
 METHODS = PEERS | {
@@ -212,9 +229,10 @@ def collect(methods, tasks, seeds, n_labels, out, n_jobs):
 
 
 def report(losses, seconds):
-    ratios = losses.div(losses["linear"], axis=0).drop(columns="linear")
+    yardstick = losses.columns[0]
+    ratios = losses.div(losses[yardstick], axis=0).drop(columns=yardstick)
     best_peer = losses[[name for name in PEERS if name in losses]].min(axis=1)
-    print_header("loss over the linear model's", *ratios)
+    print_header(f"loss over that of {yardstick}", *ratios)
     for name, row in ratios.iterrows():
         print_row(name, *(f"{value:.3f}" for value in row))
     for name, row in [
@@ -274,7 +292,9 @@ def main():
     tasks, n_labels = SETS[arguments.set]
     tasks = arguments.tasks or tasks
     n_labels = arguments.labels or n_labels
-    methods = list(dict.fromkeys(["linear", *arguments.methods]))
+    methods = list(
+        dict.fromkeys(["skrub" if arguments.set == "raw" else "linear", *arguments.methods])
+    )
     seeds = range(arguments.first_seed, arguments.first_seed + arguments.seeds)
     available = list(filter(is_available, tasks))
     losses, seconds = collect(methods, available, seeds, n_labels, arguments.out, arguments.jobs)

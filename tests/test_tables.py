@@ -124,7 +124,7 @@ def test_text_names_the_argument_and_the_column(cls, library):
         fit(quick(cls), library({"age": X[:, 0], "site": ["north", "south"] * 20}), y, X_priv)
 
 
-@each
+@pytest.mark.parametrize("cls", NUMERIC)
 def test_dates_name_the_column(cls):
     table = frame(X).assign(seen=pd.date_range("2020-01-01", periods=40))
     with pytest.raises(TypeError, match="Column 'seen' of X is not numeric"):

@@ -1,8 +1,11 @@
 """Opening pickles of earlier releases: where their classes went, and how their state changes."""
 
 import sys
+from collections.abc import Iterator
+from functools import partial
 from importlib import import_module
 from types import ModuleType
+from typing import Any
 
 import numpy as np
 
@@ -11,6 +14,8 @@ from sidelearn._core.storage import MIGRATIONS, State
 from sidelearn._core.targets.base import Calibration
 from sidelearn._core.targets.classes import ClassCoding, Classes
 from sidelearn._core.targets.values import ValueCoding, Values
+from sidelearn._tables.categories import Categories
+from sidelearn._tables.readers import LeftOut, Numbers
 from sidelearn.synergy._voices import Guest, Rule
 
 
@@ -98,6 +103,29 @@ def _name_real_target(state: State) -> None:
         state["target_"] = "real"
 
 
+def _give_columns_readers(state: State) -> None:
+    kinds = state.pop("kinds_")
+    one_hot = state.pop("one_hot_")
+    n_columns = len(kinds) if kinds else 0 if state["medians_"] is None else len(state["medians_"])
+    if state["reduction_"] is not None:
+        n_columns = max(state["fullest_"].max(), state["used_"].max()) + 1
+    state |= {"titles_": list(range(n_columns)), "gap_shares_": np.ones(n_columns), "scores_": None}
+    categories = _old_categories(one_hot)
+    makers: Any = {"number": Numbers, "ids": partial(LeftOut, "it looks like an id")}
+    state["readers_"] = kinds and [makers[k]() if k in makers else next(categories) for k in kinds]
+
+
+def _old_categories(one_hot: Any) -> Iterator[Categories]:
+    """Yield the readers that do what a ``OneHotEncoder`` did: its rare values share the last."""
+    for values, rare in zip(one_hot.categories_, one_hot.infrequent_categories_, strict=True):
+        reader = Categories()
+        reader.codes_ = {value: code for code, value in enumerate(values)}
+        common = ~np.isin(values, [] if rare is None else rare)
+        reader.indicators_ = np.where(common, np.cumsum(common) - 1, common.sum())
+        reader.novelty_ = 0.5
+        yield reader
+
+
 def register() -> None:
     """Enter the migrations, and let pickle find each class in its old module, even a gone one."""
     MIGRATIONS[1, "DistillationClassifier"] = _leave_student_uncalibrated
@@ -106,6 +134,7 @@ def register() -> None:
     MIGRATIONS[1, "KTLUPIRegressor"] = _move_scalers_into_transfer
     MIGRATIONS[2, "Blend"] = _give_members_voices
     MIGRATIONS[2, "SynergyRegressor"] = _name_real_target
+    MIGRATIONS[2, "TableEncoder"] = _give_columns_readers
     MIGRATIONS[2, "Rule"] = _specialize_coding
     for old, paths in _MOVED.items():
         module = sys.modules.setdefault(f"sidelearn.{old}", ModuleType(f"sidelearn.{old}"))

@@ -6,12 +6,14 @@ import joblib
 import numpy as np
 import pandas as pd
 import pytest
+from numba.core.caching import FunctionCache
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import BaseEstimator, clone
 from sklearn.compose import TransformedTargetRegressor, make_column_transformer
 from sklearn.cross_decomposition import PLSSVD, PLSRegression
 from sklearn.ensemble import (
     BaggingClassifier,
+    HistGradientBoostingClassifier,
     StackingClassifier,
     StackingRegressor,
     VotingClassifier,
@@ -24,6 +26,7 @@ from sklearn.kernel_approximation import Nystroem
 from sklearn.linear_model import LogisticRegression, Ridge, RidgeCV
 from sklearn.model_selection import GridSearchCV, KFold, TimeSeriesSplit
 from sklearn.multiclass import OneVsRestClassifier
+from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler, TargetEncoder
 
@@ -35,9 +38,11 @@ from sidelearn import (
     RandomHiddenLayer,
     SKTLUPIClassifier,
     SKTLUPIRegressor,
+    SynergyClassifier,
     TunedSVC,
 )
 from sidelearn._core.transformers import needs_labels
+from sidelearn._runtime.jit import jit
 from sidelearn.model_selection import compare_privileged
 from tests.estimators import ALL, LUPI, PREDICTORS, TAKE_UNLABELED, answers, fit, quick
 from tests.helpers import SpySplitter, make_problem
@@ -247,3 +252,38 @@ def test_error_of_a_transformer_is_not_hidden_by_a_second_try():
         KTLUPIClassifier(priv_transformer=Picky()).fit(X, few, X_priv=X_priv)
     with pytest.raises(ValueError, match="too many rows"):
         compare_privileged(make_pipeline(Picky(), KTLUPIClassifier()), X, few, X_priv=X_priv)
+
+
+class Vague(KNeighborsClassifier):
+    def fit(self, X, y, **params):
+        return super().fit(X, y)
+
+
+def test_keyword_arguments_are_no_promise_of_weights():
+    parts = [("knn", KNeighborsClassifier()), ("linear", LogisticRegression())]
+    vote = VotingClassifier(parts, voting="soft")
+    model = quick(SynergyClassifier, extra_estimators=[("vote", vote), ("vague", Vague())])
+    assert model.fit(X, y, sample_weight=WEIGHTS).held_out_scores_["vote"] > -0.1
+    with pytest.raises(ValueError, match="VotingClassifier takes no sample_weight"):
+        KTLUPIClassifier("drop", classifier=vote).fit(X, y, sample_weight=WEIGHTS)
+    with pytest.warns(UserWarning, match="Vague.fit does not name sample_weight"):
+        KTLUPIClassifier("drop", classifier=Vague()).fit(X, y, sample_weight=WEIGHTS)
+
+
+@pytest.mark.parametrize("form", [pd.Index, np.array, tuple])
+def test_categorical_features_in_any_form_get_the_raw_table(form):
+    table = pd.DataFrame({"x": X[:, 0], "site": np.array(["a", "b"])[y]})
+    own = HistGradientBoostingClassifier(max_iter=2, categorical_features=form(["site"]))
+    model = quick(SynergyClassifier, extra_estimators=[("own", own)]).fit(table, y)
+    assert model.estimators_["own"].is_categorical_.tolist() == [False, True]
+
+
+def test_a_full_disk_under_the_compiler_cache_is_no_error(monkeypatch):
+    def full(*_):
+        raise OSError(28, "No space left on device")
+
+    def double(x):
+        return 2 * x
+
+    monkeypatch.setattr(FunctionCache, "save_overload", full)
+    assert jit(double)(2) == 4

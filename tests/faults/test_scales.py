@@ -10,7 +10,17 @@ from scipy import sparse
 from sklearn.datasets import make_moons
 
 from sidelearn import ELMRegressor, KTLUPIRegressor, SVMPlusClassifier
-from tests.estimators import ALL, CLASSIFIERS, LUPI, PREDICTORS, TAKE_UNLABELED, answers, fit, quick
+from tests.estimators import (
+    ALL,
+    CLASSIFIERS,
+    LUPI,
+    NUMERIC,
+    PREDICTORS,
+    TAKE_UNLABELED,
+    answers,
+    fit,
+    quick,
+)
 from tests.helpers import make_problem
 
 X, X_priv, y = make_problem(160)
@@ -64,7 +74,7 @@ def test_least_squares_resolves_two_close_timestamps():
     assert_allclose(model.predict_privileged(rows)[:, 0], length, atol=1e-3)
 
 
-@pytest.mark.parametrize("cls", ALL)
+@pytest.mark.parametrize("cls", NUMERIC)
 def test_polars_dates_name_the_column(cls):
     days = [None] + [datetime.date(2020, 1, 1) + datetime.timedelta(k) for k in range(159)]
     with pytest.raises(TypeError, match="Column 'day' of X is not numeric"):

@@ -126,7 +126,7 @@ def test_wrong_length_is_caught_inside_folds(cls, routing):
         cross_val_score(quick(cls), X, y, params={"X_priv": X_priv[1:]}, error_score="raise")
 
 
-@each
+@pytest.mark.parametrize("cls", NUMERIC_LUPI)
 def test_durations_are_refused(cls):
     stay = pd.Series(pd.to_timedelta(with_value(np.nan)[:, 1], unit="D"), name="stay")
     with pytest.raises(TypeError, match="'stay' of X_priv is not numeric"):

@@ -1,4 +1,6 @@
 import numpy as np
+import pandas as pd
+import polars as pl
 import pytest
 from numpy.testing import assert_array_equal
 from sklearn.model_selection import GridSearchCV, cross_validate
@@ -68,3 +70,12 @@ def test_tiny_classes_are_still_stratified(seed):
     labels = np.array([0, 0, 1, 1, 2, 2, 3, np.nan])
     for train, _ in LabeledKFold(2, random_state=seed).split(labels, labels):
         assert {0, 1, 2} <= set(labels[train])
+
+
+@pytest.mark.parametrize("form", [pd.Series, pl.Series, lambda v: pd.Series(v, dtype="Float64")])
+def test_values_with_gaps_are_no_classes_in_any_form(form):
+    values = np.where(y < 0, np.nan, X[:, 0])
+    found, expected = (
+        [t.tolist() for _, t in LabeledKFold().split(X, v)] for v in (form(values), values)
+    )
+    assert found == expected

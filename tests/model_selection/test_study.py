@@ -17,10 +17,11 @@ from sklearn.ensemble import VotingClassifier
 from sklearn.feature_selection import SelectKBest
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LinearRegression, LogisticRegression
-from sklearn.metrics import brier_score_loss
+from sklearn.metrics import brier_score_loss, r2_score
 from sklearn.model_selection import (
     GridSearchCV,
     KFold,
+    TimeSeriesSplit,
     TunedThresholdClassifierCV,
     cross_val_predict,
     cross_val_score,
@@ -375,3 +376,37 @@ def test_a_frozen_transfer_has_no_importance():
     model = KTLUPIClassifier(FrozenEstimator(LinearRegression().fit(X, X_priv)))
     with pytest.raises(ValueError, match="Pass it unfrozen"):
         privileged_importance(model, X, y, X_priv=X_priv)
+
+
+@pytest.mark.parametrize("listed", [False, True])
+def test_time_ordered_splits_lend_no_later_row(listed):
+    rows, cv = np.c_[np.arange(60), X], TimeSeriesSplit(3, gap=1, max_train_size=10)
+    few = np.where(np.arange(60) % 2, np.nan, X[:, 0])
+    splits = [(2 * train, 2 * test) for train, test in cv.split(np.arange(30))]
+    SpyRegressor.log.clear()
+    model = KTLUPIRegressor(SpyRegressor(), final_regressor=LinearRegression(), scale=False, cv=2)
+    compare_unlabeled(model, rows, few, X_priv=X_priv[:, 0], cv=splits if listed else cv)
+    seen = {tuple(sorted(features[:, 0])) for features, _ in SpyRegressor.log}
+    assert max(map(max, seen)) == splits[-1][0].max()
+    assert all(any({*range(a[0], a[-1] + 1)} <= {*s} for s in seen) for a, _ in splits)
+
+
+@pytest.mark.parametrize("test", ["rows", "splits"])
+def test_a_tiny_fold_counts_by_its_rows(test):
+    groups = np.repeat([0, 1, 2], [28, 28, 4])
+    target = np.where(groups == 2, 3 + X[:, 0] / 100, X[:, 0])
+    model = KTLUPIRegressor(final_regressor=LinearRegression())
+    result = compare_privileged(model, X, target, X_priv=X_priv, groups=groups, cv=3, test=test)
+    pooled = {arm: r2_score(target, found) for arm, found in result.predictions.items()}
+    assert_allclose(result.to_frame()["mean"], list(pooled.values()))
+    gain = result.differences["all_features - standard"].mean
+    assert gain == pytest.approx(pooled["all_features"] - pooled["standard"])
+
+
+def test_a_wild_target_that_decides_the_scores_is_named():
+    target = np.where(np.arange(60) == 7, 999, X[:, 0])
+    with pytest.warns(UserWarning, match="999"):
+        result = compare_privileged(
+            KTLUPIRegressor("linear"), X, target, X_priv=X_priv, cv=3, random_state=0
+        )
+    assert "row 7, whose target is 999" in result.verdict

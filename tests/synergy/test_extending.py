@@ -39,7 +39,8 @@ def add(monkeypatch):
 
 def test_a_new_member_is_one_entry_and_shares_its_lesson(add):
     add(*(Member(name, Taught(lambda _: Mean(), by_labels)) for name in ("mean", "twin")))
-    model = quick(SynergyRegressor, extra_estimators=[("dummy", DummyRegressor())]).fit(X, y)
+    noise = np.random.default_rng(0).normal(size=80)
+    model = quick(SynergyRegressor, extra_estimators=[("dummy", DummyRegressor())]).fit(X, noise)
     assert model.held_out_scores_["mean"] == pytest.approx(model.held_out_scores_["dummy"])
     assert model.estimators_["mean"].learner.problem_ is model.estimators_["twin"].learner.problem_
 
@@ -48,7 +49,7 @@ def test_a_member_gets_X_priv_only_under_the_guard_against_shuffled_rows(add):
     widths = set()
 
     def peek(training):
-        widths.update(rows.X_priv.shape[1] for rows in training.tables)
+        widths.update(rows.X_priv.shape[1] for rows in training.tables[:2])
         return Mean()
 
     pupil = Taught(MEMBERS[0].learn.learner, by_teacher)

@@ -1,8 +1,7 @@
-import datetime
-
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
@@ -27,6 +26,11 @@ FORMS = {
     "category": lambda columns: pd.DataFrame(columns).astype({"site": "category"}),
     "polars": pl.DataFrame,
     "polars category": lambda columns: pl.DataFrame(columns).cast({"site": pl.Categorical}),
+    "arrow": pa.table,
+    "arrow dictionary": lambda columns: pa.table(
+        columns | {"site": pa.array(columns["site"]).dictionary_encode()}
+    ),
+    "dict": dict,
     "lists": lambda columns: [list(row) for row in zip(*columns.values(), strict=True)],
 }
 
@@ -58,7 +62,9 @@ def test_text_and_gaps_in_X_priv(cls):
 def test_unseen_category_is_no_error_but_a_respelled_one_is_reported():
     table = pd.DataFrame(COLUMNS)
     model = quick(SynergyClassifier).fit(table, y)
-    assert model.score(table.assign(site="east"), y) > 0.7
+    assert model.score(table.assign(site=table["site"].mask(ROW < 4, "east")), y) > 0.9
+    with pytest.warns(UserWarning, match="'site' of X mostly has values that fit did not see"):
+        assert model.score(table.assign(site="east"), y) > 0.7
     with pytest.warns(UserWarning, match="'site' of X has both 'north' and 'North'"):
         model.predict(table.assign(site="North"))
     with pytest.raises(
@@ -82,14 +88,17 @@ def spoiled(text):
         (["1,5", "2,5", "3,0", "0,5"] * 10, UserWarning, "read as categories"),
         *(
             (list(texts) * 20, TypeError, "dates")
-            for texts in [("2020-01", "2020-02"), ("Jan 2020", "May 2020")]
+            for texts in [("01/2020", "02/2020"), ("Jan 2020", "May 2020")]
         ),
         ([str(100_000 + k) for k in ROW], UserWarning, "like an id"),
         ([f"P{k % 28}" for k in ROW], UserWarning, "like an id"),
         (["1", "2", "3", "?"] * 10, UserWarning, "read as categories"),
         (["Male", "male ", "female", "female"] * 10, UserWarning, "'Male' and 'male '"),
-        ([f"2020-01-{1 + k % 9:02}" for k in ROW], TypeError, "dates"),
-        ([datetime.date(2020, 1, 1 + k % 9) for k in range(40)], TypeError, "number of days"),
+        ([f"0{1 + k % 9}/02/2020" for k in ROW], TypeError, "day-first or month-first"),
+        ([f"{13 + k % 9}.2.20 10:30" for k in ROW], TypeError, "day-first or month-first"),
+        (["2020-01-31"] * 39 + ["unknown"], ValueError, "but also 'unknown'"),
+        ([[1.0, 2.0]] * 40, TypeError, "nested"),
+        ([{"a": 1}] * 40, TypeError, "nested"),
         ([f"P{k:03}" for k in ROW], UserWarning, "like an id"),
     ],
 )
@@ -140,3 +149,13 @@ def test_encoder_names_its_columns():
     assert_array_equal(named["marker"], table["marker"])
     assert_array_equal(named["smoker is missing"], table["smoker"].isna())
     assert_array_equal(named["site_south"], table["site"] == "south")
+
+
+def test_a_gap_in_a_wide_sparse_matrix_is_its_median():
+    rows = sparse.random(40, 1500, 0.02, format="csr", random_state=0)
+    with_gap, with_zero = rows.copy(), rows.copy()
+    with_gap.data[0], with_zero.data[0] = np.nan, 0
+    assert_allclose(
+        *(TableEncoder().fit(table).transform(table) for table in (with_gap, with_zero))
+    )
+    assert np.isnan(with_gap.data[0])

@@ -1,10 +1,12 @@
 """Checks of the tables of features that users pass to ``fit`` and ``predict``."""
 
 import math
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+import narwhals.stable.v2 as nw
 import numpy as np
 from scipy import sparse
 from sklearn.base import BaseEstimator
@@ -37,24 +39,60 @@ def missing_as_nan(cells: Array) -> Array:
     return np.where(is_missing(cells), np.nan, cells) if cells.dtype == object else cells
 
 
+def unmasked(data: Data) -> Data:
+    """Return a masked array with NaN or None in its masked cells, and anything else as it is."""
+    if not np.ma.isMaskedArray(data):
+        return data
+    if not np.ma.is_masked(data):
+        return data.data
+    if data.dtype.kind == "f":
+        return data.filled(np.nan)
+    cells = data.data.astype(object)
+    cells[data.mask] = None
+    return cells
+
+
+def column_labels(table: Data) -> list[Any]:
+    """Return the labels of a table's columns. An array has none."""
+    # In an Arrow table, `columns` holds the values.
+    return list(table.column_names if _is_arrow(table) else getattr(table, "columns", []))
+
+
+def _is_arrow(table: Data) -> bool:
+    return nw.dependencies.is_pyarrow_table(table)
+
+
+def refuse_lazy(table: Data, name: str) -> None:
+    if hasattr(table, "collect") and not hasattr(table, "shape"):
+        raise TypeError(f"{name} is a lazy frame, which has no rows yet. Pass {name}.collect().")
+
+
+def refuse_repeated_labels(labels: list[Any], name: str) -> None:
+    if len(set(labels)) < len(labels):
+        repeated = [label for label, count in Counter(labels).items() if count > 1]
+        raise ValueError(f"{name} has several columns named {repeated}. Rename or drop them.")
+
+
 def refuse_times(data: Data, name: str) -> None:
     """Refuse dates and durations, where numpy would turn a missing one into -9e18."""
-    if hasattr(data, "columns") and hasattr(data, "dtypes"):
-        columns = zip(data.columns, data.dtypes, strict=True)
+    frame = None if is_lazy(data) else nw.from_native(data, eager_only=True, pass_through=True)
+    temporal: list[tuple[Any, Any]]
+    if isinstance(frame, nw.DataFrame):
+        temporal = [(label, dtype) for label, dtype in frame.schema.items() if dtype.is_temporal()]
     else:
-        columns = zip([0], [getattr(data, "dtype", None)], strict=True)
-    for label, dtype in columns:
-        in_polars = hasattr(dtype, "is_temporal") and dtype.is_temporal()
-        if in_polars or getattr(dtype, "kind", "O") in "mM":
-            raise TypeError(
-                f"Column {label!r} of {name} is not numeric, but {dtype}. Convert it to a number "
-                "of days or seconds, for example with .dt.total_seconds()."
-            )
+        temporal = [(0, data.dtype)] if _kind(data) in "mM" else []
+    for label, dtype in temporal:
+        raise TypeError(
+            f"Column {label!r} of {name} is not numeric, but {dtype}. Convert it to a number "
+            "of days or seconds, for example with .dt.total_seconds(). Synergy takes it as it is."
+        )
 
 
 @contextmanager
 def naming_bad_column(data: Data, name: str, remedy: str) -> Iterator[None]:
     """Turn a failed conversion to numbers into an error that names the column at fault."""
+    refuse_lazy(data, name)
+    refuse_repeated_labels(column_labels(data), name)
     refuse_times(data, name)
     try:
         yield
@@ -65,7 +103,7 @@ def naming_bad_column(data: Data, name: str, remedy: str) -> Iterator[None]:
         if cells.ndim != 2:
             raise
         for label, column in zip(
-            getattr(data, "columns", range(cells.shape[1])), cells.T, strict=True
+            column_labels(data) or range(cells.shape[1]), cells.T, strict=True
         ):
             try:
                 column[~is_missing(column)].astype(float)
@@ -96,6 +134,7 @@ def check_features(X: Data, *, as_stored: bool = False, allow_nan: bool = False)
     """
     if is_clean(X, ndim=2):
         return X if as_stored else np.ascontiguousarray(X)
+    X = unmasked(X)
     remedy = "Drop it, or encode it in an earlier Pipeline step such as OneHotEncoder."
     stored = as_stored and _kind(X) in "biuf"
     dtype = None if stored else [np.float64, np.float32] if as_stored else np.float64
@@ -111,8 +150,9 @@ def check_features(X: Data, *, as_stored: bool = False, allow_nan: bool = False)
 
 
 def feature_names(X: Data) -> Array | None:
-    """Return the column names of a pandas, polars or Dask table, if they are text."""
-    names = list(getattr(X, "columns", []))
+    """Return the column names of a table, if they are text."""
+    refuse_lazy(X, "X")
+    names = column_labels(X)
     is_text = [isinstance(name, str) for name in names]
     if any(is_text) and not all(is_text):
         raise TypeError(
@@ -127,7 +167,7 @@ def check_same_columns(estimator: BaseEstimator, X: Data) -> None:
     names = feature_names(X)
     if hasattr(X, "iloc") or names is None or not hasattr(estimator, "feature_names_in_"):
         validate_data(estimator, X, reset=False, skip_check_array=True)
-    # scikit-learn 1.6 misses the names of a polars table.
+    # scikit-learn 1.6 misses the names of a polars or Arrow table.
     elif names.tolist() != (expected := estimator.feature_names_in_.tolist()):
         raise ValueError(
             f"X has the feature names {names.tolist()}. Pass {expected}, in the same order."
@@ -144,6 +184,7 @@ def check_new_rows(estimator: BaseEstimator, X: Data, *, as_stored: bool = False
     if is_plain and X.shape[1] == getattr(estimator, "n_features_in_", None):
         return X if as_stored else np.ascontiguousarray(X)
     allow_nan = get_tags(estimator).input_tags.allow_nan
+    refuse_lazy(X, "X")
     if hasattr(X, "columns"):  # wrong names explain bad values, so they come first
         check_same_columns(estimator, X)
         return check_features(X, as_stored=as_stored, allow_nan=allow_nan)
@@ -216,7 +257,9 @@ def check_length(name: str, length: int, n_rows: int) -> None:
 
 
 def take_rows(table: Data, rows: Array) -> Data:
-    """Index a list, array, sparse matrix, or pandas or polars table by position."""
+    """Index a list, array, sparse matrix or table by position."""
+    if _is_arrow(table):
+        return table.take(rows)
     if isinstance(table, list | tuple):
         return [table[k] for k in rows]
     return table.iloc[rows] if hasattr(table, "iloc") else table[rows]

@@ -8,10 +8,14 @@ from sklearn.utils import check_array
 
 from sidelearn._checks.features import (
     check_length,
+    column_labels,
     densify,
     missing_as_nan,
     naming_bad_column,
+    refuse_lazy,
+    refuse_repeated_labels,
     refuse_times,
+    unmasked,
 )
 from sidelearn._checks.weights import or_ones
 from sidelearn._typing import Array, Data
@@ -49,11 +53,12 @@ def check_alignment(X_priv: Data, X: Data, y: Data, n_rows: int) -> Data:
 
 
 def as_table(X_priv: Data) -> Data:
+    refuse_lazy(X_priv, "X_priv")
     if hasattr(X_priv, "to_frame") and len(X_priv.shape) == 1:
         return X_priv.to_frame()
     if hasattr(X_priv, "columns"):
         return X_priv
-    table = np.asarray(densify(X_priv))
+    table = np.asarray(densify(unmasked(X_priv)))
     if table.dtype.kind == "U":
         table = np.asarray(X_priv, dtype=object)  # numbers beside text stay numbers
     if table.ndim not in (1, 2):
@@ -65,12 +70,10 @@ def as_table(X_priv: Data) -> Data:
 
 
 def column_names(table: Data) -> list[str]:
-    columns = list(getattr(table, "columns", []))
+    columns = column_labels(table)
     if not (columns and all(isinstance(name, str) and name for name in columns)):
         return [f"priv{k}" for k in range(table.shape[1])]
-    if len(set(columns)) < len(columns):
-        repeated = sorted({name for name in columns if columns.count(name) > 1})
-        raise ValueError(f"X_priv has several columns named {repeated}. Rename them.")
+    refuse_repeated_labels(columns, "X_priv")
     return columns
 
 

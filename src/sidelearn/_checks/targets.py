@@ -15,7 +15,9 @@ from sidelearn._checks.features import (
     gather,
     is_missing,
     missing_as_nan,
+    refuse_lazy,
     refuse_times,
+    unmasked,
 )
 from sidelearn._typing import Array, Data
 
@@ -23,7 +25,13 @@ from sidelearn._typing import Array, Data
 def given_target(y: Data) -> Data:
     if y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
-    return gather(y)
+    refuse_lazy(y, "y")
+    if getattr(getattr(y, "dtype", None), "names", None):
+        raise ValueError(
+            f"y is a structured array, with the fields {y.dtype.names}. For censored times to an "
+            "event, use SynergySurvival. Else pass one field."
+        )
+    return unmasked(gather(y))
 
 
 def read_labels(y: Data, n_rows: int) -> Array:
@@ -99,6 +107,14 @@ def plain_spelling(text: str) -> str:
 
 def check_classes(classes: Array) -> None:
     warn_of_respellings(classes, "y", "classes")
+    for label in (label for label in classes.tolist() if isinstance(label, str)):
+        if label.isspace():
+            warnings.warn(
+                f"y has the blank label {label!r}, which is read as a class. If it marks "
+                "unlabelled rows, make those None or NaN.",
+                UserWarning,
+                stacklevel=2,
+            )
     if len(classes) < 2:
         raise ValueError(
             f"y has only one class, {classes.tolist()[0]!r}. Give rows of at least two classes."
@@ -120,7 +136,9 @@ def read_targets(
     y = given_target(y)
     cells = np.asarray(densify(y))
     refuse_times(cells, "y")
-    cells = missing_as_nan(cells)
+    if cells.dtype.kind in "OU":  # a blank cell is a missing value
+        cells = np.frompyfunc(_blank_as_none, 1, 1)(cells)
+    cells = missing_as_nan(np.asarray(cells))
     if cells.dtype.kind != "c":  # check_array has the message for complex numbers
         try:
             cells = cells.astype(np.float64, copy=False)
@@ -132,9 +150,13 @@ def read_targets(
     return targets if multi_output else column_or_1d(targets, warn=True)
 
 
+def _blank_as_none(cell: Any) -> Any:
+    return None if isinstance(cell, str) and not cell.strip() else cell
+
+
 def read_groups(groups: Data, n_rows: int) -> tuple[Array, Array]:
     """Return the sorted names of the groups, and each row's position among them."""
-    groups = np.asarray(groups)
+    groups = np.asarray(unmasked(groups))
     if groups.ndim == 0 or groups.size != len(groups):
         raise ValueError(f"groups has shape {groups.shape}. Pass one group name per row.")
     check_length("groups", len(groups), n_rows)

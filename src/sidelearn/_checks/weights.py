@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 from sklearn.utils import check_array
 
-from sidelearn._checks.features import check_length, gather, is_clean
+from sidelearn._checks.features import check_length, gather, is_clean, unmasked
 from sidelearn._typing import Array, ClassWeight, Data
 
 
@@ -19,7 +19,10 @@ def check_sample_weight(sample_weight: Data, n_rows: int) -> Array | None:
         sample_weight
         if is_clean(sample_weight, ndim=1)
         else check_array(
-            gather(sample_weight), ensure_2d=False, dtype=np.float64, input_name="sample_weight"
+            unmasked(gather(sample_weight)),
+            ensure_2d=False,
+            dtype=np.float64,
+            input_name="sample_weight",
         )
     )
     if weights.ndim != 1:

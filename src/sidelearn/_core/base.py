@@ -14,6 +14,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from sidelearn._checks.features import check_new_rows
+from sidelearn._checks.suspects import warn_of_other_order
 from sidelearn._checks.targets import check_labels, read_labels, read_targets, take
 from sidelearn._checks.unlabeled import has_target, is_unlabeled
 from sidelearn._checks.weights import check_sample_weight
@@ -201,6 +202,7 @@ class ProbabilisticClassifier(ClassifierMixin, Estimator):
         sample_weight : array-like of shape (n_samples,), optional
             Weighs the rows.
         """
+        warn_of_other_order(X, y=y, sample_weight=sample_weight)
         return self._score(X, y, sample_weight)
 
     def _score(self, X: Data, y: Data, sample_weight: Data) -> float:
@@ -251,6 +253,7 @@ class Regressor(RegressorMixin, Estimator):
         sample_weight : array-like of shape (n_samples,), optional
             Weighs the rows.
         """
+        warn_of_other_order(X, y=y, sample_weight=sample_weight)
         return self._score(X, y, sample_weight)
 
     def _score(self, X: Data, y: Data, sample_weight: Data) -> float:

@@ -1,6 +1,7 @@
 """Fitting a child estimator, ours or the user's, with our seed, weights and groups."""
 
 import inspect
+import warnings
 from typing import Any
 
 from sklearn import config_context
@@ -13,7 +14,7 @@ from sklearn.utils.validation import has_fit_parameter
 from sidelearn._checks.features import densify
 from sidelearn._checks.privileged import Privileged
 from sidelearn._core.base import Estimator
-from sidelearn._core.nesting import last_step, nested_estimators, route_groups
+from sidelearn._core.nesting import last_step, nested_estimators, parts_of, route_groups
 from sidelearn._core.rows import Rows
 from sidelearn._runtime.extras import import_extra
 from sidelearn._typing import Array, Data, Seed
@@ -48,17 +49,35 @@ def weight_argument(estimator: Any) -> str | None:
     prefix, last = last_step(estimator)
     if has_fit_parameter(last, "sample_weight") or isinstance(last, FrozenEstimator):
         return f"{prefix}sample_weight"
-    if not any(p.kind is p.VAR_KEYWORD for p in inspect.signature(last.fit).parameters.values()):
+    if not _takes_any_keyword(last):
         return None
-    # A wrapper of one estimator hands its **params to that.
+    # A wrapper hands its **params to the estimators in it, so those must take them.
     wrapped = getattr(last, "estimator", getattr(last, "regressor", None))
-    inner = "sample_weight" if wrapped is None else weight_argument(wrapped)
-    return inner and prefix + inner
+    if wrapped is not None:
+        inner = weight_argument(wrapped)
+        return inner and prefix + inner
+    parts = list(parts_of(last))
+    all_take = parts and all(weight_argument(part) == "sample_weight" for part in parts)
+    return f"{prefix}sample_weight" if all_take else None
+
+
+def _takes_any_keyword(estimator: Any) -> bool:
+    parameters = inspect.signature(estimator.fit).parameters.values()
+    return any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters)
 
 
 def require_weights(estimator: Any) -> str:
     """Return the name under which ``fit`` takes sample weights."""
     argument = weight_argument(estimator)
+    prefix, last = last_step(estimator)
+    if argument is None and _takes_any_keyword(last) and not list(parts_of(last)):
+        warnings.warn(
+            f"{type(last).__name__}.fit does not name sample_weight, so it may ignore the weights "
+            "that it gets. Name that parameter in its signature.",
+            UserWarning,
+            stacklevel=2,
+        )
+        return f"{prefix}sample_weight"
     if argument is None:
         raise ValueError(
             f"{type(estimator).__name__} takes no sample_weight, but this fit weighs its rows. "
@@ -102,4 +121,4 @@ def named_columns(estimator: Any, X: Array) -> Data:
     names = getattr(estimator, "feature_names_in_", None)
     if names is None or len(names) != X.shape[1]:
         return X
-    return import_extra("pandas", "examples").DataFrame(densify(X), columns=names)
+    return import_extra("pandas", "examples").DataFrame(densify(X), columns=names).infer_objects()

@@ -67,8 +67,12 @@ def with_unlabeled(splits: Splits, labeled: Array, unlabeled: Array, rows: Rows)
     """Turn splits of the rows ``labeled`` into splits that also train on ``unlabeled``.
 
     A held-out group lends no unlabelled rows. Nor does a held-out row lend a copy of itself, whose
-    ``X_priv`` may reveal the label.
+    ``X_priv`` may reveal the label. If every split trains on earlier rows than it tests, the rows
+    are in order of time, and only those within a training set's span join it.
     """
+    is_in_time = len(splits) > 1 and all(
+        0 <= train.max(initial=-1) < test.min() for train, test in splits
+    )
     owners = [] if rows.groups is None else [rows.groups]
     if rows.has_privileged and len(unlabeled):
         used = np.append(labeled, unlabeled)
@@ -78,8 +82,14 @@ def with_unlabeled(splits: Splits, labeled: Array, unlabeled: Array, rows: Rows)
         owners.append(patterns)
     widened = []
     for train, test in splits:
-        lent = unlabeled
+        lent = _within_span(unlabeled, labeled, train) if is_in_time else unlabeled
         for owner in owners:
             lent = lent[~np.isin(owner[lent], owner[labeled[test]])]
         widened.append((np.append(labeled[train], lent), labeled[test]))
     return widened
+
+
+def _within_span(unlabeled: Array, labeled: Array, train: Array) -> Array:
+    """Return the unlabelled rows up to the last training row, from the labelled row before them."""
+    earlier = labeled[labeled < labeled[train].min()]
+    return unlabeled[(unlabeled > earlier.max(initial=-1)) & (unlabeled < labeled[train].max())]

@@ -14,8 +14,11 @@ from sidelearn._checks.features import (
     check_features,
     count_rows,
     feature_names,
+    refuse_lazy,
+    unmasked,
 )
 from sidelearn._checks.privileged import Privileged, check_alignment, column_names
+from sidelearn._checks.suspects import warn_of_other_order
 from sidelearn._checks.targets import check_groups
 from sidelearn._checks.weights import check_sample_weight, require_weight
 from sidelearn._core.nesting import name_dense_only
@@ -65,8 +68,10 @@ def read_rows(
     elif form == "stored":
         features = check_features(X, as_stored=True, allow_nan=allow_nan)
     else:
-        features = indexable(X)[0]
+        refuse_lazy(X, "X")
+        features = X if hasattr(X, "columns") else indexable(unmasked(X))[0]
     n_rows = count_rows(features)
+    warn_of_other_order(X, y=y, sample_weight=sample_weight, groups=groups)
     rows = Rows(
         features,
         target.read(y, n_rows),

@@ -10,7 +10,7 @@ from sklearn.utils.extmath import row_norms
 from sidelearn._core.sampling import subsample
 from sidelearn._learners.base import LeaveOutLearner, Problem
 from sidelearn._math.kernels import nystrom_basis, rbf, reference_gamma
-from sidelearn._math.ridge import kernel_path, ridge_path
+from sidelearn._math.ridge import RidgePath, kernel_path, ridge_path
 from sidelearn._runtime.memory import row_blocks
 from sidelearn._typing import Array
 
@@ -50,9 +50,9 @@ class KernelAverage(LeaveOutLearner):
         self.centers_ = Z[sample]
         kernels = self._list_kernels(reference_gamma(Z, weights), len(Z))
         paths = [_path(K, sample, Y, weights, groups) for K in self._matrices(Z, kernels)]
-        coef, held_out = (np.array(part) for part in zip(*paths, strict=True))
+        coef, held_out, _, doubt = (np.array(part) for part in zip(*paths, strict=True))
 
-        shares = problem.shares(((held_out - Y) ** 2).mean(axis=3))
+        shares = problem.shares(((held_out - Y) ** 2).mean(axis=3) * doubt[..., None])
         kept = shares.sum(axis=1) > _MIN_WEIGHT
         shares = shares[kept, :, None, None] / shares[kept].sum()
         self.kernels_ = [kernel for kernel, keep in zip(kernels, kept, strict=True) if keep]
@@ -91,12 +91,10 @@ class KernelAverage(LeaveOutLearner):
         return Y
 
 
-def _path(
-    K: Array, sample: Array, Y: Array, weights: Array, groups: Array | None
-) -> tuple[Array, Array]:
-    """Return by C the coefficients of the centers ``sample``, and the held-out predictions."""
+def _path(K: Array, sample: Array, Y: Array, weights: Array, groups: Array | None) -> RidgePath:
+    """Return the ridge regressions on the centers ``sample``."""
     if len(sample) == len(K):
-        return kernel_path(K, Y, weights, _CS, groups)[:2]
+        return kernel_path(K, Y, weights, _CS, groups)
     basis = nystrom_basis(K[sample], 1e-12)
     path = ridge_path(K @ basis, Y, weights, _CS, groups)
-    return basis @ path.coef, path.held_out
+    return path._replace(coef=basis @ path.coef)

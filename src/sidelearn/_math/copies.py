@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from itertools import pairwise
 from typing import Any
 
+import narwhals.stable.v2 as nw
 import numpy as np
 from scipy import sparse
 
@@ -24,7 +25,7 @@ def find_copies(X: Data, y: Array) -> Array | None:
     Oversampling, bootstraps and doubled exports make copies. Equal rows are instead separate
     samples if their targets differ, or if coarse columns allow so few rows that some must meet.
     """
-    X = X if sparse.issparse(X) else np.asarray(X)
+    X = _as_array(X)
     patterns = number_equal_rows(X)
     _, first, counts = np.unique(patterns, return_index=True, return_counts=True)
     if counts.max() == 1 or len(first) <= min(_FEW_PATTERNS, len(patterns) / 3):
@@ -40,9 +41,16 @@ def find_copies(X: Data, y: Array) -> Array | None:
 
 def number_equal_rows(X: Data) -> Array:
     """Number the distinct rows of a table or CSR matrix, in order of appearance."""
-    X = X if sparse.issparse(X) else np.asarray(X)
+    X = _as_array(X)
     numbers: dict[Any, int] = {}
     return np.array([numbers.setdefault(key, len(numbers)) for key in row_keys(X)], dtype=np.intp)
+
+
+def _as_array(X: Data) -> Data:
+    frame = nw.from_native(X, eager_only=True, pass_through=True)
+    if isinstance(frame, nw.DataFrame) and not all(t.is_numeric() for t in frame.schema.dtypes()):
+        return np.array(frame.rows(), dtype=object)  # numpy finds no type for dates and numbers
+    return X if sparse.issparse(X) else np.asarray(X)
 
 
 def row_keys(X: Data) -> Iterator[bytes]:

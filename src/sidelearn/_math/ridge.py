@@ -12,6 +12,8 @@ from sidelearn._math.leave_out import solve_by_group
 from sidelearn._math.linalg import eigh, shrinkage
 from sidelearn._typing import Array
 
+_FEW_PARTS = 6  # the mean of so few squares is half its expectation one time in five
+
 
 class RidgePath(NamedTuple):
     """Solutions, indexed first by C."""
@@ -19,6 +21,20 @@ class RidgePath(NamedTuple):
     coef: Array  # (C, features, targets)
     held_out: Array  # (C, rows, targets): each row's prediction by the fit without it
     freedom: Array  # (C,): the trace of the hat matrix
+    doubt: Array  # (C,): a factor on the held-out error, from `chance_factor`
+
+
+def chance_factor(values: Array, ridges: Array, n_rows: int) -> Array:
+    """Return by ridge a factor on the leave-one-out error, where that may be small by chance.
+
+    The held-out residuals are the targets' parts along the eigenvectors, each scaled by
+    ``ridge / (value + ridge)``. Where a fit just interpolates, as with as many columns as rows, a
+    few parts make up all of them, and their error is as uncertain as that of a few rows.
+    """
+    squares = (ridges[:, None] / (values + ridges[:, None])) ** 2
+    n_unfitted = max(n_rows - len(values), 0)
+    n_parts = (squares.sum(axis=1) + n_unfitted) ** 2 / ((squares**2).sum(axis=1) + n_unfitted)
+    return 1 + (_FEW_PARTS / n_parts) ** 2
 
 
 def default_Cs(variation: float, single_precision: bool = False) -> Array:
@@ -58,7 +74,9 @@ def kernel_path(
     shrink = shrinkage(values, Cs)
     dual = vectors @ (shrink[:, :, None] * (vectors.T @ (root * T)))
     residuals = solve_by_group(vectors, shrink, dual, units, from_identity=False) / root
-    return RidgePath(root * dual, T - residuals, shrink @ values)
+    return RidgePath(
+        root * dual, T - residuals, shrink @ values, chance_factor(values, 1 / Cs, len(K))
+    )
 
 
 def primal_path(
@@ -79,7 +97,8 @@ def primal_path(
     root = np.sqrt(weights)[:, None]
     factors *= root
     residuals = solve_by_group(factors, gains, root * (T - H @ coef), units, from_identity=True)
-    return RidgePath(coef, T - residuals / root, freedom)
+    values = np.maximum(1 / gains[-1].astype(float) - 1 / Cs[-1], 0)  # the eigenvalues
+    return RidgePath(coef, T - residuals / root, freedom, chance_factor(values, 1 / Cs, len(H)))
 
 
 def _by_cholesky(gram: Array, moments: Array, H: Array, Cs: Array) -> tuple[Array, ...]:

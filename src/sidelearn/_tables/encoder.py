@@ -1,32 +1,42 @@
 """From a raw table to numbers."""
 
-from typing import Self
+import warnings
+from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
 from sklearn.decomposition import TruncatedSVD
 from sklearn.impute import SimpleImputer
-from sklearn.preprocessing import OneHotEncoder
 from sklearn.utils import check_array
 
-from sidelearn._checks.features import check_features, densify, refuse_times
-from sidelearn._checks.targets import plain_spelling, warn_of_respellings
+from sidelearn._checks.features import check_features, densify
 from sidelearn._core.base import Estimator
 from sidelearn._math.sparse import column_counts, fullest_columns
-from sidelearn._tables.columns import as_floats, as_texts, column_kind, split_columns
+from sidelearn._tables.categories import CHANCE
+from sidelearn._tables.columns import Column, as_raw_table, column_titles, split_columns
+from sidelearn._tables.kinds import choose_reader
+from sidelearn._tables.readers import LeftOut, Numbers, Reader
+from sidelearn._tables.scores import Details, LabelScores
 from sidelearn._typing import Array, Data
 
-_MAX_CATEGORIES = 50  # of a column; the rarest beyond share one indicator
 _MAX_SPARSE_COLUMNS = 1000  # the fullest, that a wider sparse matrix keeps as they are
 _SPARSE_COMPONENTS = 200  # that stand for all its columns
 
 
 class TableEncoder(Estimator):
-    """Turns a table with text, categories and gaps into a dense array of floats.
+    """Turns a table with categories, dates, text and gaps into a dense array of floats.
 
-    Numbers come first, then an indicator for each category. With ``fill``, a gap takes its
-    column's median and an indicator of its own, or is a category. Without, it stays NaN, and
-    the number of indicators then depends on the rows transformed.
+    Measurements come first, then an indicator for each category, then any scores. With ``fill``, a
+    gap takes its column's median and an indicator of its own, or is a category. Without, it is NaN.
+
+    Attributes
+    ----------
+    readers_ : list of Reader, or None
+        One for each column. None after a fit to a numeric array.
+    scores_ : LabelScores or None
+        Set by whoever has the labels, if some column `has_scores`.
+    gap_shares_ : ndarray
+        The chance of a gap in each column.
     """
 
     def __init__(self, name: str = "X", *, fill: bool = True) -> None:
@@ -34,108 +44,135 @@ class TableEncoder(Estimator):
         self.fill = fill
 
     def fit(self, table: Data) -> Self:
-        self.kinds_ = None
+        self.titles_ = column_titles(table)
+        self.readers_: list[Reader] | None = None
         self.reduction_ = None
+        self.scores_: LabelScores | None = None
         if sparse.issparse(table) and table.shape[1] > _MAX_SPARSE_COLUMNS:
-            table = check_features(table, as_stored=True)
-            counts = column_counts(table)
-            self.fullest_ = fullest_columns(table, _MAX_SPARSE_COLUMNS)
-            self.used_ = np.flatnonzero(counts > 1) if (counts > 1).sum() > 1 else self.fullest_
-            n_components = min(_SPARSE_COMPONENTS, table.shape[0], len(self.used_))
-            self.reduction_ = TruncatedSVD(n_components, n_iter=2, random_state=0).fit(
-                table[:, self.used_]
-            )
+            self._fit_reduction(_without_gaps(table))
         elif not _is_numeric(table):
-            self.kinds_ = [column_kind(column) for column in split_columns(table, self.name)]
-            if set(self.kinds_) == {"ids"}:
-                raise ValueError(
-                    f"{self.name} has no column to learn from. Add numbers or categories."
-                )
-        self.titles_ = [str(title) for title in getattr(table, "columns", range(table.shape[1]))]
-        numbers, texts = self._split(table)
+            self._fit_readers(split_columns(table, self.name))
+        numbers, _, gaps = self._read(table)
+        self.gap_shares_ = (gaps.sum(axis=0) + 1) / (len(gaps) + 1)
         self.medians_ = None
         if self.fill and numbers.size:
-            self.medians_ = (
-                SimpleImputer(strategy="median", keep_empty_features=True).fit(numbers).statistics_
-            )
-            self.with_gaps_ = np.isnan(numbers).any(axis=0)
-        self.one_hot_ = None
-        if texts:
-            one_hot = OneHotEncoder(
-                handle_unknown="ignore", max_categories=_MAX_CATEGORIES, sparse_output=False
-            )
-            self.one_hot_ = one_hot.set_output(transform="default").fit(
-                np.column_stack(list(texts.values()))
-            )
+            imputer = SimpleImputer(strategy="median", keep_empty_features=True)
+            self.medians_ = imputer.fit(numbers).statistics_
+            self.with_gaps_ = np.isnan(numbers).any(axis=0) & self._first_outputs(numbers)
         return self
 
+    def _fit_reduction(self, table: Any) -> None:
+        counts = column_counts(table)
+        self.fullest_ = fullest_columns(table, _MAX_SPARSE_COLUMNS)
+        self.used_ = np.flatnonzero(counts > 1) if (counts > 1).sum() > 1 else self.fullest_
+        n_components = min(_SPARSE_COMPONENTS, table.shape[0], len(self.used_))
+        svd = TruncatedSVD(n_components, n_iter=2, random_state=0)
+        self.reduction_ = svd.fit(table[:, self.used_])
+
+    def _fit_readers(self, columns: list[Column]) -> None:
+        self.readers_ = [choose_reader(column).fit(column) for column in columns]
+        if all(isinstance(reader, LeftOut) for reader in self.readers_):
+            raise ValueError(
+                f"{self.name} has no value to learn from, in the rows given to fit. Add numbers or "
+                "categories."
+            )
+
+    def _first_outputs(self, numbers: Array) -> Array:
+        """Mark each measurement's first output, which tells of its gaps for all of them."""
+        if self.readers_ is None:
+            return np.ones(numbers.shape[1], dtype=bool)
+        sizes = [len(reader.suffixes()) for reader in self.readers_ if reader.is_measurement]
+        return np.concatenate([np.arange(size) == 0 for size in sizes])
+
+    @property
+    def has_scores(self) -> bool:
+        return any(reader.is_scored for reader in self.readers_ or [])
+
     def transform(self, table: Data) -> Array:
-        numbers, texts = self._split(table)
-        parts = [numbers]
+        """Return the table as numbers, with its scores if they are fitted."""
+        table = as_raw_table(table, self.name)
+        numbers, indicators, gaps = self._read(table)
+        self._warn_of_emptied(gaps)
+        parts = [numbers, *indicators]
         if self.medians_ is not None:
-            gaps = np.isnan(numbers)
-            parts = [np.where(gaps, self.medians_, numbers), gaps[:, self.with_gaps_]]
-        if self.one_hot_ is not None:
-            self._warn_of_unseen_respellings(texts)
-            cells = np.column_stack(list(texts.values()))
-            indicators = self.one_hot_.transform(cells)
-            if not self.fill:
-                widths = [min(len(known), _MAX_CATEGORIES) for known in self.one_hot_.categories_]
-                gaps = np.repeat(cells == "", widths, axis=1)
-                of_gap = (gaps & (indicators > 0)).any(axis=0)  # the gaps' own category
-                indicators = np.where(gaps, np.nan, indicators)[:, ~of_gap]
-            parts.append(indicators)
-        return np.hstack(parts)
+            missing = np.isnan(numbers)
+            parts[:1] = np.where(missing, self.medians_, numbers), missing[:, self.with_gaps_]
+        X = np.hstack(parts)
+        return X if self.scores_ is None else self.scores_.append(X, self.details(table))
+
+    def details(self, table: Data) -> list[Details]:
+        """Return what the scores are made from."""
+        if not self.has_scores:
+            return []
+        pairs = self._pair(table)
+        return [Details(r, r.details(column)) for r, column in pairs if r.is_scored]
+
+    def _pair(self, table: Data) -> list[tuple[Reader, Column]]:
+        columns = split_columns(densify(table), self.name)
+        return list(zip(self.readers_ or [Numbers()] * len(columns), columns, strict=True))
+
+    def _read(self, table: Data) -> tuple[Array, list[Array], Array]:
+        """Return the measurements, the blocks of indicators, and each column's gaps."""
+        if self.reduction_ is not None:
+            table = _without_gaps(table)
+            components = np.asarray(self.reduction_.transform(table[:, self.used_]))
+            numbers = np.hstack([table[:, self.fullest_].toarray(), components])
+            return numbers, [], np.zeros((len(numbers), 0), dtype=bool)
+        if self.readers_ is None and _is_numeric(table):
+            options = {"ensure_all_finite": "allow-nan", "input_name": self.name}
+            numbers = check_array(densify(table), dtype=np.float64, order="C", **options)
+            return numbers, [], np.isnan(numbers)
+        numbers_by_column = [np.empty((table.shape[0], 0))]
+        indicators: list[Array] = []
+        pairs = self._pair(table)
+        for reader, column in pairs:
+            outputs = reader.read(column, fill=self.fill)
+            (numbers_by_column if reader.is_measurement else indicators).append(outputs)
+        gaps = [column.blank & (not isinstance(reader, LeftOut)) for reader, column in pairs]
+        return np.hstack(numbers_by_column), indicators, np.column_stack(gaps)
+
+    def _warn_of_emptied(self, gaps: Array) -> None:
+        for k in np.flatnonzero(gaps.all(axis=0)):
+            if self.gap_shares_[k] ** len(gaps) < CHANCE and len(gaps) > 1:
+                warnings.warn(
+                    f"Column {self.titles_[k]!r} of {self.name} has no value, unlike in fit, "
+                    "so it counts for nothing. Check how the table was read.",
+                    UserWarning,
+                    stacklevel=2,
+                )
+
+    def describe(self) -> dict[str, str]:
+        """Say how each column is read."""
+        if self.reduction_ is not None:
+            count = len(self.reduction_.components_)
+            return {"all": f"sparse: the fullest {len(self.fullest_):,}, and {count} components"}
+        readers = self.readers_ or [Numbers()] * len(self.titles_)
+        return {str(title): r.describe() for title, r in zip(self.titles_, readers, strict=True)}
 
     def get_feature_names_out(self, input_features: Data = None) -> Array:
         """Return the name of each column that `transform` gives, with ``fill``."""
-        titles = np.array(self.titles_ if input_features is None else input_features, dtype=object)
-        kinds = np.array(self.kinds_ or ["number"] * len(titles))
-        names = list(titles[kinds == "number"])
+        titles = self.titles_ if input_features is None else input_features
         if self.reduction_ is not None:
             components = [f"component {k}" for k in range(len(self.reduction_.components_))]
-            names = [*titles[self.fullest_], *components]
+            return np.array([*(str(titles[k]) for k in self.fullest_), *components], dtype=object)
+        pairs = list(zip(titles, self.readers_ or [Numbers()] * len(titles), strict=True))
+        names = [f"{title}{s}" for title, r in pairs if r.is_measurement for s in r.suffixes()]
         if self.medians_ is not None:
             names += [f"{names[k]} is missing" for k in np.flatnonzero(self.with_gaps_)]
-        if self.one_hot_ is not None:
-            names += list(self.one_hot_.get_feature_names_out(titles[kinds == "category"]))
+        names += [f"{title}{s}" for title, r in pairs if not r.is_measurement for s in r.suffixes()]
+        if self.scores_ is not None:
+            n_targets = len(self.scores_.models_[0][1])
+            names += [f"{t} score {k}" for t, r in pairs if r.is_scored for k in range(n_targets)]
         return np.array(names, dtype=object)
-
-    def _split(self, table: Data) -> tuple[Array, dict[str, Array]]:
-        """Return the numeric columns, and by label those of categories."""
-        if self.reduction_ is not None:
-            table = sparse.csr_matrix(check_features(table, as_stored=True), dtype=np.float64)
-            components = np.asarray(self.reduction_.transform(table[:, self.used_]))
-            return np.hstack([table[:, self.fullest_].toarray(), components]), {}
-        if self.kinds_ is None and _is_numeric(table):
-            options = {"ensure_all_finite": "allow-nan", "input_name": self.name}
-            return check_array(densify(table), dtype=np.float64, order="C", **options), {}
-        columns = split_columns(densify(table), self.name)
-        kinds = list(zip(columns, self.kinds_ or ["number"] * len(columns), strict=True))
-        numbers = [as_floats(column) for column, kind in kinds if kind == "number"]
-        texts = {column.label: as_texts(column) for column, kind in kinds if kind == "category"}
-        return np.column_stack([np.empty((table.shape[0], 0)), *numbers]), texts
-
-    def _warn_of_unseen_respellings(self, texts: dict[str, Array]) -> None:
-        assert self.one_hot_ is not None
-        for (label, cells), known in zip(texts.items(), self.one_hot_.categories_, strict=True):
-            spellings = {plain_spelling(text): text for text in known}
-            for text in set(cells) - set(known):
-                warn_of_respellings(
-                    [spellings.get(plain_spelling(text)), text], label, "categories"
-                )
 
 
 def _is_numeric(table: Data) -> bool:
     return not hasattr(table, "columns") and table.dtype.kind in "biufc"
 
 
-def as_raw_table(X: Data) -> Data:
-    """Return a table as it is, a sparse matrix as CSR, and anything else as an array."""
-    if hasattr(X, "columns"):
-        check_array(np.empty(X.shape, dtype=bool), input_name="X")  # refuses an empty one
-        return X
-    if isinstance(X, list | tuple) and np.asarray(X).dtype.kind == "U":
-        X = np.asarray(X, dtype=object)  # numbers beside text stay numbers
-    refuse_times(X, "X")
-    return check_array(X, accept_sparse="csr", dtype=None, ensure_all_finite=False, input_name="X")
+def _without_gaps(table: Data) -> Any:
+    """Return a CSR copy in which a gap is 0, the median of a column that is mostly zeros."""
+    table = check_features(table, as_stored=True, allow_nan=True)
+    table = sparse.csr_matrix(table, dtype=np.float64, copy=True)
+    table.data[np.isnan(table.data)] = 0
+    return table

@@ -11,6 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from sidelearn._checks.features import check_features, count_rows, is_lazy
+from sidelearn._checks.suspects import warn_of_other_order
 from sidelearn._checks.targets import (
     as_columns,
     check_group_names,
@@ -62,6 +63,7 @@ class RowSource:
             self.header = table_header(X)
         else:
             values = check_features(X, as_stored=True)
+            warn_of_other_order(X, **columns)
             self._parts = [(values, columns)]
             self.header = X if hasattr(X, "columns") else values
         n_rows = None if self.is_lazy else values.shape[0]

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+import narwhals.stable.v2 as nw
 import numpy as np
 from scipy import sparse
 from sklearn.compose import ColumnTransformer
@@ -14,36 +15,49 @@ from sidelearn._core.nesting import nested_estimators, privileged_parts
 from sidelearn._core.rows import Rows
 from sidelearn._core.transformers import clone_priv_transformer, fit_transformer
 from sidelearn._math.sparse import join_columns
-from sidelearn._tables.encoder import TableEncoder, as_raw_table
+from sidelearn._tables.columns import as_raw_table
+from sidelearn._tables.encoder import TableEncoder
+from sidelearn._tables.scores import LabelScores
 from sidelearn._typing import Array, Data
 from sidelearn.synergy._base import Synergy
 
 
-def fit_appender(estimator: Any, rows: Rows) -> Callable[[Data, Data], Data]:
-    """Return what joins ``X`` and ``X_priv``, having encoded them as the estimator would.
+def fit_appender(estimator: Any, rows: Rows) -> tuple[Callable[[Data, Data], Data], Data]:
+    """Return what encodes ``X`` and ``X_priv`` and joins them, and these rows.
 
     A ``ColumnTransformer`` that the estimator wraps is changed to let the new columns through.
     """
     reader = privileged_parts(estimator)[0]
+    pickers = _column_pickers(estimator)
+    encode_X: Callable[[Data], Data] = _unchanged
     encode_priv: Callable[[Data], Array]
-    encodes_tables = isinstance(reader, Synergy)
-    if encodes_tables:
-        encode_priv = TableEncoder("X_priv").fit(rows.X_priv).transform
+    X = rows.X
+    if isinstance(reader, Synergy):
+        encode_priv, priv = _fit_encoder(rows.X_priv, "X_priv", rows)
+        if not pickers:
+            encode_X, X = _fit_encoder(as_raw_table(rows.X), "X", rows)
     else:
         transformer = clone_priv_transformer(getattr(reader, "priv_transformer", None), None)
         if transformer is not None:
             fit_transformer(transformer, rows.X_priv, rows.labels[rows.labeled], rows.labeled)
         means = measured_means(transform_privileged(rows.X_priv, transformer), None)
         encode_priv = partial(_filled, transformer, means)
+        priv = encode_priv(rows.X_priv)
 
-    pickers = _column_pickers(estimator)
     for picker in pickers:
-        appended = list(range(-encode_priv(rows.X_priv).shape[1], 0))
+        appended = list(range(-priv.shape[1], 0))
         picker.transformers = [*picker.transformers, ("privileged", "passthrough", appended)]
-    if pickers and feature_names(rows.X) is not None:
-        return partial(_append_by_name, encode_priv)
-    encoder = TableEncoder().fit(as_raw_table(rows.X)) if encodes_tables and not pickers else None
-    return partial(_append, encoder, encode_priv)
+    join = _join_by_name if pickers and feature_names(rows.X) is not None else _join
+    return partial(_encode_and_join, join, encode_X, encode_priv), join(X, priv)
+
+
+def _fit_encoder(table: Data, name: str, rows: Rows) -> tuple[Callable[[Data], Array], Array]:
+    """Return the encoding of new rows, and that of these, whose scores are held out."""
+    encoder = TableEncoder(name).fit(table)
+    scores = LabelScores()
+    encoded = scores.fit_append(encoder.transform(table), encoder.details(table), rows)
+    encoder.scores_ = scores
+    return encoder.transform, encoded
 
 
 def _column_pickers(estimator: Any) -> list[ColumnTransformer]:
@@ -60,14 +74,19 @@ def _filled(transformer: Any, means: Array, X_priv: Data) -> Array:
     return np.where(np.isnan(priv), means, priv)
 
 
-def _append(
-    encoder: TableEncoder | None, encode_priv: Callable[[Data], Array], X: Data, X_priv: Data
-) -> Data:
-    if encoder is not None:
-        X = encoder.transform(as_raw_table(X))
-    return join_columns([X if sparse.issparse(X) else np.asarray(X), encode_priv(X_priv)])
+def _unchanged(X: Data) -> Data:
+    return X
 
 
-def _append_by_name(encode_priv: Callable[[Data], Array], X: Data, X_priv: Data) -> Data:
-    columns = {f"privileged {k}": values for k, values in enumerate(encode_priv(X_priv).T)}
-    return X.assign(**columns) if hasattr(X, "iloc") else X.with_columns(**columns)
+def _encode_and_join(join: Any, encode_X: Any, encode_priv: Any, X: Data, X_priv: Data) -> Data:
+    return join(encode_X(X), encode_priv(X_priv))
+
+
+def _join(X: Data, priv: Array) -> Data:
+    return join_columns([X if sparse.issparse(X) else np.asarray(X), priv])
+
+
+def _join_by_name(X: Data, priv: Array) -> Data:
+    frame = nw.from_native(X, eager_only=True)
+    columns = {f"privileged {k}": values for k, values in enumerate(priv.T)}
+    return frame.with_columns(**columns).to_native()

@@ -94,9 +94,10 @@ def fit_arm(estimator: Any, rows: Rows, variant: Variant) -> FittedArm:
         estimator.cv = _search_splits(estimator.cv, rows)
         return estimator.fit(np.arange(len(rows))[:, None], rows.labels).best_estimator_.fitted_
 
-    appender = fit_appender(estimator, rows) if variant.privileged == "appended" else None
-    if appender is not None:
-        rows = rows.with_features(appender(rows.X, rows.X_priv))
+    appender = None
+    if variant.privileged == "appended":
+        appender, joined = fit_appender(estimator, rows)
+        rows = rows.with_features(joined)
     return FittedArm([], _fit_final(estimator, rows, variant.is_baseline), appender)
 
 

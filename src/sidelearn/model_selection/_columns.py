@@ -1,24 +1,35 @@
-"""Changing the columns of a raw ``X_priv``: an array, or a pandas or polars table."""
+"""Changing the columns of a raw ``X_priv``: an array, or a table."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import narwhals.stable.v2 as nw
 import numpy as np
 
-from sidelearn._checks.features import is_missing, take_rows
+from sidelearn._checks.features import column_labels, is_missing, take_rows
 from sidelearn._checks.privileged import column_names
+from sidelearn._tables.columns import split_columns
 from sidelearn._typing import Array, Data
 
 
+def _cells(table: Data) -> Array:
+    """Return the cells, also of a table whose columns have no type in common."""
+    if isinstance(table, np.ndarray):
+        return table
+    return np.column_stack(
+        [column.cells.astype(object) for column in split_columns(table, "X_priv")]
+    )
+
+
 def empty_columns(table: Data) -> list[int]:
-    return np.flatnonzero(is_missing(np.asarray(table)).all(axis=0)).tolist()
+    return np.flatnonzero(is_missing(_cells(table)).all(axis=0)).tolist()
 
 
 def drop_columns(table: Data, columns: Sequence[int]) -> Data:
     kept = [k for k in range(table.shape[1]) if k not in columns]
     if not kept:
         return np.empty((table.shape[0], 0))
-    return table.iloc[:, kept] if hasattr(table, "iloc") else table[:, kept]
+    return nw.to_native(nw.from_native(table, pass_through=True)[:, kept], pass_through=True)
 
 
 def fill_empty_columns(part: Data, whole: Data) -> Data:
@@ -27,7 +38,7 @@ def fill_empty_columns(part: Data, whole: Data) -> Data:
     A constant tells nothing, and keeps the column's place and kind.
     """
     for k in empty_columns(part):
-        first = is_missing(np.asarray(whole)[:, k]).argmin()
+        first = is_missing(_cells(whole)[:, k]).argmin()
         part = _with_column(part, k, take_rows(whole, np.full(part.shape[0], first)))
     return part
 
@@ -41,20 +52,21 @@ def shuffle_columns(table: Data, columns: Sequence[int], order: Array) -> Data:
 
 def _with_column(table: Data, k: int, source: Data) -> Data:
     """Return a copy of the table with column k from another like it."""
-    if hasattr(table, "with_columns"):
-        return table.with_columns(source[:, k])
-    table = table.copy()
-    if hasattr(table, "iloc"):
+    if isinstance(table, np.ndarray):
+        table = table.copy()
+        table[:, k] = source[:, k]
+    elif hasattr(table, "iloc"):  # narwhals would align the rows by their index
+        table = table.copy()
         table.isetitem(k, source.iloc[:, k].array)
     else:
-        table[:, k] = source[:, k]
+        table = nw.from_native(table).with_columns(nw.from_native(source)[:, k]).to_native()
     return table
 
 
 def name_groups(columns: Any, table: Data) -> dict[str, list[int]]:
     """Return the ``columns`` argument as a dict of name to positions."""
     names = column_names(table)
-    labels = list(getattr(table, "columns", names))
+    labels = column_labels(table) or names
 
     def position(column: Any) -> int:
         if not isinstance(column, bool | np.bool_):  # a mask would pass for positions

@@ -1,7 +1,7 @@
 """The arms of `compare_privileged` at several training sizes."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import chain
 from numbers import Integral
 from typing import Any
@@ -34,15 +34,18 @@ class PrivilegedLearningCurve(Report):
         The name of the score.
     gains : dict of str to ndarray of shape (n_sizes, 4)
         By arm, its paired gain over "standard": ``mean, low, high, p_value``.
+    shares : ndarray of shape (n_splits,) or None
+        The splits' weights in a mean, if their test sets differ much in size.
     """
 
     train_sizes: Array
     scores: dict[str, Array]
     metric: str = "score"
     gains: dict[str, Array] | None = None
+    shares: Array | None = field(default=None, kw_only=True)
 
     def _means(self) -> dict[str, Array]:
-        return {arm: scores.mean(axis=1) for arm, scores in self.scores.items()}
+        return {arm: np.average(scores, 1, self.shares) for arm, scores in self.scores.items()}
 
     def _tables(self) -> list[Table]:
         sizes = list(map(str, self.train_sizes))
@@ -164,7 +167,7 @@ def privileged_learning_curve(
         for arm in trials
         if arm != "standard"
     }
-    return PrivilegedLearningCurve(sizes, scores, metric, gains)
+    return PrivilegedLearningCurve(sizes, scores, metric, gains, shares=by_size[0].shares)
 
 
 def _nested_samples(study: Study, train_sizes: Sequence[float]) -> tuple[Array, list[Splits]]:

@@ -1,6 +1,7 @@
 """Folds that test labelled rows only."""
 
 from collections.abc import Iterator
+from numbers import Real
 from typing import Any, ClassVar
 
 import numpy as np
@@ -81,7 +82,7 @@ class LabeledKFold(BaseCrossValidator):
             raise ValueError(
                 f"n_splits={self.n_splits} is more than the {count} labelled {unit}. Lower it."
             )
-        if labels.dtype.kind == "f" and (labels[labeled] % 1).any():  # values, not classes
+        if any(isinstance(label, Real) and label % 1 for label in labels[labeled]):  # no classes
             strata = np.zeros_like(strata)
         folds = deal_folds(strata, units, self.n_splits, check_random_state(self.random_state))
         owners = np.arange(len(labels)) if groups is None else groups

@@ -21,6 +21,7 @@ from sidelearn.model_selection._statistics import (
 )
 
 _NEGLIGIBLE = 0.01  # a gain under this share of the reference's score counts as no effect
+_MIN_ROWS_FOR_A_WILD_ONE = 15  # among fewer, chance often gives one row half of the error
 
 
 @dataclass(repr=False, eq=False)
@@ -32,6 +33,7 @@ class PairedScores(Report):
     metric: str = "score"
     _: KW_ONLY
     row_scores: RowScores | None = None
+    shares: Array | None = None  # of the splits, where their test sets differ much in size
 
     @property
     def test(self) -> str:
@@ -41,8 +43,15 @@ class PairedScores(Report):
     def difference(self, first: str, second: str) -> Difference:
         """Return by how much one arm beats another: ``mean, low, high, p_value``."""
         if self.row_scores is not None:
-            return self.row_scores.difference(first, second)
-        return difference_by_split(self.scores[first], self.scores[second], self.test_to_train)
+            return self.row_scores.difference(first, second, self.shares)
+        scores = (self.scores[first], self.scores[second])
+        return difference_by_split(*scores, self.test_to_train, self.shares)
+
+    def _spread(self, arm: str) -> tuple[float, float]:
+        """Return the mean and the standard deviation of an arm's scores."""
+        scores = self.scores[arm]
+        variance = np.cov(scores, aweights=self.shares)
+        return float(np.average(scores, weights=self.shares)), float(np.sqrt(variance))
 
 
 @dataclass(repr=False, eq=False)
@@ -96,8 +105,10 @@ class Comparison(PairedScores):
                 "No evidence of a gain: this model predicts exactly the same with and without "
                 f"{subject}, so it found no use for that. Another model might."
             )
+        if doubt := self._deciding_row():
+            return doubt
         change = f"the change of {self._change()}"
-        is_negligible = gain.high <= _NEGLIGIBLE * abs(self.scores[self._reference].mean())
+        is_negligible = gain.high <= _NEGLIGIBLE * abs(self._spread(self._reference)[0])
         ties = np.mean(self.scores[self._candidate] == self.scores[self._reference])
         if not has_spread(gain) or (is_negligible and ties >= 0.5):
             return (
@@ -107,6 +118,20 @@ class Comparison(PairedScores):
         if is_negligible:
             return f"No effect: {change} rules out a gain of even 1% of the score."
         return f"No evidence either way: {change} may be nothing or a useful gain."
+
+    def _deciding_row(self) -> str | None:
+        """Name a row whose squared error outweighs that of all others, and so decides a score."""
+        if self.predictions is None or self.y is None or not self._target().is_unbounded:
+            return None
+        losses = np.nan_to_num(self.predictions[self._reference] - self.y) ** 2
+        row = int(losses.argmax())
+        if losses[row] <= losses.sum() / 2 or np.count_nonzero(losses) < _MIN_ROWS_FOR_A_WILD_ONE:
+            return None
+        return (
+            f"No evidence either way: row {row}, whose target is {self.y[row]:.12g}, has "
+            f"{losses[row] / losses.sum():.0%} of the squared error, and decides the scores. Check "
+            "it, and compare again without it."
+        )
 
     def _gives_mere_labels(self) -> bool:
         if self.predictions is None or self.classes is None:
@@ -132,8 +157,8 @@ class Comparison(PairedScores):
         heading = [cell for result in results for cell in (result.metric, "std. dev.")]
         scores = [["arm", *heading]]
         for arm in self.scores:
-            by_metric = (result.scores[arm] for result in results)
-            pairs = [(f"{s.mean():.4g}", f"{s.std(ddof=1):.2g}") for s in by_metric]
+            spreads = (result._spread(arm) for result in results)
+            pairs = [(f"{mean:.4g}", f"{deviation:.2g}") for mean, deviation in spreads]
             scores.append([arm, *chain(*pairs)])
         titles = [f"difference in {r.metric}" if self.further else "difference" for r in results]
         return [scores, *map(difference_table, titles, (r.differences for r in results))]
@@ -160,7 +185,7 @@ class Comparison(PairedScores):
         frames = {}
         for metric, result in self.by_metric.items():
             gains = {self._reference: Difference(0.0, 0.0, 0.0, 1.0)} | result._gains()
-            rows = [(s.mean(), s.std(ddof=1), *gains[arm]) for arm, s in result.scores.items()]
+            rows = [(*result._spread(arm), *gains[arm]) for arm in result.scores]
             columns = ["mean", "std", "gain", "low", "high", "p_value"]
             frames[metric] = pandas.DataFrame(
                 rows, pandas.Index(list(result.scores), name="arm"), columns

@@ -32,16 +32,20 @@ def has_spread(difference: Difference) -> bool:
     return 0 < difference.high - difference.low < np.inf
 
 
-def difference_by_split(first: Array, second: Array, test_to_train: float) -> Difference:
+def difference_by_split(
+    first: Array, second: Array, test_to_train: float, shares: Array | None = None
+) -> Difference:
     """Run the t-test of Nadeau and Bengio, "Inference for the Generalization Error".
 
     Splits share training rows, so the variance of their mean is not ``1 / n`` of one split's
-    but about ``1 / n + test rows / training rows`` of it.
+    but about ``1 / n + test rows / training rows`` of it. Splits count by their ``shares``.
     """
     differences = first - second
-    n = len(differences)
-    variance = (1 / n + test_to_train) * np.var(differences, ddof=1)
-    return _t_test(differences.mean(), variance, n - 1, np.abs(second).mean())
+    shares = np.full(len(first), 1 / len(first)) if shares is None else shares
+    n = 1 / (shares @ shares)  # as many equal splits would tell as much
+    mean = shares @ differences
+    variance = (1 / n + test_to_train) * (shares @ (differences - mean) ** 2) * n / (n - 1)
+    return _t_test(mean, variance, n - 1, np.abs(second).mean())
 
 
 @dataclass
@@ -55,7 +59,7 @@ class RowScores:
     splits: Array
     units: Array
 
-    def difference(self, first: str, second: str) -> Difference:
+    def difference(self, first: str, second: str, split_shares: Array | None = None) -> Difference:
         """Test the rows' paired differences.
 
         After Bayle, Bayle, Janson and Mackey, "Cross-validation Confidence Intervals for Test
@@ -64,7 +68,8 @@ class RowScores:
         """
         differences = self.values[first] - self.values[second]
         sizes = np.bincount(self.splits)
-        shares = 1 / (len(sizes) * sizes[self.splits])
+        shares = (1 / len(sizes) if split_shares is None else split_shares) / sizes
+        shares = shares[self.splits]
         mean = shares @ differences
         residuals = shares * (differences - mean)
         of_units, n_units = _clustered_variance(residuals, self.units)

@@ -24,6 +24,9 @@ from sidelearn.model_selection._splits import outer_splits
 from sidelearn.model_selection._statistics import RowScores
 from sidelearn.model_selection._trial import Trial, run_trial
 
+_MIN_ROWS_FOR_R2 = 10  # in a test set; the variance of fewer can be next to nothing
+_EVEN_ENOUGH = 0.75  # the least test set as a share of the largest, for all splits to count alike
+
 
 @dataclass
 class Study:
@@ -107,6 +110,9 @@ class Study:
     def scores(self, trials: dict[str, list[Trial]], splits: Splits, metric: str) -> dict[str, Any]:
         """Return the fields of a `PairedScores` for one metric."""
         values = {name: [t.scores[metric] for t in found] for name, found in trials.items()}
+        sizes = np.array([len(test) for _, test in splits])
+        if self.metrics[metric] == "r2" and sizes.min() < _MIN_ROWS_FOR_R2:
+            values = {name: self._pooled_r2(found, splits) for name, found in trials.items()}
         means = {name: np.array([v.mean() for v in found]) for name, found in values.items()}
         if not np.isfinite(list(means.values())).all():
             raise ValueError(
@@ -124,7 +130,16 @@ class Study:
                 splits=np.repeat(np.arange(len(tests)), list(map(len, tests))),
                 units=self._units()[tested],
             )
-        return {"scores": means, "test_to_train": ratio, "metric": metric, "row_scores": row_scores}
+        shares = sizes / sizes.sum() if sizes.min() < _EVEN_ENOUGH * sizes.max() else None
+        fields = {"scores": means, "test_to_train": ratio, "metric": metric}
+        return fields | {"row_scores": row_scores, "shares": shares}
+
+    def _pooled_r2(self, trials: list[Trial], splits: Splits) -> list[Array]:
+        """Return the rows' R² against the variance of all tested rows, not of their own few."""
+        y = self.rows.y
+        variance = y[np.concatenate([test for _, test in splits])].var() or np.nan
+        pairs = zip(trials, splits, strict=True)
+        return [1 - (t.predictions[:, 0] - y[test]) ** 2 / variance for t, (_, test) in pairs]
 
     def _units(self) -> Array:
         """Return for each labelled row what it is not independent of: its group, or its copies."""

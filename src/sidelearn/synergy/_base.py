@@ -8,9 +8,13 @@ from sklearn.utils.validation import check_is_fitted
 
 from sidelearn._checks.features import check_same_columns, take_rows
 from sidelearn._core.base import PRIVILEGED_REQUESTED, Estimator
+from sidelearn._core.children import named_columns
 from sidelearn._core.rows import Rows
 from sidelearn._core.targets.base import Target
-from sidelearn._tables.encoder import as_raw_table
+from sidelearn._tables.categories import Categories
+from sidelearn._tables.columns import as_raw_table
+from sidelearn._tables.text import Text
+from sidelearn._tables.times import Dates, Durations, TimesOfDay
 from sidelearn._typing import Array, Data, Seed
 from sidelearn.synergy._blend import Blend
 from sidelearn.synergy._extras import (
@@ -105,15 +109,37 @@ class Synergy(Estimator):
         self.held_out_scores_ = self._blend_.scores_
         warn_of_frozen_leaders(extras, self.held_out_scores_)
 
-        raw, rows = tables
+        rows = tables.encoded
         unlabeled = np.flatnonzero(~rows.labeled)
         if not len(unlabeled):
             return rows, np.empty((0, 1))
-        return rows, self._blend_.answer(take_rows(raw.X, unlabeled), rows.X[unlabeled])
+        X = rows.X[unlabeled]
+        if self.encoder_.scores_ is not None:
+            X = self.encoder_.scores_.append(X, [part.take(unlabeled) for part in tables.details])
+        return rows, self._blend_.answer(take_rows(tables.raw.X, unlabeled), X)
 
     def _answer(self, X: Data) -> Array:
         """Check the rows to predict, and return the blend's answers."""
         check_is_fitted(self)
         table = as_raw_table(X)
         check_same_columns(self, table)
-        return self._blend_.answer(table, self.encoder_.transform(table))
+        if self._is_probe(table):
+            return self._blend_.mean_answer_[None]
+        encoded = self.encoder_.transform(table)
+        if isinstance(table, np.ndarray) and self._blend_.reads_raw:
+            table = named_columns(self, table)
+        return self._blend_.answer(table, encoded)
+
+    def _is_probe(self, table: Data) -> bool:
+        """Tell whether this is the row of zeros by which MAPIE tests that a model is fitted.
+
+        It is no row of a table with dates, or with text that an extra estimator reads itself.
+        """
+        if not (isinstance(table, np.ndarray) and table.shape[0] == 1 and table.dtype == float):
+            return False
+        readers = self.encoder_.readers_ or []
+        is_strict = self._blend_.reads_raw and any(
+            isinstance(r, Categories | Text) for r in readers
+        )
+        is_strict |= any(isinstance(r, Dates | Durations | TimesOfDay) for r in readers)
+        return is_strict and not table.any() and hasattr(self._blend_, "mean_answer_")

@@ -65,7 +65,9 @@ class Blend(Estimator):
         self.voices_, *answers = _run_all(members, tables, runs, supply, seed, n_jobs, verbose)
         tested, counted = _tested_rows(splits, len(known))
         self._calibrate(answers, splits, known, tested)
-        self._weigh(_priors(members, supply, known), known, tested, counted)
+        priors = _priors(members, supply, tables.take(labeled))
+        self._weigh(priors, known, tested, counted)
+        self.mean_answer_ = np.mean(list(self.held_out_.values()), axis=(0, 1))
         return self
 
     def _calibrate(
@@ -94,6 +96,10 @@ class Blend(Estimator):
         weights = weigh(residuals, priors, n_labels)
         self.scores_ = dict(zip(self.voices_, (-(residuals**2).sum(axis=1)).tolist(), strict=True))
         self.weights_ = dict(zip(self.voices_, weights.tolist(), strict=True))
+
+    @property
+    def reads_raw(self) -> bool:
+        return any(voice.reads_raw for voice in self.voices_.values())
 
     def answer(self, table: Data, X: Array) -> Array:
         """Return the blend's answers for some rows, given both raw and encoded."""
@@ -136,15 +142,17 @@ def _run(
     seed: int,
 ) -> dict[str, Any]:
     """Return by name the fitted members, or given test rows their answers for those."""
-    training = TrainingSet(tables.take(train), supply, seed, is_final=test is None)
+    scored, scores = tables.take(train).with_scores()
+    training = TrainingSet(scored, supply, seed, is_final=test is None)
     if test is None:
         return {member.name: member.fit(training) for member in members}
-    raw, encoded = tables.take(test)
-    return {member.name: member.fit(training).answer(raw.X, encoded.X) for member in members}
+    raw, encoded, details, _ = tables.take(test)
+    X = scores.append(encoded.X, details)
+    return {member.name: member.fit(training).answer(raw.X, X) for member in members}
 
 
-def _priors(members: Sequence[Member], supply: Supply, labeled: Rows) -> Array:
-    evidence = privileged_evidence(labeled)
+def _priors(members: Sequence[Member], supply: Supply, labeled: Tables) -> Array:
+    evidence = privileged_evidence(labeled.with_scores()[0].encoded) if supply.privileged else 0.0
     leans = [member.privileged == "leans" for member in members]
     return np.where(leans, evidence, 1.0) * [member.prior(supply) for member in members]
 

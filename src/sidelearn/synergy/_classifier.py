@@ -5,6 +5,7 @@ from typing import Any, Self
 
 from sidelearn._core.base import ProbabilisticClassifier, fresh_fit
 from sidelearn._core.targets.classes import Classes
+from sidelearn._learners.markers import warn_if_marker_is_a_class
 from sidelearn._typing import Array, ClassWeight, Data, Seed
 from sidelearn.synergy._base import Synergy
 
@@ -105,6 +106,7 @@ class SynergyClassifier(Synergy, ProbabilisticClassifier):
             groups=groups,
             class_weight=self.class_weight,
         )
+        warn_if_marker_is_a_class(rows, self.unlabeled)
         codes = rows.y.copy()
         codes[~rows.labeled] = proba.argmax(axis=1)
         self.transduction_ = self.classes_[codes]

@@ -53,5 +53,5 @@ class Taught:
     lesson: Callable[[TrainingSet], Lesson]
 
     def __call__(self, training: TrainingSet) -> Rule:
-        features, problem, coding = training.shared(self.lesson)
-        return Rule(features, self.learner(training).fit(problem), coding)
+        features, problem, coding, guard = training.shared(self.lesson)
+        return Rule(features, self.learner(training).fit(problem), coding, guard)

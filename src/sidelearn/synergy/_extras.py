@@ -17,6 +17,7 @@ from sidelearn._core.probabilities import fit_probabilistic
 from sidelearn._core.semi_supervised import SEMI_SUPERVISED, CodedClassifier
 from sidelearn._core.targets.base import Target
 from sidelearn.synergy._entry import Member
+from sidelearn.synergy._lessons import guard_of
 from sidelearn.synergy._training import TrainingSet
 from sidelearn.synergy._voices import Guest
 
@@ -58,9 +59,7 @@ def _reads_raw_table(estimator: Any) -> bool:
     if _reads_raw_privileged(estimator):
         of_priv = list(nested_estimators(last_step(estimator)[1].priv_transformer))
         parts = [part for part in parts if not any(part is other for other in of_priv)]
-    names_columns = (
-        isinstance(getattr(part, "categorical_features", None), list) for part in parts
-    )
+    names_columns = (np.ndim(getattr(part, "categorical_features", 0)) for part in parts)
     return any(isinstance(part, ColumnTransformer) for part in parts) or any(names_columns)
 
 
@@ -95,7 +94,7 @@ def with_extras(members: Sequence[Member], extras: list[tuple[str, Any]]) -> lis
 def _fit_extra(estimator: Any, training: TrainingSet) -> Guest:
     model = seeded_clone(estimator, training.seed)
     _, last = last_step(model)
-    raw, rows = training.tables
+    raw, rows = training.tables[:2]
     reads_raw = _reads_raw_table(model)
     if reads_raw:
         rows = replace(rows, X=raw.X)
@@ -115,7 +114,7 @@ def _fit_extra(estimator: Any, training: TrainingSet) -> Guest:
     if not _reads_raw_privileged(model):  # a split may have no value in some column
         rows = replace(rows, X_priv=rows.X_priv[:, ~np.isnan(rows.X_priv).all(axis=0)])
     fit = fit_probabilistic if rows.n_classes else fit_child
-    return Guest(fit(model, rows), rows.target, reads_raw)
+    return Guest(fit(model, rows), rows.target, reads_raw, guard=training.shared(guard_of))
 
 
 def nested_params(extras: Any) -> dict[str, Any]:

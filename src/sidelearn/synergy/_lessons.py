@@ -9,6 +9,7 @@ from sidelearn._core.scaling import RobustScaler, Standardizer, affine_scaler
 from sidelearn._core.targets.base import Coding
 from sidelearn._core.targets.values import ValueCoding
 from sidelearn._learners.base import Problem
+from sidelearn._learners.guard import Guard
 from sidelearn._learners.ranks import RankScaler
 from sidelearn.synergy._training import TrainingSet, pose
 
@@ -19,6 +20,7 @@ class Lesson(NamedTuple):
     features: Any
     problem: Problem
     coding: Coding
+    guard: Guard | None
 
 
 def by_labels(training: TrainingSet) -> Lesson:
@@ -51,7 +53,7 @@ def _as_amounts(training: TrainingSet, lesson: Lesson) -> Lesson:
     y = training.rows.y[training.rows.labeled]
     coding = ValueCoding()
     coding.scaler_ = affine_scaler(np.zeros(1), np.array([y.mean() or 1.0]))
-    return Lesson(lesson.features, lesson.problem._replace(Y=coding.encode(y)), coding)
+    return lesson._replace(problem=lesson.problem._replace(Y=coding.encode(y)), coding=coding)
 
 
 def rank_scaler(training: TrainingSet) -> RankScaler:
@@ -64,8 +66,13 @@ def coding_of(training: TrainingSet) -> Coding:
     return rows.target.fit_coding(rows.y[rows.labeled], rows.weights[rows.labeled])
 
 
+def guard_of(training: TrainingSet) -> Guard | None:
+    rows = training.rows[training.rows.labeled]
+    return Guard().fit(rows.X, rows.y, rows.weights) if rows.target.is_unbounded else None
+
+
 def scaled_lesson(training: TrainingSet, rows: Rows, scaler: Any) -> Lesson:
     """Fit a scaler to some of the training rows, and return the lesson of their labels."""
     coding = training.shared(coding_of)
     Z = scaler.fit(rows.X, rows.sample_weight).transform(rows.X)
-    return Lesson(scaler, pose(rows, Z, coding.encode(rows.y)), coding)
+    return Lesson(scaler, pose(rows, Z, coding.encode(rows.y)), coding, training.shared(guard_of))

@@ -1,10 +1,11 @@
 """The table of built-in members."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from operator import attrgetter
 from typing import Any
 
-from sidelearn._core.children import fit_child
+from sidelearn._core.rows import Header
 from sidelearn._learners.base import Learner
 from sidelearn._learners.boosting import Boosting
 from sidelearn._learners.forest import Forest
@@ -107,7 +108,8 @@ def _telm(training: TrainingSet) -> Guest:
         model: Any = TELMClassifier(n_hidden, unlabeled=None, random_state=training.seed)
     else:
         model = TELMRegressor(n_hidden, random_state=training.seed)
-    return Guest(fit_child(model, training.rows), supply.target, source="ours")
+    model._fit_rows(replace(training.rows, header=Header()))
+    return Guest(model, supply.target, source="ours", guard=training.shared(plain.guard_of))
 
 
 # What they need

@@ -9,6 +9,7 @@ from sidelearn._core.rows import Rows
 from sidelearn._core.scaling import Standardizer
 from sidelearn._learners.base import Problem
 from sidelearn._learners.gaussian_process import GaussianProcess
+from sidelearn._learners.guard import Guard
 from sidelearn._learners.ridge import TunedRidge
 from sidelearn._math.kernels import reference_gamma
 from sidelearn._typing import Array
@@ -24,6 +25,7 @@ class _Classroom(NamedTuple):
     """The rows that have a label or can get one from a teacher, and their lesson by the labels."""
 
     lesson: Lesson
+    X: Array  # unscaled
     seen: Array  # marks those that have privileged values, if any labelled row has
     rows: Rows  # the seen ones
     Z: Array  # their scaled X
@@ -33,7 +35,14 @@ class _Classroom(NamedTuple):
         """Return the lesson with other targets for the seen rows."""
         targets = self.lesson.problem.Y.copy()
         targets[self.seen] = Y
-        return self.lesson._replace(problem=self.lesson.problem._replace(Y=targets))
+        lesson = self.lesson._replace(problem=self.lesson.problem._replace(Y=targets))
+        if lesson.guard is None or self.rows.labeled.all():
+            return lesson
+        # The unlabelled rows widen what the data supports.
+        y = lesson.coding.decode(targets)[:, 0]
+        guard = Guard().fit(self.X, y, lesson.problem.weights)
+        guard.bounds_ = np.sort(np.append(guard.bounds_, lesson.guard.bounds_))[[0, -1]]
+        return lesson._replace(guard=guard)
 
 
 def _classroom(training: TrainingSet) -> _Classroom:
@@ -45,7 +54,7 @@ def _classroom(training: TrainingSet) -> _Classroom:
     V = scaled_privileged(rows[seen]) if seen.any() else Z
     # Both blocks get the same variance, or a few privileged columns drown among many others.
     V = V * np.sqrt(reference_gamma(V) / reference_gamma(Z))
-    return _Classroom(lesson, seen[kept], rows[seen], Z, V)
+    return _Classroom(lesson, rows.X[kept], seen[kept], rows[seen], Z, V)
 
 
 def _taught(training: TrainingSet) -> tuple[Teacher, Lesson]:
@@ -123,7 +132,7 @@ def _widened(lesson: Lesson, model: Any, estimates: Array) -> Lesson:
     Z = lesson.problem.Z
     factor = np.sqrt(reference_gamma(estimates) / reference_gamma(Z) / 2)
     problem = lesson.problem._replace(Z=np.hstack([Z, factor * estimates]))
-    return Lesson(WithEstimates(lesson.features, model, factor), problem, lesson.coding)
+    return lesson._replace(features=WithEstimates(lesson.features, model, factor), problem=problem)
 
 
 def by_transfer(training: TrainingSet) -> Lesson:

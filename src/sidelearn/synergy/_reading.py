@@ -9,8 +9,10 @@ from sidelearn._checks.features import feature_names, take_rows
 from sidelearn._checks.privileged import Privileged, column_names
 from sidelearn._core.reader import read_rows
 from sidelearn._core.rows import Rows
-from sidelearn._tables.encoder import TableEncoder, as_raw_table
-from sidelearn._typing import Data
+from sidelearn._tables.columns import as_raw_table
+from sidelearn._tables.encoder import TableEncoder
+from sidelearn._tables.scores import Details, LabelScores
+from sidelearn._typing import Array, Data
 from sidelearn.synergy._training import Tables
 
 MAX_LABELED = 50_000  # the most that time and memory were designed for
@@ -25,7 +27,7 @@ def read_tables(X: Data, y: Data, X_priv: Data, **arguments: Any) -> tuple[Table
     """
     table = as_raw_table(X)
     raw = read_rows(table, y, X_priv=X_priv, form="raw", **arguments)
-    raw = replace(raw, header=replace(raw.header, feature_names=feature_names(X)))
+    raw = replace(raw, header=replace(raw.header, feature_names=feature_names(table)))
     _check_size(raw)
     used = np.flatnonzero(raw.weights)
     known = used[raw.labeled[used]]
@@ -34,16 +36,25 @@ def read_tables(X: Data, y: Data, X_priv: Data, **arguments: Any) -> tuple[Table
     raw.target.settle(raw.y[known], raw.weights[known])
     encoder = TableEncoder().fit(take_rows(table, used))
     rows = raw.with_features(encoder.transform(table))
+    details = encoder.details(table)
+    if details:
+        encoder.scores_ = LabelScores().fit(details, rows)
     if X_priv is None or X_priv is Privileged.WITHHELD:
-        return Tables(raw, rows), encoder
-    column_names(raw.X_priv)  # refuses repeated names
-    if not raw.has_privileged:
+        return Tables(raw, rows, details), encoder
+    priv, priv_details = _encode_privileged(raw.X_priv, used)
+    return Tables(raw, replace(rows, X_priv=priv), details, priv_details), encoder
+
+
+def _encode_privileged(table: Data, used: Array) -> tuple[Array, list[Details]]:
+    column_names(table)  # refuses repeated names
+    if not table.shape[1]:
         raise ValueError("X_priv has no columns. Pass at least one privileged feature.")
-    priv = TableEncoder("X_priv", fill=False).fit(take_rows(raw.X_priv, used)).transform(raw.X_priv)
+    encoder = TableEncoder("X_priv", fill=False).fit(take_rows(table, used))
+    priv = encoder.transform(table)
     measured = ~np.isnan(priv[used]).all(axis=0)
     if not measured.any():
         raise ValueError("X_priv has no value in the rows given to fit. Leave it out.")
-    return Tables(raw, replace(rows, X_priv=priv[:, measured])), encoder
+    return priv[:, measured], encoder.details(table)
 
 
 def _check_size(rows: Rows) -> None:

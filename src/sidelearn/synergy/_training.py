@@ -1,6 +1,6 @@
 """What a member is fitted to: the rows of one split, and what the whole fit has to offer."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Self, TypeVar
 
@@ -11,19 +11,35 @@ from sidelearn._core.sampling import typical_weight
 from sidelearn._core.targets.base import Target
 from sidelearn._learners.base import Problem
 from sidelearn._learners.gaussian_process import GaussianProcess
+from sidelearn._tables.scores import Details, LabelScores
 from sidelearn._typing import Array
 
 T = TypeVar("T")
 
 
 class Tables(NamedTuple):
-    """The same rows twice: as the user holds them, and with ``X`` and ``X_priv`` in numbers."""
+    """The same rows as the user holds them, and with ``X`` and ``X_priv`` in numbers.
+
+    The numbers lack the scores that labels make, since each split has its own.
+    """
 
     raw: Rows
     encoded: Rows
+    details: Sequence[Details] = ()
+    priv_details: Sequence[Details] = ()
 
     def take(self, positions: Array) -> "Tables":
-        return Tables(*(rows.with_plain_folds()[positions] for rows in self))
+        raw, encoded = (rows.with_plain_folds()[positions] for rows in (self.raw, self.encoded))
+        details = ([column.take(positions) for column in part] for part in self[2:])
+        return Tables(raw, encoded, *details)
+
+    def with_scores(self) -> tuple["Tables", LabelScores]:
+        """Return these as training rows, with their scores, and what scores ``X`` in other rows."""
+        rows = self.encoded
+        scores = LabelScores()
+        X = scores.fit_append(rows.X, self.details, rows)
+        X_priv = LabelScores(fill=False).fit_append(rows.X_priv, self.priv_details, rows)
+        return Tables(self.raw, replace(rows, X=X, X_priv=X_priv)), scores
 
 
 class Supply(NamedTuple):
@@ -83,7 +99,8 @@ class TrainingSet:
         return self._made[make]
 
     def without_privileged(self) -> "TrainingSet":
-        return replace(self, tables=Tables(*(rows.with_features(rows.X) for rows in self.tables)))
+        raw, encoded = (rows.with_features(rows.X) for rows in self.tables[:2])
+        return replace(self, tables=Tables(raw, encoded))
 
 
 def pose(rows: Rows, Z: Array, Y: Array) -> Problem:

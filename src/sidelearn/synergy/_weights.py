@@ -1,7 +1,7 @@
 """The members' weights, from their held-out errors."""
 
 import numpy as np
-from scipy.optimize import nnls
+from scipy.optimize import lsq_linear
 from scipy.special import softmax
 
 from sidelearn._typing import Array
@@ -29,6 +29,7 @@ def weigh(residuals: Array, priors: Array, n_labels: float) -> Array:
     system = np.vstack([fit, np.sqrt(_PULL) * np.eye(len(guess)), np.full(len(guess), _SUM_WEIGHT)])
     target = np.concatenate([np.zeros(len(fit)), np.sqrt(_PULL) * guess, [_SUM_WEIGHT]])
     weights = np.zeros(len(priors))
-    weights[allowed] = nnls(system, target)[0]
+    # Not nnls, which in scipy 1.12 to 1.14 raises where rounding keeps it from converging.
+    weights[allowed] = lsq_linear(system, target, (0, np.inf), "bvls", tol=1e-14).x
     weights[weights < _MIN_WEIGHT * weights.sum()] = 0
     return weights / weights.sum()

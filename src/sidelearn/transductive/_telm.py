@@ -13,6 +13,7 @@ from sidelearn._core.platt import PlattScaler
 from sidelearn._core.reader import read_rows
 from sidelearn._core.rows import Rows
 from sidelearn._core.targets.classes import Classes
+from sidelearn._learners.markers import warn_if_marker_is_a_class
 from sidelearn._math.scores import class_scores, signed_targets
 from sidelearn._typing import Array, ClassWeight, Data, Grid, Seed
 from sidelearn.elm._output import HiddenLayerClassifier
@@ -180,6 +181,10 @@ class TELMClassifier(HiddenLayerClassifier):
             class_weight=self.class_weight,
             form="stored",
         )
+        warn_if_marker_is_a_class(given, self.unlabeled)
+        return self._fit_rows(given)
+
+    def _fit_rows(self, given: Rows) -> Self:
         self._record_inputs(given)
         given = without_wild_rows(given)
         used = limit_unlabeled(given, self.random_state)

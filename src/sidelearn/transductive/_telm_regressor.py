@@ -4,6 +4,7 @@ from typing import Any, ClassVar, Self
 
 from sidelearn._core.base import GROUPS_REQUESTED, fresh_fit
 from sidelearn._core.reader import read_rows
+from sidelearn._core.rows import Rows
 from sidelearn._core.targets.values import Values
 from sidelearn._typing import Data, Grid, Seed
 from sidelearn.elm._layers import with_offsets
@@ -97,6 +98,9 @@ class TELMRegressor(HiddenLayerRegressor):
             groups=groups,
             form="stored",
         )
+        return self._fit_rows(given)
+
+    def _fit_rows(self, given: Rows) -> Self:
         self._record_inputs(given)
         given = without_wild_rows(given)
         rows = given[limit_unlabeled(given, self.random_state)]

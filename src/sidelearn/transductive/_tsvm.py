@@ -13,6 +13,7 @@ from sidelearn._core.scaling import fit_scaler, resolve_scale
 from sidelearn._core.search import Search, list_candidates
 from sidelearn._core.splits import TUNING_FOLDS
 from sidelearn._core.targets.classes import Classes
+from sidelearn._learners.markers import warn_if_marker_is_a_class
 from sidelearn._math.kernels import LINEAR, expansion, gram
 from sidelearn._math.scores import class_scores
 from sidelearn._runtime.memory import require_memory
@@ -139,6 +140,7 @@ class TSVMClassifier(ProbabilisticClassifier):
             cv=TUNING_FOLDS,
         )
         self._record_inputs(given)
+        warn_if_marker_is_a_class(given, self.unlabeled)
         given = without_wild_rows(given)
         rows = given[given.weights > 0]
         balance = class_balance(self.class_balance, rows)

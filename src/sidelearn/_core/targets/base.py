@@ -44,6 +44,7 @@ class Target(Estimator):
     marker: Any = None  # the label that, besides a missing one, marks an unlabelled row
     # For amounts, the power of their mean that their variance grows with. 0 for any other target.
     variance_power = 0.0
+    is_unbounded: ClassVar[bool] = False  # whether an answer is one number that could run away
     missing: ClassVar[float] = np.nan  # what `read` gives an unlabelled row
     row_metrics: ClassVar[dict[str, RowMetric]] = {}  # by scikit-learn's names
     own_metric: ClassVar[str]  # that of an estimator's ``score``

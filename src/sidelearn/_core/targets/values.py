@@ -5,6 +5,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from sidelearn._checks.parameters import check_regressor
+from sidelearn._checks.suspects import warn_of_suspect_values
 from sidelearn._checks.targets import as_columns, read_targets
 from sidelearn._checks.unlabeled import has_target
 from sidelearn._core.base import Estimator
@@ -58,6 +59,7 @@ class Values(Target):
         "neg_root_mean_squared_error": _neg_root_squared_error,
         "r2": _r2,
     }
+    is_unbounded = True
     own_metric = "r2"
     loss_metric = "neg_mean_squared_error"
 
@@ -70,6 +72,8 @@ class Values(Target):
             y, n_rows, multi_output=self.several, allow_missing=self.allow_unlabeled
         )
         has_target(values)
+        for column in as_columns(values).T:
+            warn_of_suspect_values(column)
         return values
 
     def fit_coding(self, y: Array, weights: Array) -> Coding:

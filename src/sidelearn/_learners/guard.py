@@ -1,0 +1,112 @@
+"""Keeping a regression within what its training rows support, while a straight line goes on."""
+
+from typing import Self
+
+import numpy as np
+from scipy.linalg import eigh
+
+from sidelearn._core.base import Estimator
+from sidelearn._core.scaling import Standardizer
+from sidelearn._typing import Array
+
+# All in widths of a training range.
+_COLUMN_MARGIN = 1.0  # by which a column may pass its range
+_ANSWER_MARGIN = 0.25  # and an answer that of the targets
+# So near to the edge, the learners know better than a line: columns that move together, as in a
+# spectrum, must not be parted. By twice that distance, the line has taken over.
+_NEAR = 0.2
+_FAR = 5.0  # beyond, a cell is ever more likely a slip; by twice that, it counts as one at the edge
+_MAX_LINES = 50  # the columns that are tried, by their correlation with the target
+_RIDGE = 0.01  # of a column's variance, so that near copies of a column share its slope
+
+
+class Guard(Estimator):
+    """Holds new rows near the range of the training rows, and the answers near that of the target.
+
+    Beyond that range a kernel may swing anywhere, and a tree stays flat. So a column that has a
+    clear slope is held at the edge, and its line is added to the answer from there on.
+
+    Attributes
+    ----------
+    low_, high_ : ndarray
+        Where each column is held.
+    lines_ : ndarray of int
+        The columns that have a line.
+    slopes_ : ndarray of shape (2, n_lines)
+        The rise over one width of their range, below it and above it.
+    reaches_ : ndarray
+        How many widths each goes on for: until a bend too slight to see could have flattened it.
+    bounds_ : ndarray of shape (2,)
+        Of the answers, before the lines are added.
+    """
+
+    def fit(self, X: Array, y: Array, weights: Array) -> Self:
+        low, high = X.min(axis=0), X.max(axis=0)
+        self.widths_ = high - low
+        scaler = Standardizer().fit(X, weights)
+        target = Standardizer().fit(y[:, None], weights)
+        b = target.transform(y[:, None])[:, 0]
+        self.lines_, slopes, reaches = _find_lines(scaler.transform(X), b, weights)
+        deviations = (self.widths_ / scaler.scale_)[self.lines_]  # in one width
+        self.slopes_ = slopes * deviations * target.scale_
+        self.reaches_ = np.maximum(reaches / deviations, _NEAR)
+        margins = _COLUMN_MARGIN * self.widths_
+        margins[self.lines_] = 0
+        self.low_, self.high_ = low - margins, high + margins
+        self.bounds_ = np.array([y.min(), y.max()]) + _ANSWER_MARGIN * np.ptp(y) * np.array([-1, 1])
+        return self
+
+    def hold(self, X: Array) -> tuple[Array, Array]:
+        """Return the rows held within range, and as a column what the lines add beyond that."""
+        held = np.minimum(np.maximum(X, self.low_), self.high_)
+        widths = self.widths_[self.lines_]
+        with np.errstate(over="ignore"):
+            beyond = (X - held)[:, self.lines_] / widths
+        left_to_learner = _tent(beyond, _NEAR)
+        held[:, self.lines_] += left_to_learner * widths
+        steps = _tent(beyond, _FAR).clip(-self.reaches_, self.reaches_) - left_to_learner
+        return held, (steps * np.where(beyond < 0, *self.slopes_)).sum(axis=1, keepdims=True)
+
+    def bound(self, answers: Array, rise: Array | float = 0.0) -> Array:
+        """Hold answers within the bounds, which are first widened to let ``rise`` through."""
+        low, high = self.bounds_
+        return np.clip(answers, low + np.minimum(rise, 0), high + np.maximum(rise, 0))
+
+
+def _tent(values: Array, peak: float) -> Array:
+    """Return the values while their size is under ``peak``. From there they fall back to 0."""
+    return np.sign(values) * np.maximum(peak - np.abs(np.abs(values) - peak), 0)
+
+
+def _find_lines(Z: Array, y: Array, weights: Array) -> tuple[Array, Array, Array]:
+    """Return the standardised columns with a clear slope, the slopes at their ends, and reaches.
+
+    A column's square shows whether the line flattens towards an end. It may not steepen there.
+    """
+    root = np.sqrt(weights / weights.mean())
+    A, b = root[:, None] * Z, root * y
+    varied = np.flatnonzero(((Z.min(axis=0) < Z) & (Z.max(axis=0) > Z)).any(axis=0))
+    tried = varied[np.argsort(-np.abs(b @ A[:, varied]))[: min(len(Z) // 6, _MAX_LINES)]]
+    if not len(tried):
+        return tried, np.zeros((2, 0)), np.zeros(0)
+    A, squares = A[:, tried], root[:, None] * (Z[:, tried] ** 2 - 1)
+    slopes, errors = _ridge(A, b)
+    # So many standard errors are beyond what the best of all columns shows by chance.
+    is_clear = np.abs(slopes) > (1.5 + np.sqrt(2 * np.log(len(varied) + 1))) * errors
+    (linear, bends), (_, bend_errors) = (
+        np.split(part, [len(tried)]) for part in _ridge(np.hstack([A, squares]), b)
+    )
+    ends = np.array([Z[:, tried].min(axis=0), Z[:, tried].max(axis=0)])
+    at_ends = np.where(np.abs(bends) > 2 * bend_errors, linear + 2 * bends * ends, slopes)
+    kept = slopes[is_clear] * np.clip(at_ends[:, is_clear] / slopes[is_clear], 0, 1)
+    reaches = np.abs(slopes) / np.maximum(2 * bend_errors, 1e-12)
+    return tried[is_clear], kept, reaches[is_clear]
+
+
+def _ridge(A: Array, b: Array) -> tuple[Array, Array]:
+    """Return the coefficients of a ridge regression, and their standard errors."""
+    values, vectors = eigh(A.T @ A)
+    gains = 1 / (values + _RIDGE * len(A))
+    coef = vectors @ (gains * (vectors.T @ (A.T @ b)))
+    noise = ((b - A @ coef) ** 2).sum() / (len(A) - 1 - values @ gains)
+    return coef, np.sqrt(noise * (vectors**2 @ (np.maximum(values, 0) * gains**2)))
