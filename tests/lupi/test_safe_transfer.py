@@ -41,7 +41,9 @@ def test_ridge_and_its_score_equal_refitting(n_columns, grouped):
     for k, (y, alpha) in enumerate(zip(Y.T, model.alpha_, strict=True)):
         assert_allclose(model.predict(X + 1)[:, k], Ridge(alpha).fit(X, y, weights).predict(X + 1))
         assert model.held_out_r2_[k] == pytest.approx(held_out_r2(y, alpha), abs=1e-6)
-        assert all(held_out_r2(y, alpha * by) < model.held_out_r2_[k] + 1e-3 for by in (0.1, 10))
+        assert held_out_r2(y, alpha * 10) < model.held_out_r2_[k] + 1e-3
+        if n_columns < len(X):  # else a fit that interpolates is distrusted
+            assert held_out_r2(y, alpha / 10) < model.held_out_r2_[k] + 1e-3
 
 
 @pytest.mark.parametrize("n_columns", [3, 40], ids=["tall", "wide"])

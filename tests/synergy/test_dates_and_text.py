@@ -58,7 +58,7 @@ def test_a_date_is_a_trend_and_its_cycles():
     assert_allclose(found["t day sine"], np.sin(2 * np.pi * MOMENTS.dt.hour / 24), atol=1e-9)
     assert_allclose(found["t weekend"], MOMENTS.dt.day_of_week > 4)
     assert_allclose(
-        found["t year cosine"], np.cos(2 * np.pi * MOMENTS.dt.dayofyear / 365), atol=0.05
+        found["t year cosine"], np.cos(2 * np.pi * MOMENTS.dt.day_of_year / 365), atol=0.05
     )
 
 

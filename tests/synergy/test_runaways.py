@@ -9,7 +9,7 @@ from sklearn.linear_model import LinearRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import PolynomialFeatures
 
-from sidelearn import SynergyClassifier, SynergyRegressor
+from sidelearn import KTLUPIRegressor, SKTLUPIRegressor, SynergyClassifier, SynergyRegressor
 from tests.estimators import answers, quick
 
 
@@ -31,6 +31,24 @@ def test_a_curve_does_not_swing_past_the_training_range(seed):
     extras = [("polynomial", make_pipeline(PolynomialFeatures(7), LinearRegression()))]
     model = quick(SynergyRegressor, extra_estimators=extras).fit(X, y)
     assert np.abs(model.predict(rng.uniform(-10, 20, size=(200, 2)))).max() < np.ptp(y)
+
+
+@pytest.mark.parametrize("cls", [KTLUPIRegressor, SKTLUPIRegressor])
+@pytest.mark.parametrize("seed", range(3))
+def test_nor_does_a_transfer(cls, seed):
+    rng = np.random.default_rng(seed)
+    X = rng.uniform(0, 10, size=(60, 2))
+    y = np.sin(X[:, 0]) + 0.1 * rng.normal(size=60)
+    model = cls(random_state=0).fit(X, y, X_priv=np.sin(X[:, 0]))
+    assert np.abs(model.predict(rng.uniform(-10, 20, size=(200, 2)))).max() < np.ptp(y)
+
+
+def test_columns_that_move_together_are_not_parted():
+    rng = np.random.default_rng(0)
+    level, y = np.append(rng.normal(size=100), 5), np.append(rng.normal(size=100), 0)
+    X = level[:, None] + 0.03 * np.outer(y, np.linspace(-1, 3, 40))
+    y += 0.5 * level
+    assert quick(SynergyRegressor).fit(X[:100], y[:100]).predict(X[100:]) == pytest.approx(2.5, 0.3)
 
 
 @pytest.mark.parametrize("column", [0, 3])

@@ -12,11 +12,10 @@ from sidelearn._typing import Array
 # All in widths of a training range.
 _COLUMN_MARGIN = 1.0  # by which a column may pass its range
 _ANSWER_MARGIN = 0.25  # and an answer that of the targets
-# So near to the edge, the learners know better than a line: columns that move together, as in a
-# spectrum, must not be parted. By twice that distance, the line has taken over.
-_NEAR = 0.2
+_NEAR = 0.2  # so near to the edge the learners know best; by twice that, a line has taken over
 _FAR = 5.0  # beyond, a cell is ever more likely a slip; by twice that, it counts as one at the edge
 _MAX_LINES = 50  # the columns that are tried, by their correlation with the target
+_TWIN_CORRELATION = 0.99  # as of neighbours in a spectrum, whose differences carry the signal
 _RIDGE = 0.01  # of a column's variance, so that near copies of a column share its slope
 
 
@@ -93,6 +92,7 @@ def _find_lines(Z: Array, y: Array, weights: Array) -> tuple[Array, Array, Array
     slopes, errors = _ridge(A, b)
     # So many standard errors are beyond what the best of all columns shows by chance.
     is_clear = np.abs(slopes) > (1.5 + np.sqrt(2 * np.log(len(varied) + 1))) * errors
+    is_clear &= ~_has_twin(Z, tried, tried[is_clear])
     (linear, bends), (_, bend_errors) = (
         np.split(part, [len(tried)]) for part in _ridge(np.hstack([A, squares]), b)
     )
@@ -101,6 +101,13 @@ def _find_lines(Z: Array, y: Array, weights: Array) -> tuple[Array, Array, Array
     kept = slopes[is_clear] * np.clip(at_ends[:, is_clear] / slopes[is_clear], 0, 1)
     reaches = np.abs(slopes) / np.maximum(2 * bend_errors, 1e-12)
     return tried[is_clear], kept, reaches[is_clear]
+
+
+def _has_twin(Z: Array, columns: Array, lines: Array) -> Array:
+    """Mark the columns that move with one that has no line, and so must not be held alone."""
+    others = np.delete(Z, lines, axis=1)
+    norms = np.outer(np.linalg.norm(Z[:, columns], axis=0), np.linalg.norm(others, axis=0))
+    return (np.abs(Z[:, columns].T @ others) > _TWIN_CORRELATION * norms).any(axis=1)
 
 
 def _ridge(A: Array, b: Array) -> tuple[Array, Array]:

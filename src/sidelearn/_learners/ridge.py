@@ -16,6 +16,7 @@ from sidelearn._core.scaling import RobustScaler, Standardizer
 from sidelearn._math.kernels import inner_products
 from sidelearn._math.leave_out import solve_by_group
 from sidelearn._math.linalg import eigh
+from sidelearn._math.ridge import chance_factor
 from sidelearn._typing import Array
 
 _RIDGES = 10.0 ** np.arange(1.5, -8, -0.5)  # times the trace of the centred Gram matrix
@@ -51,7 +52,8 @@ class TunedRidge(MultiOutputMixin, RegressorMixin, Estimator):
         U, values = problem.spectrum()
         ridges = _RIDGES * (values.sum() or 1.0)
         scores = problem.held_out_r2(U, values, ridges)
-        best = np.nan_to_num(scores).argmax(axis=0)
+        doubt = chance_factor(values, ridges, max(len(problem.rows) - 1, 1))
+        best = (doubt[:, None] * (1 - np.nan_to_num(scores))).argmin(axis=0)
         self.alpha_ = ridges[best]
         self.held_out_r2_ = scores[best, np.arange(len(best))]
 

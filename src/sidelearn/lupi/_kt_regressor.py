@@ -3,11 +3,14 @@
 from typing import Any, Self
 
 import numpy as np
+from scipy import sparse
 
+from sidelearn._checks.features import densify
 from sidelearn._core.base import Regressor, fresh_fit
 from sidelearn._core.children import fit_child, seeded_clone
 from sidelearn._core.rows import Rows
 from sidelearn._core.targets.values import Values
+from sidelearn._learners.guard import Guard
 from sidelearn._learners.kernel_ridge import TunedKernelRidge
 from sidelearn._typing import Array, Data, Grid, Seed
 from sidelearn.lupi._rules import TransferMixin
@@ -72,6 +75,7 @@ class KTLUPIRegressor(TransferMixin, Regressor):
     """
 
     _final_parameter = "final_regressor"
+    _guard_: Guard | None = None
 
     def __init__(
         self,
@@ -120,6 +124,9 @@ class KTLUPIRegressor(TransferMixin, Regressor):
         augmented = self._fit_transfer(rows, teaches, learns, tests)
         self.final_regressor_ = fit_child(self._new_final_regressor(augmented.cv), augmented)
         self.best_params_ = dict(getattr(self.final_regressor_, "best_params_", {}))
+        if self._has_own_defaults() and not sparse.issparse(rows.X):
+            known = rows[learns & (rows.weights > 0)]
+            self._guard_ = Guard().fit(known.X, known.y, known.weights)
 
     def _new_final_regressor(self, cv: Any) -> Any:
         if self.final_regressor is not None:
@@ -129,4 +136,10 @@ class KTLUPIRegressor(TransferMixin, Regressor):
         )
 
     def _predict(self, X: Array) -> Array:
+        if self._guard_ is None:
+            return self._unguarded(X)
+        held, rise = self._guard_.hold(densify(X))
+        return self._guard_.bound(self._unguarded(held)) + rise[:, 0]
+
+    def _unguarded(self, X: Array) -> Array:
         return np.ravel(self.final_regressor_.predict(self.transfer_.transform(X)))

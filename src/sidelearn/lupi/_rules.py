@@ -121,16 +121,23 @@ class TransferMixin:
         self._record_privileged(rows)
         return rows
 
+    def _is_as_published(self: Any) -> bool:
+        """Tell whether the arguments name the papers' method, which has no guards."""
+        return self.regressor in ("linear", "kernel_ridge") and self.scale in (True, False)
+
+    def _has_own_defaults(self: Any) -> bool:
+        """Tell whether the final model and its scaling are ours, not the papers' or a user's."""
+        is_robust = resolve_scale(self.scale, self.gamma) == "robust"
+        return is_robust and getattr(self, self._final_parameter) is None
+
     def _fit_transfer(
         self: Any, rows: Rows, teaches: Array, learns: Array, tests: Array | None
     ) -> Rows:
         """Fit one rule's transfer, and return what `Transfer.fit_augment` does."""
-        # The papers' regressors with scale True or False are the papers' method, unguarded.
-        as_published = self.regressor in ("linear", "kernel_ridge") and self.scale in (True, False)
         self.transfer_ = Transfer(
             make_regressor(self.regressor, self.random_state),
             scale=resolve_scale(self.scale, self.gamma),
-            guarded=not as_published,
+            guarded=not self._is_as_published(),
         )
         augmented = self.transfer_.fit_augment(rows, teaches, learns, tests)
         self.scaler_ = self.transfer_.scaler_
