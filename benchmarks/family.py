@@ -28,10 +28,10 @@ from sidelearn.datasets import load_breast_cancer_privileged, make_diagonal
 def errors(X, X_priv, y, train, test, seed):
     """Return the error in percent of the standard SVM, KT, SKT and the all-features SVM."""
     arms = [
-        (TunedSVC(), X, {}),
+        (KTLUPIClassifier("drop"), X, {}),
         (KTLUPIClassifier(), X, {"X_priv": X_priv[train]}),
         (SKTLUPIClassifier(random_state=seed), X, {"X_priv": X_priv[train]}),
-        (TunedSVC(), np.hstack([X, X_priv]), {}),
+        (KTLUPIClassifier("drop"), np.hstack([X, X_priv]), {}),
     ]
     return [
         100 - 100 * model.fit(rows[train], y[train], **params).score(rows[test], y[test])

@@ -131,10 +131,12 @@ def test_class_that_a_rule_never_saw_gets_zero_from_it():
         assert rule.predict_proba(X)[:, 0].any() == (k != model.folds_[0])
 
 
-def test_drop_is_the_plain_svm():
+@pytest.mark.parametrize(("scale", "scoring"), [("auto", "neg_hinge_loss"), (True, "accuracy")])
+def test_drop_is_the_plain_svm(scale, scoring):
     X, _, y = make_problem()
-    model = KTLUPIClassifier("drop").fit(X, y, X_priv="ignored")
-    assert_allclose(model.predict_proba(X), TunedSVC().fit(X, y).predict_proba(X))
+    model = KTLUPIClassifier("drop", scale=scale).fit(X, y, X_priv="ignored")
+    plain = TunedSVC(scale=scale, scoring=scoring).fit(X, y)
+    assert_allclose(model.predict_proba(X), plain.predict_proba(X))
 
 
 @both

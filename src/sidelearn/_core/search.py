@@ -22,6 +22,7 @@ from sidelearn._core.sampling import subsample
 from sidelearn._math.scores import safe_log
 from sidelearn._typing import Array, Seed, Splits
 
+HINGE = "neg_hinge_loss"  # a metric of the class scores, which scikit-learn has no scorer for
 # Sampling weights that differ by less are not shown to a scorer, which may take no weights.
 _NEGLIGIBLE_CORRECTION = 0.05
 
@@ -56,7 +57,8 @@ class Search:
         random_state: Seed = None,
     ) -> Self:
         """Split the rows of positive weight, or a sample of about ``max_rows`` of them."""
-        check_scoring(scoring)
+        if scoring != HINGE:
+            check_scoring(scoring)
         positions, weights = subsample(rows.weights, max_rows, rows.strata, random_state)
         sample = rows[positions]
         correction = weights / sample.weights
@@ -82,7 +84,7 @@ class Search:
         defined = ~np.isnan(scores).all(axis=1)  # a scorer of the user's may give NaN
         counted = scores[defined] if defined.any() else np.zeros_like(scores)
         mean = counted.mean(axis=0)
-        hinge = self._hinge(held_out)
+        hinge = self._hinge(held_out).mean(axis=0)
         merit = np.nan_to_num(mean, nan=-np.inf).round(12)
         settings = {name: np.array([c[name] for c in candidates]) for name in candidates[0]}
         best = np.lexsort([*reversed(settings.values()), hinge.round(9), -merit])[0]
@@ -115,6 +117,7 @@ class Search:
         return PlattScaler().fit(scores, self.rows.y, self.rows.weights * tested)
 
     def _hinge(self, held_out: list[Array]) -> Array:
+        """Return the hinge loss by split and candidate."""
         losses = []
         for (_, test), scores in zip(self.splits, held_out, strict=True):
             own = scores[:, np.arange(len(test)), self.rows.y[test]]
@@ -124,7 +127,7 @@ class Search:
             losses.append(
                 np.average(np.maximum(1 - (own - rival) / 2, 0), 1, self.rows.weights[test])
             )
-        return np.mean(losses, axis=0)
+        return np.array(losses)
 
     def calibrated(self, held_out: list[Array]) -> list[Array]:
         """Return each candidate's held-out log probabilities, after its own Platt scaling."""
@@ -143,6 +146,8 @@ class Search:
         F1, AUC and the like need every class. If a test set lacks one, the metric is taken once
         over all test rows, and stands for every split.
         """
+        if self.scoring == HINGE:
+            return -self._hinge(held_out)
         tests = [test for _, test in self.splits]
         if self.scoring == "neg_log_loss":
             held_out = self.calibrated(held_out)

@@ -12,25 +12,32 @@ from sidelearn._typing import Array
 
 _FULL_SUPPORT = 0.05  # the held-out R² below which an estimate fades to nothing
 _FULL_RELEVANCE = 0.25  # the share of y that an estimate must explain for the greatest weight
+_MAX_LEAK = 0.2  # the share of y that an estimate has memorised, at which it fades to nothing
 # Under scale=False, an estimate that varies so many times more than all of X would drown it.
 _MAX_SPREAD_RATIO = 10
 
 
-def weigh_estimates(estimates: Array, r2: Array, rows: Rows) -> Standardizer:
+def weigh_estimates(estimates: Array, r2: Array, optimism: Array, rows: Rows) -> Standardizer:
     """Return a scaler that weighs estimates by their support in ``X`` and their bearing on ``y``.
 
     ``rows`` hold the scaled ``X``, and the privileged columns that are estimated. An estimate is
     measured in its column's own spread, and starts with its held-out ``r2`` as its weight. The
     relevant ones then share out a further weight, of up to that of all of ``X``.
+
+    ``optimism`` is the part of each column that its estimates for these rows have memorised: their
+    R² less the held-out one. Where the column is close to ``y``, that part is a leak of the label.
     """
     weights = rows.sample_weight
     r2 = np.nan_to_num(r2).clip(0, 1)
     columns = RobustScaler().fit(rows.X_priv, weights)
-    relevance = r2 * _explained_share(columns.transform(rows.X_priv), rows)
+    bearing = _explained_share(columns.transform(rows.X_priv), rows)
+    relevance = r2 * bearing
     variance_of_X = (measured_moments(rows.X, weights)[1] ** 2).sum()
     further = variance_of_X * min(1, relevance.max() / _FULL_RELEVANCE) ** 2
     factors = np.sqrt(r2 + further * relevance / (relevance.sum() or 1.0))
     factors *= np.minimum(r2 / _FULL_SUPPORT, 1)
+    leak = np.nan_to_num(optimism).clip(0) * bearing
+    factors *= np.maximum(1 - leak / _MAX_LEAK, 0) ** 2
 
     # Estimates that vary more than their held-out R² accounts for have fitted noise.
     center, spread = column_moments(estimates, weights)

@@ -78,14 +78,17 @@ class Transfer(Estimator):
             self.scores_ = pooled_r2(
                 rows.X_priv, rows.sample_weight, [(np.flatnonzero(tests), estimates[tests])]
             )
-        if self._may_leak() and (teaches & learns).any():
-            estimates[teaches] = self._without_leak(estimates[teaches], source, held_out)
+        optimism = np.zeros(len(self.scores_))
+        if (teaches & learns).any():
+            if self._may_leak():
+                estimates[teaches] = self._without_leak(estimates[teaches], source, held_out)
+            optimism = self._optimism(estimates[teaches], source)
 
         estimates = estimates[learns][:, self.learned_]
         scaled = replace(
             final, X=self.scaler_.transform(final.X), X_priv=final.X_priv[:, self.learned_]
         )
-        self.estimate_scaler_ = self._fit_estimate_scaler(estimates, scaled)
+        self.estimate_scaler_ = self._fit_estimate_scaler(estimates, optimism, scaled)
         return final.with_features(
             join_columns([scaled.X, self.estimate_scaler_.transform(estimates)])
         )
@@ -112,11 +115,13 @@ class Transfer(Estimator):
             return fit_scaler(True, rows.X, rows.sample_weight)
         return self.scaler_
 
-    def _fit_estimate_scaler(self, estimates: Array, rows: Rows) -> Standardizer:
+    def _fit_estimate_scaler(self, estimates: Array, optimism: Array, rows: Rows) -> Standardizer:
         if not self.scale:
             return shrink_huge_columns(estimates, rows)
         if estimates.size and (self.scale == "robust" or isinstance(self.regressor, TunedRidge)):
-            return weigh_estimates(estimates, self.scores_[self.learned_], rows)
+            return weigh_estimates(
+                estimates, self.scores_[self.learned_], optimism[self.learned_], rows
+            )
         return Standardizer().fit(estimates, rows.sample_weight)
 
     def _as_regression(self, rows: Rows) -> Rows:
@@ -216,14 +221,18 @@ class Transfer(Estimator):
         is_safe = isinstance(self.regressor, TunedRidge | FrozenEstimator)
         return self.guarded and bool(self.learned_.any()) and not is_safe
 
+    def _optimism(self, fitted: Array, source: Rows) -> Array:
+        """Return each column's R² on the rows that taught it, less its held-out R²."""
+        in_sample = pooled_r2(source.y, source.sample_weight, [(np.arange(len(source)), fitted)])
+        return in_sample - self.scores_
+
     def _without_leak(self, fitted: Array, source: Rows, held_out: Callable[[], Array]) -> Array:
         """Replace memorised estimates by held-out ones.
 
         A memorised column brings its own noise along, and with it the label. A linear fit is
         left alone: the final model could read that noise from its difference to a held-out one.
         """
-        in_sample = pooled_r2(source.y, source.sample_weight, [(np.arange(len(source)), fitted)])
-        memorized = in_sample - self.scores_ > _MAX_OPTIMISM
+        memorized = self._optimism(fitted, source) > _MAX_OPTIMISM
         memorized &= self._linearity(fitted, source.X) < _MIN_LINEARITY
         if not memorized.any():
             return fitted

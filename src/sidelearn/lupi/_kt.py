@@ -8,6 +8,7 @@ from sidelearn._core.base import ProbabilisticClassifier, fresh_fit
 from sidelearn._core.children import seeded_clone
 from sidelearn._core.probabilities import fit_probabilistic
 from sidelearn._core.rows import Rows
+from sidelearn._core.search import HINGE
 from sidelearn._core.targets.classes import Classes
 from sidelearn._math.scores import spread_columns
 from sidelearn._typing import Array, ClassWeight, Data, Grid, Seed
@@ -37,7 +38,8 @@ class KTLUPIClassifier(TransferMixin, ProbabilisticClassifier):
     cv : int, splitter or list of splits, default=6
         The splits that tune and calibrate the classifier.
     scoring : str, scorer or None, default=None
-        The metric that tunes the default classifier. None is accuracy.
+        The metric that tunes the default classifier. None is the hinge loss under robust
+        scaling, and else accuracy, as in the papers.
     scale : {"auto", "robust"} or bool, default="auto"
         "robust" scales ``X`` by quantiles, True standardises, and False changes
         nothing. "auto" is "robust", or True where ``gamma`` is given.
@@ -155,7 +157,7 @@ class KTLUPIClassifier(TransferMixin, ProbabilisticClassifier):
             self.C,
             gamma=self.gamma,
             cv=rows.cv,
-            scoring=self.scoring,
+            scoring=HINGE if self.scoring is None and self._has_own_defaults() else self.scoring,
             scale=False,
             class_weight=class_weight,
             n_jobs=self.n_jobs,

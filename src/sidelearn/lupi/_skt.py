@@ -39,7 +39,8 @@ class SKTLUPIClassifier(TransferMixin, ProbabilisticClassifier):
     cv : int, splitter or list of splits, default=6
         The splits that tune and calibrate the classifier.
     scoring : str, scorer or None, default=None
-        The metric that tunes the default classifier. None is accuracy.
+        The metric that tunes the default classifier. None is the hinge loss under robust
+        scaling, and else accuracy, as in the papers.
     scale : {"auto", "robust"} or bool, default="auto"
         "robust" scales ``X`` by quantiles, True standardises, and False changes
         nothing. "auto" is "robust", or True where ``gamma`` is given.

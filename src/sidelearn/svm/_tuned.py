@@ -40,7 +40,8 @@ class TunedSVC(ProbabilisticClassifier):
         A number gives stratified folds, no more than the smallest class can fill. They keep the
         copies of a row together, and are shuffled if the rows are in some order.
     scoring : str, scorer or None, default=None
-        The metric to maximise. None is accuracy, weighted by ``class_weight``.
+        The metric to maximise. None is accuracy, weighted by ``class_weight``. Beside
+        scikit-learn's names there is "neg_hinge_loss", which is steadier on few rows.
     scale : {"auto", "robust"} or bool, default="auto"
         "robust" scales the columns by quantiles, True standardises, and False changes
         nothing. "auto" is "robust", or True where ``gamma`` is given.
