@@ -20,7 +20,7 @@ from threadpoolctl import threadpool_limits
 from benchmarks.data import CHAPELLE_SETS, load_chapelle
 from benchmarks.real_tasks import encoder
 from benchmarks.report import mean_and_error, print_header, print_row
-from benchmarks.tasks import HELD_OUT_TASKS, TABLES, load_task
+from benchmarks.tasks import HELD_OUT_TABLES, MORE_TABLES, TABLES, load_task
 from sidelearn import ELMClassifier, SynergyClassifier, TELMClassifier, TSVMClassifier, TunedSVC
 
 
@@ -88,11 +88,11 @@ def poisson(X, y, seed):
 
 
 METHODS = {
+    "ELM": lambda X, y, seed: supervised(ELMClassifier(random_state=seed), X, y),
     "T-ELM": lambda X, y, seed: TELMClassifier(random_state=seed).fit(X, y).transduction_,
     "Synergy": lambda X, y, seed: SynergyClassifier(random_state=seed).fit(X, y).transduction_,
     "Synergy supervised": lambda X, y, seed: supervised(SynergyClassifier(random_state=seed), X, y),
     "T-SVM": lambda X, y, seed: TSVMClassifier().fit(X, y).transduction_,
-    "ELM": lambda X, y, seed: supervised(ELMClassifier(random_state=seed), X, y),
     "SVM": lambda X, y, seed: supervised(TunedSVC(scale=False), X, y),
     "forest": lambda X, y, seed: supervised(RandomForestClassifier(300, random_state=seed), X, y),
     "LabelSpreading": lambda X, y, seed: (
@@ -101,7 +101,7 @@ METHODS = {
     "SelfTraining": self_training,
     "Poisson": poisson,
 }
-PROBLEMS = {
+SHAPES = {
     "moons-2": (moons, 100),
     "moons-100": (partial(moons, per_class=50), 100),
     "circles-2": (circles, 30),
@@ -109,10 +109,15 @@ PROBLEMS = {
     "unequal-moons-2": (partial(moons, sizes=(150, 50)), 30),
     "padded-moons-2": (partial(moons, extra_columns=3), 30),
     "gaussians-2": (gaussians, 30),
-    **{name: (partial(chapelle, name), 12) for name in CHAPELLE_SETS},
-    **{name: (partial(table, name), 10) for name in TABLES},
-    **{name: (partial(table, name), 10) for name in HELD_OUT_TASKS if name.startswith("c-")},
 }
+# Each set of problems, with the number of runs of each.
+SETS = {
+    "shapes": SHAPES,
+    "chapelle": {name: (partial(chapelle, name), 12) for name in CHAPELLE_SETS},
+    "tables": {name: (partial(table, name), 10) for name in TABLES | MORE_TABLES},
+    "held-out": {name: (partial(table, name), 10) for name in HELD_OUT_TABLES},
+}
+PROBLEMS = {name: problem for problems in SETS.values() for name, problem in problems.items()}
 
 
 def measure(method, problem, runs):
@@ -126,48 +131,53 @@ def measure(method, problem, runs):
     return np.transpose(results)
 
 
-def overconfidence(cls, problem, seed):
-    """Return the mean confidence less the accuracy on the unlabelled rows, in points."""
+def calibration(cls, problem, seed):
+    """Return the mean confidence less the accuracy, and the Brier score, both in points."""
     X, truth, y = problem(seed)
-    proba = cls(random_state=seed).fit(X, y).predict_proba(X[y < 0])
-    return 100 * np.mean(proba.max(axis=1) - (proba.argmax(axis=1) == truth[y < 0]))
+    model = cls(random_state=seed).fit(X, y)
+    proba = model.predict_proba(X[y < 0])
+    is_true = truth[y < 0, None] == model.classes_
+    is_right = model.classes_[proba.argmax(axis=1)] == truth[y < 0]
+    brier = ((proba - is_true) ** 2).sum(axis=1)
+    return 100 * np.mean(proba.max(axis=1) - is_right), 100 * brier.mean()
 
 
 def print_errors(problems, methods, most_runs):
     print_header("error % (seconds a fit)", *methods)
-    on_tables = []
+    means = []
     for name in problems:
         problem, runs = PROBLEMS[name]
         results = [measure(METHODS[method], problem, min(runs, most_runs)) for method in methods]
         print_row(name, *(f"{mean_and_error(e, 1)} ({np.median(s):.1f})" for e, s in results))
-        if name in TABLES:
-            on_tables.append([errors.mean() for errors, _ in results])
-    if on_tables:
-        print_row(
-            "**mean of the t- tables**", *(f"**{e:.1f}**" for e in np.mean(on_tables, axis=0))
-        )
+        means.append([errors.mean() for errors, _ in results])
+    excess = np.array(means) - np.array(means)[:, :1]
+    for name, summary in [("mean", np.mean), ("median", np.median), ("worst", np.max)]:
+        print_row(f"{name} less {methods[0]}", *(f"{e:+.1f}" for e in summary(excess, axis=0)))
 
 
-def print_confidence():
-    print_header("confidence less accuracy, points", "mean of the t- tables", "least", "most")
+def print_confidence(problems):
+    print_header("confidence less accuracy, points", "mean size", "least", "most", "Brier score")
     for cls in (TELMClassifier, TSVMClassifier):
-        gaps = [
-            np.mean([overconfidence(cls, partial(table, name), seed) for seed in range(10)])
-            for name in TABLES
+        runs = [
+            [calibration(cls, PROBLEMS[name][0], seed) for seed in range(10)] for name in problems
         ]
-        print_row(cls.__name__, *(f"{gap:+.1f}" for gap in (np.mean(gaps), min(gaps), max(gaps))))
+        gaps, briers = np.mean(runs, axis=1).T
+        figures = np.abs(gaps).mean(), gaps.min(), gaps.max(), briers.mean()
+        print_row(cls.__name__, *(f"{figure:.1f}" for figure in figures))
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--problems", nargs="+", choices=PROBLEMS, default=PROBLEMS)
-    parser.add_argument("--methods", nargs="+", choices=METHODS, default=METHODS)
+    parser.add_argument("--set", choices=SETS, default="tables")
+    parser.add_argument("--problems", nargs="+", choices=PROBLEMS)
+    parser.add_argument("--methods", nargs="+", choices=METHODS, default=list(METHODS))
     parser.add_argument("--runs", type=int, default=100, help="at most, of each problem")
     parser.add_argument("--confidence", action="store_true", help="measure calibration instead")
     arguments = parser.parse_args()
+    problems = arguments.problems or SETS[arguments.set]
     threadpool_limits(1)
     warnings.simplefilter("ignore")  # the peers warn of disconnected graphs
     if arguments.confidence:
-        print_confidence()
+        print_confidence(problems)
     else:
-        print_errors(arguments.problems, arguments.methods, arguments.runs)
+        print_errors(problems, arguments.methods, arguments.runs)

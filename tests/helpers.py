@@ -3,6 +3,7 @@
 from typing import ClassVar
 
 import numpy as np
+from scipy.optimize import minimize
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.model_selection import GroupKFold
 
@@ -40,3 +41,18 @@ class SpySplitter(GroupKFold):
     def split(self, X, y=None, groups=None):
         self.log.append(groups)
         return super().split(X, y, groups)
+
+
+def solve_qp(Q, linear, A, b, start, upper=None):
+    """Return the least ``x'Qx / 2 - linear'x`` over 0 <= x <= upper with Ax = b, by SLSQP."""
+    unit = np.abs(Q).max()
+    result = minimize(
+        lambda x: ((x @ Q @ x / 2 - linear @ x) / unit, (Q @ x - linear) / unit),
+        start,
+        jac=True,
+        method="SLSQP",
+        bounds=[(0, top) for top in ([None] * len(start) if upper is None else upper)],
+        constraints={"type": "eq", "fun": lambda x: A @ x - b, "jac": lambda x: A},
+        options={"ftol": 1e-16, "maxiter": 3000},
+    )
+    return result.fun * unit

@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 from numpy.testing import assert_allclose
 from scipy.special import softmax
 from sklearn.linear_model import LogisticRegression
@@ -32,3 +33,11 @@ def test_unequal_classes_give_logistic_regression_on_softened_labels():
     scaler = PlattScaler().fit(class_scores(decision), codes, np.ones(20))
     expected = reference.predict_proba(decision[:, None])
     assert_allclose(scaler.predict_proba(class_scores(decision)), expected, atol=1e-6)
+
+
+def test_tempering_many_small_classes_is_as_sure_as_they_are_right():
+    codes = np.arange(42) % 7
+    scores = np.eye(7)[codes]
+    platt = PlattScaler().fit(scores, codes, np.ones(42))
+    platt.temper(scores, codes, np.ones(42))
+    assert platt.predict_proba(scores).max(axis=1) == pytest.approx(22 / 23, abs=1e-3)

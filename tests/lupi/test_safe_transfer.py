@@ -119,3 +119,17 @@ def test_gaps_in_X_follow_the_children(model, accepts):
     else:
         with pytest.raises(ValueError, match="X contains NaN"):
             model.fit(X, y, X_priv=X_priv)
+
+
+@pytest.mark.parametrize("kind", [KTLUPIRegressor, SKTLUPIRegressor])
+def test_a_privileged_copy_of_the_target_does_no_harm(kind):
+    scores = []
+    for seed in range(3):
+        rng = np.random.default_rng(seed)
+        X = rng.normal(size=(580, 45))
+        y = X[:, :4].sum(axis=1) + rng.normal(0, 1.5, 580)
+        copy = y[:80] + rng.normal(0, 0.05, 80)
+        models = kind(random_state=0), kind("drop", random_state=0)
+        scores.append([m.fit(X[:80], y[:80], X_priv=copy).score(X[80:], y[80:]) for m in models])
+    with_copy, without = np.mean(scores, axis=0)
+    assert with_copy > without - 0.02

@@ -2,7 +2,6 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from scipy.optimize import minimize
 from sklearn import config_context
 from sklearn.metrics.pairwise import pairwise_kernels
 from sklearn.model_selection import ShuffleSplit
@@ -15,7 +14,7 @@ from sidelearn._core.targets.classes import Classes
 from sidelearn.exceptions import MissingPrivilegedWarning
 from sidelearn.lupi import _svm_plus_solver
 from sidelearn.lupi._svm_plus_search import score_candidates
-from tests.helpers import make_problem
+from tests.helpers import make_problem, solve_qp
 
 X, X_priv, labels = make_problem(24)
 X[:, 0] /= 3
@@ -44,21 +43,6 @@ def fit(loss, C, g, kernel, priv_kernel):
     )
     margins = y * (K[:, model.support_] @ model.dual_coef_[0] + model.intercept_)
     return model, K, P, margins
-
-
-def solve_qp(Q, linear, A, b, start):
-    """Return the least ``x'Qx / 2 - linear'x`` over x >= 0 with Ax = b, by a general solver."""
-    unit = np.abs(Q).max()
-    result = minimize(
-        lambda x: ((x @ Q @ x / 2 - linear @ x) / unit, (Q @ x - linear) / unit),
-        start,
-        jac=True,
-        method="SLSQP",
-        bounds=[(0, None)] * len(start),
-        constraints={"type": "eq", "fun": lambda x: A @ x - b, "jac": lambda x: A},
-        options={"ftol": 1e-16, "maxiter": 3000},
-    )
-    return result.fun * unit
 
 
 @cases

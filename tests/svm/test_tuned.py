@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.calibration import CalibratedClassifierCV
-from sklearn.datasets import load_iris, load_wine, make_blobs
+from sklearn.datasets import load_iris, load_wine, make_blobs, make_classification
 from sklearn.metrics import fbeta_score, hinge_loss, make_scorer
 from sklearn.model_selection import (
     GridSearchCV,
@@ -206,3 +206,13 @@ def test_robust_scale_reproduces_the_default_from_its_best_params():
     tuned = TunedSVC().fit(X, y)
     fixed = TunedSVC(**tuned.best_params_, scale="robust").fit(X, y)
     assert_allclose(fixed.predict_proba(X), tuned.predict_proba(X), atol=1e-3)
+
+
+def test_hinge_scoring_equals_scikit_learns_metric():
+    X, y = make_classification(80, 5, random_state=0)
+    grid = {"C": [0.1, 10], "gamma": [0.05, 1]}
+    cv = StratifiedKFold(4)
+    ours = TunedSVC(**grid, cv=cv, scoring="neg_hinge_loss", scale=False).fit(X, y)
+    scorer = make_scorer(hinge_loss, greater_is_better=False, response_method="decision_function")
+    theirs = GridSearchCV(SVC(), grid, cv=cv, scoring=scorer).fit(X, y)
+    assert_allclose(*(m.cv_results_["mean_test_score"] for m in (ours, theirs)), atol=2e-3)

@@ -33,7 +33,8 @@ class PlattScaler(Estimator):
         spread = max(logits.std(axis=1).mean(), 1e-9)
         shares = weights / weights.sum()
         codes = np.searchsorted(np.flatnonzero(seen), codes)
-        targets = _softened(codes, logits.shape[1])
+        # One factor is fitted, as for two classes, so many classes need no more doubt than two.
+        targets = _softened(codes, logits.shape[1], class_size=len(codes) / 2)
         theta = fit_softmax(
             logits.T[np.newaxis] / spread, targets, shares, min_slope=_MIN_SLOPE, intercepts=False
         )
@@ -62,15 +63,16 @@ def fit_platt(scores: Array, codes: Array, weights: Array) -> tuple[Array, Array
     scores -= centers[..., None]
     spreads = np.maximum(np.sqrt((scores**2).mean(axis=1) @ shares), 1e-9)
     scores /= spreads[:, None, None]
-    theta = fit_softmax(scores, _softened(codes, len(seen)), shares, min_slope=_MIN_SLOPE)
+    # The mean class size: doubting a small class more would push the boundary into it.
+    targets = _softened(codes, len(seen), class_size=len(codes) / len(seen))
+    theta = fit_softmax(scores, targets, shares, min_slope=_MIN_SLOPE)
     slopes = theta[:, 0] / spreads
     intercepts[:, seen] = theta[:, 1:] - slopes[:, None] * centers
     return slopes, intercepts
 
 
-def _softened(codes: Array, n_classes: int) -> Array:
+def _softened(codes: Array, n_classes: int, class_size: float) -> Array:
     """Return the (classes, rows) probabilities that the labels stand for."""
-    # Platt trusts a class of n rows (n + 1) / (n + 2), so that slopes stay finite. Here n is the
-    # mean class size: doubting a small class more would push the boundary into it.
-    doubt = 1 / (len(codes) / n_classes + 2)
+    # Platt trusts a class of n rows (n + 1) / (n + 2), so that slopes stay finite.
+    doubt = 1 / (class_size + 2)
     return np.where(codes == np.arange(n_classes)[:, None], 1 - doubt, doubt / (n_classes - 1))

@@ -1,7 +1,7 @@
 """Matrix decompositions that Ctrl-C need not wait for."""
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import cholesky, lapack
 
 from sidelearn._runtime.parallel import interruptibly
 from sidelearn._typing import Array
@@ -12,6 +12,13 @@ MAX_CHOLESKY_ROWS = 2500  # scipy's LAPACK calls hold the GIL, and with it Ctrl-
 def eigh(matrix: Array) -> tuple[Array, Array]:
     """Return the rising eigenvalues of a symmetric matrix, and its eigenvectors."""
     return interruptibly(lambda: np.linalg.eigh(matrix), len(matrix))
+
+
+def lower_root(matrix: Array) -> Array:
+    """Return the Cholesky factor of a positive definite matrix, from its lower half."""
+    if len(matrix) <= MAX_CHOLESKY_ROWS:
+        return cholesky(matrix.T, check_finite=False).T  # twice as fast as numpy's
+    return interruptibly(lambda: np.linalg.cholesky(matrix), len(matrix))
 
 
 def solve_definite(matrix: Array, values: Array) -> Array:

@@ -10,9 +10,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import lapack
 
-from sidelearn._math.linalg import MAX_CHOLESKY_ROWS
+from sidelearn._math.linalg import MAX_CHOLESKY_ROWS, lower_root
 from sidelearn._runtime.memory import row_blocks
-from sidelearn._runtime.parallel import interruptibly
 from sidelearn._typing import Array
 from sidelearn.svm._path import TOLERANCE, DualSolver, warn_unconverged
 
@@ -46,7 +45,8 @@ def solve_hinge(
             intercept = DualSolver(K).solve_svm(np.ascontiguousarray(y), costs, beta, fitted)
             yield Machine(beta, intercept, np.zeros(n), 0.0, y @ beta - beta @ fitted / 2)
         return
-    stiffness = float(K.diagonal().mean()) / 2 or 1.0
+    # sum(a) is at most sum(costs), so under a small C only a stiff penalty moves the intercept.
+    stiffness = max(float(K.diagonal().mean()) / 2, 10 / costs.sum())
     lower = np.append(np.zeros(n), -costs)
     upper = np.full(2 * n, np.inf)
     for y in targets.T:
@@ -105,18 +105,16 @@ def solve_squared_hinge(
 
 def _invert(matrix: Array) -> Array:
     """Return the inverse of a positive definite matrix, which is overwritten."""
-    if len(matrix) <= MAX_CHOLESKY_ROWS:
-        factor, failed = lapack.dpotrf(matrix.T)
-        if not failed:
-            inverse = lapack.dpotri(factor, overwrite_c=True)[0]
-            return np.add(inverse.T, np.triu(inverse, 1), out=matrix)
     try:
-        factor = interruptibly(lambda: np.linalg.cholesky(matrix).T, len(matrix))
+        factor = lower_root(matrix).T
     except np.linalg.LinAlgError:
         raise ValueError(
             "The SVM+ problem is singular at this C and priv_penalty. Use a smaller C, a larger "
             "priv_penalty, or scale=True."
         ) from None
+    if len(matrix) <= MAX_CHOLESKY_ROWS:
+        inverse = lapack.dpotri(factor, overwrite_c=True)[0]
+        return np.add(inverse.T, np.triu(inverse, 1), out=matrix)
     for block in row_blocks(len(matrix), 8 * len(matrix), megabytes=8):  # lets Ctrl-C in
         identity = np.eye(block.stop - block.start, len(matrix), block.start)
         matrix[block] = lapack.dpotrs(factor, identity.T)[0].T

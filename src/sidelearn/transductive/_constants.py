@@ -18,16 +18,16 @@ N_NEIGHBORS = 10
 EDGE_DECAY = 4.0  # the farthest neighbour's edge weighs exp(-EDGE_DECAY)
 # A column counts in distances as its standard deviation over its range, to this power. That favours
 # shapes and clusters over bell-shaped noise and near-blank pixels, whatever their units.
-RANGE_POWER = 2.0
+RANGE_POWER = 3.0
 MAX_WEIGHT_SCALE = 40.0  # of units sharpened to the size of a neighbourhood; beyond, they are steps
 
 # Candidates
 
 POWERS = (0.0, 1.0, 3.0)  # of sharpen; 0 is the supervised model
-STRENGTHS = (1e2, 1e4, 1e6)  # of manifold, over the variance of the features
+STRENGTHS = (1e3, 1e6)  # of manifold, over the variance of the features
 # A candidate's weight is its leave-one-out error to the power -EVIDENCE * labels. Its likelihood
 # would have 1/2, but these errors are too noisy for that.
-EVIDENCE = 0.25
+EVIDENCE = 0.15
 MIN_WEIGHT = 0.01  # below which a candidate is not worth its computation
 
 # With few labels
@@ -43,5 +43,4 @@ FEW_LABELS_C = {"graph": 100.0, "no graph": 1.0}
 # would fit any guess, right or wrong.
 MAX_GUESS_C = {"graph": 15.0, "no graph": 1.0}
 
-FULL_TRUST_R2 = 0.5  # below this leave-one-out R², guesses are poorer and weigh less in proportion
 MIN_TRUST = 0.01  # so that the search and the class balance still apply

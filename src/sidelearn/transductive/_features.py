@@ -11,12 +11,11 @@ from typing import Any, Self
 import numpy as np
 from scipy.linalg import blas, lapack, solve_triangular
 
-from sidelearn._math.linalg import eigh
-from sidelearn._runtime.parallel import interruptibly
+from sidelearn._math.linalg import eigh, lower_root
 from sidelearn._typing import Array
 from sidelearn.elm._layers import hidden_features
 
-_VARIANCE_ROWS = 300  # measure the variance of the features well enough
+_VARIANCE_ROWS = 150  # measure the variance of the features well enough
 _MIN_EIGENVALUE = 1e-15  # of the largest; below is rounding error
 _JITTER = 1e-13  # of the largest diagonal entry, so that rounding cannot break a factorisation
 
@@ -31,7 +30,7 @@ class FeatureSpace:
         values, vectors = eigh(H @ H.T if wide else H.T @ H)
         kept = values > _MIN_EIGENVALUE * values[-1]
         self.values = values[kept]
-        self._vectors = vectors[:, kept]
+        self._vectors = vectors[:, kept.argmax() :]
         self._H = H if wide else None
         self.F = self._vectors * np.sqrt(self.values) if wide else H @ self._vectors
         self.sample = self.F[:: 1 + len(self.F) // _VARIANCE_ROWS]
@@ -75,9 +74,10 @@ class Prior:
         gains = space.gains(sharpen)
         if roughness is None or not manifold:
             return cls(sharpen, 0.0, gains)
-        return cls(
-            sharpen, manifold, gains, L=cholesky(manifold * gains * roughness * gains[:, None], 1.0)
-        )
+        penalty = roughness * manifold
+        if sharpen:
+            penalty *= np.outer(gains, gains)
+        return cls(sharpen, manifold, gains, L=cholesky(penalty, 1.0))
 
     def features(self, F: Array) -> Array:
         """Return ``F @ R``."""
@@ -107,7 +107,9 @@ def mix_priors(priors: list[Prior], shares: Array, leading: Prior) -> Prior:
     lower = np.diag(diagonal)  # the only half that a Cholesky factorisation reads
     for prior, share in pairs:
         if prior.L is not None:
-            lower += share * prior.gains * lapack.dpotri(prior.L.T)[0].T * prior.gains[:, None]
+            covariance = lapack.dpotri(prior.L.T)[0].T
+            covariance *= share * np.outer(prior.gains, prior.gains) if prior.sharpen else share
+            lower += covariance
     return Prior(leading.sharpen, leading.manifold, ones, M=cholesky(lower, 0.0))
 
 
@@ -117,7 +119,7 @@ def cholesky(matrix: Array, ridge: float) -> Array:
     for jitter in (0.0, _JITTER * len(matrix) * diagonal.max()):
         np.fill_diagonal(matrix, diagonal + jitter)
         with suppress(np.linalg.LinAlgError):
-            return interruptibly(lambda: np.linalg.cholesky(matrix), len(matrix))
+            return lower_root(matrix)
     raise ValueError(
         "The T-ELM problem is singular at these settings. Use a smaller C or manifold."
     )

@@ -94,17 +94,21 @@ def choose(rows: Rows, request: Request, balance: Balance | None = None) -> Choi
         )
         return min(choices, key=lambda choice: choice.fit.error)
 
-    candidates: dict[FeatureSpace, list[Prior]] = {}
-    if not strengths.all():
-        candidates[plain()] = [Prior.build(plain(), power, 0.0, None) for power in powers.tolist()]
-    if graph is not None:
-        priors = _graph_priors(for_graph(), graph, request, _constants.STRENGTHS)
-        candidates.setdefault(for_graph(), []).extend(priors)
     average = all(
         setting is None or np.size(setting) == 1 for setting in (request.manifold, request.sharpen)
     )
-    choices = (_combined(space, priors, problem, average) for space, priors in candidates.items())
-    return min(choices, key=lambda choice: choice.fit.error)
+    priors = []
+    if not strengths.all():
+        priors += [Prior.build(plain(), power, 0.0, None) for power in powers.tolist()]
+    if graph is not None:
+        priors += _graph_priors(plain(), graph, request, _constants.STRENGTHS)
+    usual = _combined(plain(), priors, problem, average)
+    if graph is None or not sharp_scale:
+        return usual
+    priors = _graph_priors(for_graph(), graph, request, _constants.STRENGTHS)
+    sharp = _combined(for_graph(), priors, problem, average)
+    weights = _evidence([usual.fit, sharp.fit], problem)
+    return sharp if weights[0] < _constants.MIN_WEIGHT else usual
 
 
 def _feature_space(
@@ -163,9 +167,8 @@ def _combined(
 ) -> Choice:
     """Average the priors, each at the variance of the best, or else take the best alone."""
     fits = [problem.fit(space, prior.features) for prior in priors]
-    errors = np.array([fit.error for fit in fits]) + np.finfo(float).eps
-    best = int(errors.argmin())
-    weights = (errors[best] / errors) ** (_constants.EVIDENCE * problem.n_labels)
+    weights = _evidence(fits, problem)
+    best = int(weights.argmax())
     kept = np.flatnonzero(weights >= _constants.MIN_WEIGHT)
     if not average or len(kept) == 1:
         return Choice(space, priors[best], fits[best])
@@ -175,6 +178,12 @@ def _combined(
     return Choice(space, prior, problem.fit(space, prior.features))
 
 
+def _evidence(fits: list[LabeledFit], problem: LabeledProblem) -> Array:
+    """Return a weight for each fit by its leave-one-out error. The best has 1."""
+    errors = np.array([fit.error for fit in fits]) + np.finfo(float).eps
+    return (errors.min() / errors) ** (_constants.EVIDENCE * problem.n_labels)
+
+
 def _cut(choice: Choice, graph: Graph, rows: Rows, balance: Balance) -> float:
     codes = rows.y.copy()
     codes[~rows.labeled] = balance.assign(class_scores(choice.outputs()[~rows.labeled]))
@@ -182,7 +191,7 @@ def _cut(choice: Choice, graph: Graph, rows: Rows, balance: Balance) -> float:
 
 
 def default_C_unlabeled(choice: Choice, rows: Rows) -> float:
-    """Let the unlabelled rows together weigh no more than the labelled ones."""
+    """Let the unlabelled rows together weigh as the labelled ones do, times the held-out R²."""
     if rows.labeled.all():
         return 0.0
     weights = rows.weights[rows.labeled]
@@ -194,7 +203,7 @@ def default_C_unlabeled(choice: Choice, rows: Rows) -> float:
     )
     trust = 1.0
     if len(weights) >= _constants.ENOUGH_LABELS:
-        trust = np.clip((1 - choice.fit.error) / _constants.FULL_TRUST_R2, _constants.MIN_TRUST, 1)
+        trust = max(1 - choice.fit.error, _constants.MIN_TRUST)
     return float(min(choice.fit.C, cap) * min(parity, 1.0) * trust)
 
 
