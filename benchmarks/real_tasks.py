@@ -228,10 +228,10 @@ def collect(methods, tasks, seeds, n_labels, out, n_jobs):
     return tuple(pd.DataFrame(table, tasks, methods) for table in means.T)
 
 
-def report(losses, seconds):
+def report(losses, seconds, peers=PEERS):
     yardstick = losses.columns[0]
     ratios = losses.div(losses[yardstick], axis=0).drop(columns=yardstick)
-    best_peer = losses[[name for name in PEERS if name in losses]].min(axis=1)
+    best_peer = losses[[name for name in peers if name in losses]].min(axis=1)
     print_header(f"loss over that of {yardstick}", *ratios)
     for name, row in ratios.iterrows():
         print_row(name, *(f"{value:.3f}" for value in row))
@@ -241,7 +241,7 @@ def report(losses, seconds):
         ("worst", ratios.max()),
     ]:
         print_row(f"**{name}**", *(f"**{value:.3f}**" for value in row))
-    wins = ("" if name in PEERS else (losses[name] < best_peer).sum() for name in ratios)
+    wins = ("" if name in peers else (losses[name] < best_peer).sum() for name in ratios)
     print_row("tasks won against every peer", *wins)
     print_row("seconds, summed over the tasks", *(f"{seconds[name].sum():.1f}" for name in ratios))
 

@@ -1,3 +1,5 @@
+import sys
+
 import numpy as np
 import pytest
 from sklearn import config_context
@@ -33,3 +35,10 @@ def data_folder():
     if not DEFAULT_FOLDER.is_dir():
         pytest.skip("The benchmark data is absent: set SIDELEARN_DATA to its folder.")
     return DEFAULT_FOLDER
+
+
+@pytest.fixture(autouse=True)
+def _close_figures():
+    yield
+    if pyplot := sys.modules.get("matplotlib.pyplot"):
+        pyplot.close("all")

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils.validation import has_fit_parameter
 
 import sidelearn
@@ -11,18 +11,19 @@ PUBLIC = [getattr(sidelearn, name) for name in sidelearn.__all__]
 ALL = [item for item in PUBLIC if isinstance(item, type) and issubclass(item, BaseEstimator)]
 CLASSIFIERS = [cls for cls in ALL if issubclass(cls, ClassifierMixin)]
 SYNERGY = [sidelearn.SynergyClassifier, sidelearn.SynergyRegressor]
-NUMERIC = [cls for cls in ALL if cls not in SYNERGY]  # these need finite numbers
+ALL_SYNERGY = [*SYNERGY, sidelearn.SynergySurvival]
+NUMERIC = [cls for cls in ALL if cls not in ALL_SYNERGY]  # these need finite numbers
 LUPI = [cls for cls in ALL if has_fit_parameter(cls, "X_priv")]
 NUMERIC_LUPI = [cls for cls in LUPI if cls in NUMERIC]
 MARK_UNLABELED = [cls for cls in CLASSIFIERS if "unlabeled" in cls().get_params()]
 TRANSDUCTIVE = [cls for cls in MARK_UNLABELED if cls in NUMERIC]
 TAKE_UNLABELED = [*TRANSDUCTIVE, sidelearn.TELMRegressor]
 TEACH_UNLABELED = [cls for cls in LUPI if cls is not sidelearn.SVMPlusClassifier]
-PREDICTORS = [cls for cls in ALL if hasattr(cls, "predict")]
+PREDICTORS = [cls for cls in ALL if issubclass(cls, ClassifierMixin | RegressorMixin)]
 
 # Many fits in one. Their long runs through other libraries' tools are left to `make test-all`.
 ENSEMBLES = [
-    *SYNERGY,
+    *ALL_SYNERGY,
     sidelearn.SKTLUPIClassifier,
     sidelearn.SKTLUPIRegressor,
     sidelearn.DistillationClassifier,
@@ -48,7 +49,7 @@ _QUICK = {
 def quick(cls, **params):
     """Return a seeded instance with a small search."""
     known = cls().get_params()
-    if issubclass(cls, tuple(SYNERGY)):
+    if issubclass(cls, tuple(ALL_SYNERGY)):
         params = {"cv": 3} | params
     return cls(**{name: value for name, value in _QUICK.items() if name in known} | params)
 
@@ -64,8 +65,17 @@ def privileged(X):
     return np.tanh(np.asarray(X, dtype=float)[:, :2])
 
 
+def target_for(model, y):
+    """Return numbers as they are, or for a survival model as the times of events."""
+    if not isinstance(model, sidelearn.SynergySurvival):
+        return y
+    time = np.log1p(np.logaddexp(0, np.nan_to_num(np.asarray(y, dtype=float))))
+    time[np.isnan(np.asarray(y, dtype=float))] = np.nan
+    return np.rec.fromarrays([np.ones(len(time), dtype=bool), time], names="event,time")
+
+
 def fit(model, X, y, X_priv=None, **params):
     """Fit any estimator, with privileged features if it takes them."""
     if has_fit_parameter(model, "X_priv"):
         params["X_priv"] = privileged(X) if X_priv is None else X_priv
-    return model.fit(X, y, **params)
+    return model.fit(X, target_for(model, y), **params)

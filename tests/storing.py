@@ -20,7 +20,7 @@ from sidelearn.model_selection import (
     privileged_learning_curve,
 )
 from sidelearn.synergy import _members
-from tests.estimators import ALL, SYNERGY, TAKE_UNLABELED, answers, fit, quick
+from tests.estimators import ALL, ALL_SYNERGY, TAKE_UNLABELED, answers, fit, quick
 from tests.helpers import make_problem
 
 STORED = Path(__file__).parent / "stored"
@@ -29,7 +29,7 @@ FEW = np.where(np.arange(24) < 12, y, np.nan)
 
 
 def estimators():
-    models = [fit(quick(c), X, FEW if c in [*TAKE_UNLABELED, *SYNERGY] else y) for c in ALL]
+    models = [fit(quick(c), X, FEW if c in [*TAKE_UNLABELED, *ALL_SYNERGY] else y) for c in ALL]
     return [(model, X, answers(model, X)) for model in models]
 
 

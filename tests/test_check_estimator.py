@@ -1,9 +1,11 @@
 import numpy as np
 import pytest
 from scipy import sparse
+from sklearn.utils import check_array
 from sklearn.utils.estimator_checks import estimator_checks_generator
 
-from tests.estimators import ALL, LUPI, SYNERGY, quick, slow_if_ensemble
+from sidelearn import SynergySurvival
+from tests.estimators import ALL, LUPI, SYNERGY, quick, slow_if_ensemble, target_for
 
 
 class SuppliesPrivileged:
@@ -19,7 +21,19 @@ class SuppliesPrivileged:
         return super().fit(X, y, X_priv=X_priv, sample_weight=sample_weight)
 
 
-SUPPLIED = [type(f"Supplied{cls.__name__}", (SuppliesPrivileged, cls), {}) for cls in LUPI]
+class SurvivalOfNumbers(SynergySurvival):
+    """Takes the checks' numbers for times."""
+
+    def fit(self, X, y, X_priv=None, sample_weight=None):
+        y = None if y is None else target_for(self, check_array(y, ensure_2d=False))
+        return super().fit(X, y, X_priv=X_priv, sample_weight=sample_weight)
+
+    def score(self, X, y):
+        return super().score(X, target_for(self, y))
+
+
+BASES = [SurvivalOfNumbers if cls is SynergySurvival else cls for cls in LUPI]
+SUPPLIED = [type(f"Supplied{cls.__name__}", (SuppliesPrivileged, cls), {}) for cls in BASES]
 globals().update({cls.__name__: cls for cls in SUPPLIED})  # where pickle looks for them
 
 

@@ -51,6 +51,7 @@ from tests.estimators import (
     fit,
     quick,
     slow_if_ensemble,
+    target_for,
 )
 from tests.helpers import make_problem
 
@@ -76,7 +77,7 @@ GROUPS, GOOD = np.arange(60) // 4, 0.75
 def problem(cls, prefix=""):
     """Return a model, its target and its fit arguments."""
     y = LABELS if cls in CLASSIFIERS else X[:, 0] + X[:, 1] / 2
-    return quick(cls), y, {f"{prefix}X_priv": X_priv} if cls in LUPI else {}
+    return quick(cls), target_for(cls(), y), {f"{prefix}X_priv": X_priv} if cls in LUPI else {}
 
 
 def grid(model):

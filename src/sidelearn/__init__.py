@@ -13,6 +13,7 @@ from sidelearn.lupi._svm_plus import SVMPlusClassifier
 from sidelearn.svm._tuned import TunedSVC
 from sidelearn.synergy._classifier import SynergyClassifier
 from sidelearn.synergy._regressor import SynergyRegressor
+from sidelearn.synergy._survival import SynergySurvival
 from sidelearn.transductive._telm import TELMClassifier
 from sidelearn.transductive._telm_regressor import TELMRegressor
 from sidelearn.transductive._tsvm import TSVMClassifier
@@ -31,6 +32,7 @@ __all__ = [
     "SVMPlusClassifier",
     "SynergyClassifier",
     "SynergyRegressor",
+    "SynergySurvival",
     "TELMClassifier",
     "TELMRegressor",
     "TSVMClassifier",

@@ -4,10 +4,11 @@ import numpy as np
 from sklearn.datasets import load_breast_cancer
 from sklearn.utils import check_random_state
 
+from sidelearn._checks.outcomes import as_structured
 from sidelearn._checks.parameters import check_count, check_number
 from sidelearn._typing import Array, Data, Seed
 
-__all__ = ["load_breast_cancer_privileged", "make_diagonal"]
+__all__ = ["load_breast_cancer_privileged", "make_diagonal", "make_survival"]
 
 _PRIVILEGED_COLUMNS = [0, 2, 3, 6, 7, 13, 20, 22, 23, 27]
 
@@ -50,6 +51,49 @@ def make_diagonal(
     X = rng.uniform(-1, 1, (check_count(n_samples, "n_samples"), 2))
     margin = X.sum(axis=1)
     return X, (margin + noise * rng.standard_normal(len(X)))[:, None], np.where(margin > 0, 1, -1)
+
+
+def make_survival(
+    n_samples: int = 200, *, follow_up: float = 10.0, random_state: Seed = None
+) -> tuple[Array, Array, Array]:
+    """Generate patients' years to an event, with a test that is known only in training.
+
+    A patient's severity is ``X[:, 0] + X[:, 1] / 2`` plus a standard normal part that ``X`` does
+    not show. The time is Weibull, with the shape 1.5 and the scale ``5 * exp(-severity / 2)``.
+
+    Parameters
+    ----------
+    n_samples : int, default=200
+        Number of rows.
+    follow_up : float, default=10.0
+        Each row is censored at a time that is uniform up to this one, unless its event came first.
+    random_state : int, RandomState or None, default=None
+        Seeds the draw.
+
+    Returns
+    -------
+    X : ndarray of shape (n_samples, 5)
+        Standard normal. The last three columns are noise.
+    X_priv : ndarray of shape (n_samples, 1)
+        The severity, plus noise of deviation 0.2.
+    y : structured array of shape (n_samples,)
+        The fields "event" and "time".
+
+    Examples
+    --------
+    >>> from sidelearn.datasets import make_survival
+    >>> X, X_priv, y = make_survival(25, random_state=0)
+    >>> y.dtype.names
+    ('event', 'time')
+    """
+    check_number(follow_up, "follow_up")
+    rng = check_random_state(random_state)
+    X = rng.standard_normal((check_count(n_samples, "n_samples"), 5))
+    severity = X[:, 0] + X[:, 1] / 2 + rng.standard_normal(len(X))
+    X_priv = severity + 0.2 * rng.standard_normal(len(X))
+    time = 5 * np.exp(-severity / 2) * rng.weibull(1.5, len(X))
+    end = rng.uniform(0, follow_up, len(X))
+    return X, X_priv[:, None], as_structured(np.minimum(time, end), time <= end)
 
 
 def load_breast_cancer_privileged(*, as_frame: bool = False) -> tuple[Data, Data, Data]:

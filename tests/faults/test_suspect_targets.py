@@ -118,7 +118,7 @@ def test_tables_that_cannot_be_read_name_the_remedy(cls):
 @pytest.mark.parametrize("cls", LUPI)
 def test_arrow_tables_keep_their_names(cls):
     table, priv = (pa.table(dict(zip("abcd", A.T, strict=False))) for A in (X, X_priv))
-    model = quick(cls).fit(table, pa.array(labels), X_priv=priv)
-    assert_allclose(answers(model, table), answers(quick(cls).fit(X, labels, X_priv=X_priv), X))
+    model = fit(quick(cls), table, pa.array(labels), priv)
+    assert_allclose(answers(model, table), answers(fit(quick(cls), X, labels, X_priv), X))
     with pytest.raises(ValueError, match="same order"):
         model.predict(table.select([1, 0, 2, 3]))

@@ -11,7 +11,7 @@ from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
 
 from sidelearn import KTLUPIClassifier, SKTLUPIClassifier
 from sidelearn.exceptions import MissingPrivilegedWarning
-from tests.estimators import LUPI, NUMERIC_LUPI, answers, quick
+from tests.estimators import LUPI, NUMERIC_LUPI, answers, fit, quick, target_for
 from tests.helpers import SpyRegressor, make_problem
 
 each = pytest.mark.parametrize("cls", LUPI)
@@ -47,7 +47,9 @@ def test_bad_privileged_data(cls, bad, message):
 @each
 def test_index_is_checked_against_y_where_X_has_none(cls):
     with pytest.raises(ValueError, match=r"X_priv.loc\[y.index\]"):
-        quick(cls).fit(X, pd.Series(y), X_priv=pd.DataFrame(X_priv)[::-1])
+        quick(cls).fit(
+            X, pd.DataFrame(target_for(cls(), y)).squeeze(), X_priv=pd.DataFrame(X_priv)[::-1]
+        )
 
 
 @each_numeric
@@ -63,7 +65,7 @@ def test_privileged_data_in_the_wrong_place(cls):
     for call in (lambda m: m.fit(X, y, X_priv), lambda m: m.fit(X, X_priv, y=y)):
         with pytest.raises(TypeError, match="X_priv=X_priv"):
             call(quick(cls))
-    model = quick(cls).fit(X, y, X_priv=X_priv)
+    model = fit(quick(cls), X, y, X_priv)
     for call in (lambda: model.predict(X, X_priv), lambda: model.predict(X, X_priv=X_priv)):
         with pytest.raises(TypeError, match="X_priv is for fit alone"):
             call()
@@ -97,6 +99,7 @@ AWKWARD = {
 @pytest.mark.parametrize("case", AWKWARD)
 def test_awkward_data_fits(cls, case):
     features, privileged, target = AWKWARD[case]
+    target = target_for(cls(), target)
     model = cls(random_state=0).fit(features, target, X_priv=privileged)
     assert np.isfinite(answers(model, features)).all()
     assert model.score(features, target) > (0.7 if hasattr(model, "classes_") else -0.1)
@@ -122,8 +125,9 @@ def test_privileged_rows_stay_aligned_in_every_fold(cls, tool, routing):
 
 @each
 def test_wrong_length_is_caught_inside_folds(cls, routing):
+    target, params = target_for(cls(), y), {"X_priv": X_priv[1:]}
     with pytest.raises(ValueError, match="X_priv has 39 rows"):
-        cross_val_score(quick(cls), X, y, params={"X_priv": X_priv[1:]}, error_score="raise")
+        cross_val_score(quick(cls), X, target, params=params, error_score="raise")
 
 
 @pytest.mark.parametrize("cls", NUMERIC_LUPI)
@@ -137,7 +141,7 @@ def test_durations_are_refused(cls):
 def test_privileged_values_of_weightless_rows_do_not_matter(cls):
     gaps, weights = with_value(np.nan), np.arange(40) < 35
     one, two = (
-        quick(cls).fit(X, y, X_priv=np.where(weights[:, None], gaps, value), sample_weight=weights)
+        fit(quick(cls), X, y, np.where(weights[:, None], gaps, value), sample_weight=weights)
         for value in (0, 1000)
     )
     assert_allclose(answers(one, X), answers(two, X), atol=1e-8)

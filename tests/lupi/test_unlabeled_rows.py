@@ -18,7 +18,7 @@ from sidelearn import (
     SVMPlusClassifier,
 )
 from sidelearn.model_selection import LabeledKFold
-from tests.estimators import NUMERIC, TEACH_UNLABELED, answers, quick
+from tests.estimators import NUMERIC, PREDICTORS, TEACH_UNLABELED, answers, quick, target_for
 from tests.helpers import SpyRegressor, make_problem
 
 each = pytest.mark.parametrize("cls", TEACH_UNLABELED)
@@ -28,7 +28,7 @@ y = np.where(known, truth, np.nan)
 
 
 @pytest.mark.slow
-@each
+@pytest.mark.parametrize("cls", [cls for cls in TEACH_UNLABELED if cls in PREDICTORS])
 def test_they_help_where_only_the_privileged_column_shows_the_direction(cls):
     rng = np.random.default_rng(0)
     rows = rng.normal(size=(1300, 30))
@@ -90,9 +90,10 @@ def test_without_privileged_values_they_change_nothing(cls):
 def test_search_over_a_pipeline_and_score(cls, routing):
     pipeline = Pipeline([("scale", StandardScaler()), ("lupi", quick(cls))])
     search = GridSearchCV(pipeline, {"lupi__cv": [3]}, cv=LabeledKFold(3), error_score="raise")
-    search.fit(X, y, **{"X_priv" if routing else "lupi__X_priv": X_priv})
+    partial, whole = (target_for(cls(), values) for values in (y, truth))
+    search.fit(X, partial, **{"X_priv" if routing else "lupi__X_priv": X_priv})
     assert search.best_score_ > 0.6
-    assert search.score(X, y) == pytest.approx(search.score(X[known], truth[known]))
+    assert search.score(X, partial) == pytest.approx(search.score(X[known], whole[known]))
 
 
 @pytest.mark.parametrize("cls", [KTLUPIClassifier, SKTLUPIClassifier, DistillationClassifier])

@@ -26,7 +26,7 @@ from sidelearn.model_selection import (
     compare_privileged,
     privileged_learning_curve,
 )
-from tests.estimators import LUPI, quick
+from tests.estimators import LUPI, quick, target_for
 from tests.helpers import SpyRegressor, SpySplitter, make_problem
 
 matplotlib.use("Agg")
@@ -94,9 +94,9 @@ def test_every_estimator_and_any_n_jobs(cls, capsys):
     priv = np.where(np.arange(60)[:, None] % 7, X_priv, np.nan)
     model = quick(cls, random_state=None)
     options = {"X_priv": priv, "cv": 2, "random_state": 0}
-    one = compare_privileged(model, X, y, **options)
+    one = compare_privileged(model, X, target_for(model, y), **options)
     assert capsys.readouterr() == ("", "")
-    two = compare_privileged(model, X, y, n_jobs=2, verbose=1, **options)
+    two = compare_privileged(model, X, target_for(model, y), n_jobs=2, verbose=1, **options)
     assert "8/8" in capsys.readouterr().err
     assert_allclose(list(one.scores.values()), list(two.scores.values()))
 

@@ -21,11 +21,15 @@ X[:, 0] /= 4
 y[:20] = 0
 
 
-@pytest.mark.parametrize("name", [*Classes.row_metrics, *Values.row_metrics])
+@pytest.mark.parametrize("name", [*Classes().row_metrics, *Values().row_metrics])
 def test_row_values_average_to_the_metric_and_spread_as_its_jackknife(name):
-    target = Classes if name in Classes.row_metrics else Values
-    model = (LogisticRegression() if target is Classes else LinearRegression()).fit(X, y)
-    scorer, values = get_scorer(name), target.row_metrics[name](model, X, y)
+    is_classes = name in Classes().row_metrics
+    model = (LogisticRegression() if is_classes else LinearRegression()).fit(X, y)
+    scorer, metric = get_scorer(name), (Classes() if is_classes else Values()).row_metrics[name]
+    weights = np.linspace(0.1, 2, len(y))
+    weighted = np.average(metric(model, X, y, weights), weights=weights)
+    assert weighted == pytest.approx(scorer(model, X, y, sample_weight=weights))
+    values = metric(model, X, y, None)
     assert values.mean() == pytest.approx(scorer(model, X, y))
     if name != "r2":  # whose denominator cancels from the sign of a difference
         without = [scorer(model, np.delete(X, k, 0), np.delete(y, k)) for k in range(90)]

@@ -40,7 +40,7 @@ from sidelearn.model_selection import (
     privileged_importance,
     privileged_learning_curve,
 )
-from tests.estimators import TAKE_UNLABELED, TEACH_UNLABELED, quick
+from tests.estimators import TAKE_UNLABELED, TEACH_UNLABELED, quick, target_for
 from tests.helpers import SpyRegressor, make_problem
 
 plt.switch_backend("Agg")
@@ -190,8 +190,9 @@ def test_both_comparisons_equal_fits_by_hand_with_unlabeled_rows():
 @pytest.mark.parametrize("cls", [*TAKE_UNLABELED, *TEACH_UNLABELED])
 def test_every_estimator_of_unlabeled_rows(cls):
     priv = X_priv if cls in TEACH_UNLABELED else None
-    result = compare_unlabeled(quick(cls), X, FEW, X_priv=priv, cv=2, random_state=0)
-    assert result.metric in ("neg_brier_score", "neg_mean_squared_error")
+    few = target_for(cls(), FEW)
+    result = compare_unlabeled(quick(cls), X, few, X_priv=priv, cv=2, random_state=0)
+    assert result.metric.endswith(("brier_score", "neg_mean_squared_error"))
     assert -0.25 < result.scores["semi_supervised"].mean() < 0
 
 

@@ -92,6 +92,11 @@ class Rows:
         return self.target.with_gaps(self.y)
 
     @property
+    def split_labels(self) -> Array:
+        """What a splitter gets as ``y``: the labels, or the strata if they have several parts."""
+        return self.labels if self.y.ndim == 1 else self.strata
+
+    @property
     def strata(self) -> Array:
         return self.target.strata(self.y)
 

@@ -79,8 +79,20 @@ def _solve(
         coef = coef - step / max(1, np.abs(A @ step).max() / _MAX_MOVE)
         if step @ gradient < _TOLERANCE:
             break
+    return coef, step_without_rows(scores, slopes, root, weighted, factor, groups)
+
+
+def step_without_rows(
+    scores: Array, slopes: Array, root: Array, weighted: Array, factor: Array, groups: Array | None
+) -> Array:
+    """Return each row's score after one Newton step of the fit without its group.
+
+    ``slopes`` are the first derivatives of the rows' weighted losses, and the column ``root`` holds
+    the roots of the second. ``weighted`` is that times the features, and ``factor`` is the Cholesky
+    factor of the penalised Hessian.
+    """
     factors = solve_triangular(factor, weighted.T, lower=True, check_finite=False).T
     residuals = slopes[:, None] / root
-    gains = np.ones((1, len(coef)))
+    gains = np.ones((1, len(factor)))
     left_out = solve_by_group(factors, gains, residuals[None], groups, from_identity=True)[0]
-    return coef, scores + ((left_out - residuals) / root)[:, 0]
+    return scores + ((left_out - residuals) / root)[:, 0]

@@ -15,6 +15,7 @@ from typing import Any, Literal, Self
 import numpy as np
 from sklearn import config_context
 from sklearn.base import BaseEstimator, clone
+from sklearn.metrics import get_scorer
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils import Tags, get_tags
@@ -23,7 +24,7 @@ from sklearn.utils.metaestimators import available_if
 from sidelearn._checks.features import take_rows
 from sidelearn._checks.privileged import Privileged
 from sidelearn._core.base import Estimator
-from sidelearn._core.children import fit_child, is_search
+from sidelearn._core.children import fit_child, is_search, require_weights
 from sidelearn._core.nesting import nested_estimators, privileged_parts, route_groups
 from sidelearn._core.rows import Rows
 from sidelearn._core.semi_supervised import CodedClassifier
@@ -142,14 +143,24 @@ def _fit_final(estimator: Any, rows: Rows, is_baseline: bool) -> Any:
     if not readers:
         # Another library's classifier that is under test reads -1 as unlabelled, in either arm.
         coded = rows.n_classes and not is_baseline
+        if coded and rows.is_weighted:
+            raise ValueError(
+                f"sample_weight cannot reach {type(estimator).__name__}. Leave it out, or compare "
+                "an estimator of sidelearn."
+            )
         return CodedClassifier(estimator).fit(rows) if coded else fit_child(estimator, rows)
 
     options = route_groups(estimator, rows, warn=True)
     options["X_priv"] = priv if rows.has_privileged else _no_privileged(readers, len(rows))
     is_wrapper = readers[0] is not estimator
+    requests = {"X_priv": True}
+    if rows.is_weighted:
+        require_weights(readers[0])
+        options["sample_weight"] = rows.weights
+        requests["sample_weight"] = True
     with config_context(enable_metadata_routing=is_wrapper):
         for reader in readers if is_wrapper else []:
-            reader.set_fit_request(X_priv=True)
+            reader.set_fit_request(**requests)
         return estimator.fit(rows.X, rows.labels_with_gaps, **options)
 
 
@@ -162,8 +173,8 @@ def _no_privileged(readers: list[Any], n_rows: int) -> Any:
 
 
 def _forwarded(method: str) -> Any:
-    def call(self: "Arm", X: Data, *args: Any) -> Any:
-        return self.answer(method, X, *args)
+    def call(self: "Arm", X: Data, *args: Any, **kwargs: Any) -> Any:
+        return self.answer(method, X, *args, **kwargs)
 
     call.__name__ = method  # scorers tell the kind of output by it
     return available_if(lambda self: hasattr(self.estimator, method))(call)
@@ -199,9 +210,9 @@ class Arm(BaseEstimator):
     def look_up(self, X: Data) -> Rows:
         return self.rows[X[:, 0]]
 
-    def answer(self, method: str, X: Data, *args: Any) -> Any:
+    def answer(self, method: str, X: Data, *args: Any, **kwargs: Any) -> Any:
         features = self.fitted_.features(self.look_up(X))
-        return getattr(self.fitted_.final, method)(features, *args)
+        return getattr(self.fitted_.final, method)(features, *args, **kwargs)
 
     @property
     def classes_(self) -> Array:
@@ -210,6 +221,8 @@ class Arm(BaseEstimator):
     predict = _forwarded("predict")
     predict_proba = _forwarded("predict_proba")
     decision_function = _forwarded("decision_function")
+    predict_survival = _forwarded("predict_survival")
+    predict_survival_function = _forwarded("predict_survival_function")
     score = _forwarded("score")
 
 
@@ -224,22 +237,28 @@ class TestedArm(Arm):
     def look_up(self, X: Data) -> Rows:
         return replace(self.rows, X=X)
 
-    def answer(self, method: str, X: Data, *args: Any) -> Any:
-        if args or X is not self.rows.X:
-            return super().answer(method, X, *args)
+    def answer(self, method: str, X: Data, *args: Any, **kwargs: Any) -> Any:
+        if args or kwargs or X is not self.rows.X:
+            return super().answer(method, X, *args, **kwargs)
         if method not in self.answers:
             self.answers[method] = super().answer(method, X)
         return self.answers[method].copy()
 
 
-def score_rows(scorer: Any, arm: Arm, numbers: Array, y: Array) -> Any:
-    """Call a scorer with the rows that the numbers stand for, since it may read them."""
+def score_rows(scoring: Any, arm: Arm, numbers: Array, y: Array) -> Any:
+    """Call a scorer with the rows that the numbers stand for, and with their weights."""
     test = arm.look_up(numbers)
-    return scorer(TestedArm(arm.fitted_, test), test.X, y)
+    model = TestedArm(arm.fitted_, test)
+    weights = {} if test.sample_weight is None else {"sample_weight": test.sample_weight}
+    if scoring is None:
+        return model.score(test.X, y, **weights)
+    return get_scorer(scoring)(model, test.X, y, **weights)
 
 
 def on_real_rows(scoring: Any) -> Any:
-    """Adapt the callables in a search's ``scoring`` to row numbers."""
+    """Adapt a search's ``scoring`` to row numbers."""
+    if isinstance(scoring, list | tuple | set):
+        scoring = {name: name for name in scoring}
     if isinstance(scoring, dict):
         return {name: on_real_rows(scorer) for name, scorer in scoring.items()}
-    return partial(score_rows, scoring) if callable(scoring) else scoring
+    return partial(score_rows, scoring)

@@ -27,6 +27,7 @@ def compare_privileged(
     baselines: Mapping[str, Any] | None = None,
     cv: Any = None,
     scoring: Any = None,
+    sample_weight: Data = None,
     groups: Data = None,
     test: str = "auto",
     n_jobs: int | None = None,
@@ -45,8 +46,8 @@ def compare_privileged(
     Parameters
     ----------
     estimator : estimator
-        Any classifier or regressor whose ``fit`` takes ``X_priv``, or a pipeline, search or other
-        wrapper around one.
+        Any classifier or regressor whose ``fit`` takes ``X_priv``, or ``SynergySurvival``; or a
+        pipeline, search or other wrapper around one.
     X : table, array-like or sparse matrix of shape (n_samples, n_features)
         Standard features.
     y : array-like of shape (n_samples,)
@@ -61,8 +62,10 @@ def compare_privileged(
         classifier. None is five such folds, repeated three times. A list numbers all rows.
     scoring : str, scorer, list of str, dict or None, default=None
         Higher is better. Of several metrics, the first decides the verdict. None is the
-        estimator's own score: accuracy, R², or a search's metric. "neg_brier_score" sees smaller
-        gains than accuracy does.
+        estimator's own score: accuracy, R², "concordance", or a search's metric. "neg_brier_score"
+        and "neg_integrated_brier_score" see smaller gains than accuracy and concordance do.
+    sample_weight : array-like of shape (n_samples,), optional
+        Weighs each row in every final estimator's fit, and in every score.
     groups : array-like of shape (n_samples,), optional
         Rows of one group stay on one side of every split, outer and inner.
     test : {"auto", "rows", "splits"}, default="auto"
@@ -94,7 +97,8 @@ def compare_privileged(
     """
     require_privileged(estimator, X_priv)
     scoring = own_metric(estimator) if scoring is None else scoring
-    study = Study.plan(estimator, X, y, X_priv, cv, scoring, groups, test, random_state)
+    by_row = {"X_priv": X_priv, "sample_weight": sample_weight, "groups": groups}
+    study = Study.plan(estimator, X, y, cv, scoring, test, random_state, **by_row)
     variants = with_baselines(privileged_arms(estimator), baselines, estimator)
     trials = study.run(variants, study.splits, n_jobs, verbose)
     transfers = _mean_transfer_scores(trials["lupi"])
@@ -110,6 +114,7 @@ def compare_unlabeled(
     baselines: Mapping[str, Any] | None = None,
     cv: Any = None,
     scoring: Any = None,
+    sample_weight: Data = None,
     groups: Data = None,
     test: str = "auto",
     n_jobs: int | None = None,
@@ -141,6 +146,8 @@ def compare_unlabeled(
     scoring : str, scorer, list of str, dict or None, default=None
         Higher is better. Of several metrics, the first decides the verdict. None is the negated
         Brier score or squared error, or accuracy for a classifier without probabilities.
+    sample_weight : array-like of shape (n_samples,), optional
+        Weighs each row in every final estimator's fit, and in every score.
     groups : array-like of shape (n_samples,), optional
         Rows of one group stay on one side of every split, outer and inner.
     test : {"auto", "rows", "splits"}, default="auto"
@@ -173,7 +180,8 @@ def compare_unlabeled(
     if X_priv is not None:
         require_privileged(estimator, X_priv)
     scoring = fine_metric(estimator) if scoring is None else scoring
-    study = Study.plan(estimator, X, y, X_priv, cv, scoring, groups, test, random_state)
+    by_row = {"X_priv": X_priv, "sample_weight": sample_weight, "groups": groups}
+    study = Study.plan(estimator, X, y, cv, scoring, test, random_state, **by_row)
     if all(study.rows.labeled[train].all() for train, _ in study.splits):
         raise ValueError(
             "y has no unlabelled row that a training set can use, so there is nothing to compare. "

@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from sidelearn._checks.parameters import check_scoring
+from sidelearn._core.report import Report, Table
 from sidelearn._runtime.extras import import_extra
 from sidelearn._typing import Array, Data, Seed, Splits
 from sidelearn.model_selection._compare import privileged_arms
-from sidelearn.model_selection._metrics import own_metric
+from sidelearn.model_selection._metrics import own_metric, require_one_metric
 from sidelearn.model_selection._paired import PairedScores
 from sidelearn.model_selection._plots import plot_gains, plot_scores, two_panels
-from sidelearn.model_selection._report import Report, Table, difference_table
+from sidelearn.model_selection._report import difference_table
 from sidelearn.model_selection._statistics import Difference
 from sidelearn.model_selection._study import Study, require_privileged
 
@@ -90,6 +90,7 @@ def privileged_learning_curve(
     train_sizes: Sequence[float] = (0.125, 0.25, 0.5, 1.0),
     cv: Any = None,
     scoring: Any = None,
+    sample_weight: Data = None,
     groups: Data = None,
     test: str = "auto",
     n_jobs: int | None = None,
@@ -103,8 +104,8 @@ def privileged_learning_curve(
     Parameters
     ----------
     estimator : estimator
-        Any classifier or regressor whose ``fit`` takes ``X_priv``, or a pipeline, search or other
-        wrapper around one.
+        Any classifier or regressor whose ``fit`` takes ``X_priv``, or ``SynergySurvival``; or a
+        pipeline, search or other wrapper around one.
     X : table, array-like or sparse matrix of shape (n_samples, n_features)
         Standard features.
     y : array-like of shape (n_samples,)
@@ -119,7 +120,10 @@ def privileged_learning_curve(
         Splits the labelled rows. A number gives so many shuffled folds, stratified for a
         classifier. None is five such folds, repeated three times. A list numbers all rows.
     scoring : str, scorer or None, default=None
-        Higher is better. None is the estimator's own score: accuracy, R², or a search's metric.
+        Higher is better. None is the estimator's own score: accuracy, R², concordance, or a
+        search's metric.
+    sample_weight : array-like of shape (n_samples,), optional
+        Weighs each row in every final estimator's fit, and in every score.
     groups : array-like of shape (n_samples,), optional
         Rows of one group stay on one side of every split, outer and inner.
     test : {"auto", "rows", "splits"}, default="auto"
@@ -149,9 +153,10 @@ def privileged_learning_curve(
     (2, 3)
     """
     require_privileged(estimator, X_priv)
-    check_scoring(scoring)
+    require_one_metric(scoring)
     scoring = own_metric(estimator) if scoring is None else scoring
-    study = Study.plan(estimator, X, y, X_priv, cv, scoring, groups, test, random_state)
+    by_row = {"X_priv": X_priv, "sample_weight": sample_weight, "groups": groups}
+    study = Study.plan(estimator, X, y, cv, scoring, test, random_state, **by_row)
     sizes, samples = _nested_samples(study, train_sizes)
     trials = study.run(privileged_arms(estimator), list(chain(*samples)), n_jobs, verbose)
 

@@ -5,16 +5,16 @@ from typing import Any
 
 from sklearn.frozen import FrozenEstimator
 
-from sidelearn._checks.parameters import check_scoring
 from sidelearn._core.nesting import privileged_parts
+from sidelearn._core.report import Report, Table
 from sidelearn._runtime.extras import import_extra
 from sidelearn._typing import Array, Data, Seed
 from sidelearn.model_selection._arms import Variant
 from sidelearn.model_selection._columns import name_groups
-from sidelearn.model_selection._metrics import fine_metric
+from sidelearn.model_selection._metrics import fine_metric, require_one_metric
 from sidelearn.model_selection._paired import PairedScores
 from sidelearn.model_selection._plots import plot_differences
-from sidelearn.model_selection._report import Report, Table, difference_table
+from sidelearn.model_selection._report import difference_table
 from sidelearn.model_selection._statistics import Difference
 from sidelearn.model_selection._study import Study, require_privileged
 
@@ -72,6 +72,7 @@ def privileged_importance(
     columns: Any = None,
     cv: Any = None,
     scoring: Any = None,
+    sample_weight: Data = None,
     groups: Data = None,
     test: str = "auto",
     n_jobs: int | None = None,
@@ -87,8 +88,8 @@ def privileged_importance(
     Parameters
     ----------
     estimator : estimator
-        Any classifier or regressor whose ``fit`` takes ``X_priv``, or a pipeline, search or other
-        wrapper around one.
+        Any classifier or regressor whose ``fit`` takes ``X_priv``, or ``SynergySurvival``; or a
+        pipeline, search or other wrapper around one.
     X : table, array-like or sparse matrix of shape (n_samples, n_features)
         Standard features.
     y : array-like of shape (n_samples,)
@@ -105,6 +106,8 @@ def privileged_importance(
     scoring : str, scorer or None, default=None
         Higher is better. None is the negated Brier score or squared error, or accuracy for a
         classifier without probabilities.
+    sample_weight : array-like of shape (n_samples,), optional
+        Weighs each row in every final estimator's fit, and in every score.
     groups : array-like of shape (n_samples,), optional
         Rows of one group stay on one side of every split, outer and inner.
     test : {"auto", "rows", "splits"}, default="auto"
@@ -143,9 +146,10 @@ def privileged_importance(
             "estimator has a frozen regressor, which cannot be fitted again without a column. "
             "Pass it unfrozen."
         )
-    check_scoring(scoring)
+    require_one_metric(scoring)
     scoring = fine_metric(estimator) if scoring is None else scoring
-    study = Study.plan(estimator, X, y, X_priv, cv, scoring, groups, test, random_state)
+    by_row = {"X_priv": X_priv, "sample_weight": sample_weight, "groups": groups}
+    study = Study.plan(estimator, X, y, cv, scoring, test, random_state, **by_row)
     left_out = name_groups(columns, study.rows.X_priv)
     variants = {"all columns": Variant(estimator, "true")}
     for name, positions in left_out.items():

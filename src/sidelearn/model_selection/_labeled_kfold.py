@@ -9,6 +9,7 @@ from sklearn.model_selection import BaseCrossValidator
 from sklearn.utils import check_random_state
 
 from sidelearn._checks.features import count_rows
+from sidelearn._checks.outcomes import is_outcome, read_outcomes
 from sidelearn._checks.parameters import check_count
 from sidelearn._checks.targets import check_groups, read_labels, take
 from sidelearn._checks.unlabeled import is_unlabeled, resolve_marker
@@ -20,7 +21,8 @@ class LabeledKFold(BaseCrossValidator):
     """Stratified folds of the labelled rows, with the unlabelled rows in every training set.
 
     Given ``groups``, each group's labelled rows lie in one fold, and its unlabelled rows stay
-    out of that fold's training set. A continuous target is not stratified.
+    out of that fold's training set. A continuous target is not stratified, and times to an event
+    are stratified by the event.
 
     Parameters
     ----------
@@ -71,7 +73,8 @@ class LabeledKFold(BaseCrossValidator):
         ------
         train, test : ndarray
         """
-        labels = read_labels(y, count_rows(X))
+        n_rows = count_rows(X)
+        labels = read_outcomes(y, n_rows).event if is_outcome(y) else read_labels(y, n_rows)
         groups = check_groups(groups, len(labels))
         marker = resolve_marker(labels, self.unlabeled, warn=False)
         labeled = np.flatnonzero(~is_unlabeled(labels, marker))

@@ -7,26 +7,48 @@ import numpy as np
 from sklearn.base import is_classifier
 from sklearn.pipeline import Pipeline
 
-from sidelearn._checks.parameters import check_scoring
+from sidelearn._checks.parameters import check_option, check_scoring
 from sidelearn._core.children import is_search
-from sidelearn._core.targets.base import RowMetric, Target
+from sidelearn._core.nesting import nested_estimators
+from sidelearn._core.rows import Rows
+from sidelearn._core.targets.base import Metric, Target
 from sidelearn._core.targets.classes import Classes
+from sidelearn._core.targets.survival import Survival
 from sidelearn._core.targets.values import Values
+from sidelearn._typing import Array
+from sidelearn.synergy._survival import SynergySurvival
 
 
 def target_of(estimator: Any, unlabeled: Any = np.nan) -> Target:
-    """Return the kind of target that an estimator's tags say it predicts."""
+    """Return the kind of target that an estimator predicts."""
     if is_classifier(estimator):
         return Classes(allow_unlabeled=True, unlabeled=unlabeled)
+    parts = nested_estimators(estimator) if hasattr(estimator, "get_params") else []
+    if any(isinstance(part, SynergySurvival) for part in parts):
+        return Survival()
     return Values(allow_unlabeled=True)
 
 
-def row_metric(scoring: Any, target: Target) -> RowMetric | None:
+def row_metric(scoring: Any, target: Target) -> Metric | None:
     """Return the metric's function of rows, if it has one."""
     return target.row_metrics.get(scoring) if isinstance(scoring, str) else None
 
 
-def name_metrics(scoring: Any) -> dict[str, Any]:
+def measure(metric: Any, model: Any, rows: Rows) -> Array:
+    """Return a model's score on each of some test rows, or one score for all."""
+    own = rows.target.row_metrics | rows.target.split_metrics
+    if isinstance(metric, str) and metric in own:
+        return own[metric](model, rows.X, rows.labels, rows.sample_weight)
+    weights = {} if rows.sample_weight is None else {"sample_weight": rows.sample_weight}
+    return np.atleast_1d(check_scoring(metric)(model, rows.X, rows.labels, **weights))
+
+
+def require_one_metric(scoring: Any) -> None:
+    if not isinstance(scoring, str):
+        check_scoring(scoring)
+
+
+def name_metrics(scoring: Any, target: Target) -> dict[str, Any]:
     """Return the ``scoring`` argument as a dict of name to a metric's name or a scorer."""
     if isinstance(scoring, set):
         raise ValueError("scoring is a set. Pass a list: its first metric decides the verdict.")
@@ -41,7 +63,9 @@ def name_metrics(scoring: Any) -> dict[str, Any]:
     if not metrics:
         raise ValueError("scoring is empty. Name at least one metric, or pass None.")
     for metric in metrics.values():
-        if check_scoring(metric) is None:
+        if isinstance(metric, str) and not target.has_scikit_learn_metrics:
+            check_option(metric, "scoring", [*target.row_metrics, *target.split_metrics])
+        elif check_scoring(metric) is None:
             raise ValueError("scoring has None for a metric. Give its name, or a scorer.")
     return metrics
 

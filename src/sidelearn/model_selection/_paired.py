@@ -6,21 +6,29 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from sidelearn._core.targets.base import Target
+from sidelearn._core.report import Report, Table
+from sidelearn._core.targets.base import Claims, Target
 from sidelearn._core.targets.classes import Classes
+from sidelearn._core.targets.survival import Survival
 from sidelearn._core.targets.values import Values
 from sidelearn._runtime.extras import import_extra
-from sidelearn._typing import Array
+from sidelearn._typing import Array, Data
+from sidelearn.model_selection._calibration import CalibrationLines, fit_lines, held_out_claims
 from sidelearn.model_selection._plots import arm_colors, plot_calibration, plot_differences
-from sidelearn.model_selection._report import Report, Table, difference_table, interval_text
+from sidelearn.model_selection._report import difference_table, interval_text, range_text
 from sidelearn.model_selection._statistics import (
     Difference,
+    Interval,
     RowScores,
+    as_interval,
     difference_by_split,
     has_spread,
 )
+from sidelearn.model_selection._subgroups import SubgroupScores, score_subgroups
 
 _NEGLIGIBLE = 0.01  # a gain under this share of the reference's score counts as no effect
+# Their values by row refer to the spread or the error of the whole test set.
+_NO_MEAN_IN_A_SUBGROUP = ("r2", "neg_root_mean_squared_error")
 _MIN_ROWS_FOR_A_WILD_ONE = 15  # among fewer, chance often gives one row half of the error
 
 
@@ -47,6 +55,20 @@ class PairedScores(Report):
         scores = (self.scores[first], self.scores[second])
         return difference_by_split(*scores, self.test_to_train, self.shares)
 
+    @property
+    def intervals(self) -> dict[str, Interval]:
+        """Each arm's own score, with its 95% interval: ``mean, low, high``.
+
+        They overlap even where a paired difference is clear, so compare arms by that.
+        """
+        return {arm: as_interval(self._own_score(arm), self.metric) for arm in self.scores}
+
+    def _own_score(self, arm: str) -> Difference:
+        if self.row_scores is not None:
+            return self.row_scores.difference(arm, None, self.shares)
+        scores = self.scores[arm]
+        return difference_by_split(scores, 0 * scores, self.test_to_train, self.shares)
+
     def _spread(self, arm: str) -> tuple[float, float]:
         """Return the mean and the standard deviation of an arm's scores."""
         scores = self.scores[arm]
@@ -64,6 +86,8 @@ class Comparison(PairedScores):
     classes: Array | None = None
     baselines: tuple[str, ...] = ()
     further: tuple[Self, ...] = ()
+    _predicted: Target | None = None
+    _losses: RowScores | None = None
 
     _candidate: ClassVar[str]
     _reference: ClassVar[str]
@@ -90,8 +114,16 @@ class Comparison(PairedScores):
 
     def _target(self) -> Target:
         """Return what was predicted. A result that holds no predictions passes for classes."""
+        if self._predicted is not None:
+            return self._predicted
         is_regression = self.predictions is not None and self.classes is None
         return Values() if is_regression else Classes(self.classes)
+
+    @property
+    def times(self) -> Array | None:
+        """For survival curves, the time of each column of the predictions."""
+        target = self._target()
+        return np.append(0.0, target.times) if isinstance(target, Survival) else None
 
     def _change(self) -> str:
         gain = self.difference(self._candidate, self._reference)
@@ -152,14 +184,19 @@ class Comparison(PairedScores):
         finer = self._target().loss_metric
         return "Use more rows." if finer == self.metric else f'Use scoring="{finer}", which can.'
 
+    def _score_cells(self, arm: str) -> list[str]:
+        mean, deviation = self._spread(arm)
+        interval = as_interval(self._own_score(arm), self.metric)
+        return [f"{mean:.4g}", f"{deviation:.2g}", range_text(interval)]
+
     def _tables(self) -> list[Table]:
         results = self.by_metric.values()
-        heading = [cell for result in results for cell in (result.metric, "std. dev.")]
+        heading = [
+            cell for result in results for cell in (result.metric, "std. dev.", "95% interval")
+        ]
         scores = [["arm", *heading]]
         for arm in self.scores:
-            spreads = (result._spread(arm) for result in results)
-            pairs = [(f"{mean:.4g}", f"{deviation:.2g}") for mean, deviation in spreads]
-            scores.append([arm, *chain(*pairs)])
+            scores.append([arm, *chain(*(result._score_cells(arm) for result in results))])
         titles = [f"difference in {r.metric}" if self.further else "difference" for r in results]
         return [scores, *map(difference_table, titles, (r.differences for r in results))]
 
@@ -199,12 +236,46 @@ class Comparison(PairedScores):
         label = f"gain in {self.metric} over the {self._reference} model"
         return plot_differences(gains, label, arm_colors(list(self.scores)), ax)
 
-    def plot_calibration(self, ax: Any = None) -> Any:
+    def by_subgroup(self, column: Data) -> SubgroupScores:
+        """Return the scores and the gain among the rows of each value of a column, with no new fit.
+
+        A metric that is no plain mean over rows, such as AUC or R², gives way to the negated loss:
+        the Brier score or the squared error.
+
+        Parameters
+        ----------
+        column : array-like of shape (n_samples,)
+            Such as the site or the sex, row for row with ``X``. It may have up to 50 values.
+        """
+        if self._losses is None or self.y is None:
+            raise ValueError("This result holds no scores by row. Run the comparison again.")
+        scores, metric = self._losses, self._target().loss_metric
+        if self.row_scores is not None and self.metric not in _NO_MEAN_IN_A_SUBGROUP:
+            scores, metric = self.row_scores, self.metric
+        pair = (self._candidate, self._reference)
+        return score_subgroups(scores, metric, pair, column, len(self.y))
+
+    def calibration(self, horizon: Any = None) -> CalibrationLines:
+        """Return each arm's calibration slope and intercept, from its held-out predictions.
+
+        Parameters
+        ----------
+        horizon : float or duration, optional
+            For survival curves, the time whose risk is checked. None is the median event's.
+        """
+        return fit_lines(self._claims(horizon))
+
+    def plot_calibration(self, ax: Any = None, *, horizon: Any = None) -> Any:
         """Draw each arm's held-out predictions against what happened, and return the axes.
 
-        Two classes show the risk of the second, more classes the confidence in the likeliest, and
-        a regression the target.
+        Two classes show the risk of the second, more classes the confidence in the likeliest, a
+        regression the target, and survival curves the risk by the ``horizon`` of `calibration`.
         """
+        return plot_calibration(self._claims(horizon), ax)
+
+    def _claims(self, horizon: Any) -> dict[str, tuple[Claims, Array]]:
         if self.predictions is None or self.y is None:
             raise ValueError("This result holds no predictions. Run the comparison again.")
-        return plot_calibration(self.predictions, self.y, self._target(), ax)
+        if horizon is not None and self.times is None:
+            raise ValueError("horizon is for survival curves, and these are none. Leave it out.")
+        return held_out_claims(self.predictions, self.y, self._target(), self._losses, horizon)

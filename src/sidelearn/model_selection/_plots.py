@@ -5,8 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from sidelearn._checks.targets import as_columns
-from sidelearn._core.targets.base import Target
+from sidelearn._core.targets.base import Claims
 from sidelearn._runtime.extras import import_extra
 from sidelearn._typing import Array
 from sidelearn.model_selection._statistics import Difference
@@ -106,23 +105,20 @@ def plot_gains(
     return _label(ax, title, "labelled training rows", f"gain in {metric}")
 
 
-def plot_calibration(predictions: dict[str, Array], y: Array, target: Target, ax: Any) -> Any:
+def plot_calibration(claims: dict[str, tuple[Claims, Array]], ax: Any) -> Any:
     """Draw by arm the mean outcome against the mean prediction, in bins of equally many rows."""
     ax = ax or _subplots(1, 4.2)
-    colors = arm_colors(list(predictions))
+    colors = arm_colors(list(claims))
     lines = {}
-    for arm, values in predictions.items():
-        tested = ~np.isnan(as_columns(values)[:, 0])
-        claimed, happened, labels = target.claims(as_columns(values)[tested], y[tested])
-        n_bins = np.clip(len(claimed) // _ROWS_PER_BIN, *_BIN_RANGE)
+    for arm, (found, _) in claims.items():
+        n_bins = np.clip(len(found.claimed) // _ROWS_PER_BIN, *_BIN_RANGE)
         # Equal predictions share a bin.
-        edges = np.quantile(claimed, np.arange(1, n_bins) / n_bins)
-        _, bins, counts = np.unique(
-            np.searchsorted(edges, claimed), return_inverse=True, return_counts=True
-        )
-        means = (np.bincount(bins, part) / counts for part in (claimed, happened))
+        edges = np.quantile(found.claimed, np.arange(1, n_bins) / n_bins)
+        bins = np.unique(np.searchsorted(edges, found.claimed), return_inverse=True)[1]
+        totals = np.bincount(bins, found.weights)
+        means = (np.bincount(bins, found.weights * part) / totals for part in found[:2])
         lines[arm] = ax.plot(*means, marker="o", markersize=4, color=colors[arm])[0]
     start = min(line.get_xdata()[0] for line in lines.values())
     ax.axline((start, start), slope=1, color="lightgray", linestyle="--", zorder=0)
     _legend_beside(ax, lines)
-    return _label(ax, "Held-out calibration: the dashed line is perfect", *labels)
+    return _label(ax, "Held-out calibration: the dashed line is perfect", *found.titles)

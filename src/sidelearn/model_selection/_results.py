@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from sidelearn._core.report import Table
 from sidelearn.model_selection._paired import Comparison
-from sidelearn.model_selection._report import Table
 
 
 @dataclass(repr=False, eq=False)
@@ -26,7 +26,7 @@ class PrivilegedComparison(Comparison):
         By arm, each row's probabilities or target, averaged over the splits that held it out. NaN
         where none did.
     y : ndarray of shape (n_samples,)
-        What they predict.
+        What they predict. For times to an event, they are curves with a column for each of `times`.
     classes : ndarray or None
         The labels of their columns.
     """
@@ -98,7 +98,7 @@ class UnlabeledComparison(Comparison):
         By arm, each row's probabilities or target, averaged over the splits that held it out. NaN
         where none did, as for an unlabelled row.
     y : ndarray of shape (n_samples,)
-        What they predict.
+        What they predict. For times to an event, they are curves with a column for each of `times`.
     classes : ndarray or None
         The labels of their columns.
     """

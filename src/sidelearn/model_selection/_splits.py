@@ -13,6 +13,16 @@ _DEFAULT_REPEATS = 3
 
 
 def outer_splits(cv: Any, rows: Rows, rng: np.random.RandomState) -> Splits:
+    """Return the splits. A row of weight 0 is never tested."""
+    counts = rows.weights > 0
+    splits = [(train, test[counts[test]]) for train, test in _all_splits(cv, rows, rng)]
+    splits = [(train, test) for train, test in splits if len(test)]
+    if len(splits) < 2:
+        raise ValueError("cv gives one split, which shows no spread. Use at least two.")
+    return splits
+
+
+def _all_splits(cv: Any, rows: Rows, rng: np.random.RandomState) -> Splits:
     repeats = _DEFAULT_REPEATS if cv is None else 1
     cv = check_cv(cv)
     if isinstance(cv, int):
@@ -25,8 +35,6 @@ def outer_splits(cv: Any, rows: Rows, rng: np.random.RandomState) -> Splits:
         dealt = [deal_folds(known.strata, units, cv, rng) for _ in range(repeats)]
         return lend_unlabeled([split for folds in dealt for split in folds_as_splits(folds)], rows)
     splits = given_splits(cv, rows)
-    if len(splits) < 2:
-        raise ValueError("cv gives one split, which shows no spread. Use at least two.")
     if rows.groups is not None and any(
         np.isin(rows.groups[test], rows.groups[train]).any() for train, test in splits
     ):
@@ -41,7 +49,7 @@ def given_splits(cv: Any, rows: Rows) -> Splits:
     """
     if hasattr(cv, "split"):
         known = rows[rows.labeled]
-        return lend_unlabeled(list(cv.split(known.X, known.labels, known.groups)), rows)
+        return lend_unlabeled(list(cv.split(known.X, known.split_labels, known.groups)), rows)
     numbers = np.arange(len(rows))
     listed = [
         (numbers[train], numbers[test]) for train, test in restrict_cv(cv, numbers, len(rows))

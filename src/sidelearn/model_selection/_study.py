@@ -9,6 +9,7 @@ from sklearn.utils import check_random_state
 
 from sidelearn._checks.parameters import check_option
 from sidelearn._checks.privileged import column_names
+from sidelearn._checks.targets import take
 from sidelearn._core.base import Estimator
 from sidelearn._core.children import draw_seed
 from sidelearn._core.held_out import pool_held_out
@@ -44,23 +45,19 @@ class Study:
         estimator: Any,
         X: Data,
         y: Data,
-        X_priv: Data,
         cv: Any,
         scoring: Any,
-        groups: Data,
         test: str,
         random_state: Seed,
+        **by_row: Data,
     ) -> Self:
+        """Check the arguments. ``by_row`` are ``X_priv``, ``sample_weight`` and ``groups``."""
         check_option(test, "test", ("auto", "rows", "splits"))
-        metrics = name_metrics(scoring)
-        rows = read_rows(
-            X,
-            y,
-            target=target_of(estimator, _marker(final_estimator(estimator))),
-            X_priv=X_priv,
-            groups=groups,
-            form="raw",
-        )
+        target = target_of(estimator, _marker(final_estimator(estimator)))
+        metrics = name_metrics(scoring, target)
+        rows = read_rows(X, y, target=target, form="raw", **by_row)
+        known = rows.labeled & (rows.weights > 0)
+        target.settle(rows.y[known], rows.weights[known])
         if empty := empty_columns(rows.X_priv):
             name = column_names(rows.X_priv)[empty[0]]
             raise ValueError(f"Column {name!r} of X_priv has no value. Drop it.")
@@ -113,7 +110,7 @@ class Study:
         sizes = np.array([len(test) for _, test in splits])
         if self.metrics[metric] == "r2" and sizes.min() < _MIN_ROWS_FOR_R2:
             values = {name: self._pooled_r2(found, splits) for name, found in trials.items()}
-        means = {name: np.array([v.mean() for v in found]) for name, found in values.items()}
+        means = {name: self._means(found, splits) for name, found in values.items()}
         if not np.isfinite(list(means.values())).all():
             raise ValueError(
                 f"scoring ({metric}) is undefined on a test set, as AUC is where one class is "
@@ -123,21 +120,33 @@ class Study:
         ratio = float(np.mean([len(test) / labeled[train].sum() for train, test in splits]))
         row_scores = None
         if self.test != "splits" and row_metric(self.metrics[metric], self.rows.target):
-            tests = [test for _, test in splits]
-            tested = np.concatenate(tests)
-            row_scores = RowScores(
-                {name: np.concatenate(found) for name, found in values.items()},
-                splits=np.repeat(np.arange(len(tests)), list(map(len, tests))),
-                units=self._units()[tested],
-            )
-        shares = sizes / sizes.sum() if sizes.min() < _EVEN_ENOUGH * sizes.max() else None
+            row_scores = self._row_scores(values, splits)
+        totals = np.array([self.rows.weights[test].sum() for _, test in splits])
+        shares = totals / totals.sum() if totals.min() < _EVEN_ENOUGH * totals.max() else None
         fields = {"scores": means, "test_to_train": ratio, "metric": metric}
         return fields | {"row_scores": row_scores, "shares": shares}
+
+    def _means(self, values: list[Array], splits: Splits) -> Array:
+        weights = (self.rows.weights[test] for _, test in splits)
+        pairs = zip(values, weights, strict=True)
+        return np.array([v[0] if len(v) == 1 else np.average(v, weights=w) for v, w in pairs])
+
+    def _row_scores(self, values: dict[str, list[Array]], splits: Splits) -> RowScores:
+        tests = [test for _, test in splits]
+        tested = np.concatenate(tests)
+        return RowScores(
+            {name: np.concatenate(found) for name, found in values.items()},
+            splits=np.repeat(np.arange(len(tests)), list(map(len, tests))),
+            units=self._units()[tested],
+            rows=tested,
+            weights=take(self.rows.sample_weight, tested),
+        )
 
     def _pooled_r2(self, trials: list[Trial], splits: Splits) -> list[Array]:
         """Return the rows' R² against the variance of all tested rows, not of their own few."""
         y = self.rows.y
-        variance = y[np.concatenate([test for _, test in splits])].var() or np.nan
+        tested = np.concatenate([test for _, test in splits])
+        variance = np.cov(y[tested], aweights=self.rows.weights[tested], bias=True) or np.nan
         pairs = zip(trials, splits, strict=True)
         return [1 - (t.predictions[:, 0] - y[test]) ** 2 / variance for t, (_, test) in pairs]
 
@@ -158,7 +167,21 @@ class Study:
             pooled[~tested] = np.nan
             predictions[name] = pooled[:, 0] if pooled.shape[1] == 1 else pooled
         truth = self.rows.labels_with_gaps.copy()
-        return {"predictions": predictions, "y": truth, "classes": self.rows.classes}
+        fields = {"predictions": predictions, "y": truth, "classes": self.rows.classes}
+        return fields | {"_predicted": self.rows.target, "_losses": self._losses(trials)}
+
+    def _losses(self, trials: dict[str, list[Trial]]) -> RowScores:
+        """Return the rows' negated losses, for the arms whose answers have one."""
+        target, y = self.rows.target, self.rows.y
+        values = {
+            name: [
+                -target.losses(trial.predictions, y[test])
+                for trial, (_, test) in zip(found, self.splits, strict=True)
+            ]
+            for name, found in trials.items()
+            if target.is_complete(found[0].predictions)
+        }
+        return self._row_scores(values, self.splits)
 
 
 def require_privileged(estimator: Any, X_priv: Data) -> None:

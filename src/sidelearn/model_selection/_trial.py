@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn import config_context
-from sklearn.metrics import get_scorer
 
 from sidelearn._checks.features import take_rows
 from sidelearn._core.children import seeded_clone
@@ -14,7 +13,7 @@ from sidelearn._core.rows import Rows
 from sidelearn._typing import Array
 from sidelearn.model_selection._arms import TestedArm, Variant, fit_arm, training_part
 from sidelearn.model_selection._columns import drop_columns, shuffle_columns
-from sidelearn.model_selection._metrics import row_metric
+from sidelearn.model_selection._metrics import measure
 
 
 class Trial(NamedTuple):
@@ -46,10 +45,7 @@ def run_trial(
             error.add_note(f"This happened while fitting {name!r}.")
             raise
         arm = TestedArm(fitted, tested)
-        scores = {}
-        for key, metric in metrics.items():
-            scorer = row_metric(metric, rows.target) or get_scorer(metric)
-            scores[key] = np.atleast_1d(scorer(arm, tested.X, tested.labels))
+        scores = {key: measure(metric, arm, tested) for key, metric in metrics.items()}
         answers = rows.target.answer(arm, tested.X)
         return Trial(scores, answers, getattr(fitted.final, "transfer_scores_", {}))
 

@@ -17,6 +17,7 @@ from sidelearn._tables.text import Text
 from sidelearn._tables.times import Dates, Durations, TimesOfDay
 from sidelearn._typing import Array, Data, Seed
 from sidelearn.synergy._blend import Blend
+from sidelearn.synergy._entry import Member
 from sidelearn.synergy._extras import (
     check_extras,
     nested_params,
@@ -35,6 +36,7 @@ class Synergy(Estimator):
 
     __metadata_request__fit: ClassVar[dict[str, bool]] = PRIVILEGED_REQUESTED
     _takes_unlabeled = True
+    _members: ClassVar[list[Member]] = MEMBERS
 
     extra_estimators: Any
     cv: Any
@@ -98,7 +100,7 @@ class Synergy(Estimator):
         tables, self.encoder_ = read_tables(X, y, X_priv, target=target, cv=self.cv, **arguments)
         self._record_inputs(tables.raw)
         self._blend_ = Blend().fit(
-            with_extras(MEMBERS, extras),
+            with_extras(self._members, extras),
             tables,
             random_state=self.random_state,
             n_jobs=self.n_jobs,

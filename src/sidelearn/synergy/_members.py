@@ -63,7 +63,7 @@ def _quick_process(training: TrainingSet) -> Learner:
     return GaussianProcess(block_rows=170)
 
 
-def _forest(training: TrainingSet, *, extra: bool = False) -> Learner:
+def forest(training: TrainingSet, *, extra: bool = False) -> Learner:
     n_trees = N_TREES if training.is_final else N_TREES_ON_SPLITS
     if len(training.rows) > _MANY_FOREST_ROWS:
         n_trees = n_trees * 2 // 3
@@ -72,7 +72,7 @@ def _forest(training: TrainingSet, *, extra: bool = False) -> Learner:
 
 
 def _extra_trees(training: TrainingSet) -> Learner:
-    return _forest(training, extra=True)
+    return forest(training, extra=True)
 
 
 def _boosting(training: TrainingSet) -> Learner:
@@ -117,7 +117,7 @@ def _telm(training: TrainingSet) -> Guest:
 _is_wide = attrgetter("is_wide")
 _is_amount = attrgetter("is_amount")
 _has_unlabeled = attrgetter("unlabeled")
-_has_teachable = attrgetter("unlabeled_privileged")
+has_teachable = attrgetter("unlabeled_privileged")
 
 
 def _has_no_classes(supply: Supply) -> bool:
@@ -146,7 +146,7 @@ def _student_prior(supply: Supply) -> float:
     return 300 / max(supply.n_labels, 100)
 
 
-def _student(name: str, learn: Taught, *needs: Callable[[Supply], bool]) -> Member:
+def student(name: str, learn: Taught, *needs: Callable[[Supply], bool]) -> Member:
     return Member(name, learn, (attrgetter("privileged"), *needs), _student_prior, "leans")
 
 
@@ -157,24 +157,24 @@ MEMBERS = [
     Member("kernel", Taught(_kernels, plain.by_labels)),
     Member("index_kernel", Taught(_index_kernels, plain.by_labels)),
     Member("gaussian_process", Taught(_process, plain.by_labels_ranked)),
-    Member("forest", Taught(_forest, plain.by_labels)),
+    Member("forest", Taught(forest, plain.by_labels)),
     Member("boosting", Taught(_boosting, plain.by_labels), [_can_boost, _is_no_amount]),
     Member("log_linear", Taught(_log_linear, plain.by_amounts), [_is_amount]),
     Member("log_gaussian_process", Taught(_log_process, plain.by_amounts_ranked), [_is_amount]),
     Member("log_boosting", Taught(_log_boosting, plain.by_amounts), [_can_boost, _is_amount]),
-    _student("student", Taught(_kernels, privileged.by_teacher)),
-    _student("lasso_student", Taught(_lasso, privileged.by_teacher), _is_wide),
-    _student("gaussian_student", Taught(_process, privileged.by_teacher), _has_many_labels),
-    _student("boosting_student", Taught(_quick_boosting, privileged.by_teacher), _can_boost),
-    _student("index_student", Taught(_index_kernels, privileged.by_teacher), _has_teachable),
-    _student("forest_student", Taught(_extra_trees, privileged.by_teacher), _has_teachable),
-    _student("privileged_student", Taught(_kernels, privileged.by_blind_teacher), _has_teachable),
-    _student(
+    student("student", Taught(_kernels, privileged.by_teacher)),
+    student("lasso_student", Taught(_lasso, privileged.by_teacher), _is_wide),
+    student("gaussian_student", Taught(_process, privileged.by_teacher), _has_many_labels),
+    student("boosting_student", Taught(_quick_boosting, privileged.by_teacher), _can_boost),
+    student("index_student", Taught(_index_kernels, privileged.by_teacher), has_teachable),
+    student("forest_student", Taught(_extra_trees, privileged.by_teacher), has_teachable),
+    student("privileged_student", Taught(_kernels, privileged.by_blind_teacher), has_teachable),
+    student(
         "averaged_student", Taught(_quick_process, privileged.by_mean_teacher), _has_many_labels
     ),
-    _student("transfer", Taught(_extra_trees, privileged.by_transfer)),
-    _student("linear_transfer", Taught(_linear, privileged.by_transfer)),
-    _student(
+    student("transfer", Taught(_extra_trees, privileged.by_transfer)),
+    student("linear_transfer", Taught(_linear, privileged.by_transfer)),
+    student(
         "gaussian_transfer", Taught(_quick_process, privileged.by_curved_transfer), _has_few_labels
     ),
     Member("telm", _telm, [_has_unlabeled]),

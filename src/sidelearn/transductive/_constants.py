@@ -27,7 +27,7 @@ POWERS = (0.0, 1.0, 3.0)  # of sharpen; 0 is the supervised model
 STRENGTHS = (1e3, 1e6)  # of manifold, over the variance of the features
 # A candidate's weight is its leave-one-out error to the power -EVIDENCE * labels. Its likelihood
 # would have 1/2, but these errors are too noisy for that.
-EVIDENCE = 0.15
+EVIDENCE = 0.25
 MIN_WEIGHT = 0.01  # below which a candidate is not worth its computation
 
 # With few labels

@@ -1,18 +1,28 @@
 """What every kind of target knows."""
 
 from collections.abc import Callable
-from typing import Any, ClassVar, Literal, Protocol, Self, TypeAlias
+from typing import Any, ClassVar, Literal, NamedTuple, Protocol, Self, TypeAlias
 
 import numpy as np
 
 from sidelearn._core.base import Estimator
 from sidelearn._typing import Array, Data
 
-# Takes a fitted model, test rows and their y. Returns a value for each row, whose mean is the
-# metric and whose spread gives that mean's standard error.
-RowMetric: TypeAlias = Callable[[Any, Data, Array], Array]
+# Takes a fitted model, test rows, their y and their weights. A row metric returns a value for each
+# row, whose weighted mean is the score, and whose spread gives that mean's standard error.
+Metric: TypeAlias = Callable[[Any, Data, Array, Array | None], Array]
 # Where answers come from: a learner on coded columns, an estimator of ours, or one of the user's.
 Source: TypeAlias = Literal["learner", "ours", "foreign"]
+
+
+class Claims(NamedTuple):
+    """For each row, a number that a model claimed and what came of it, to check its calibration."""
+
+    claimed: Array
+    happened: Array
+    weights: Array  # that make up for outcomes which are not known
+    titles: tuple[str, str]
+    are_chances: bool = True
 
 
 class Coding(Protocol):
@@ -46,7 +56,7 @@ class Target(Estimator):
     variance_power = 0.0
     is_unbounded: ClassVar[bool] = False  # whether an answer is one number that could run away
     missing: ClassVar[float] = np.nan  # what `read` gives an unlabelled row
-    row_metrics: ClassVar[dict[str, RowMetric]] = {}  # by scikit-learn's names
+    has_scikit_learn_metrics: ClassVar[bool] = True
     own_metric: ClassVar[str]  # that of an estimator's ``score``
     loss_metric: ClassVar[str]  # the negated loss
 
@@ -89,9 +99,31 @@ class Target(Estimator):
         """Return a line for each row, whose squares sum to that row's loss."""
         raise NotImplementedError
 
-    def claims(self, answers: Array, given: Array) -> tuple[Array, Array, tuple[str, str]]:
-        """Return for a calibration plot a claim and an outcome for each row, and their titles."""
-        return answers[:, 0], given, ("predicted target", "observed target")
+    def losses(self, answers: Array, y: Array) -> Array:
+        return (self.residuals(answers, y) ** 2).sum(axis=1)
+
+    def is_complete(self, answers: Array) -> bool:
+        """Tell whether answers have a loss as they are. Mere risks, for curves, have none."""
+        return True
+
+    def constant(self, y: Array, weights: Array) -> Array:
+        """Return the one answer that suits these labelled rows best."""
+        raise NotImplementedError
+
+    def claims(self, answers: Array, given: Array, horizon: float | None = None) -> Claims:
+        """Return what the answers claim of rows whose ``y`` is `as_given`."""
+        titles = ("predicted target", "observed target")
+        return Claims(answers[:, 0], given, np.ones(len(given)), titles, are_chances=False)
+
+    @property
+    def row_metrics(self) -> dict[str, Metric]:
+        """The metrics that are a mean over rows, by scikit-learn's name where it has one."""
+        return {}
+
+    @property
+    def split_metrics(self) -> dict[str, Metric]:
+        """The metrics that scikit-learn lacks, and that give one value for all rows."""
+        return {}
 
     def check_estimator(self, estimator: Any, name: str) -> None:
         """Refuse an estimator of the user's that predicts another kind of target."""

@@ -1,6 +1,6 @@
 """Classes as a target."""
 
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from sidelearn._checks.targets import encode_known_labels, encode_labels, read_l
 from sidelearn._checks.unlabeled import encode_partial_labels, resolve_marker
 from sidelearn._checks.weights import require_two_weighted_classes
 from sidelearn._core.base import Estimator
-from sidelearn._core.targets.base import Calibration, Coding, RowMetric, Source, Target
+from sidelearn._core.targets.base import Calibration, Claims, Coding, Metric, Source, Target
 from sidelearn._core.targets.calibration import Calibrator
 from sidelearn._math.scores import spread_columns
 from sidelearn._typing import Array, Data
@@ -34,17 +34,17 @@ class ClassCoding(Estimator):
         return (np.hstack([1 - Y, Y]) if Y.shape[1] == 1 else Y)[:, self.order_.argsort()]
 
 
-def _accuracy(model: Any, X: Data, y: Array) -> Array:
+def _accuracy(model: Any, X: Data, y: Array, weights: Array | None) -> Array:
     return (model.predict(X) == y).astype(float)
 
 
-def _neg_brier_score(model: Any, X: Data, y: Array) -> Array:
+def _neg_brier_score(model: Any, X: Data, y: Array, weights: Array | None) -> Array:
     truth = y[:, None] == model.classes_
     squares = ((model.predict_proba(X) - truth) ** 2).sum(axis=1) + ~truth.any(axis=1)
     return -squares / (2 if len(model.classes_) == 2 else 1)
 
 
-def _neg_log_loss(model: Any, X: Data, y: Array) -> Array:
+def _neg_log_loss(model: Any, X: Data, y: Array, weights: Array | None) -> Array:
     own = (model.predict_proba(X) * (y[:, None] == model.classes_)).sum(axis=1)
     return np.log(np.maximum(own, np.finfo(float).eps))
 
@@ -64,12 +64,6 @@ class Classes(Target):
 
     classes: Any
     missing = -1
-    # Not AUC or balanced accuracy: by row, a rare class would raise many false alarms.
-    row_metrics: ClassVar[dict[str, RowMetric]] = {
-        "accuracy": _accuracy,
-        "neg_brier_score": _neg_brier_score,
-        "neg_log_loss": _neg_log_loss,
-    }
     own_metric = "accuracy"
     loss_metric = "neg_brier_score"
 
@@ -125,13 +119,26 @@ class Classes(Target):
         # scikit-learn's Brier score counts one of two classes.
         return (answers - np.eye(n_classes)[y]) / np.sqrt(2 if n_classes == 2 else 1)
 
-    def claims(self, answers: Array, given: Array) -> tuple[Array, Array, tuple[str, str]]:
+    def constant(self, y: Array, weights: Array) -> Array:
+        return np.bincount(y, weights, len(self.classes)) / weights.sum()
+
+    def claims(self, answers: Array, given: Array, horizon: float | None = None) -> Claims:
+        weights = np.ones(len(given))
         if len(self.classes) == 2:
-            labels = (f"predicted probability of {self.classes[1]}", "observed share")
-            return answers[:, 1], 1.0 * (given == self.classes[1]), labels
+            titles = (f"predicted probability of {self.classes[1]}", "observed share")
+            return Claims(answers[:, 1], 1.0 * (given == self.classes[1]), weights, titles)
         right = 1.0 * (given == self.classes[answers.argmax(axis=1)])
-        labels = ("probability of the likeliest class", "share right")
-        return answers.max(axis=1), right, labels
+        titles = ("probability of the likeliest class", "share right")
+        return Claims(answers.max(axis=1), right, weights, titles)
+
+    @property
+    def row_metrics(self) -> dict[str, Metric]:
+        # Not AUC or balanced accuracy: by row, a rare class would raise many false alarms.
+        return {
+            "accuracy": _accuracy,
+            "neg_brier_score": _neg_brier_score,
+            "neg_log_loss": _neg_log_loss,
+        }
 
     def check_estimator(self, estimator: Any, name: str) -> None:
         check_classifier(estimator, name)

@@ -1,6 +1,6 @@
 """Real numbers as a target."""
 
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from sidelearn._checks.targets import as_columns, read_targets
 from sidelearn._checks.unlabeled import has_target
 from sidelearn._core.base import Estimator
 from sidelearn._core.scaling import Standardizer
-from sidelearn._core.targets.base import Coding, RowMetric, Target
+from sidelearn._core.targets.base import Coding, Metric, Target
 from sidelearn._typing import Array, Data
 
 
@@ -28,37 +28,31 @@ class ValueCoding(Estimator):
         return self.scaler_.inverse_transform(Y)
 
 
-def _neg_squared_error(model: Any, X: Data, y: Array) -> Array:
+def _neg_squared_error(model: Any, X: Data, y: Array, weights: Array | None) -> Array:
     return -((np.ravel(model.predict(X)) - y) ** 2)
 
 
-def _neg_absolute_error(model: Any, X: Data, y: Array) -> Array:
+def _neg_absolute_error(model: Any, X: Data, y: Array, weights: Array | None) -> Array:
     return -np.abs(np.ravel(model.predict(X)) - y)
 
 
-def _neg_root_squared_error(model: Any, X: Data, y: Array) -> Array:
+def _neg_root_squared_error(model: Any, X: Data, y: Array, weights: Array | None) -> Array:
     """Return the root's tangent at the mean, which has the root's mean and standard error."""
-    values = _neg_squared_error(model, X, y)
-    root = np.sqrt(-values.mean())
+    values = _neg_squared_error(model, X, y, weights)
+    root = np.sqrt(-np.average(values, weights=weights))
     return values / (2 * root or 1.0) - root / 2
 
 
-def _r2(model: Any, X: Data, y: Array) -> Array:
-    values = _neg_squared_error(model, X, y)
+def _r2(model: Any, X: Data, y: Array, weights: Array | None) -> Array:
+    values = _neg_squared_error(model, X, y, weights)
     if not np.ptp(y):  # as scikit-learn has it
         return np.full(len(y), np.nan if len(y) < 2 else float(not values.any()))
-    return 1 + values / y.var()
+    return 1 + values / np.cov(y, aweights=weights, bias=True)
 
 
 class Values(Target):
     """A number for each row, or with ``several`` a line of them. The loss is the squared error."""
 
-    row_metrics: ClassVar[dict[str, RowMetric]] = {
-        "neg_mean_absolute_error": _neg_absolute_error,
-        "neg_mean_squared_error": _neg_squared_error,
-        "neg_root_mean_squared_error": _neg_root_squared_error,
-        "r2": _r2,
-    }
     is_unbounded = True
     own_metric = "r2"
     loss_metric = "neg_mean_squared_error"
@@ -81,6 +75,18 @@ class Values(Target):
 
     def residuals(self, answers: Array, y: Array) -> Array:
         return answers - as_columns(y)
+
+    def constant(self, y: Array, weights: Array) -> Array:
+        return np.average(as_columns(y), axis=0, weights=weights)
+
+    @property
+    def row_metrics(self) -> dict[str, Metric]:
+        return {
+            "neg_mean_absolute_error": _neg_absolute_error,
+            "neg_mean_squared_error": _neg_squared_error,
+            "neg_root_mean_squared_error": _neg_root_squared_error,
+            "r2": _r2,
+        }
 
     def check_estimator(self, estimator: Any, name: str) -> None:
         check_regressor(estimator, name)

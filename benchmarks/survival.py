@@ -1,0 +1,196 @@
+"""Survival curves on real studies, beside scikit-survival's models.
+
+Each seed labels 200 rows, or half. Of the rest, one half gives up to 800 unlabelled rows, and the
+other is the test set. The loss is scikit-survival's Brier score, averaged over the 10% to 80%
+quantiles of the events' times.
+"""
+
+import argparse
+import time
+import warnings
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from joblib import Parallel, delayed
+from sklearn.model_selection import GridSearchCV, train_test_split
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sksurv.ensemble import GradientBoostingSurvivalAnalysis, RandomSurvivalForest
+from sksurv.linear_model import CoxPHSurvivalAnalysis
+from sksurv.metrics import brier_score
+from sksurv.util import Surv
+
+from benchmarks import real_tasks
+from benchmarks.report import print_header, print_row, saved
+from benchmarks.tasks.survival import HELD_OUT_SURVIVAL_TASKS, SURVIVAL_TASKS
+from sidelearn import SynergyClassifier, SynergySurvival
+from sidelearn._math.cox import RiskSets
+from sidelearn._math.curves import step_values
+
+SETS = {"main": SURVIVAL_TASKS, "held-out": HELD_OUT_SURVIVAL_TASKS}
+
+
+def load_study(name):
+    parts = (SURVIVAL_TASKS | HELD_OUT_SURVIVAL_TASKS)[name]()
+    rows = np.random.RandomState(0).permutation(len(parts[0]))[:2500]
+    return [part.iloc[rows].reset_index(drop=True) for part in parts]
+
+
+@dataclass
+class Trial:
+    """One split of a study. The unlabelled rows come last in the training rows."""
+
+    X: pd.DataFrame
+    X_priv: pd.DataFrame
+    y: np.ndarray
+    X_test: pd.DataFrame
+    y_test: np.ndarray
+    everyone: np.ndarray
+    seed: int
+
+    @property
+    def times(self):
+        return np.unique(np.quantile(self.everyone["time"][self.everyone["event"]], LEVELS))
+
+    def labeled(self):
+        known = ~np.isnan(self.y["time"])
+        return replace(self, X=self.X[known], X_priv=self.X_priv[known], y=self.y[known])
+
+    def loss(self, curves, times):
+        return brier_score(self.everyone, self.y_test, curves, times)[1].mean()
+
+
+LEVELS = np.arange(1, 9) / 10
+
+
+def make_trial(name, seed, n_labels=200):
+    X, X_priv, table = load_study(name)
+    y = np.empty(len(table), Surv.from_arrays([True], [1.0]).dtype)
+    y["event"], y["time"] = table["event"], table["time"]
+    labeled, rest = train_test_split(
+        np.arange(len(y)),
+        train_size=min(n_labels, len(y) // 2),
+        stratify=y["event"],
+        random_state=seed,
+    )
+    unlabeled, test = np.array_split(rest, 2)
+    train = np.append(labeled, unlabeled[:800])
+    partial_y = y[train]
+    partial_y["time"][len(labeled) :] = np.nan
+    return Trial(X.iloc[train], X_priv.iloc[train], partial_y, X.iloc[test], y[test], y, seed)
+
+
+def partial_likelihood(model, X, y):
+    sets = RiskSets(y["time"], y["event"], np.ones(len(y)))
+    return sets.log_likelihood(model.predict(X)[sets.order])
+
+
+def ridge_cox(seed):
+    grid = {"alpha": np.logspace(-1, 3, 9)}
+    search = GridSearchCV(CoxPHSurvivalAnalysis(ties="efron"), grid, scoring=partial_likelihood)
+    return make_pipeline(StandardScaler(), search)
+
+
+def run_peer(make, trial):
+    trial = trial.labeled()
+    encoder = real_tasks.encoder().fit(trial.X)
+    X, X_test = encoder.transform(trial.X), encoder.transform(trial.X_test)
+    start = time.process_time()
+    with warnings.catch_warnings(action="ignore"):
+        model = make(trial.seed).fit(X, trial.y)
+    seconds = time.process_time() - start
+    if hasattr(model, "steps"):
+        model, X_test = model[-1].best_estimator_, model[0].transform(X_test)
+    curves = [step_values(f.x, f.y, trial.times) for f in model.predict_survival_function(X_test)]
+    return trial.loss(curves, trial.times), seconds
+
+
+def run_synergy(trial, privileged=False, unlabeled=False, shuffled=False):
+    trial = trial if unlabeled else trial.labeled()
+    X_priv = trial.X_priv if privileged else None
+    if shuffled:
+        X_priv = X_priv.sample(frac=1, random_state=trial.seed).set_axis(trial.X.index)
+    start = time.process_time()
+    model = SynergySurvival(random_state=trial.seed).fit(trial.X, trial.y, X_priv=X_priv)
+    seconds = time.process_time() - start
+    return trial.loss(model.predict_survival(trial.X_test, trial.times), trial.times), seconds
+
+
+PEERS = {
+    "ridge Cox": ridge_cox,
+    "forest": lambda seed: RandomSurvivalForest(random_state=seed),
+    "boosting": lambda seed: GradientBoostingSurvivalAnalysis(random_state=seed),
+}
+METHODS = {name: partial(run_peer, make) for name, make in PEERS.items()} | {
+    "Synergy X": run_synergy,
+    "Synergy X_priv": partial(run_synergy, privileged=True),
+    "Synergy shuffled": partial(run_synergy, privileged=True, shuffled=True),
+    "Synergy all": partial(run_synergy, privileged=True, unlabeled=True),
+}
+
+
+def run(method, name, n_labels, seed):
+    return METHODS[method](make_trial(name, seed, n_labels))
+
+
+def at_horizon(name, seed):
+    """Return the Brier scores of the curves and of a classifier, at the median event's time."""
+    trial = make_trial(name, seed).labeled()
+    horizon = np.median(trial.everyone["time"][trial.everyone["event"]])
+    curves = SynergySurvival(random_state=seed).fit(trial.X, trial.y)
+    outlived = trial.y["time"] > horizon
+    known = outlived | trial.y["event"]
+    classifier = SynergyClassifier(random_state=seed).fit(trial.X[known], outlived[known])
+    chances = (
+        curves.predict_survival(trial.X_test, [horizon]),
+        classifier.predict_proba(trial.X_test)[:, 1:],
+    )
+    return [trial.loss(chance, [horizon]) for chance in chances]
+
+
+def print_horizon(tasks, seeds):
+    print_header("Brier score at a horizon", "over the classifier's")
+    ratios = []
+    for name in tasks:
+        ratios.append(np.divide(*np.mean([at_horizon(name, seed) for seed in seeds], axis=0)))
+        print_row(name, f"{ratios[-1]:.3f}")
+    print_row("geometric mean", f"{np.exp(np.log(ratios).mean()):.3f}")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--methods", nargs="+", choices=METHODS, default=list(METHODS))
+    parser.add_argument("--set", choices=SETS, default="main")
+    parser.add_argument("--labels", type=int, default=200)
+    parser.add_argument("--seeds", type=int, default=5)
+    parser.add_argument("--first-seed", type=int, default=0, help="design on seeds from 100")
+    parser.add_argument("--horizon", action="store_true", help="compare with a classifier instead")
+    parser.add_argument("--out", type=Path, default=Path(__file__).parent / "results")
+    parser.add_argument("--jobs", type=int, default=1)
+    arguments = parser.parse_args()
+    tasks, n_labels = list(SETS[arguments.set]), arguments.labels
+    seeds = range(arguments.first_seed, arguments.first_seed + arguments.seeds)
+    if arguments.horizon:
+        return print_horizon(tasks, seeds)
+    methods = list(dict.fromkeys(["ridge Cox", *arguments.methods]))
+    version = real_tasks.code_version()
+    folders = {m: arguments.out / ("peers" if m in PEERS else version) for m in methods}
+    results = Parallel(arguments.jobs)(
+        delayed(saved)(
+            folders[method] / f"{method}-{name}-{n_labels}-{seed}.json",
+            partial(run, method, name, n_labels),
+            seed,
+        )
+        for method in methods
+        for name in tasks
+        for seed in seeds
+    )
+    means = np.reshape(results, (len(methods), len(tasks), len(seeds), 2)).mean(axis=2)
+    real_tasks.report(*(pd.DataFrame(table, tasks, methods) for table in means.T), PEERS)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,37 @@
+"""Results that print as aligned tables, and show as HTML tables in a notebook."""
+
+from html import escape
+from typing import TypeAlias
+
+Table: TypeAlias = list[list[str]]  # its heading first
+
+
+class Report:
+    """A result that gives `_tables` and `_conclusions`, and so can be shown."""
+
+    def _tables(self) -> list[Table]:
+        raise NotImplementedError
+
+    def _conclusions(self) -> list[str]:
+        return []
+
+    def __repr__(self) -> str:
+        lines = []
+        for table in self._tables():
+            first, *widths = (max(map(len, column)) for column in zip(*table, strict=True))
+            for name, *cells in table:
+                lines.append("  ".join([name.ljust(first), *map(str.rjust, cells, widths)]))
+            lines.append("")
+        return "\n".join(lines + self._conclusions()).rstrip()
+
+    def _repr_html_(self) -> str:
+        def row(tag: str, cells: list[str]) -> str:
+            return "<tr>" + "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in cells) + "</tr>"
+
+        tables = [
+            f"<table>{row('th', heading)}{''.join(row('td', cells) for cells in body)}</table>"
+            for heading, *body in self._tables()
+        ]
+        text = [f"<p>{escape(sentence)}</p>" for sentence in self._conclusions()]
+        # The classes keep MathJax from reading dollar signs in column names as formulas.
+        return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(tables + text)}</div>'

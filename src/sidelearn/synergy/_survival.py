@@ -1,0 +1,211 @@
+"""Synergy for censored times to an event."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from sidelearn._checks.outcomes import read_outcomes
+from sidelearn._checks.suspects import warn_of_other_order
+from sidelearn._checks.weights import check_sample_weight, or_ones
+from sidelearn._core.base import fresh_fit, takes_only_X
+from sidelearn._core.targets.survival import Survival
+from sidelearn._math.concordance import concordance
+from sidelearn._typing import Array, Data, Seed
+from sidelearn.synergy._base import Synergy
+from sidelearn.synergy._survival_members import SURVIVAL_MEMBERS
+
+
+class SynergySurvival(Synergy):
+    """A weighted blend of survival curves, from whatever data there is.
+
+    Cox models, and members that need no proportional hazards, learn from ``X``. With ``X_priv``,
+    the students of a privileged teacher join them, and unlabelled rows teach through theirs. The
+    weights come from the Brier score of rows whose outcome no stage saw.
+
+    ``y`` is a table with the columns "event" and "time", or scikit-survival's structured array: a
+    boolean field, then the time. A missing time marks an unlabelled row, and durations are read
+    as days. Competing risks and late entry are not supported.
+
+    Tables may hold text, categories, dates and gaps. It takes up to 50,000 labelled rows, and
+    learns from a sample of 3,000 unlabelled ones.
+
+    Parameters
+    ----------
+    extra_estimators : list of (name, estimator) or None, default=None
+        More members, such as scikit-survival's. Each gets the encoded ``X``, or the raw table if it
+        has a ``ColumnTransformer``. One that gives only risks gets its curves from a Cox model.
+    cv : int, splitter, list of splits or None, default=None
+        The splits of the labelled rows that weigh the members. None is five folds, or three past
+        2,500 labels. A splitter gets the events as its ``y``.
+    n_jobs : int or None, default=None
+        Members and splits fitted at once, through joblib.
+    random_state : int, RandomState or None, default=None
+        Seeds the forests, and any extra estimator that has no seed of its own.
+    verbose : int, default=0
+        Whether to show a progress bar.
+
+    Attributes
+    ----------
+    estimators_ : dict of str to estimator
+        The members, fitted to all rows. They read ``encoder_.transform(X)``.
+    weights_ : dict of str to float
+        Their weights, which are not negative and sum to 1.
+    held_out_scores_ : dict of str to float
+        Their negated integrated Brier score on the held-out rows: higher is better.
+    unique_times_ : ndarray
+        The distinct times of the labelled rows.
+    encoder_ : transformer
+        Turns ``X`` into numbers.
+
+    Examples
+    --------
+    >>> from sidelearn import SynergySurvival
+    >>> from sidelearn.datasets import make_survival
+    >>> X, X_priv, y = make_survival(150, random_state=0)
+    >>> model = SynergySurvival(random_state=0).fit(X[:100], y[:100], X_priv=X_priv[:100])
+    >>> model.predict_survival(X[100:], [1, 2, 5]).shape
+    (50, 3)
+    """
+
+    _members = SURVIVAL_MEMBERS
+
+    def __init__(
+        self,
+        extra_estimators: Any = None,
+        *,
+        cv: Any = None,
+        n_jobs: int | None = None,
+        random_state: Seed = None,
+        verbose: int = 0,
+    ) -> None:
+        self.extra_estimators = extra_estimators
+        self.cv = cv
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = True
+        return tags
+
+    @fresh_fit
+    def fit(
+        self,
+        X: Data,
+        y: Data,
+        *,
+        X_priv: Data = None,
+        sample_weight: Data = None,
+        groups: Data = None,
+    ) -> Self:
+        self._target_ = Survival()
+        self._fit_blend(X, y, X_priv, self._target_, sample_weight=sample_weight, groups=groups)
+        self.unique_times_ = self._target_.steps
+        return self
+
+    def predict_survival(self, X: Data, times: Data) -> Array:
+        """Return each row's chance of no event by each time.
+
+        A curve is 1 at time 0, and never rises. It stays level past the last event of the fit,
+        where the data says nothing.
+
+        Parameters
+        ----------
+        X : table, array-like or sparse matrix of shape (n_samples, n_features)
+            Rows to predict.
+        times : array-like of shape (n_times,)
+            In the unit of the fit, and in any order. After a fit to durations: durations, or days.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_times)
+        """
+        check_is_fitted(self)
+        return _read_curves(self._target_, self._answer(X), times)
+
+    def predict_survival_function(self, X: Data, return_array: bool = False) -> Array:
+        """Return the same curves in the form that scikit-survival's scorers ask for.
+
+        Parameters
+        ----------
+        X : table, array-like or sparse matrix of shape (n_samples, n_features)
+            Rows to predict.
+        return_array : bool, default=False
+            Whether to return the values at ``unique_times_`` instead.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            For each row a function of time, whose ``x`` and ``y`` hold its steps.
+        """
+        answers = self._answer(X)
+        if return_array:
+            return _read_curves(self._target_, answers, self.unique_times_)
+        return np.array([_Curve(self._target_, answer) for answer in answers])
+
+    @takes_only_X
+    def predict(self, X: Data) -> Array:
+        """Return each row's risk, which is higher for an earlier event.
+
+        Parameters
+        ----------
+        X : table, array-like or sparse matrix of shape (n_samples, n_features)
+            Rows to predict.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            The chance of the event, averaged over quantiles of the events' times in the fit.
+        """
+        return 1 - self._answer(X)[:, 1:].mean(axis=1)
+
+    def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
+        """Return Harrell's concordance on the labelled rows: 0.5 by chance, and 1 at best.
+
+        Parameters
+        ----------
+        X : table, array-like or sparse matrix of shape (n_samples, n_features)
+            Rows to predict.
+        y : table or structured array of shape (n_samples,)
+            The truth. Rows whose time is missing are ignored.
+        sample_weight : array-like of shape (n_samples,), optional
+            A pair of rows weighs the product of theirs.
+        """
+        warn_of_other_order(X, y=y, sample_weight=sample_weight)
+        risks = self.predict(X)
+        time, event, _ = read_outcomes(y, len(risks))
+        weights = or_ones(check_sample_weight(sample_weight, len(risks)), len(risks))
+        known = ~np.isnan(time)
+        score = concordance(risks[known], time[known], event[known], weights[known])
+        if np.isnan(score):
+            raise ValueError(
+                "y has no event that another row outlives, so there is no pair to score. In a "
+                "search, use cv=LabeledKFold(), which spreads the events over the folds."
+            )
+        return float(score)
+
+
+def _read_curves(target: Survival, answers: Array, times: Data) -> Array:
+    points = target.read_times(times, "times")
+    # An event at time 0 counts as coming just after it.
+    return np.where(points > 0, target.curves_at(answers, points), 1.0)
+
+
+class _Curve:
+    """One row's chance of no event, as a function of time."""
+
+    def __init__(self, target: Survival, answer: Array) -> None:
+        self.target = target
+        self.answer = answer
+        self.x = target.steps
+
+    @property
+    def y(self) -> Array:
+        return self(self.x)
+
+    def __call__(self, times: Data) -> Any:
+        values = _read_curves(self.target, self.answer[None], times)[0]
+        return values if np.ndim(times) else values[0]

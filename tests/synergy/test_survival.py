@@ -1,0 +1,224 @@
+"""SynergySurvival, as users meet it."""
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.linear_model import Ridge
+from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from sidelearn import SynergySurvival
+from sidelearn.datasets import make_survival
+from sidelearn.model_selection import (
+    compare_privileged,
+    compare_unlabeled,
+    privileged_importance,
+    privileged_learning_curve,
+)
+from tests.estimators import quick
+
+X, X_priv, y = make_survival(90, random_state=0)
+EVENT, TIME = y["event"], y["time"]
+TIMES = np.array([0.2, 0.5, 1, 1.5])
+
+
+def fitted(event=EVENT, time=TIME, **options):
+    return quick(SynergySurvival).fit(X, {"event": event, "time": time}, **options)
+
+
+def check_curves(model, wild=1e6):
+    curves = model.predict_survival(np.vstack([X, wild * X]), [*np.linspace(0, 30, 200), 1e9])
+    assert (curves[:, 0] == 1).all()
+    assert (np.diff(curves) <= 0).all()
+    assert (curves >= 0).all()
+    assert_array_equal(curves[:, -1], curves[:, -2])
+    return curves[: len(X)]
+
+
+@pytest.mark.parametrize(
+    "outcomes",
+    [
+        pd.DataFrame({"time": TIME, "event": EVENT.astype(int)}),
+        pd.DataFrame({"event": pd.array(EVENT, "boolean"), "time": pd.array(TIME, "Float64")}),
+        pl.DataFrame({"event": EVENT, "time": TIME}),
+        pa.table({"event": EVENT, "time": TIME}),
+        pd.DataFrame({"event": EVENT, "time": pd.to_timedelta(TIME, unit="D")}),
+        np.rec.fromarrays([EVENT, TIME], names="died,years"),
+    ],
+)
+def test_every_form_of_y_gives_the_same_model(outcomes):
+    model = quick(SynergySurvival).fit(X, outcomes)
+    assert_allclose(model.predict_survival(X, TIMES), fitted().predict_survival(X, TIMES), 1e-6)
+
+
+def test_times_may_be_durations_only_after_a_fit_to_durations():
+    model = fitted(time=pd.to_timedelta(TIME, unit="D"))
+    hours = pd.to_timedelta([48, 24], unit="h")
+    assert_array_equal(model.predict_survival(X, hours), model.predict_survival(X, [2, 1]))
+    with pytest.raises(ValueError, match="unit is unknown"):
+        fitted().predict_survival(X, hours)
+
+
+@pytest.mark.parametrize(
+    ("event", "time", "message"),
+    [
+        (EVENT, np.r_[-1, TIME[1:]], "negative at position 0"),
+        (EVENT, np.r_[np.inf, TIME[1:]], "infinite"),
+        (0 * EVENT, TIME, "no event"),
+        (TIME, EVENT, "swapped"),
+        (EVENT + 1, TIME, "R's coding.*competing risks"),
+        (np.where(EVENT, "dead", "alive"), TIME, "not as booleans or 0 and 1"),
+        (np.r_[np.nan, EVENT[1:]], TIME, "a time but no event in row 0"),
+        (EVENT, pd.date_range("2020", periods=90), "is a date"),
+        (EVENT, TIME * np.nan, "no labelled row"),
+    ],
+)
+def test_bad_outcomes_name_the_cause(event, time, message):
+    with pytest.raises(ValueError, match=message):
+        fitted(event, time)
+
+
+@pytest.mark.parametrize(
+    ("event", "time"),
+    [
+        (EVENT, TIME),
+        (EVENT, np.where(TIME < 1, 0, TIME)),
+        (EVENT, np.ceil(TIME / 4) + 1),
+        (EVENT, np.full(90, 2.0)),
+        (np.ones(90), TIME),
+        (np.arange(90) < 4, TIME),
+        (np.arange(90) < 1, TIME),
+        (EVENT, np.where(np.arange(90) < 8, TIME, np.nan)),
+    ],
+)
+def test_awkward_outcomes_give_curves_whose_mean_is_near_kaplan_meier(event, time):
+    model = fitted(event, time, X_priv=X_priv)
+    curves = check_curves(model)
+    product = 1.0
+    for moment in np.unique(time[(event == 1) & (time <= 3)]):
+        product *= 1 - np.sum((time == moment) & (event == 1)) / np.sum(time >= moment)
+    assert curves[:, 20].mean() == pytest.approx(product, abs=0.15)
+
+
+def test_privileged_values_in_unlabelled_rows_alone_get_no_weight():
+    known = np.arange(90) < 50
+    priv = np.where(known[:, None], np.nan, X_priv)
+    model = fitted(time=np.where(known, TIME, np.nan), X_priv=priv)
+    assert model.weights_["student"] == 0
+    check_curves(model)
+
+
+def test_raw_table_weights_and_groups():
+    table = pd.DataFrame(X).add_prefix("x").assign(site=[f"s{k % 60}" for k in range(90)])
+    table = pd.concat([table] * 3, ignore_index=True).assign(day=pd.date_range("2020", periods=270))
+    options = {"groups": np.arange(270) % 90, "sample_weight": np.arange(270) % 4}
+    model = quick(SynergySurvival).fit(table, np.tile(y, 3), **options)
+    assert model.score(table[:90], y) > 0.65
+
+
+def weibull_study(n_rows, seed, crossing):
+    rng = np.random.default_rng(seed)
+    rows = rng.normal(size=(n_rows, 4))
+    shape = np.exp(0.7 * rows[:, :1]) if crossing else 1.3
+    scale = np.exp(0.3 * rows[:, 1:2] + (0 if crossing else 0.7 * rows[:, :1]))
+    time = (scale * rng.weibull(shape, scale.shape))[:, 0]
+    end = rng.exponential(3 if crossing else 1.5 * np.exp(1.2 * rows[:, 0]), n_rows)
+    outcomes = {"event": time < end, "time": np.minimum(time, end)}
+    return rows, outcomes, np.exp(-((TIMES / scale) ** shape))
+
+
+@pytest.mark.full_size
+def test_crossing_hazards_are_learned_where_cox_fails():
+    model = SynergySurvival(random_state=0).fit(*weibull_study(800, 0, True)[:2])
+    rows, _, truth = weibull_study(500, 1, True)
+    cox = model._target_.curves_at(model.estimators_["linear"].predict(rows), TIMES)
+    assert np.mean((model.predict_survival(rows, TIMES) - truth) ** 2) < 0.4 * np.var(cox - truth)
+
+
+def test_censoring_that_depends_on_X_leaves_the_curves_true():
+    model = SynergySurvival(random_state=0).fit(*weibull_study(1000, 0, False)[:2])
+    rows, _, truth = weibull_study(500, 1, False)
+    errors = model.predict_survival(rows, TIMES) - truth
+    assert np.abs(errors.mean(axis=0)).max() < 0.04
+    assert np.sqrt(np.mean(errors**2)) < 0.05
+
+
+def test_held_out_scores_are_honest_on_noise():
+    noise = np.random.default_rng(0).normal(size=(90, 300))
+    model = quick(SynergySurvival).fit(noise, y, X_priv=np.c_[TIME, EVENT])
+    target, outcomes = model._target_, np.c_[TIME, EVENT]
+    constant = target.losses(target.constant(outcomes, np.ones(90))[None], outcomes).mean()
+    assert max(model.held_out_scores_.values()) < -0.95 * constant
+
+
+def test_with_scikit_survival():
+    pytest.importorskip("sksurv")
+    from sksurv import ensemble, linear_model, metrics, svm
+
+    extras = [
+        ("trees", ensemble.RandomSurvivalForest(5)),
+        ("cox", make_pipeline(StandardScaler(), linear_model.CoxPHSurvivalAnalysis(1.0))),
+        ("risks", svm.FastSurvivalSVM(max_iter=1000)),
+        ("net", linear_model.CoxnetSurvivalAnalysis()),
+    ]
+    model = quick(SynergySurvival, extra_estimators=extras).fit(X, y)
+    check_curves(model, wild=3)
+    scores = model.held_out_scores_
+    assert_allclose([scores[name] for name in ("cox", "risks")], scores["linear"], rtol=0.1)
+    expected = metrics.concordance_index_censored(EVENT, TIME, model.predict(X))[0]
+    assert model.score(X, y) == pytest.approx(expected)
+
+    scorer = metrics.as_integrated_brier_score_scorer(quick(SynergySurvival), TIMES).fit(X, y)
+    expected = metrics.integrated_brier_score(y, y, fitted().predict_survival(X, TIMES), TIMES)
+    assert scorer.score(X, y) == pytest.approx(-expected)
+    assert metrics.as_cumulative_dynamic_auc_scorer(model, TIMES).fit(X, y).score(X, y) > 0.6
+
+    options = {"X_priv": X_priv, "baselines": dict(extras[1:3]), "cv": 2, "random_state": 0}
+    result = compare_privileged(quick(SynergySurvival), X, y, **options)
+    assert result.scores["risks"].mean() > 0.6
+    assert list(result.calibration().slopes)[-1] == "cox"
+    with pytest.raises(ValueError, match="gives only risks"):
+        compare_privileged(model, X, y, scoring="neg_integrated_brier_score", **options)
+
+
+def test_a_regressor_is_no_extra():
+    with pytest.raises(ValueError, match="must be a survival estimator"):
+        SynergySurvival([("ridge", Ridge())]).fit(X, y)
+
+
+def test_cross_validation_with_a_table_as_y():
+    params = {"X_priv": X_priv}
+    scores = cross_val_score(quick(SynergySurvival), X, pd.DataFrame(y), cv=3, params=params)
+    first = quick(SynergySurvival).fit(X[30:], y[30:], X_priv=X_priv[30:])
+    assert scores[0] == first.score(X[:30], y[:30])
+
+
+def test_comparison_scores_are_those_of_plain_fits():
+    splits = [(np.arange(45), np.arange(45, 90)), (np.arange(45, 90), np.arange(45))]
+    pipeline = make_pipeline(StandardScaler(), quick(SynergySurvival))
+    search = GridSearchCV(pipeline, {"synergysurvival__cv": [3]}, cv=2)
+    scoring = ["concordance", "neg_integrated_brier_score"]
+    result = compare_privileged(search, X, y, X_priv=X_priv, cv=splits, scoring=scoring)
+    assert_allclose(result.scores["standard"], cross_val_score(pipeline, X, y, cv=splits))
+    assert result.by_metric["neg_integrated_brier_score"].test == "rows"
+    assert result.difference("all_features", "standard").mean > 0
+    assert result.predictions["lupi"].shape == (90, len(result.times))
+    assert "by 3" in result.plot_calibration(horizon=3).get_xlabel()
+    with pytest.raises(ValueError, match="outside the follow-up"):
+        result.calibration(300)
+
+
+def test_the_other_comparisons():
+    model, options = quick(SynergySurvival), {"X_priv": X_priv, "cv": 2, "random_state": 0}
+    few = pd.DataFrame({"event": EVENT, "time": np.where(np.arange(90) < 60, TIME, np.nan)})
+    result = compare_unlabeled(model, X, few, **options)
+    assert -0.25 < result.scores["semi_supervised"].mean() < -0.05
+    assert privileged_importance(model, X, y, **options).metric == "neg_integrated_brier_score"
+    curve = privileged_learning_curve(model, X, y, train_sizes=[20, 45], **options)
+    assert curve.scores["lupi"][-1].mean() > 0.6
+    with pytest.raises(ValueError, match="scoring must be one of 'neg_integrated_brier_score'"):
+        compare_privileged(model, X, y, scoring="r2", **options)
