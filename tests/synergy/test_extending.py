@@ -84,6 +84,9 @@ class Angles(Target):
     def residuals(self, answers, y):
         return answers - self.encode(y)
 
+    def constant(self, y, weights):
+        return np.average(self.encode(y), axis=0, weights=weights)
+
 
 def test_a_new_target_is_one_class():
     angles = np.arctan2(X[:, 1], X[:, 0])  # which jump where a class lies

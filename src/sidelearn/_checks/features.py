@@ -165,6 +165,8 @@ def feature_names(X: Data) -> Array | None:
 def check_same_columns(estimator: BaseEstimator, X: Data) -> None:
     """Require the width and column names that ``estimator`` was fitted with."""
     names = feature_names(X)
+    if names is not None and np.array_equal(names, getattr(estimator, "feature_names_in_", [])):
+        return
     if hasattr(X, "iloc") or names is None or not hasattr(estimator, "feature_names_in_"):
         validate_data(estimator, X, reset=False, skip_check_array=True)
     # scikit-learn 1.6 misses the names of a polars or Arrow table.

@@ -21,8 +21,10 @@ def predict_held_out(
     verbose: int = 0,
 ) -> list[Array]:
     """Return ``fit_predict(training rows, test rows)`` for each split."""
-    tasks = [(fit_predict, rows, train, test) for train, test in splits]
-    return parallel_map(_on_split, tasks, n_jobs=n_jobs, verbose=verbose, label="Tuning")
+    shared = (fit_predict, rows)
+    return parallel_map(
+        _on_split, splits, n_jobs=n_jobs, verbose=verbose, label="Tuning", shared=shared
+    )
 
 
 def _on_split(

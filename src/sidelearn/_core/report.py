@@ -5,6 +5,8 @@ from typing import TypeAlias
 
 Table: TypeAlias = list[list[str]]  # its heading first
 
+_NO_NUMBER = ("nan", "no variation")  # which stand in for one
+
 
 class Report:
     """A result that gives `_tables` and `_conclusions`, and so can be shown."""
@@ -18,9 +20,8 @@ class Report:
     def __repr__(self) -> str:
         lines = []
         for table in self._tables():
-            first, *widths = (max(map(len, column)) for column in zip(*table, strict=True))
-            for name, *cells in table:
-                lines.append("  ".join([name.ljust(first), *map(str.rjust, cells, widths)]))
+            columns = [_aligned(*column) for column in zip(*table, strict=True)]
+            lines += ["  ".join(cells).rstrip() for cells in zip(*columns, strict=True)]
             lines.append("")
         return "\n".join(lines + self._conclusions()).rstrip()
 
@@ -35,3 +36,10 @@ class Report:
         text = [f"<p>{escape(sentence)}</p>" for sentence in self._conclusions()]
         # The classes keep MathJax from reading dollar signs in column names as formulas.
         return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(tables + text)}</div>'
+
+
+def _aligned(heading: str, *cells: str) -> list[str]:
+    """Pad a column: numbers to the right, and words to the left."""
+    width = max(map(len, (heading, *cells)))
+    has_words = any(cell[:1].isalpha() and cell not in _NO_NUMBER for cell in cells)
+    return [cell.ljust(width) if has_words else cell.rjust(width) for cell in (heading, *cells)]

@@ -23,6 +23,7 @@ class Header:
     priv_columns: list[str] = field(default_factory=list)  # as the user gave them
     priv_names: list[str] = field(default_factory=list)  # after the transformer
     priv_transformer: Any = None
+    priv_readings: dict[str, str] = field(default_factory=dict)  # by column, in a few words
 
 
 @dataclass(frozen=True, eq=False)

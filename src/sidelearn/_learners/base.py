@@ -42,6 +42,10 @@ class Learner(Estimator):
     def predict(self, Z: Array) -> Array:
         raise NotImplementedError
 
+    def compact(self) -> Self:
+        """Return a learner that predicts the same, and may be smaller. This one stays as it is."""
+        return self
+
 
 class LeaveOutLearner(Learner):
     """A learner whose one fit also tells what it would predict without each row."""

@@ -18,6 +18,8 @@ _MAX_TREE_ROWS = 1500  # that one tree draws, which bounds its time and size
 class Forest(TreeSum):
     """A random forest, or extra trees. For class indicators it splits as a classifier does."""
 
+    precision = np.float32
+
     def __init__(
         self,
         n_trees: int = 100,
@@ -61,4 +63,4 @@ class Forest(TreeSum):
         return rng.choice(n_rows, shape, p=weights / weights.sum())
 
     def predict(self, Z: Array) -> Array:
-        return self._sum_leaves(Z.astype(np.float32)) / len(self.roots_)  # as the trees saw them
+        return self._sum_leaves(Z) / len(self.roots_)

@@ -58,6 +58,8 @@ class Guard(Estimator):
     def hold(self, X: Array) -> tuple[Array, Array]:
         """Return the rows held within range, and as a column what the lines add beyond that."""
         held = np.minimum(np.maximum(X, self.low_), self.high_)
+        if (held == X).all():
+            return held, np.zeros((len(X), 1))
         widths = self.widths_[self.lines_]
         with np.errstate(over="ignore"):
             beyond = (X - held)[:, self.lines_] / widths
@@ -69,7 +71,9 @@ class Guard(Estimator):
     def bound(self, answers: Array, rise: Array | float = 0.0) -> Array:
         """Hold answers within the bounds, which are first widened to let ``rise`` through."""
         low, high = self.bounds_
-        return np.clip(answers, low + np.minimum(rise, 0), high + np.maximum(rise, 0))
+        return np.minimum(
+            np.maximum(answers, low + np.minimum(rise, 0)), high + np.maximum(rise, 0)
+        )
 
 
 def _tent(values: Array, peak: float) -> Array:

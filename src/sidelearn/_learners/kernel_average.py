@@ -5,7 +5,6 @@ from typing import Literal
 
 import numpy as np
 from scipy.spatial.distance import cdist
-from sklearn.utils.extmath import row_norms
 
 from sidelearn._core.sampling import subsample
 from sidelearn._learners.base import LeaveOutLearner, Problem
@@ -74,17 +73,18 @@ class KernelAverage(LeaveOutLearner):
 
     def _matrices(self, Z: Array, kernels: list[tuple[str, float]]) -> Iterator[Array]:
         products = Z @ self.centers_.T
+        norms = np.einsum("ij,ij->i", self.centers_, self.centers_)
+        squares = np.einsum("ij,ij->i", Z, Z)[:, None] + norms - 2 * products
         for kind, coefficient in kernels:
             if kind == "linear":
                 yield coefficient * products + _INTERCEPT
             elif kind == "rbf":
-                norms = row_norms(Z, squared=True)[:, None] + row_norms(self.centers_, squared=True)
-                yield rbf(norms - 2 * products, coefficient) + _INTERCEPT
+                yield rbf(squares, coefficient) + _INTERCEPT
             else:
                 yield rbf(cdist(Z, self.centers_, "cityblock"), coefficient) + _INTERCEPT
 
     def predict(self, Z: Array) -> Array:
-        Y = np.tile(self.intercept_, (len(Z), 1))
+        Y = np.zeros((len(Z), 1)) + self.intercept_
         for block in row_blocks(len(Z), 32 * len(self.centers_), megabytes=8):
             matrices = self._matrices(Z[block] - self.origin_, self.kernels_)
             Y[block] += sum(K @ coef for K, coef in zip(matrices, self.dual_coef_, strict=True))

@@ -5,8 +5,13 @@ import warnings
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future
 from contextlib import ExitStack
+from functools import partial
+from operator import call
 from typing import Any, TypeVar
+from uuid import uuid4
 
+from joblib import effective_n_jobs
+from joblib.parallel import get_active_backend
 from sklearn.utils.parallel import Parallel, delayed
 
 from sidelearn._runtime.extras import import_extra
@@ -31,8 +36,15 @@ def parallel_map(
     verbose: int,
     label: str,
     prefer: str | None = None,
+    shared: tuple[Any, ...] = (),
 ) -> list[T]:
-    """Return ``function(*task)`` for each task, in order, through joblib."""
+    """Return ``function(*shared, *task)`` for each task, in order, through joblib.
+
+    A Dask cluster gets the ``shared`` arguments once.
+    """
+    if shared:
+        bound = _sent_once(partial(function, *shared), n_jobs)
+        function, tasks = call, [(bound, *task) for task in tasks]
     calls = [delayed(function)(*task) for task in tasks]
     parallel = _Reporting(n_jobs, prefer=prefer)
     with ExitStack() as stack:
@@ -42,6 +54,24 @@ def parallel_map(
             # scikit-learn's checks change the warning filters, which threads can leave behind.
             stack.enter_context(warnings.catch_warnings())
         return parallel(calls)
+
+
+def _sent_once(function: Callable[..., T], n_jobs: int | None) -> Any:
+    """Return the function, or under joblib's Dask back end a future that holds it.
+
+    It is a task's result, which the scheduler makes again if a worker dies. What is scattered would
+    be lost with that worker.
+    """
+    client = getattr(get_active_backend()[0], "client", None)
+    if client is None or effective_n_jobs(n_jobs) == 1:
+        return function
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Sending large graph")
+        return client.submit(partial(_same, function), key=f"sidelearn-rows-{uuid4().hex}")
+
+
+def _same(value: T) -> T:
+    return value
 
 
 class _Reporting(Parallel):

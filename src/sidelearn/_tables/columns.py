@@ -68,6 +68,10 @@ def column_titles(table: Data) -> list[Any]:
 def split_columns(table: Data, name: str) -> list[Column]:
     """Return the columns of a table, or of a two-dimensional array."""
     labels = [f"Column {title!r} of {name}" for title in column_titles(table)]
+    if nw.dependencies.is_pandas_dataframe(table) and len(table) == 1:
+        # Taking out a column costs pandas more than a whole row does.
+        (row,) = table.to_numpy(dtype=object)
+        return [_from_cells(label, [cell]) for label, cell in zip(labels, row, strict=True)]
     if isinstance(table, np.ndarray):
         return [Column(*pair) for pair in zip(labels, map(_plain_cells, table.T), strict=True)]
     columns = nw.from_native(table, eager_only=True).iter_columns()
@@ -84,15 +88,22 @@ def _from_series(label: str, series: Any) -> Column:
     dtype = series.dtype
     if dtype.is_integer() or dtype.is_float():
         return Column(label, series.to_numpy())
-    cells = np.fromiter(series.to_list(), dtype=object, count=len(series))
+    column = _from_cells(label, series.to_list())
+    is_ordered_text = dtype == nw.Enum and any(isinstance(cell, str) for cell in column.cells)
+    column.is_coded = dtype == nw.Categorical or is_ordered_text
+    return column
+
+
+def _from_cells(label: str, cells: list[Any]) -> Column:
+    if len(cells) == 1 and type(cells[0]) in (int, float):
+        return Column(label, np.array(cells))
     for cell in cells:
         if isinstance(cell, list | tuple | dict | set | np.ndarray):
             raise TypeError(
                 f"{label} is nested: its cells are of type {type(cell).__name__}. Give each of "
                 "their parts a column of its own, or drop it."
             )
-    is_ordered_text = dtype == nw.Enum and any(isinstance(cell, str) for cell in cells)
-    return Column(label, cells, dtype == nw.Categorical or is_ordered_text)
+    return Column(label, np.fromiter(cells, dtype=object, count=len(cells)))
 
 
 def is_number(cell: Any) -> bool:

@@ -78,11 +78,14 @@ class Study:
             self._check(name, variant)
         seeds = [draw_seed(self.rng) for _ in splits]
         tasks = [
-            (name, variant, self.rows, *split, self.metrics, seed)
+            (name, *split, seed)
             for split, seed in zip(splits, seeds, strict=True)
-            for name, variant in variants.items()
+            for name in variants
         ]
-        trials = parallel_map(run_trial, tasks, n_jobs=n_jobs, verbose=verbose, label="Comparing")
+        shared = (variants, self.rows, self.metrics)
+        trials = parallel_map(
+            run_trial, tasks, n_jobs=n_jobs, verbose=verbose, label="Comparing", shared=shared
+        )
         return {name: trials[k :: len(variants)] for k, name in enumerate(variants)}
 
     def _check(self, name: str, variant: Variant) -> None:

@@ -25,14 +25,15 @@ class Trial(NamedTuple):
 
 
 def run_trial(
-    name: str,
-    variant: Variant,
+    variants: dict[str, Variant],
     rows: Rows,
+    metrics: dict[str, Any],
+    name: str,
     train: Array,
     test: Array,
-    metrics: dict[str, Any],
     seed: int,
 ) -> Trial:
+    variant = variants[name]
     model = seeded_clone(variant.estimator, seed)
     talkative = [key for key in model.get_params() if key.split("__")[-1] == "verbose"]
     model.set_params(**dict.fromkeys(talkative, False))

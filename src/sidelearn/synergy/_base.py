@@ -1,5 +1,6 @@
 """What the Synergy estimators share."""
 
+from copy import copy, deepcopy
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -26,6 +27,7 @@ from sidelearn.synergy._extras import (
 )
 from sidelearn.synergy._members import MEMBERS
 from sidelearn.synergy._reading import read_tables
+from sidelearn.synergy._summary import Census, Summary, summarize
 
 
 class Synergy(Estimator):
@@ -109,9 +111,11 @@ class Synergy(Estimator):
         self.estimators_ = {name: voice.model for name, voice in self._blend_.voices_.items()}
         self.weights_ = self._blend_.weights_
         self.held_out_scores_ = self._blend_.scores_
+        self.held_out_score_ = self._blend_.score_
         warn_of_frozen_leaders(extras, self.held_out_scores_)
 
         rows = tables.encoded
+        self._census_ = Census().fit(rows, self._blend_.n_unlabeled_)
         unlabeled = np.flatnonzero(~rows.labeled)
         if not len(unlabeled):
             return rows, np.empty((0, 1))
@@ -120,17 +124,46 @@ class Synergy(Estimator):
             X = self.encoder_.scores_.append(X, [part.take(unlabeled) for part in tables.details])
         return rows, self._blend_.answer(take_rows(tables.raw.X, unlabeled), X)
 
+    def summary(self) -> Summary:
+        """Return what the fit did, which prints as text and shows as tables in a notebook.
+
+        It has how each column was read, the rows, the members' weights and scores, the blend's
+        score beside a constant's and the linear member's, and the weight that the side data got.
+        """
+        check_is_fitted(self)
+        return summarize(self.encoder_.describe(), self._blend_, getattr(self, "_census_", None))
+
+    def compact(self) -> Self:
+        """Return a copy that predicts the same, and holds only what prediction and `summary` need.
+
+        It lacks ``transduction_``, the held-out answers and the members of weight 0, and its trees
+        are packed. The built-in members hold no row of ``X_priv``, but some of ``X``.
+        """
+        check_is_fitted(self)
+        small = copy(self)
+        small.__dict__.pop("transduction_", None)
+        small._blend_ = self._blend_.compact()
+        small.estimators_ = {name: voice.model for name, voice in small._blend_.voices_.items()}
+        return deepcopy(small)
+
     def _answer(self, X: Data) -> Array:
         """Check the rows to predict, and return the blend's answers."""
-        check_is_fitted(self)
-        table = as_raw_table(X)
-        check_same_columns(self, table)
+        table = self._check_table(X)
         if self._is_probe(table):
             return self._blend_.mean_answer_[None]
+        return self._encode_and_answer(table)[1]
+
+    def _check_table(self, X: Data) -> Data:
+        check_is_fitted(self, "_blend_")
+        table = as_raw_table(X)
+        check_same_columns(self, table)
+        return table
+
+    def _encode_and_answer(self, table: Data) -> tuple[Array, Array]:
         encoded = self.encoder_.transform(table)
         if isinstance(table, np.ndarray) and self._blend_.reads_raw:
             table = named_columns(self, table)
-        return self._blend_.answer(table, encoded)
+        return encoded, self._blend_.answer(table, encoded)
 
     def _is_probe(self, table: Data) -> bool:
         """Tell whether this is the row of zeros by which MAPIE tests that a model is fitted.

@@ -3,30 +3,32 @@
 After Vapnik and Izmailov, "Synergy of Monotonic Rules".
 """
 
-from collections import ChainMap
 from collections.abc import Sequence
-from typing import Any, Self
+from copy import copy
+from typing import Self
 
 import numpy as np
 from sklearn.utils import check_random_state
 
 from sidelearn._core.base import Estimator
 from sidelearn._core.children import draw_seed
-from sidelearn._core.held_out import pool_held_out, with_unlabeled
+from sidelearn._core.held_out import fold_units, pool_held_out, with_unlabeled
 from sidelearn._core.rows import Rows
 from sidelearn._core.sampling import typical_weight
-from sidelearn._runtime.parallel import parallel_map
+from sidelearn._core.splits import deal_folds, folds_as_splits
 from sidelearn._typing import Array, Data, Seed, Splits
 from sidelearn.synergy._entry import Member
+from sidelearn.synergy._runs import run_members
 from sidelearn.synergy._teacher import privileged_evidence
-from sidelearn.synergy._training import Supply, Tables, TrainingSet
+from sidelearn.synergy._training import Supply, Tables
 from sidelearn.synergy._weights import weigh
 
 MAX_UNLABELED = 3000  # that the members learn from; more are only predicted
+_WEIGHING_FOLDS = 10
 
 
 class Blend(Estimator):
-    """A weighted mean of calibrated members. Each attribute but the first is by member name.
+    """A weighted mean of calibrated members. Each dict is by member name.
 
     Attributes
     ----------
@@ -38,6 +40,15 @@ class Blend(Estimator):
         The calibrated answers for the labelled rows that some split held out.
     scores_, weights_ : dict of str to float
         The negated loss of those answers, and the weight that they earn.
+    tested_, answers_ : ndarray
+        The rows that were truly held out, and the blend's answers for them, each
+        under weights that its own error did not help to choose.
+    score_, constant_score_ : float
+        The negated loss of those answers, and that of each split's best constant.
+    privileged_, unlabeled_ : list of str
+        The members that learned from ``X_priv``, and from unlabelled rows.
+    n_unlabeled_ : int
+        How many of those rows they got.
     """
 
     def fit(
@@ -62,12 +73,17 @@ class Blend(Estimator):
 
         seed = draw_seed(rng)
         runs = [(everything, None), *with_unlabeled(splits, labeled, unlabeled, rows)]
-        self.voices_, *answers = _run_all(members, tables, runs, supply, seed, n_jobs, verbose)
+        self.voices_, *answers = run_members(members, tables, runs, supply, seed, n_jobs, verbose)
         tested, counted = _tested_rows(splits, len(known))
         self._calibrate(answers, splits, known, tested)
         priors = _priors(members, supply, tables.take(labeled))
-        self._weigh(priors, known, tested, counted)
-        self.mean_answer_ = np.mean(list(self.held_out_.values()), axis=(0, 1))
+        self.tested_ = labeled[counted]
+        self._weigh(priors, rows[self.tested_], counted[tested])
+        self.constant_score_ = self._score(_constants(known, splits)[counted], rows[self.tested_])
+        self.mean_answer_ = self.answers_.mean(axis=0)
+        self.privileged_ = [member.name for member in members if member.gets_privileged(supply)]
+        self.unlabeled_ = [member.name for member in members if member.gets_unlabeled(supply)]
+        self.n_unlabeled_ = len(unlabeled)
         return self
 
     def _calibrate(
@@ -82,20 +98,31 @@ class Blend(Estimator):
             self.calibrations_[name] = calibration.fit(pooled, rows.y[tested], rows.weights[tested])
             self.held_out_[name] = calibration.transform(pooled)
 
-    def _weigh(self, priors: Array, rows: Rows, tested: Array, counted: Array) -> None:
-        shares = (rows.weights * counted)[tested]
-        roots = np.sqrt(shares / shares.sum())[:, None]
-        # Each member's residuals in one line, scaled so that their squares sum to its mean loss.
-        residuals = np.array(
-            [
-                (roots * self.target_.residuals(answers, rows.y[tested])).ravel()
-                for answers in self.held_out_.values()
-            ]
-        )
-        n_labels = rows.weights.sum() / typical_weight(rows.weights)
-        weights = weigh(residuals, priors, n_labels)
-        self.scores_ = dict(zip(self.voices_, (-(residuals**2).sum(axis=1)).tolist(), strict=True))
-        self.weights_ = dict(zip(self.voices_, weights.tolist(), strict=True))
+    def _weigh(self, priors: Array, rows: Rows, counted: Array) -> None:
+        answers = np.array([found[counted] for found in self.held_out_.values()])
+        self.weights_ = self._by_name(_best_weights(answers, rows, priors))
+        self.scores_ = self._by_name(np.array([self._score(found, rows) for found in answers]))
+        self.answers_ = np.empty(answers.shape[1:])
+        for train, test in _weighing_splits(rows):
+            weights = _best_weights(answers[:, train], rows[train], priors)
+            self.answers_[test] = np.tensordot(weights, answers[:, test], 1)
+        self.score_ = self._score(self.answers_, rows)
+
+    def _by_name(self, values: Array) -> dict[str, float]:
+        return dict(zip(self.voices_, values.tolist(), strict=True))
+
+    def _score(self, answers: Array, rows: Rows) -> float:
+        return -float(np.average(self.target_.losses(answers, rows.y), weights=rows.weights))
+
+    def compact(self) -> Self:
+        """Return a copy without the held-out answers and the members of weight 0."""
+        small = copy(self)
+        for name in ("held_out_", "tested_", "answers_"):
+            small.__dict__.pop(name, None)
+        heard = [name for name, weight in self.weights_.items() if weight]
+        small.voices_ = {name: self.voices_[name].compact() for name in heard}
+        small.calibrations_ = {name: self.calibrations_[name] for name in heard}
+        return small
 
     @property
     def reads_raw(self) -> bool:
@@ -111,44 +138,24 @@ class Blend(Estimator):
         return np.asarray(sum(parts))
 
 
-def _run_all(
-    members: Sequence[Member],
-    tables: Tables,
-    runs: list[Any],
-    supply: Supply,
-    seed: int,
-    n_jobs: int | None,
-    verbose: int,
-) -> list[dict[str, Any]]:
-    """Return what `_run` does for each pair of training and test rows.
-
-    Members that differ in their use of ``X_priv`` share nothing, so they are separate tasks.
-    """
-    teams: dict[str, list[Member]] = {}
-    for member in members:
-        teams.setdefault(member.privileged, []).append(member)
-    tasks = [(team, tables, *run, supply, seed) for run in runs for team in teams.values()]
-    results = parallel_map(_run, tasks, n_jobs=n_jobs, verbose=verbose, label="Members")
-    by_run = (ChainMap(*results[k : k + len(teams)]) for k in range(0, len(tasks), len(teams)))
-    return [{member.name: found[member.name] for member in members} for found in by_run]
+def _best_weights(answers: Array, rows: Rows, priors: Array) -> Array:
+    roots = np.sqrt(rows.weights / rows.weights.sum())[:, None]
+    # Each member's residuals in one line, scaled so that their squares sum to its mean loss.
+    residuals = [(roots * rows.target.residuals(found, rows.y)).ravel() for found in answers]
+    return weigh(np.array(residuals), priors, rows.weights.sum() / typical_weight(rows.weights))
 
 
-def _run(
-    members: Sequence[Member],
-    tables: Tables,
-    train: Array,
-    test: Array | None,
-    supply: Supply,
-    seed: int,
-) -> dict[str, Any]:
-    """Return by name the fitted members, or given test rows their answers for those."""
-    scored, scores = tables.take(train).with_scores()
-    training = TrainingSet(scored, supply, seed, is_final=test is None)
-    if test is None:
-        return {member.name: member.fit(training) for member in members}
-    raw, encoded, details, _ = tables.take(test)
-    X = scores.append(encoded.X, details)
-    return {member.name: member.fit(training).answer(raw.X, X) for member in members}
+def _weighing_splits(rows: Rows) -> Splits:
+    units = fold_units(rows, _WEIGHING_FOLDS)
+    folds = deal_folds(rows.strata, units, _WEIGHING_FOLDS, np.random.RandomState(0))
+    # A single row or group has no other to learn from.
+    return [(train if len(train) else test, test) for train, test in folds_as_splits(folds)]
+
+
+def _constants(rows: Rows, splits: Splits) -> Array:
+    """Return each row's held-out answer by a model that knows nothing of ``X``."""
+    best = [rows.target.constant(rows.y[train], rows.weights[train])[None] for train, _ in splits]
+    return pool_held_out(best, splits, len(rows))[0]
 
 
 def _priors(members: Sequence[Member], supply: Supply, labeled: Tables) -> Array:

@@ -8,6 +8,7 @@ from sidelearn._core.targets.classes import Classes
 from sidelearn._learners.markers import warn_if_marker_is_a_class
 from sidelearn._typing import Array, ClassWeight, Data, Seed
 from sidelearn.synergy._base import Synergy
+from sidelearn.synergy._conformal import Sets, require_misses
 
 
 class SynergyClassifier(Synergy, ProbabilisticClassifier):
@@ -17,7 +18,7 @@ class SynergyClassifier(Synergy, ProbabilisticClassifier):
     students of a privileged teacher join them; with unlabelled rows, T-ELM does. The weights come
     from rows whose label no stage saw. After Vapnik and Izmailov, "Synergy of Monotonic Rules".
 
-    Tables may hold text, categories, booleans and gaps. It takes up to 50,000 labelled rows and
+    Tables may hold text, categories, dates and gaps. It takes up to 50,000 labelled rows and
     100 classes, and learns from a sample of 3,000 unlabelled ones.
 
     Parameters
@@ -51,6 +52,8 @@ class SynergyClassifier(Synergy, ProbabilisticClassifier):
         Their weights, which are not negative and sum to 1.
     held_out_scores_ : dict of str to float
         Their negated Brier score on the held-out rows: higher is better.
+    held_out_score_ : float
+        The same for the blend, each row under weights that its own error did not help to choose.
     transduction_ : ndarray of shape (n_samples,)
         The given label of each labelled row, and the prediction for the others.
     encoder_ : transformer
@@ -110,7 +113,29 @@ class SynergyClassifier(Synergy, ProbabilisticClassifier):
         codes = rows.y.copy()
         codes[~rows.labeled] = proba.argmax(axis=1)
         self.transduction_ = self.classes_[codes]
+        self._sets_ = Sets().fit(rows[self._blend_.tested_], self._blend_.answers_)
         return self
+
+    def predict_set(self, X: Data, confidence_level: float = 0.9) -> Array:
+        """Return for each row a set of classes that holds the true one with the given chance.
+
+        It comes from the held-out probabilities of the fit, and always holds the likeliest class.
+        The chance is an average over rows like the labelled ones; with ``groups``, over new groups.
+
+        Parameters
+        ----------
+        X : table, array-like or sparse matrix of shape (n_samples, n_features)
+            Rows to predict.
+        confidence_level : float, default=0.9
+            Between 0 and 1. A level of 0.9 needs 9 labels or groups, and 0.99 needs 99.
+
+        Returns
+        -------
+        ndarray of bool, of shape (n_samples, n_classes)
+            Columns in the order of ``classes_``.
+        """
+        proba = self._answer(X)
+        return require_misses(self, "_sets_", "predict_set").predict(proba, confidence_level)
 
     def _map_proba(self, X: Data, convert: Callable[[Array], Array]) -> Array:
         return convert(self._answer(X))

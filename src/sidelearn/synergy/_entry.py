@@ -31,6 +31,8 @@ class Member:
         A member gets ``X_priv`` only if it says so here. If it "leans" on it, its prior is
         multiplied by the evidence that ``X_priv`` predicts ``y``. "optional" is for the user's
         estimators, which may be good without.
+    takes_unlabeled : bool
+        Whether it learns from unlabelled rows by itself, and not only through their ``X_priv``.
     """
 
     name: str
@@ -38,6 +40,14 @@ class Member:
     needs: Sequence[Callable[[Supply], bool]] = ()
     prior: Callable[[Supply], float] = _usual_prior
     privileged: Literal["hidden", "leans", "optional"] = "hidden"
+    takes_unlabeled: bool = False
+
+    def gets_privileged(self, supply: Supply) -> bool:
+        return supply.privileged and self.privileged != "hidden"
+
+    def gets_unlabeled(self, supply: Supply) -> bool:
+        is_taught = self.privileged == "leans" and supply.unlabeled_privileged
+        return is_taught or (self.takes_unlabeled and supply.unlabeled)
 
     def fit(self, training: TrainingSet) -> Voice:
         if self.privileged == "hidden":

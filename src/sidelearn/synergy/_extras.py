@@ -85,10 +85,18 @@ def with_extras(members: Sequence[Member], extras: list[tuple[str, Any]]) -> lis
     """Add the extras. A built-in member whose name is taken gets one that no extra can have."""
     taken = dict(extras)
     ours = [replace(m, name=f"sidelearn__{m.name}") if m.name in taken else m for m in members]
-    return ours + [
-        Member(name, partial(_fit_extra, estimator), privileged="optional")
-        for name, estimator in extras
-    ]
+    return ours + [_as_member(name, estimator) for name, estimator in extras]
+
+
+def _as_member(name: str, estimator: Any) -> Member:
+    _, last = last_step(estimator)
+    return Member(
+        name,
+        partial(_fit_extra, estimator),
+        privileged="optional" if has_fit_parameter(last, "X_priv") else "hidden",
+        takes_unlabeled=isinstance(last, SEMI_SUPERVISED)
+        or getattr(last, "_takes_unlabeled", False),
+    )
 
 
 def _fit_extra(estimator: Any, training: TrainingSet) -> Guest:
@@ -98,8 +106,6 @@ def _fit_extra(estimator: Any, training: TrainingSet) -> Guest:
     reads_raw = _reads_raw_table(model)
     if reads_raw:
         rows = replace(rows, X=raw.X)
-    if not has_fit_parameter(last, "X_priv"):
-        rows = rows.with_features(rows.X)
     if weight_argument(model) is None:
         rows = replace(rows, sample_weight=None, class_weights=None)
     if isinstance(last, SEMI_SUPERVISED):

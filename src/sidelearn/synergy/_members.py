@@ -177,5 +177,5 @@ MEMBERS = [
     student(
         "gaussian_transfer", Taught(_quick_process, privileged.by_curved_transfer), _has_few_labels
     ),
-    Member("telm", _telm, [_has_unlabeled]),
+    Member("telm", _telm, [_has_unlabeled], takes_unlabeled=True),
 ]

@@ -41,11 +41,12 @@ def read_tables(X: Data, y: Data, X_priv: Data, **arguments: Any) -> tuple[Table
         encoder.scores_ = LabelScores().fit(details, rows)
     if X_priv is None or X_priv is Privileged.WITHHELD:
         return Tables(raw, rows, details), encoder
-    priv, priv_details = _encode_privileged(raw.X_priv, used)
+    priv, priv_details, readings = _encode_privileged(raw.X_priv, used)
+    rows = replace(rows, header=replace(rows.header, priv_readings=readings))
     return Tables(raw, replace(rows, X_priv=priv), details, priv_details), encoder
 
 
-def _encode_privileged(table: Data, used: Array) -> tuple[Array, list[Details]]:
+def _encode_privileged(table: Data, used: Array) -> tuple[Array, list[Details], dict[str, str]]:
     column_names(table)  # refuses repeated names
     if not table.shape[1]:
         raise ValueError("X_priv has no columns. Pass at least one privileged feature.")
@@ -54,7 +55,7 @@ def _encode_privileged(table: Data, used: Array) -> tuple[Array, list[Details]]:
     measured = ~np.isnan(priv[used]).all(axis=0)
     if not measured.any():
         raise ValueError("X_priv has no value in the rows given to fit. Leave it out.")
-    return priv[:, measured], encoder.details(table)
+    return priv[:, measured], encoder.details(table), encoder.describe()
 
 
 def _check_size(rows: Rows) -> None:

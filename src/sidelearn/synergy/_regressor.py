@@ -7,6 +7,7 @@ from sidelearn._core.base import Regressor, fresh_fit
 from sidelearn._core.targets.amounts import Amounts
 from sidelearn._typing import Array, Data, Seed
 from sidelearn.synergy._base import Synergy
+from sidelearn.synergy._conformal import Intervals, require_misses
 
 
 class SynergyRegressor(Synergy, Regressor):
@@ -16,7 +17,7 @@ class SynergyRegressor(Synergy, Regressor):
     students of a privileged teacher join them; with unlabelled rows, T-ELM does. The weights come
     from rows whose label no stage saw. After Vapnik and Izmailov, "Synergy of Monotonic Rules".
 
-    Tables may hold text, categories, booleans and gaps. It takes up to 50,000 labelled rows, and
+    Tables may hold text, categories, dates and gaps. It takes up to 50,000 labelled rows, and
     learns from a sample of 3,000 unlabelled ones.
 
     Parameters
@@ -47,6 +48,8 @@ class SynergyRegressor(Synergy, Regressor):
         Their weights, which are not negative and sum to 1.
     held_out_scores_ : dict of str to float
         Their negated squared error on the held-out rows: higher is better.
+    held_out_score_ : float
+        The same for the blend, each row under weights that its own error did not help to choose.
     target_ : {"real", "positive", "count"}
         How ``y`` was read.
     transduction_ : ndarray of shape (n_samples,)
@@ -101,7 +104,32 @@ class SynergyRegressor(Synergy, Regressor):
         self.target_ = target.kind
         self.transduction_ = rows.y.copy()
         self.transduction_[~rows.labeled] = answers[:, 0]
+        tested, held_out = rows[self._blend_.tested_], self._blend_.answers_[:, 0]
+        self._intervals_ = Intervals().fit(tested, held_out, is_amount=target.kind != "real")
         return self
+
+    def predict_interval(self, X: Data, confidence_level: float = 0.9) -> Array:
+        """Return for each row an interval that holds its target with the given chance.
+
+        It comes from the held-out errors of the fit, and is wider where those were larger. The
+        chance is an average over rows like the labelled ones; with ``groups``, over new groups.
+
+        Parameters
+        ----------
+        X : table, array-like or sparse matrix of shape (n_samples, n_features)
+            Rows to predict.
+        confidence_level : float, default=0.9
+            Between 0 and 1. A level of 0.9 needs 9 labels or groups, and 0.99 needs 99.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, 2)
+            The lower and the upper ends. For a positive target or a count, none is negative.
+        """
+        table = self._check_table(X)
+        intervals = require_misses(self, "_intervals_", "predict_interval")
+        encoded, answers = self._encode_and_answer(table)
+        return intervals.predict(encoded, answers[:, 0], confidence_level)
 
     def _check_and_predict(self, X: Data) -> Array:
         return self._answer(X)[:, 0]

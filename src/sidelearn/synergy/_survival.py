@@ -54,6 +54,8 @@ class SynergySurvival(Synergy):
         Their weights, which are not negative and sum to 1.
     held_out_scores_ : dict of str to float
         Their negated integrated Brier score on the held-out rows: higher is better.
+    held_out_score_ : float
+        The same for the blend, each row under weights that its own error did not help to choose.
     unique_times_ : ndarray
         The distinct times of the labelled rows.
     encoder_ : transformer

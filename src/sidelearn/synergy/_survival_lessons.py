@@ -1,7 +1,7 @@
 """The ways of teaching survival curves.
 
-A Cox model learns from times and events. Any other learner regresses each row's own curve, which a
-Cox model has completed where the row was censored.
+A Cox model learns from times and events. Any other learner regresses each row's own curve, which
+another model has completed where the row was censored.
 """
 
 import numpy as np
@@ -11,14 +11,16 @@ from sidelearn._core.scaling import RobustScaler
 from sidelearn._core.targets.curves import CurveCoding, Uncoded, complete_curves
 from sidelearn._learners.components import KernelComponents
 from sidelearn._learners.cox import CoxAverage
+from sidelearn._learners.kernel_views import WeightedKernels
 from sidelearn._math.kernels import reference_gamma
 from sidelearn._typing import Array
 from sidelearn.synergy._lessons import Lesson
-from sidelearn.synergy._teacher import TEACHER_SHARE, scaled_privileged
+from sidelearn.synergy._teacher import scaled_privileged
 from sidelearn.synergy._training import TrainingSet, pose
 
 _N_CURVE_COLUMNS = 4
 _N_COMPONENTS = 40
+_TEACHER_SHARE = 0.75  # in the curve of a labelled row, whose own is one noisy step
 
 
 def times_of(training: TrainingSet) -> Array:
@@ -56,7 +58,7 @@ def by_own_curves(training: TrainingSet) -> Lesson:
 
 
 def by_teacher(training: TrainingSet) -> Lesson:
-    """Teach the curves of a Cox model that sees ``X`` and ``X_priv``, mixed with the rows' own."""
+    """Teach the curves of a teacher that sees ``X`` and ``X_priv``, mixed with the rows' own."""
     rows = training.rows
     rows = rows[rows.labeled | rows.measured]
     labeled = rows.labeled
@@ -65,12 +67,23 @@ def by_teacher(training: TrainingSet) -> Lesson:
     Z = scaler.transform(rows.X)
     priv = scaled_privileged(rows)
     balance = np.sqrt(reference_gamma(priv) / reference_gamma(Z))  # gives both the same variance
-    inputs = np.hstack([Z, balance * priv])
-    teacher = CoxAverage(times)
     y = rows.y[labeled]
-    held_out = teacher.fit_held_out(pose(rows[labeled], inputs[labeled], y))
-    curves = teacher.predict(inputs)
-    own = complete_curves(y, times, held_out)
-    curves[labeled] = TEACHER_SHARE * held_out + (1 - TEACHER_SHARE) * own
     coding = CurveCoding(times, _N_CURVE_COLUMNS).fit(y, rows.weights[labeled])
+    curves = _teachers_curves(rows, np.hstack([Z, balance * priv]), coding)
+    own = complete_curves(y, times, curves[labeled])
+    curves[labeled] = _TEACHER_SHARE * curves[labeled] + (1 - _TEACHER_SHARE) * own
     return Lesson(scaler, pose(rows, Z, coding.project(curves)), coding, None)
+
+
+def _teachers_curves(rows: Rows, inputs: Array, coding: CurveCoding) -> Array:
+    """Return the mean of a Cox model and a kernel model. A labelled row's curve is held out."""
+    labeled = rows.labeled
+    problem = pose(rows[labeled], inputs[labeled], rows.y[labeled])
+    cox = CoxAverage(coding.times)
+    by_cox = cox.fit_held_out(problem)
+    own = complete_curves(problem.Y, coding.times, by_cox)
+    kernels = WeightedKernels("rbf")
+    by_kernels = coding.decode(kernels.fit_held_out(problem._replace(Y=coding.project(own))))
+    curves = (cox.predict(inputs) + coding.decode(kernels.predict(inputs))) / 2
+    curves[labeled] = (by_cox + by_kernels) / 2
+    return curves

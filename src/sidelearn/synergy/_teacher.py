@@ -19,7 +19,7 @@ from sidelearn.synergy._training import pose
 
 # A labelled row is taught by the teacher and by its label in equal parts. Their errors differ, so
 # the mean is less noisy than either.
-TEACHER_SHARE = 0.5
+_TEACHER_SHARE = 0.5
 # The held-out R² of y on X_priv, times the number of rows, at which the evidence starts to rise
 # from 0, and at which it reaches 1. Shuffled rows seldom reach the first.
 _EVIDENCE_RANGE = (3.0, 8.0)
@@ -60,7 +60,7 @@ def soft_targets(teacher: Teacher, rows: Rows, inputs: Array) -> Array:
     """Fit the teacher to its ``inputs``, and return the coded targets that it gives the rows."""
     answers = teach(teacher, rows.with_features(inputs))
     labels = teacher.coding.encode(rows.y[rows.labeled])
-    answers[rows.labeled] = TEACHER_SHARE * answers[rows.labeled] + (1 - TEACHER_SHARE) * labels
+    answers[rows.labeled] = _TEACHER_SHARE * answers[rows.labeled] + (1 - _TEACHER_SHARE) * labels
     return answers
 
 

@@ -33,6 +33,9 @@ class Rule(Estimator):
         held, rise = self.guard.hold(X)
         return self.guard.bound(self._unguarded(held)) + rise
 
+    def compact(self) -> "Rule":
+        return Rule(self.features, self.learner.compact(), self.coding, self.guard)
+
     def _unguarded(self, X: Array) -> Array:
         return self.coding.decode(self.learner.predict(self.features.transform(X)))
 
@@ -58,6 +61,9 @@ class Guest(Estimator):
         self.reads_raw = reads_raw
         self.source = source
         self.guard = guard
+
+    def compact(self) -> "Guest":
+        return self
 
     def answer(self, table: Data, X: Array) -> Array:
         if self.guard is None:

@@ -82,6 +82,10 @@ class Target(Estimator):
         """Return for each row the integer that folds and samples keep in proportion."""
         return np.zeros(len(y), dtype=np.intp)
 
+    def tally(self, y: Array) -> dict[str, int]:
+        """Return the counts among labelled rows that a summary should show."""
+        return {}
+
     def require_weights(self, y: Array, weights: Array) -> None:
         """Refuse weights of the labelled rows that leave nothing to learn."""
         if not weights.any():

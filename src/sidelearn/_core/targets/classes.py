@@ -119,6 +119,10 @@ class Classes(Target):
         # scikit-learn's Brier score counts one of two classes.
         return (answers - np.eye(n_classes)[y]) / np.sqrt(2 if n_classes == 2 else 1)
 
+    def tally(self, y: Array) -> dict[str, int]:
+        counts = np.bincount(y, minlength=len(self.classes))
+        return {f"of class {label}": n for label, n in zip(self.classes, counts, strict=True)}
+
     def constant(self, y: Array, weights: Array) -> Array:
         return np.bincount(y, weights, len(self.classes)) / weights.sum()
 

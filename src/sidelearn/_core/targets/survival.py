@@ -52,6 +52,9 @@ class Survival(Target):
     def strata(self, y: Array) -> Array:
         return (y[:, 1] == 1).astype(np.intp)
 
+    def tally(self, y: Array) -> dict[str, int]:
+        return {"with the event": int(y[:, 1].sum()), "censored": int((y[:, 1] == 0).sum())}
+
     def require_weights(self, y: Array, weights: Array) -> None:
         if not weights @ y[:, 1]:
             among = " among its rows of positive sample_weight" if y[:, 1].any() else ""
