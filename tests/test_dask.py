@@ -9,8 +9,17 @@ import pytest
 from distributed import Client, LocalCluster
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.kernel_approximation import RBFSampler
+from sklearn.naive_bayes import GaussianNB
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
 
-from sidelearn import ELMClassifier, ELMRegressor, KTLUPIClassifier, SKTLUPIClassifier
+from sidelearn import (
+    ELMClassifier,
+    ELMRegressor,
+    KTLUPIClassifier,
+    SKTLUPIClassifier,
+    SynergyClassifier,
+)
 from sidelearn.model_selection import compare_privileged
 from tests.estimators import quick
 from tests.helpers import make_problem
@@ -117,4 +126,55 @@ def test_fit_survives_a_killed_worker(client, tmp_path):
     model = ELMClassifier(80, random_state=0).fit(lazy, y)
     assert len((tmp_path / "reads").read_text()) > 3
     assert_allclose(model.coef_, ELMClassifier(80, random_state=0).fit(X, y).coef_, atol=1e-6)
+    client.wait_for_workers(2)
+
+
+class Counted(float):
+    """A cell that logs each time that it is pickled."""
+
+    def __reduce__(self):
+        with open(self.path, "a") as log:
+            log.write(".")
+        return float, (float(self),)
+
+
+def study(n_jobs, table, extras=None):
+    labels = np.where(np.arange(80) < 60, y[:80], np.nan)
+    model = quick(SynergyClassifier, extra_estimators=extras)
+    options = {"X_priv": X_priv[:80], "cv": 2, "n_jobs": n_jobs, "random_state": 0}
+    scores = compare_privileged(model, table, labels, **options).scores
+    model.set_params(n_jobs=n_jobs).fit(table, labels, X_priv=X_priv[:80])
+    return np.append(model.predict_proba(X[:20]), list(scores.values()))
+
+
+@pytest.mark.slow
+@pytest.mark.full_size
+def test_synergy_and_a_comparison_equal_the_serial_ones_and_send_the_table_once(client, tmp_path):
+    table = X[:80].astype(object)
+    table[0, 0] = Counted(X[0, 0])
+    Counted.path = tmp_path / "sent"
+    with joblib.parallel_config(backend="dask"):
+        remote = study(2, table)
+    assert_allclose(remote, study(None, X[:80]), atol=1e-9)
+    assert len(Counted.path.read_text()) == 2  # for 8 tasks of each
+
+
+@pytest.mark.slow
+@pytest.mark.full_size
+def test_synergy_and_a_comparison_survive_killed_workers(client, tmp_path):
+    home = os.getpid()
+
+    def pass_or_die(rows):
+        # Once within the comparison, and once in a split of the last fit, which has more rows.
+        flag = tmp_path / str(len(rows) > 35)
+        if os.getpid() != home and not flag.exists():
+            flag.touch()
+            os._exit(1)
+        return rows
+
+    extras = [("mortal", make_pipeline(FunctionTransformer(pass_or_die), GaussianNB()))]
+    with joblib.parallel_config(backend="dask"):
+        remote = study(2, X[:80], extras)
+    assert len(list(tmp_path.iterdir())) == 2
+    assert_allclose(remote, study(None, X[:80], extras), atol=1e-9)
     client.wait_for_workers(2)

@@ -90,3 +90,18 @@ def test_pickles_carry_their_format_and_a_later_one_is_refused():
     assert state["_sidelearn_format"] == 3
     with pytest.raises(ValueError, match=r"format 99.*Upgrade sidelearn"):
         TunedSVC().__setstate__(state | {"_sidelearn_format": 99})
+
+
+@each_stored("sidelearn")
+def test_stored_synergy_has_a_summary_and_a_compact_copy_and_knows_if_it_has_intervals(path):
+    for model, rows, expected in load(path):
+        if not hasattr(model, "compact"):
+            continue
+        assert_allclose(answers(model.compact(), rows), expected, atol=1e-8)
+        assert "linear" in str(model.summary())
+        method = getattr(model, "predict_set", getattr(model, "predict_interval", model.predict))
+        if "-0.2." in path.name:
+            with pytest.raises(ValueError, match=r"release 0.2.*Refit"):
+                method(rows)
+        else:
+            assert len(method(rows)) == len(rows)

@@ -93,6 +93,7 @@ def test_minus_one_that_is_a_class(cls, codes):
     with pytest.warns(UserWarning, match="If -1 is a class, pass unlabeled=None"):
         fit(quick(cls), rows, levels)
     assert len(fit(quick(cls, unlabeled=-1), rows, levels).classes_) == 2
+    assert len(fit(quick(cls), rows, np.where(levels < 0, np.nan, levels)).classes_) == 2
 
 
 @pytest.mark.parametrize("cls", CLASSIFIERS)

@@ -55,7 +55,8 @@ def unmasked(data: Data) -> Data:
 def column_labels(table: Data) -> list[Any]:
     """Return the labels of a table's columns. An array has none."""
     # In an Arrow table, `columns` holds the values.
-    return list(table.column_names if _is_arrow(table) else getattr(table, "columns", []))
+    labels: Any = table.column_names if _is_arrow(table) else getattr(table, "columns", [])
+    return labels.tolist() if hasattr(labels, "tolist") else list(labels)
 
 
 def _is_arrow(table: Data) -> bool:

@@ -1,6 +1,6 @@
 """The interface of the learners that Synergy's members are made of."""
 
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy.special import softmax
@@ -57,3 +57,26 @@ class LeaveOutLearner(Learner):
     def fit(self, problem: Problem) -> Self:
         self.fit_held_out(problem)
         return self
+
+
+class KernelLearner(LeaveOutLearner):
+    """A learner that keeps some rows as ``centers_``.
+
+    Where their values repeat, as those of flags and scales do, a pickle holds each value once.
+    """
+
+    centers_: Array
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = super().__getstate__()
+        values, codes = np.unique(state.get("centers_", []), return_inverse=True)
+        if len(values) < codes.size / 2:
+            codes = codes.astype(np.min_scalar_type(len(values)))
+            state["centers_"] = (values, codes.reshape(self.centers_.shape))
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if isinstance(state.get("centers_"), tuple):
+            values, codes = state["centers_"]
+            self.centers_ = values[codes]

@@ -7,7 +7,7 @@ from scipy.linalg import cho_solve, cholesky, solve_triangular
 
 from sidelearn._checks.targets import take
 from sidelearn._core.sampling import subsample, typical_weight
-from sidelearn._learners.base import LeaveOutLearner, Problem
+from sidelearn._learners.base import KernelLearner, Problem
 from sidelearn._math.gaussian_process import (
     Settings,
     covariance_root,
@@ -25,7 +25,7 @@ MAX_EXACT_ROWS = 2000  # beyond, the fit is a Nyström approximation, linear in 
 N_CENTERS = 1200  # of that approximation, which then costs what the largest exact fit does
 
 
-class GaussianProcess(LeaveOutLearner):
+class GaussianProcess(KernelLearner):
     """The posterior mean under `sidelearn._math.gaussian_process`. All targets share the kernel.
 
     Its leave-one-out answers are a little optimistic, since the settings saw every row.

@@ -1,18 +1,17 @@
 """Kernel ridge regression, averaged over kernels and ridges by leave-one-out error."""
 
-from collections.abc import Iterator
 from typing import Literal
 
 import numpy as np
-from scipy.spatial.distance import cdist
 
 from sidelearn._core.sampling import subsample
-from sidelearn._learners.base import LeaveOutLearner, Problem
-from sidelearn._math.kernels import nystrom_basis, rbf, reference_gamma
+from sidelearn._learners.base import KernelLearner, Problem
+from sidelearn._math.kernels import nystrom_basis, reference_gamma
 from sidelearn._math.ridge import RidgePath, kernel_path, ridge_path
 from sidelearn._runtime.memory import row_blocks
 from sidelearn._typing import Array
 
+_KINDS = ("linear", "rbf", "laplacian")
 # RBF coefficients, over the total variance of the columns.
 _GAMMAS = (0.1, 0.5)
 _NARROW_GAMMA = 2.5  # joins them where there are rows enough to fill so fine a kernel
@@ -26,7 +25,7 @@ MAX_CENTERS = 160
 _MIN_WEIGHT = 1e-3  # below which a kernel is not worth its time in a prediction
 
 
-class KernelAverage(LeaveOutLearner):
+class KernelAverage(KernelLearner):
     """Averages linear, RBF and Laplacian kernel ridge fits. Columns must be scaled.
 
     Attributes
@@ -48,7 +47,8 @@ class KernelAverage(LeaveOutLearner):
         sample, _ = subsample(weights, MAX_CENTERS)
         self.centers_ = Z[sample]
         kernels = self._list_kernels(reference_gamma(Z, weights), len(Z))
-        paths = [_path(K, sample, Y, weights, groups) for K in self._matrices(Z, kernels)]
+        matrices = (self._matrices(Z, [kernel])[:, 0] for kernel in kernels)
+        paths = [_path(K, sample, Y, weights, groups) for K in matrices]
         coef, held_out, _, doubt = (np.array(part) for part in zip(*paths, strict=True))
 
         shares = problem.shares(((held_out - Y) ** 2).mean(axis=3) * doubt[..., None])
@@ -71,24 +71,21 @@ class KernelAverage(LeaveOutLearner):
             kernels.append(("laplacian", 1 / (typical or 1.0)))
         return kernels
 
-    def _matrices(self, Z: Array, kernels: list[tuple[str, float]]) -> Iterator[Array]:
-        products = Z @ self.centers_.T
-        norms = np.einsum("ij,ij->i", self.centers_, self.centers_)
-        squares = np.einsum("ij,ij->i", Z, Z)[:, None] + norms - 2 * products
-        for kind, coefficient in kernels:
-            if kind == "linear":
-                yield coefficient * products + _INTERCEPT
-            elif kind == "rbf":
-                yield rbf(squares, coefficient) + _INTERCEPT
-            else:
-                yield rbf(cdist(Z, self.centers_, "cityblock"), coefficient) + _INTERCEPT
+    def _matrices(self, Z: Array, kernels: list[tuple[str, float]]) -> Array:
+        from sidelearn._math.kernel_stack import stack_kernels
+
+        Z, centers = np.ascontiguousarray(Z), np.ascontiguousarray(self.centers_)
+        kinds = np.array([_KINDS.index(kind) for kind, _ in kernels])
+        coefficients = np.array([coefficient for _, coefficient in kernels])
+        return stack_kernels(Z, centers, Z @ centers.T, kinds, coefficients, _INTERCEPT)
 
     def predict(self, Z: Array) -> Array:
-        Y = np.zeros((len(Z), 1)) + self.intercept_
-        for block in row_blocks(len(Z), 32 * len(self.centers_), megabytes=8):
-            matrices = self._matrices(Z[block] - self.origin_, self.kernels_)
-            Y[block] += sum(K @ coef for K, coef in zip(matrices, self.dual_coef_, strict=True))
-        return Y
+        coef = self.dual_coef_.reshape(-1, len(self.intercept_))
+        Y = np.empty((len(Z), coef.shape[1]))
+        for block in row_blocks(len(Z), 8 * len(coef), megabytes=2):
+            K = self._matrices(Z[block] - self.origin_, self.kernels_)
+            Y[block] = K.reshape(len(K), -1) @ coef
+        return Y + self.intercept_
 
 
 def _path(K: Array, sample: Array, Y: Array, weights: Array, groups: Array | None) -> RidgePath:

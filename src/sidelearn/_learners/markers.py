@@ -20,7 +20,7 @@ _MAX_SHARE = 0.6  # a commoner class than that is rarely called -1, and unlabell
 
 def warn_if_marker_is_a_class(rows: Rows, unlabeled: object) -> None:
     """Warn if ``X`` predicts which rows ``unlabeled="auto"`` took for unlabelled."""
-    if unlabeled != "auto" or rows.target.marker != -1 or rows.X.shape[1] > _MAX_COLUMNS:
+    if unlabeled != "auto" or not rows.target.has_marked_rows or rows.X.shape[1] > _MAX_COLUMNS:
         return
     if not 0 < np.mean(~rows.labeled) < _MAX_SHARE:
         return

@@ -118,17 +118,17 @@ def is_number(cell: Any) -> bool:
 
 def as_floats(column: Column) -> Array:
     """Return a column's numbers, with NaN for its gaps."""
-    known = ~column.blank
-    if column.cells.dtype == object:
-        texts = [cell for cell in column.cells[known] if not is_number(cell)]
+    cells = column.cells
+    if cells.dtype == object:
+        texts = [cell for cell in column.values if not is_number(cell)]
         if texts:
             raise ValueError(
                 f"{column.label} holds numbers, but also text such as {texts[0]!r}. Write each as "
                 "a plain number with a decimal point, or as NaN if it is missing. If they are "
                 "codes, give the column a categorical dtype."
             )
-    values = np.full(len(known), np.nan)
-    values[known] = column.cells[known]
+        cells = np.where(column.blank, np.nan, cells)
+    values = cells.astype(np.float64)
     if np.isinf(values).any():
         raise ValueError(f"{column.label} contains infinity. Use NaN for 'not measured'.")
     return values

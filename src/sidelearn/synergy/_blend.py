@@ -10,21 +10,25 @@ from typing import Self
 import numpy as np
 from sklearn.utils import check_random_state
 
+from sidelearn._checks.features import take_rows
 from sidelearn._core.base import Estimator
 from sidelearn._core.children import draw_seed
 from sidelearn._core.held_out import fold_units, pool_held_out, with_unlabeled
 from sidelearn._core.rows import Rows
 from sidelearn._core.sampling import typical_weight
 from sidelearn._core.splits import deal_folds, folds_as_splits
+from sidelearn._runtime.memory import row_blocks
 from sidelearn._typing import Array, Data, Seed, Splits
 from sidelearn.synergy._entry import Member
 from sidelearn.synergy._runs import run_members
 from sidelearn.synergy._teacher import privileged_evidence
 from sidelearn.synergy._training import Supply, Tables
+from sidelearn.synergy._voices import Question
 from sidelearn.synergy._weights import weigh
 
 MAX_UNLABELED = 3000  # that the members learn from; more are only predicted
 _WEIGHING_FOLDS = 10
+_FEATURE_SETS = 8  # about as many views of the rows as the members make between them
 
 
 class Blend(Estimator):
@@ -130,8 +134,17 @@ class Blend(Estimator):
 
     def answer(self, table: Data, X: Array) -> Array:
         """Return the blend's answers for some rows, given both raw and encoded."""
+        blocks = list(row_blocks(len(X), _FEATURE_SETS * X[0].nbytes, megabytes=64))
+        if len(blocks) == 1:
+            return self._answer(Question(table, X))
+        numbers = np.arange(len(X))
+        return np.vstack(
+            [self._answer(Question(take_rows(table, numbers[b]), X[b])) for b in blocks]
+        )
+
+    def _answer(self, question: Question) -> Array:
         parts = (
-            weight * self.calibrations_[name].transform(self.voices_[name].answer(table, X))
+            weight * self.calibrations_[name].transform(self.voices_[name].answer(question))
             for name, weight in self.weights_.items()
             if weight
         )

@@ -8,6 +8,7 @@ from sidelearn._runtime.parallel import parallel_map
 from sidelearn._typing import Array
 from sidelearn.synergy._entry import Member
 from sidelearn.synergy._training import Supply, Tables, TrainingSet
+from sidelearn.synergy._voices import Question
 
 
 def run_members(
@@ -50,5 +51,5 @@ def _run(
     if test is None:
         return {member.name: member.fit(training) for member in teams[team]}
     raw, encoded, details, _ = tables.take(test)
-    X = scores.append(encoded.X, details)
-    return {member.name: member.fit(training).answer(raw.X, X) for member in teams[team]}
+    question = Question(raw.X, scores.append(encoded.X, details))
+    return {member.name: member.fit(training).answer(question) for member in teams[team]}

@@ -9,6 +9,28 @@ from sidelearn._learners.guard import Guard
 from sidelearn._typing import Array, Data
 
 
+class Question:
+    """Some rows to answer, raw and encoded. What several members make of them is made once."""
+
+    def __init__(self, table: Data, X: Array) -> None:
+        self.table = table
+        self.X = X
+        self._held: dict[Guard | None, tuple[Array, Any]] = {None: (X, 0.0)}
+        self._features: dict[tuple[Guard | None, Any], Array] = {}
+
+    def held(self, guard: Guard | None) -> tuple[Array, Any]:
+        """Return the rows as a guard holds them, and what its lines add."""
+        if guard is not None and guard not in self._held:
+            self._held[guard] = guard.hold(self.X)
+        return self._held[guard]
+
+    def features(self, guard: Guard | None, transformer: Any) -> Array:
+        key = (guard, transformer)
+        if key not in self._features:
+            self._features[key] = transformer.transform(self.held(guard)[0])
+        return self._features[key]
+
+
 class Rule(Estimator):
     """A fitted learner, between the transformer that gives its features and its targets' coding."""
 
@@ -27,21 +49,19 @@ class Rule(Estimator):
     def model(self) -> "Rule":
         return self
 
-    def answer(self, table: Data, X: Array) -> Array:
+    def answer(self, question: Question) -> Array:
+        Z = question.features(self.guard, self.features)
+        answers = self.coding.decode(self.learner.predict(Z))
         if self.guard is None:
-            return self._unguarded(X)
-        held, rise = self.guard.hold(X)
-        return self.guard.bound(self._unguarded(held)) + rise
+            return answers
+        return self.guard.bound(answers) + question.held(self.guard)[1]
 
     def compact(self) -> "Rule":
         return Rule(self.features, self.learner.compact(), self.coding, self.guard)
 
-    def _unguarded(self, X: Array) -> Array:
-        return self.coding.decode(self.learner.predict(self.features.transform(X)))
-
     def predict(self, X: Array) -> Array:
         """Return for encoded rows the target, or an uncalibrated score for each class."""
-        answers = self.answer(None, X)
+        answers = self.answer(Question(None, X))
         return answers[:, 0] if answers.shape[1] == 1 else answers
 
 
@@ -65,16 +85,15 @@ class Guest(Estimator):
     def compact(self) -> "Guest":
         return self
 
-    def answer(self, table: Data, X: Array) -> Array:
+    def answer(self, question: Question) -> Array:
+        rows = question.table if self.reads_raw else question.X
         if self.guard is None:
-            return self.target.answer(self.model, table if self.reads_raw else X)
-        held, rise = self.guard.hold(X)
+            return self.target.answer(self.model, rows)
+        held, rise = question.held(self.guard)
         if self.source == "ours":
             return self.guard.bound(self.target.answer(self.model, held)) + rise
         # The user's estimator sees the rows as they are, and follows a line by itself.
-        return self.guard.bound(
-            self.target.answer(self.model, table if self.reads_raw else X), rise
-        )
+        return self.guard.bound(self.target.answer(self.model, rows), rise)
 
 
 Voice: TypeAlias = Rule | Guest

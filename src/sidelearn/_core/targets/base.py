@@ -52,6 +52,7 @@ class Target(Estimator):
 
     classes: Array | None = None
     marker: Any = None  # the label that, besides a missing one, marks an unlabelled row
+    has_marked_rows = False
     # For amounts, the power of their mean that their variance grows with. 0 for any other target.
     variance_power = 0.0
     is_unbounded: ClassVar[bool] = False  # whether an answer is one number that could run away

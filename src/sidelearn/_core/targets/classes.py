@@ -4,6 +4,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from sidelearn._checks.features import is_missing
 from sidelearn._checks.parameters import check_classifier
 from sidelearn._checks.targets import encode_known_labels, encode_labels, read_labels
 from sidelearn._checks.unlabeled import encode_partial_labels, resolve_marker
@@ -31,7 +32,8 @@ class ClassCoding(Estimator):
 
     def decode(self, Y: Array) -> Array:
         """Return for each class a score that estimates its probability."""
-        return (np.hstack([1 - Y, Y]) if Y.shape[1] == 1 else Y)[:, self.order_.argsort()]
+        scores = np.concatenate([1 - Y, Y], axis=1) if Y.shape[1] == 1 else Y
+        return scores.take(self.order_.argsort(), axis=1)
 
 
 def _accuracy(model: Any, X: Data, y: Array, weights: Array | None) -> Array:
@@ -85,6 +87,7 @@ class Classes(Target):
         if self.allow_unlabeled:
             self.marker = resolve_marker(labels, self.unlabeled)
             self.classes, codes = encode_partial_labels(labels, self.marker)
+            self.has_marked_rows = bool((~is_missing(labels[codes < 0])).any())
         else:
             self.classes, codes = encode_labels(labels)
         return codes
