@@ -1,5 +1,6 @@
 PYTHON ?= python3
 VENV ?= .venv
+EXTRAS ?= dev,peers
 BIN = $(VENV)/bin
 # The fits are small: BLAS threads only get in the way of parallel tests.
 ONE_THREAD = OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1
@@ -7,8 +8,8 @@ ONE_THREAD = OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1
 OLDEST = numpy==1.26.* scipy==1.11.* scikit-learn==1.6.* joblib==1.4.* narwhals==2.0.* numba==0.60.*
 # The tests' own tables, in releases that work with those.
 OLDEST += pyarrow==17.* polars==1.20.*
-ON_OLDEST = VENV=.venv-oldest PIN='$(OLDEST)'
-ON_STORED = VENV=.venv-stored PIN='scikit-learn==1.9.1'
+ON_OLDEST = VENV=.venv-oldest EXTRAS=dev PIN='$(OLDEST)'
+ON_STORED = VENV=.venv-stored EXTRAS=dev PIN='scikit-learn==1.9.1'
 PYTEST = $(ONE_THREAD) $(BIN)/python -m pytest -q -n auto --dist loadgroup
 # Installing compiles nothing, so Python must keep the bytecode of what it imports.
 unexport PYTHONDONTWRITEBYTECODE
@@ -18,7 +19,7 @@ unexport PYTHONDONTWRITEBYTECODE
 demo: $(VENV)/.with-demo
 	$(ONE_THREAD) $(BIN)/python examples/quickstart.py
 
-install: $(VENV)/.with-dev
+install: $(VENV)/.with-$(EXTRAS)
 
 install-pinned:
 	$(MAKE) install $(ON_OLDEST)

@@ -1,9 +1,9 @@
 """The yardstick for defaults: loss on real tasks, over that of a tuned linear model.
 
-Each seed labels 100, 1,000 or 10,000 rows (at most half, or of an uncut task two thirds).
- Of the rest, one half gives up to 400 unlabelled rows,
-and the other is the test set. The loss is the Brier score or the squared error. Each finished run
-is saved under --out, and skipped when the command is run again on the same code.
+Each seed labels 100, 1,000 or 10,000 rows (at most half, or of an uncut task two thirds). Of the
+rest, one half gives up to 400 unlabelled rows, and the other is the test set. The loss is the Brier
+score or the squared error. Each finished run is saved under --out, and skipped when the command is
+run again on the same code.
 """
 
 import argparse

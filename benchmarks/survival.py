@@ -29,6 +29,7 @@ from benchmarks.tasks.survival import HELD_OUT_SURVIVAL_TASKS, SURVIVAL_TASKS
 from sidelearn import SynergyClassifier, SynergySurvival
 from sidelearn._math.cox import RiskSets
 from sidelearn._math.curves import step_values
+from sidelearn.model_selection import compare_privileged, compare_unlabeled
 
 SETS = {"main": SURVIVAL_TASKS, "held-out": HELD_OUT_SURVIVAL_TASKS}
 
@@ -160,6 +161,26 @@ def print_horizon(tasks, seeds):
     print_row("geometric mean", f"{np.exp(np.log(ratios).mean()):.3f}")
 
 
+def false_alarms(name, seed):
+    """Return by metric whether shuffled ``X_priv`` is said to help, also in unlabelled rows."""
+    trial = make_trial(name, seed, 120)
+    X, y = trial.X[:240], trial.y[:240]
+    X_priv = trial.X_priv[:240].sample(frac=1, random_state=seed).set_axis(X.index)
+    model = SynergySurvival(cv=3)
+    scoring = ["neg_integrated_brier_score", "concordance"]
+    options = {"X_priv": X_priv, "scoring": scoring, "cv": 5, "random_state": seed}
+    results = [
+        compare(model, X, y, **options) for compare in (compare_privileged, compare_unlabeled)
+    ]
+    return [found.helps for result in results for found in result.by_metric.values()]
+
+
+def print_false_alarms(tasks, seeds):
+    found = [false_alarms(name, seed) for name in tasks for seed in seeds]
+    print_header("studies", "X_priv, Brier", "concordance", "unlabelled, Brier", "concordance")
+    print_row(len(found), *np.sum(found, axis=0))
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--methods", nargs="+", choices=METHODS, default=list(METHODS))
@@ -168,6 +189,7 @@ def main():
     parser.add_argument("--seeds", type=int, default=5)
     parser.add_argument("--first-seed", type=int, default=0, help="design on seeds from 100")
     parser.add_argument("--horizon", action="store_true", help="compare with a classifier instead")
+    parser.add_argument("--false-alarms", action="store_true", help="count those instead")
     parser.add_argument("--out", type=Path, default=Path(__file__).parent / "results")
     parser.add_argument("--jobs", type=int, default=1)
     arguments = parser.parse_args()
@@ -175,6 +197,8 @@ def main():
     seeds = range(arguments.first_seed, arguments.first_seed + arguments.seeds)
     if arguments.horizon:
         return print_horizon(tasks, seeds)
+    if arguments.false_alarms:
+        return print_false_alarms(tasks, seeds)
     methods = list(dict.fromkeys(["ridge Cox", *arguments.methods]))
     version = real_tasks.code_version()
     folders = {m: arguments.out / ("peers" if m in PEERS else version) for m in methods}

@@ -75,7 +75,9 @@ def read_times(times: Data, name: str) -> tuple[Array, bool]:
     try:
         values[~is_missing(cells)] = [_days(c) for c in given] if is_in_days else given
     except (TypeError, ValueError) as error:
-        raise ValueError(f"{name} is not numeric ({error}). Give numbers or durations.") from None
+        raise ValueError(
+            f"{name} is not numeric ({error}). Give durations, or numbers with a decimal point."
+        ) from None
     for fault, rows in (("infinite", np.isinf(values)), ("negative", values < 0)):
         if rows.any():
             raise ValueError(

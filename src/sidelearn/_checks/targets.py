@@ -143,7 +143,10 @@ def read_targets(
         try:
             cells = cells.astype(np.float64, copy=False)
         except (TypeError, ValueError) as error:
-            raise ValueError(f"y is not numeric ({error}). For labels, use a classifier.") from None
+            raise ValueError(
+                f"y is not numeric ({error}). Write plain numbers with a decimal point, or for "
+                "labels use a classifier."
+            ) from None
     finite = "allow-nan" if allow_missing else True
     targets = check_array(cells, ensure_2d=False, ensure_all_finite=finite, input_name="y")
     check_length("y", len(targets), n_rows)

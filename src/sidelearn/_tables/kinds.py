@@ -13,9 +13,9 @@ from sidelearn._tables.text import Text, is_free_text
 from sidelearn._tables.times import time_reader
 from sidelearn._typing import Array
 
-# A number as laboratories and spreadsheets write it: "<0.1", "1,5", "12 mg", "40%".
+# A number as laboratories and spreadsheets write it: "<0.1", "1,5", "12 mg", "40%", "(3)".
 _WRITTEN_NUMBER = re.compile(
-    r"[<>≤≥=~$€£ ]*[-+\N{MINUS SIGN}]?\d*[.,]?\d[\d.,' ]*(e[-+]?\d+)?( ?%| [a-zµ/°]+)?", re.I
+    r"[(<>≤≥=~$€£ ]*[-+\N{MINUS SIGN}]?\d*[.,]?\d[\d.,' ]*(e[-+]?\d+)?( ?%| [a-zµ/°]+|[-)])?", re.I
 )
 _MAX_NUMBERED_CATEGORIES = 5  # as in stages 1 to 4 and "unknown"; more are a measurement
 _MIN_ROWS_FOR_IDS = 10

@@ -30,7 +30,7 @@ class Census(Estimator):
         if n_unlabeled < unlabeled.sum():
             counts["unlabelled, sampled to learn from"] = n_unlabeled
         if not used.all():
-            counts["left out for a weight of 0"] = np.sum(~used)
+            counts["left out: empty, or of weight 0"] = np.sum(~used)
         if rows.groups is not None:
             counts["groups of the labelled"] = len(np.unique(rows.groups[labeled]))
         counts |= rows.target.tally(rows.y[labeled])
