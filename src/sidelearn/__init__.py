@@ -18,7 +18,7 @@ from sidelearn.transductive._telm import TELMClassifier
 from sidelearn.transductive._telm_regressor import TELMRegressor
 from sidelearn.transductive._tsvm import TSVMClassifier
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 __all__ = [
     "DistillationClassifier",

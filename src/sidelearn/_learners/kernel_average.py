@@ -35,8 +35,9 @@ class KernelAverage(KernelLearner):
         Each kernel's coefficients, already weighted and summed over the ridges.
     """
 
-    def __init__(self, kinds: Literal["all", "rbf"] = "all") -> None:
+    def __init__(self, kinds: Literal["all", "rbf"] = "all", n_centers: int = MAX_CENTERS) -> None:
         self.kinds = kinds
+        self.n_centers = n_centers
 
     def fit_held_out(self, problem: Problem) -> Array:
         Z, Y, weights, groups = problem
@@ -44,7 +45,7 @@ class KernelAverage(KernelLearner):
         self.intercept_ = np.average(Y, axis=0, weights=weights)
         Z = Z - self.origin_
         Y = Y - self.intercept_
-        sample, _ = subsample(weights, MAX_CENTERS)
+        sample, _ = subsample(weights, self.n_centers)
         self.centers_ = Z[sample]
         kernels = self._list_kernels(reference_gamma(Z, weights), len(Z))
         matrices = (self._matrices(Z, [kernel])[:, 0] for kernel in kernels)

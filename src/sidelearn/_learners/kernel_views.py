@@ -5,7 +5,7 @@ from typing import Literal
 import numpy as np
 
 from sidelearn._learners.base import LeaveOutLearner, Problem
-from sidelearn._learners.kernel_average import KernelAverage
+from sidelearn._learners.kernel_average import MAX_CENTERS, KernelAverage
 from sidelearn._learners.ridge import TunedRidge
 from sidelearn._math.kernels import reference_gamma
 from sidelearn._typing import Array
@@ -18,8 +18,9 @@ _FLOOR = 0.5
 class WeightedKernels(LeaveOutLearner):
     """A `KernelAverage` on columns weighted by their correlation with the targets."""
 
-    def __init__(self, kinds: Literal["all", "rbf"] = "all") -> None:
+    def __init__(self, kinds: Literal["all", "rbf"] = "all", n_centers: int = MAX_CENTERS) -> None:
         self.kinds = kinds
+        self.n_centers = n_centers
 
     def fit_held_out(self, problem: Problem) -> Array:
         """Fit, and return leave-one-out predictions, which the weights make a little optimistic."""
@@ -31,7 +32,7 @@ class WeightedKernels(LeaveOutLearner):
         relevance = np.linalg.norm(A.T @ B, axis=1) / np.where(norms > 1e-9, norms, np.inf)
         floor = _FLOOR * np.linalg.norm(B) / np.sqrt(len(Z))
         self.factors_ = np.hypot(relevance, floor) if B.any() else norms > 0
-        self.kernels_ = KernelAverage(self.kinds)
+        self.kernels_ = KernelAverage(self.kinds, self.n_centers)
         return self.kernels_.fit_held_out(problem._replace(Z=Z * self.factors_))
 
     def predict(self, Z: Array) -> Array:
@@ -44,15 +45,16 @@ class IndexKernels(LeaveOutLearner):
     It suits targets that are a curved function of a linear one, as in spectra.
     """
 
-    def __init__(self, kinds: Literal["all", "rbf"] = "all") -> None:
+    def __init__(self, kinds: Literal["all", "rbf"] = "all", n_centers: int = MAX_CENTERS) -> None:
         self.kinds = kinds
+        self.n_centers = n_centers
 
     def fit_held_out(self, problem: Problem) -> Array:
         """Fit, and return leave-one-out predictions, which the index makes optimistic."""
         Z, Y, weights, groups = problem
         self.ridge_ = TunedRidge().fit(Z, Y, weights, groups)
         self.factor_ = np.sqrt(reference_gamma(Y, weights) / reference_gamma(Z, weights))
-        self.kernels_ = KernelAverage(self.kinds)
+        self.kernels_ = KernelAverage(self.kinds, self.n_centers)
         return self.kernels_.fit_held_out(problem._replace(Z=self._extend(Z)))
 
     def _extend(self, Z: Array) -> Array:

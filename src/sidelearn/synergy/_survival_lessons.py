@@ -11,6 +11,7 @@ from sidelearn._core.scaling import RobustScaler
 from sidelearn._core.targets.curves import CurveCoding, Uncoded, complete_curves
 from sidelearn._learners.components import KernelComponents
 from sidelearn._learners.cox import CoxAverage
+from sidelearn._learners.kernel_average import MAX_CENTERS
 from sidelearn._learners.kernel_views import WeightedKernels
 from sidelearn._math.kernels import reference_gamma
 from sidelearn._typing import Array
@@ -25,6 +26,11 @@ _TEACHER_SHARE = 0.75  # in the curve of a labelled row, whose own is one noisy 
 
 def times_of(training: TrainingSet) -> Array:
     return training.supply.target.times
+
+
+def n_centers(training: TrainingSet) -> int:
+    """Return the rank of the kernels. Censored times show less detail than their number of rows."""
+    return int(np.clip(training.supply.n_labels // 4, _N_COMPONENTS, MAX_CENTERS))
 
 
 def _labeled(training: TrainingSet) -> Rows:
@@ -69,20 +75,20 @@ def by_teacher(training: TrainingSet) -> Lesson:
     balance = np.sqrt(reference_gamma(priv) / reference_gamma(Z))  # gives both the same variance
     y = rows.y[labeled]
     coding = CurveCoding(times, _N_CURVE_COLUMNS).fit(y, rows.weights[labeled])
-    curves = _teachers_curves(rows, np.hstack([Z, balance * priv]), coding)
+    curves = _teachers_curves(rows, np.hstack([Z, balance * priv]), coding, n_centers(training))
     own = complete_curves(y, times, curves[labeled])
     curves[labeled] = _TEACHER_SHARE * curves[labeled] + (1 - _TEACHER_SHARE) * own
     return Lesson(scaler, pose(rows, Z, coding.project(curves)), coding, None)
 
 
-def _teachers_curves(rows: Rows, inputs: Array, coding: CurveCoding) -> Array:
+def _teachers_curves(rows: Rows, inputs: Array, coding: CurveCoding, rank: int) -> Array:
     """Return the mean of a Cox model and a kernel model. A labelled row's curve is held out."""
     labeled = rows.labeled
     problem = pose(rows[labeled], inputs[labeled], rows.y[labeled])
     cox = CoxAverage(coding.times)
     by_cox = cox.fit_held_out(problem)
     own = complete_curves(problem.Y, coding.times, by_cox)
-    kernels = WeightedKernels("rbf")
+    kernels = WeightedKernels("rbf", rank)
     by_kernels = coding.decode(kernels.fit_held_out(problem._replace(Y=coding.project(own))))
     curves = (cox.predict(inputs) + coding.decode(kernels.predict(inputs))) / 2
     curves[labeled] = (by_cox + by_kernels) / 2

@@ -14,11 +14,11 @@ def _cox(training: TrainingSet) -> Learner:
 
 
 def _kernels(training: TrainingSet) -> Learner:
-    return WeightedKernels("rbf")
+    return WeightedKernels("rbf", lessons.n_centers(training))
 
 
 def _index_kernels(training: TrainingSet) -> Learner:
-    return IndexKernels("rbf")
+    return IndexKernels("rbf", lessons.n_centers(training))
 
 
 SURVIVAL_MEMBERS = [
