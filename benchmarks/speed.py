@@ -227,14 +227,6 @@ def start_up():
     with tempfile.TemporaryDirectory() as cache:
         times = [seconds(lambda: run_python(fit, NUMBA_CACHE_DIR=cache)) for _ in range(2)]
     yield "a script's first fit after an install", "the next run, compiled", *times
-    loaded = run_python("import sys, sidelearn; print(*sys.modules)").split()
-    used = ", ".join(name for name in loaded if name.startswith("sklearn"))
-    timed = (
-        f"from time import time; a = time(); import {used}; b = time(); "
-        "import sidelearn; print(time() - b, b - a)"
-    )
-    times = np.min([np.array(run_python(timed).split(), float) for _ in range(3)], axis=0)
-    yield "`import sidelearn`, after the peer", "the scikit-learn modules it uses", *times
 
 
 if __name__ == "__main__":

@@ -20,13 +20,25 @@ CLAIMS = {
     "elm.md": "model.score(X, y) > 0.97",
     "pipelines.md": "stack.score(X, y) > 0.9 and search.best_score_ > 0.9",
     "privileged.md": "len(model.transfer_scores_) == 10 and model.score(X[100:], y[100:]) > 0.9",
-    "synergy.md": "model.score(X[300:], y[300:]) > 0.85 and 'student' in model.weights_",
+    "reporting.md": """(
+        0.84 < coverage < 0.97
+        and list(importances.nlargest(2).index) == ['dose', 'site']
+        and (np.diff(by_dose) > 0).all() and by_site[0] > by_site[1]
+        and np.allclose(explanation.values.sum(1), model.predict(X_new[:3])
+            - explanation.base_values)
+        and 'student' in several.estimators_[1].weights_
+        and np.array_equal(received.predict_interval(X_new), model.predict_interval(X_new))
+    )""",
+    "survival.md": "model.score(X[300:], y[300:]) > 0.66 and result.times[0] == 0",
+    "synergy.md": "model.score(X[300:], y[300:]) > 0.85 and 'student' in model.weights_ and r2 > 0.35",
     "transduction.md": "(model.transduction_ == truth).mean() > 0.97",
 }
+PEERS = {"reporting.md": "shap", "survival.md": "sksurv"}
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda path: path.name)
 def test_page_runs_from_top_to_bottom(page):
+    pytest.importorskip(PEERS.get(page.name, "sidelearn"))
     namespace = {}
     for block in re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL):
         exec(compile(block, page.name, "exec"), namespace)

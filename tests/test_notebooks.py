@@ -6,7 +6,7 @@ import nbformat
 import pytest
 from nbclient import NotebookClient
 
-# The last is the longest, so it starts first.
+# The last are the longest, so they start first.
 NOTEBOOKS = sorted(Path(__file__).parents[1].glob("examples/*.ipynb"), reverse=True)
 
 

@@ -34,7 +34,7 @@ class Mean(Learner):
 
 @pytest.fixture
 def add(monkeypatch):
-    return lambda *members: monkeypatch.setattr(_base, "MEMBERS", [*MEMBERS, *members])
+    return lambda *members: monkeypatch.setattr(_base.Synergy, "_members", [*MEMBERS, *members])
 
 
 def test_a_new_member_is_one_entry_and_shares_its_lesson(add):

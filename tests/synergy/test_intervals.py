@@ -38,12 +38,15 @@ def test_intervals_cover_nest_and_widen_with_the_noise():
 
 
 def test_intervals_of_a_positive_target_are_positive():
-    rng = np.random.default_rng(0)
-    X = rng.normal(size=(1150, 3))
-    y = np.exp(X[:, 0] + 0.7 * rng.normal(size=1150))
-    model = quick(SynergyRegressor).fit(X[:150], y[:150])
-    assert (model.predict_interval(np.r_[X, 10 * X], 0.99) > 0).all()
-    assert coverage(model.predict_interval(X[150:]), y[150:]) > 0.85
+    shares = []
+    for seed in range(5):
+        rng = np.random.default_rng(seed)
+        X = rng.normal(size=(1150, 3))
+        y = np.exp(X[:, 0] + 0.7 * rng.normal(size=1150))
+        model = quick(SynergyRegressor).fit(X[:150], y[:150])
+        assert (model.predict_interval(np.r_[X, 10 * X], 0.99) > 0).all()
+        shares.append(coverage(model.predict_interval(X[150:]), y[150:]))
+    assert np.mean(shares) == pytest.approx(0.9, abs=0.035)
 
 
 def test_with_groups_intervals_are_for_a_new_group():

@@ -40,11 +40,10 @@ def test_one_kernel_and_ridge_is_kernel_ridge_regression(metric, groups, monkeyp
     assert_allclose(held_out[~rest], mean + ridge.predict(K[~rest][:, rest]), atol=1e-7)
 
 
-def test_nystrom_average_is_close_to_the_exact_one(monkeypatch):
+def test_nystrom_average_is_close_to_the_exact_one():
     rows, targets, _ = make_problem(300)
-    exact, approximate = KernelAverage(), KernelAverage()
+    exact, approximate = KernelAverage(n_centers=300), KernelAverage(n_centers=100)
     exact.fit_held_out(Problem(rows, targets, np.ones(300), None))
-    monkeypatch.setattr(kernel_average, "MAX_CENTERS", 100)
     approximate.fit_held_out(Problem(rows, targets, np.ones(300), None))
     assert len(approximate.centers_) == 100
     assert np.abs(approximate.predict(X) - exact.predict(X)).mean() < 0.04
