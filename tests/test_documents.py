@@ -24,8 +24,9 @@ CLAIMS = {
         0.84 < coverage < 0.97
         and list(importances.nlargest(2).index) == ['dose', 'site']
         and (np.diff(by_dose) > 0).all() and by_site[0] > by_site[1]
-        and np.allclose(explanation.values.sum(1), model.predict(X_new[:3])
-            - explanation.base_values)
+        and np.allclose(
+            explanation.values.sum(1) + explanation.base_values, model.predict(X_new[:3])
+        )
         and 'student' in several.estimators_[1].weights_
         and np.array_equal(received.predict_interval(X_new), model.predict_interval(X_new))
     )""",

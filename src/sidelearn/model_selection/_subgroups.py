@@ -96,4 +96,5 @@ def _read_column(column: Data, n_rows: int) -> Array:
 
 
 def _order(value: Any) -> tuple[float, str]:
-    return (float(value), "") if isinstance(value, Real) else (np.inf, str(value))
+    start = getattr(value, "left", value)  # of a range that pandas cut
+    return (float(start), "") if isinstance(start, Real) else (np.inf, str(value))
