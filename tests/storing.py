@@ -2,6 +2,7 @@
 
 import gzip
 import pickle
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -20,7 +21,7 @@ from sidelearn.model_selection import (
     privileged_learning_curve,
 )
 from sidelearn.synergy import _members
-from tests.estimators import ALL, ALL_SYNERGY, TAKE_UNLABELED, answers, fit, quick
+from tests.estimators import ALL, ALL_SYNERGY, TAKE_UNLABELED, answers, fit, quick, target_for
 from tests.helpers import make_problem
 
 STORED = Path(__file__).parent / "stored"
@@ -52,6 +53,22 @@ def calls():
                 yield model, method, rows, getattr(model, method)(rows)
 
 
+def study_calls():
+    """Yield the same for a raw table of every kind of column, from whole and compact models."""
+    notes = [
+        f"case {k} was seen with {'some' if v else 'no'} pain at rest" for k, v in enumerate(y)
+    ]
+    days = np.datetime64("2020-01-01") + 40 * np.arange(24)
+    table = np.array([X[:, 0], days.astype(str), notes, ["north", "south"] * 12], dtype=object).T
+    for cls in ALL_SYNERGY:
+        model = fit(quick(cls), table, y, X_priv)
+        for copy, method in product(
+            [model, model.compact()], ["predict", "predict_set", "predict_interval"]
+        ):
+            if hasattr(copy, method):
+                yield copy, method, table, getattr(copy, method)(table)
+
+
 def streams():
     for cls, options in [
         (sidelearn.ELMClassifier, {"classes": [0, 1, 2]}),
@@ -69,13 +86,17 @@ def parts():
     )
     comparison = compare_privileged(model, X, y, scoring=["neg_brier_score", "f1_macro"], **options)
     curve = privileged_learning_curve(model, X, y, train_sizes=[9, 16], **options)
+    survival = quick(sidelearn.SynergySurvival)
     others = [
         compare_unlabeled(model, X, FEW, **options),
         privileged_importance(model, X, y, **options),
+        compare_privileged(survival, X, target_for(survival, y), **options),
+        comparison.by_subgroup(y),
+        comparison.calibration(),
     ]
     splitter = LabeledKFold(3)
     return {
-        "calls": list(calls()),
+        "calls": [*calls(), *study_calls()],
         "streams": list(streams()),
         "comparison": (comparison, comparison.differences, comparison.verdict),
         "curve": (curve, curve.to_frame().to_numpy()),

@@ -31,7 +31,9 @@ CLAIMS = {
         and np.array_equal(received.predict_interval(X_new), model.predict_interval(X_new))
     )""",
     "survival.md": "model.score(X[300:], y[300:]) > 0.66 and result.times[0] == 0",
-    "synergy.md": "model.score(X[300:], y[300:]) > 0.85 and 'student' in model.weights_ and r2 > 0.35",
+    "synergy.md": (
+        "model.score(X[300:], y[300:]) > 0.85 and 'student' in model.weights_ and r2 > 0.35"
+    ),
     "transduction.md": "(model.transduction_ == truth).mean() > 0.97",
 }
 PEERS = {"reporting.md": "shap", "survival.md": "sksurv"}
