@@ -39,7 +39,8 @@ def through_csv(table):
 FORMS = {
     "polars": pl.from_pandas,
     "arrow": pa.Table.from_pandas,
-    "arrow in pandas": lambda table: table.convert_dtypes(dtype_backend="pyarrow"),
+    # A copy, since with an old pyarrow the conversion overwrites the gaps of its source.
+    "arrow in pandas": lambda table: table.copy().convert_dtypes(dtype_backend="pyarrow"),
     "objects": lambda table: table.astype(object),
     "csv": through_csv,
 }

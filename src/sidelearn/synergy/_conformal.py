@@ -81,8 +81,9 @@ class Intervals(Estimator):
         reach = self.misses_.quantile(level) * self.spread_.predict(X, predictions)
         lower = predictions - reach
         if self.least_ is not None:  # a new amount is seldom under half the least of the old
-            lower = np.maximum(lower, np.minimum(predictions, self.least_) / 2)
-        return np.column_stack([lower, predictions + reach])
+            least = np.where(predictions > 0, np.minimum(predictions, self.least_), self.least_)
+            lower = np.maximum(lower, least / 2)
+        return np.column_stack([lower, np.maximum(predictions + reach, lower)])
 
 
 def require_misses(estimator: Any, name: str, method: str) -> Any:
