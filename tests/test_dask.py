@@ -24,7 +24,7 @@ from sidelearn.model_selection import compare_privileged
 from tests.estimators import quick
 from tests.helpers import make_problem
 
-pytestmark = pytest.mark.xdist_group("dask")
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("dask")]
 X, X_priv, y = make_problem(5000, 3)
 FRAME = pd.DataFrame(X, columns=list("abcd"))
 
@@ -91,7 +91,6 @@ def test_nan_in_a_block_is_an_error(client):
         ELMRegressor(20).fit(da.from_array(np.where(X.max() == X, np.nan, X), 1000), y)
 
 
-@pytest.mark.slow
 def test_folds_and_comparisons_on_the_joblib_back_end(client):
     data, priv = (X[:60], y[:60]), X_priv[:60]
 
@@ -112,7 +111,6 @@ def test_folds_and_comparisons_on_the_joblib_back_end(client):
     assert_allclose(remote, run(None))
 
 
-@pytest.mark.slow
 def test_fit_survives_a_killed_worker(client, tmp_path):
     def read(block, block_id=None):
         if block_id[0] == 3:
@@ -147,7 +145,6 @@ def study(n_jobs, table, extras=None):
     return np.append(model.predict_proba(X[:20]), list(scores.values()))
 
 
-@pytest.mark.slow
 @pytest.mark.full_size
 def test_synergy_and_a_comparison_equal_the_serial_ones_and_send_the_table_once(client, tmp_path):
     table = X[:80].astype(object)
@@ -159,7 +156,6 @@ def test_synergy_and_a_comparison_equal_the_serial_ones_and_send_the_table_once(
     assert len(Counted.path.read_text()) == 2  # for 8 tasks of each
 
 
-@pytest.mark.slow
 @pytest.mark.full_size
 def test_synergy_and_a_comparison_survive_killed_workers(client, tmp_path):
     home = os.getpid()

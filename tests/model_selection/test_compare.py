@@ -101,6 +101,7 @@ def test_every_estimator_and_any_n_jobs(cls, capsys):
     assert_allclose(list(one.scores.values()), list(two.scores.values()))
 
 
+@pytest.mark.slow
 def test_one_progress_bar_even_if_the_estimator_has_its_own(capsys):
     model = quick(SKTLUPIClassifier, verbose=1)
     compare_privileged(model, X, y, X_priv=X_priv, cv=2, verbose=1)

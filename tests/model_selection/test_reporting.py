@@ -64,6 +64,7 @@ def test_baseline_without_weights_is_refused():
 
 
 @pytest.mark.parametrize("test", ["rows", "splits"])
+@pytest.mark.slow
 def test_an_arms_interval_holds_its_true_score(test):
     hits = []
     for seed in range(25):

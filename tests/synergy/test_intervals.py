@@ -37,6 +37,7 @@ def test_intervals_cover_nest_and_widen_with_the_noise():
     assert widths[is_noisy].mean() > 1.7 * widths[~is_noisy].mean()
 
 
+@pytest.mark.slow
 def test_intervals_of_a_positive_target_are_positive():
     shares = []
     for seed in range(5):
@@ -68,6 +69,7 @@ def test_constant_target_has_intervals_of_no_width():
 
 
 @pytest.mark.parametrize("class_weight", [None, {0: 9}])
+@pytest.mark.slow
 def test_sets_cover_and_hold_the_prediction(class_weight):
     X, _, y = make_problem(1800, 6)
     model = quick(SynergyClassifier, class_weight=class_weight).fit(X[:300], y[:300])

@@ -139,6 +139,7 @@ def test_crossing_hazards_are_learned_where_cox_fails():
     assert np.mean((model.predict_survival(rows, TIMES) - truth) ** 2) < 0.4 * np.var(cox - truth)
 
 
+@pytest.mark.slow
 def test_censoring_that_depends_on_X_leaves_the_curves_true():
     model = SynergySurvival(random_state=0).fit(*weibull_study(1000, 0, False)[:2])
     rows, _, truth = weibull_study(500, 1, False)
@@ -155,6 +156,7 @@ def test_held_out_scores_are_honest_on_noise():
     assert max(model.held_out_scores_.values()) < -0.95 * constant
 
 
+@pytest.mark.slow
 def test_with_scikit_survival():
     pytest.importorskip("sksurv")
     from sksurv import ensemble, linear_model, metrics, svm
@@ -197,6 +199,7 @@ def test_cross_validation_with_a_table_as_y():
     assert scores[0] == first.score(X[:30], y[:30])
 
 
+@pytest.mark.slow
 def test_comparison_scores_are_those_of_plain_fits():
     splits = [(np.arange(45), np.arange(45, 90)), (np.arange(45, 90), np.arange(45))]
     pipeline = make_pipeline(StandardScaler(), quick(SynergySurvival))
@@ -212,6 +215,7 @@ def test_comparison_scores_are_those_of_plain_fits():
         result.calibration(300)
 
 
+@pytest.mark.slow
 def test_the_other_comparisons():
     model, options = quick(SynergySurvival), {"X_priv": X_priv, "cv": 2, "random_state": 0}
     few = pd.DataFrame({"event": EVENT, "time": np.where(np.arange(90) < 60, TIME, np.nan)})
