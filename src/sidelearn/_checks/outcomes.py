@@ -12,7 +12,6 @@ from sidelearn._checks.features import (
     check_length,
     column_labels,
     is_missing,
-    missing_as_nan,
     refuse_lazy,
     unmasked,
 )
@@ -67,13 +66,14 @@ def read_times(times: Data, name: str) -> tuple[Array, bool]:
     cells = _cells(times)
     if cells.dtype.kind == "m":
         cells = cells.astype("m8[us]").astype(object)
-    given = cells[~is_missing(cells)]
+    known = ~is_missing(cells)
+    given = cells[known]
     if cells.dtype.kind == "M" or any(isinstance(c, date | np.datetime64) for c in given[:1]):
         raise ValueError(f"{name} is a date. Subtract the start of each row's follow-up.")
     is_in_days = len(given) > 0 and all(isinstance(c, timedelta | np.timedelta64) for c in given)
     values = np.full(len(cells), np.nan)
     try:
-        values[~is_missing(cells)] = [_days(c) for c in given] if is_in_days else given
+        values[known] = [_days(c) for c in given] if is_in_days else given
     except (TypeError, ValueError) as error:
         raise ValueError(
             f"{name} is not numeric ({error}). Give durations, or numbers with a decimal point."
@@ -141,7 +141,7 @@ def _read_events(cells: Array, rows: Array) -> Array:
             "leave its time missing too, which marks an unlabelled row."
         )
     if _are_flags(cells):
-        return missing_as_nan(cells).astype(float)
+        return cells.astype(float)
     codes = list(dict.fromkeys(cells.tolist()))
     if set(codes) <= {0, 1, 2}:
         raise ValueError(

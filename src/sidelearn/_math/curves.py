@@ -24,6 +24,12 @@ def step_values(steps: Array, values: Array, times: Array, *, before: bool = Fal
     return np.append(1.0, values)[np.searchsorted(steps, times, "left" if before else "right")]
 
 
+def mean_curve(time: Array, event: Array, weights: Array, times: Array) -> Array:
+    """Return Kaplan-Meier's chance of no event at the start, and by each of ``times``."""
+    steps, surviving, _ = kaplan_meier(time, event, weights)
+    return np.append(1.0, step_values(steps, surviving, times))
+
+
 def as_curves(values: Array) -> Array:
     """Return curves near some estimates of them: between 0 and 1, and never rising."""
     values = values.clip(0, 1)

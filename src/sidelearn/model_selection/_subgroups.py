@@ -75,7 +75,8 @@ def score_subgroups(
     result = SubgroupScores({}, {}, {}, metric)
     for value in values:
         part = scores.of_cells(np.flatnonzero([cell == value for cell in cells]))
-        shares = part.split_weights() / part.split_weights().sum()
+        weights = part.split_weights()
+        shares = weights / weights.sum()
         result.sizes[value] = len(np.unique(np.asarray(part.rows)))
         result.intervals[value] = {
             arm: as_interval(part.difference(arm, None, shares), metric) for arm in part.values

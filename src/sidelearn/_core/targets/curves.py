@@ -8,7 +8,7 @@ from sidelearn._core.base import Estimator
 from sidelearn._core.scaling import RobustScaler
 from sidelearn._core.targets.base import Calibration
 from sidelearn._math.cox import RiskSets, relative_hazards, solve_cox
-from sidelearn._math.curves import as_curves, kaplan_meier, step_values
+from sidelearn._math.curves import as_curves, mean_curve
 from sidelearn._typing import Array
 
 
@@ -37,8 +37,7 @@ class CurveCoding(Estimator):
         self.n_columns = n_columns
 
     def fit(self, y: Array, weights: Array) -> Self:
-        steps, surviving, _ = kaplan_meier(y[:, 0], y[:, 1], weights)
-        self.mean_ = np.append(1.0, step_values(steps, surviving, self.times))
+        self.mean_ = mean_curve(y[:, 0], y[:, 1], weights, self.times)
         deviations = complete_curves(y, self.times, self.mean_) - self.mean_
         variances, axes = np.linalg.eigh((weights * deviations.T) @ deviations / weights.sum())
         axes = axes[:, ::-1][:, : self.n_columns]

@@ -11,7 +11,7 @@ from sidelearn._checks.weights import or_ones
 from sidelearn._core.targets.base import Calibration, Claims, Metric, Source, Target
 from sidelearn._core.targets.curves import CurveCoding, CurvesFromRisks
 from sidelearn._math.concordance import concordance
-from sidelearn._math.curves import interpolate, kaplan_meier, step_values
+from sidelearn._math.curves import interpolate, kaplan_meier, mean_curve, step_values
 from sidelearn._typing import Array, Data
 
 _N_TIMES = 20  # at which the curves are held: evenly spaced quantiles of the events' times
@@ -106,8 +106,7 @@ class Survival(Target):
         return answers.shape[1] > 1
 
     def constant(self, y: Array, weights: Array) -> Array:
-        steps, surviving, _ = kaplan_meier(y[:, 0], y[:, 1], weights)
-        return np.append(1.0, step_values(steps, surviving, self.times))
+        return mean_curve(y[:, 0], y[:, 1], weights, self.times)
 
     def claims(self, answers: Array, given: Array, horizon: Any = None) -> Claims:
         if horizon is None:
