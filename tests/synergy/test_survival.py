@@ -104,6 +104,16 @@ def test_awkward_outcomes_give_curves_whose_mean_is_near_kaplan_meier(event, tim
     assert curves[:, 20].mean() == pytest.approx(product, abs=0.15)
 
 
+@pytest.mark.parametrize("error", [-1e-15, 1e-15])
+def test_rounding_in_the_weights_or_a_baseline_leaves_true_curves(error):
+    model = fitted()
+    model._blend_.weights_ = {"linear": 1 + error}
+    baseline = model._blend_.voices_["linear"].learner.baseline_
+    baseline[1:] = 0.5 + error * (np.arange(len(baseline) - 1) % 2)
+    check_curves(model)
+    assert (model.predict_survival(X, [TIME.min() / 2]) == 1).all()
+
+
 def test_privileged_values_in_unlabelled_rows_alone_get_no_weight():
     known = np.arange(90) < 50
     priv = np.where(known[:, None], np.nan, X_priv)

@@ -12,6 +12,7 @@ from sidelearn._checks.weights import check_sample_weight, or_ones
 from sidelearn._core.base import fresh_fit, takes_only_X
 from sidelearn._core.targets.survival import Survival
 from sidelearn._math.concordance import concordance
+from sidelearn._math.curves import as_curves
 from sidelearn._typing import Array, Data, Seed
 from sidelearn.synergy._base import Synergy
 from sidelearn.synergy._survival_members import SURVIVAL_MEMBERS
@@ -188,6 +189,10 @@ class SynergySurvival(Synergy):
                 "search, use cv=LabeledKFold(), which spreads the events over the folds."
             )
         return float(score)
+
+    def _answer(self, X: Data) -> Array:
+        # Rounding can make a blend of curves pass 1, or rise where it should be level.
+        return as_curves(super()._answer(X))
 
 
 def _read_curves(target: Survival, answers: Array, times: Data) -> Array:

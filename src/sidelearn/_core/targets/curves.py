@@ -52,9 +52,7 @@ class CurveCoding(Estimator):
         return (curves - self.mean_) @ self.axes_ / self.unit_
 
     def decode(self, Y: Array) -> Array:
-        curves = as_curves(self.mean_ + self.unit_ * Y @ self.axes_.T)
-        curves[:, 0] = 1
-        return curves
+        return as_curves(self.mean_ + self.unit_ * Y @ self.axes_.T)
 
 
 class Uncoded(Estimator):
