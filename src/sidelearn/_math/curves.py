@@ -31,7 +31,7 @@ def mean_curve(time: Array, event: Array, weights: Array, times: Array) -> Array
 
 
 def as_curves(values: Array) -> Array:
-    """Return curves near some estimates of them: they start at 1, never rise, and stop at 0."""
+    """Return curves near some estimates of them: between 0 and 1, starting at 1, never rising."""
     values = values.clip(0, 1)
     below = np.minimum.accumulate(values, axis=1)
     above = np.maximum.accumulate(values[:, ::-1], axis=1)[:, ::-1]
