@@ -31,7 +31,7 @@ def is_missing(values: Array) -> Array:
         equal = value == value  # False for NaN, and not a boolean at all for pd.NA
         return value is None or not (isinstance(equal, bool | np.bool_) and equal)
 
-    return np.frompyfunc(missing, 1, 1)(values).astype(bool)
+    return np.fromiter(map(missing, values.flat), bool, values.size).reshape(values.shape)
 
 
 def missing_as_nan(cells: Array) -> Array:
