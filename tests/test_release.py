@@ -66,6 +66,7 @@ LAYERS = [
     {"lupi", "transductive"},
     {"synergy"},
     {"model_selection"},
+    {"_legacy"},
 ]
 
 
@@ -73,7 +74,7 @@ def test_imports_run_one_way_and_use_no_private_scikit_learn_module():
     root = Path(sidelearn.__file__).parent
     packages = {path.parent.name for path in root.glob("*/__init__.py")}
     assert packages == set().union(*LAYERS)
-    for path in set(root.rglob("*.py")) - {root / "__init__.py", root / "_legacy.py"}:
+    for path in set(root.rglob("*.py")) - {root / "__init__.py"}:
         folder = "_core" if path.name == "datasets.py" else path.relative_to(root).parts[0]
         level = next((k for k, layer in enumerate(LAYERS) if folder in layer), 0)
         forbidden = set().union(*LAYERS[level:]) - {folder}

@@ -5,7 +5,7 @@ from typing import Any, TypeAlias
 
 State: TypeAlias = dict[str, Any]
 
-FORMAT = 3
+FORMAT = 4
 FORMAT_KEY = "_sidelearn_format"  # a pickle without it has format 1
 
 # By format and class name, the change that brings a stored state to the next format.
