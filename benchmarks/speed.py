@@ -98,7 +98,8 @@ def skt_predict():
         for rule in model.estimators_
     ]
     times = take_turns(
-        lambda: model.predict_proba(new), lambda: [svc.decision_function(Z) for svc, Z in parts]
+        lambda: model.predict_proba(new),
+        lambda: [SVC.decision_function(svc, Z) for svc, Z in parts],
     )
     yield "SKT `predict_proba`, 10,000 rows", "K `SVC.decision_function`", *times
 
@@ -186,7 +187,7 @@ def single_rows():
     ]
     times = take_turns(
         lambda: [model.predict_proba(X[[k]]) for k in range(200)],
-        lambda: [svc.decision_function(Z[[k]]) for svc, Z in parts for k in range(200)],
+        lambda: [SVC.decision_function(svc, Z[[k]]) for svc, Z in parts for k in range(200)],
     )
     yield "SKT `predict_proba`, 200 calls of one row", "K `SVC.decision_function`", *times
 

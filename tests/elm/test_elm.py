@@ -133,12 +133,3 @@ def test_any_transformer_is_a_hidden_layer_and_a_frozen_one_is_not_refitted():
     layer = RandomHiddenLayer(20).fit(3 * X)
     model = ELMClassifier(hidden_layer=FrozenEstimator(layer)).fit(X, y)
     assert_array_equal(model.hidden_layer_.transform(X), layer.transform(X))
-
-
-def test_a_given_layer_gets_an_intercept_or_a_warning():
-    X, Y, _ = make_problem(200)
-    y = Y[:, 0] + 300
-    model = ELMRegressor(hidden_layer=RandomHiddenLayer(activation="tanh"), random_state=0)
-    assert model.fit(X[:100], y[:100]).score(X[100:], y[100:]) > 0.9
-    with pytest.warns(UserWarning, match="no constant unit"):
-        ELMRegressor(hidden_layer=Nystroem(n_components=20)).fit(X, y)

@@ -1,6 +1,9 @@
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from sklearn.base import clone
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.datasets import load_iris, load_wine, make_blobs, make_classification
 from sklearn.metrics import fbeta_score, hinge_loss, make_scorer
@@ -216,3 +219,38 @@ def test_hinge_scoring_equals_scikit_learns_metric():
     scorer = make_scorer(hinge_loss, greater_is_better=False, response_method="decision_function")
     theirs = GridSearchCV(SVC(), grid, cv=cv, scoring=scorer).fit(X, y)
     assert_allclose(*(m.cv_results_["mean_test_score"] for m in (ours, theirs)), atol=2e-3)
+
+
+def named(X):
+    return pd.DataFrame(X, columns=list("abcd"))
+
+
+@pytest.mark.parametrize("scale", ["auto", True, False])
+@pytest.mark.parametrize("container", [np.asarray, np.ndarray.tolist, sparse.csr_array, named])
+def test_best_estimator_reads_the_rows_that_the_search_does(container, scale):
+    X, _, y = make_problem(60, 3)
+    X = X * [100, 1, 10, 1000] + 500
+    model = TunedSVC(scale=scale).fit(container(X), y)
+    scaled = model.scaler_.transform(X)
+    reference = SVC(**model.best_params_).fit(scaled, y)
+    for best in (model.best_estimator_, clone(model.best_estimator_).fit(container(X), y)):
+        assert_array_equal(best.predict(container(X)), reference.predict(scaled))
+        assert_allclose(best.decision_function(container(X)), reference.decision_function(scaled))
+        assert_allclose(best.support_vectors_, reference.support_vectors_)
+
+
+def test_best_estimator_checks_the_column_names():
+    X, _, y = make_problem()
+    with pytest.raises(ValueError, match="feature names"):
+        TunedSVC().fit(named(X), y).best_estimator_.predict(named(X).iloc[:, ::-1])
+
+
+def test_best_estimator_of_format_3_reads_raw_rows_too():
+    X, _, y = make_problem()
+    X = 100 * X + 500
+    state = TunedSVC().fit(X, y).__getstate__()
+    scaled = state["scaler_"].transform(X)
+    plain = SVC(**state["best_params_"]).fit(scaled, y)
+    model = TunedSVC()
+    model.__setstate__(state | {"best_estimator_": plain, "_sidelearn_format": 3})
+    assert_allclose(model.best_estimator_.decision_function(X), plain.decision_function(scaled))

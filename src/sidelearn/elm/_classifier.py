@@ -14,7 +14,7 @@ from sidelearn._core.children import draw_seed
 from sidelearn._core.platt import PlattScaler
 from sidelearn._math.scores import class_scores, signed_targets
 from sidelearn._typing import ClassWeight, Data, Grid, Seed
-from sidelearn.elm._layers import make_layer, options_for_shape
+from sidelearn.elm._layers import make_layer, options_for_shape, split_intercept
 from sidelearn.elm._learning import fit_layer, learn
 from sidelearn.elm._output import HiddenLayerClassifier
 from sidelearn.elm._scores import lazy_accuracy
@@ -54,6 +54,8 @@ class ELMClassifier(HiddenLayerClassifier):
         The fitted layer.
     coef_ : ndarray of shape (n_classes, n_hidden), or (1, n_hidden) for two classes
         The output weights.
+    intercept_ : ndarray of shape (n_classes,), or (1,) for two classes
+        Added to the outputs. It is 0 with a `RandomHiddenLayer`, whose units span a constant.
     best_params_ : dict
         The chosen ``C``.
 
@@ -168,7 +170,7 @@ class ELMClassifier(HiddenLayerClassifier):
         # The first rows of a stream do not span those to come.
         options = {} if streamed else options_for_shape(source.n_used, source.header.shape[1])
         layer = make_layer(self.hidden_layer, self.n_hidden, self.random_state, **options)
-        self.hidden_layer_ = fit_layer(layer, source)
+        self._layer_ = fit_layer(layer, source, classify=True)
         self._first_rows_ = watch_inputs(layer, source)
         self._seed_ = draw_seed(self.random_state)
 
@@ -176,11 +178,13 @@ class ELMClassifier(HiddenLayerClassifier):
         """Add rows to those learned earlier, and solve."""
         encode = partial(signed_targets, n_classes=len(self.classes_))
         summary, solution = learn(
-            earlier, source, self.hidden_layer_, encode, self.C, self._seed_, self.verbose
+            earlier, source, self._layer_, encode, self.C, self._seed_, self.verbose
         )
         scores = class_scores(solution.held_out)
         self._platt_ = PlattScaler().fit(scores, summary["y"], calibration_weights(summary))
-        self.coef_ = solution.coef
+        self.hidden_layer_, self.coef_, self.intercept_ = split_intercept(
+            self._layer_, solution.coef
+        )
         self.best_params_ = {"C": solution.C}
         self._summary_ = summary
         self._single_ = summary["single"]

@@ -9,6 +9,7 @@ from sklearn.frozen import FrozenEstimator
 
 from sidelearn._checks.features import densify
 from sidelearn._checks.parameters import check_count, check_estimator_parameter
+from sidelearn._core.base import Estimator
 from sidelearn._core.children import named_columns, seeded_clone
 from sidelearn._math.moments import far_offsets
 from sidelearn._runtime.memory import row_blocks
@@ -17,6 +18,17 @@ from sidelearn.elm._hidden import RandomHiddenLayer
 
 _MIN_WIDE_COLUMNS = 500  # fewer are kept whole by a default layer of 1000 random units
 _WIDE_WEIGHT_SCALE = 1.0  # keeps the units nearly linear
+# Targets come with any offset, which a large constant unit fits almost free of the ridge.
+INTERCEPT_UNIT = 1000.0
+_INTERCEPT_RATIO = 50.0  # of that unit to the norm of a row of the default layer's other outputs
+
+
+class WithConstant(Estimator):
+    """A fitted layer and one more unit, of a constant value, whose weight gives the intercept."""
+
+    def __init__(self, layer: Any, constant: float) -> None:
+        self.layer = layer
+        self.constant = constant
 
 
 def make_layer(hidden_layer: Any, n_hidden: int, random_state: Seed, **defaults: Any) -> Any:
@@ -37,8 +49,30 @@ def options_for_shape(n_rows: int, n_columns: int) -> dict[str, Any]:
     return {"init": "span", "weight_scale": _WIDE_WEIGHT_SCALE} if is_wide else {}
 
 
+def with_intercept(layer: Any, read_rows: Callable[[], Array], *, classify: bool) -> Any:
+    """Add a constant unit to a fitted layer that needs one, in scale with its outputs on some rows.
+
+    The units of a `RandomHiddenLayer` span a constant well enough for targets of +1 and -1.
+    """
+    bare = layer.estimator if isinstance(layer, FrozenEstimator) else layer
+    if isinstance(bare, RandomHiddenLayer) and (classify or constant_unit(bare) >= INTERCEPT_UNIT):
+        return layer
+    H = hidden_features(layer, read_rows()).astype(np.float64, copy=False)
+    return WithConstant(layer, _INTERCEPT_RATIO * float(np.linalg.norm(H) / np.sqrt(len(H)) or 1))
+
+
+def split_intercept(layer: Any, coef: Array) -> tuple[Any, Array, Array]:
+    """Undo `with_intercept`: return the layer itself, the weights of its units, and intercepts."""
+    if isinstance(layer, WithConstant):
+        return layer.layer, coef[..., :-1], layer.constant * coef[..., -1]
+    return layer, coef, np.zeros(coef.shape[:-1])[()]
+
+
 def hidden_features(layer: Any, X: Array) -> Array:
     """Return any fitted layer's outputs for checked rows, as a new dense array of floats."""
+    if isinstance(layer, WithConstant):
+        H = hidden_features(layer.layer, X)
+        return np.insert(H, H.shape[1], layer.constant, axis=1)
     layer = layer.estimator if isinstance(layer, FrozenEstimator) else layer
     if isinstance(layer, RandomHiddenLayer) and layer.n_features_in_ == X.shape[1]:
         return layer._activate(X)
@@ -59,18 +93,19 @@ def layer_blocks(X: Array, width: int, megabytes: float) -> Iterator[slice]:
 def apply_weights(
     layer: Any,
     coef: Array,
+    intercept: Array,
     X: Array,
     *,
     single: bool,
     convert: Callable[[Array], Array] = np.asarray,
 ) -> Array:
-    """Return ``convert(H @ coef.T)``, holding only a block of H and of the product at a time.
+    """Return ``convert(H @ coef.T + intercept)``, holding only a block of rows at a time.
 
     ``single`` says whether the weights were found in single precision. Those found in double
     precision can cancel beyond the digits of single precision.
     """
     coef = np.array(coef, ndmin=2)
-    intercepts = constant_unit(layer) * coef[:, -1]  # apart, as it can dwarf the rest
+    intercepts = intercept + constant_unit(layer) * coef[:, -1]  # apart, as it can dwarf the rest
     coef[:, -1] *= not constant_unit(layer)
     unit = np.abs(coef).max() or 1.0  # so that single precision can hold any coefficients
     result = None
@@ -86,12 +121,14 @@ def apply_weights(
 def constant_unit(layer: Any) -> float:
     """Return the value of the layer's last unit if that is constant, and else 0."""
     layer = layer.estimator if isinstance(layer, FrozenEstimator) else layer
-    return float(layer.constant or 0) if isinstance(layer, RandomHiddenLayer) else 0.0
+    return (
+        float(layer.constant or 0) if isinstance(layer, RandomHiddenLayer | WithConstant) else 0.0
+    )
 
 
 def target_offsets(layer: Any, mean: Array, spread: Array) -> Array:
-    """Return what to take off targets far from 0 before a fit, if a constant unit can add it."""
-    return far_offsets(mean, spread) * bool(constant_unit(layer))
+    """Return what to take off the targets before a fit, for the constant unit to add again."""
+    return mean if isinstance(layer, WithConstant) else far_offsets(mean, spread)
 
 
 def with_offsets(layer: Any, coef: Array, offsets: Array) -> Array:

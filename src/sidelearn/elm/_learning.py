@@ -10,22 +10,27 @@ from sidelearn._core.targets.classes import Classes
 from sidelearn._core.targets.values import Values
 from sidelearn._typing import Grid
 from sidelearn.elm._hidden import RandomHiddenLayer
+from sidelearn.elm._layers import WithConstant, with_intercept
 from sidelearn.elm._solution import Folds, Solution, is_complete, solve
 from sidelearn.elm._source import RowSource, fold_of
 from sidelearn.elm._summary import Encoder, Summary, merge
 
 # A layer of the user's is fitted on the client, and so to no more of a Dask table's rows.
 _MAX_FETCHED_ROWS = 10_000
+_SCALE_ROWS = 100  # show the size of a layer's outputs
 _MIN_COPIED_SHARE = 0.03  # of the rows, for which a second pass over them is worth while
 
 
-def fit_layer(layer: Any, source: RowSource) -> Any:
-    """Fit a hidden layer to the rows of positive weight."""
+def fit_layer(layer: Any, source: RowSource, *, classify: bool) -> Any:
+    """Fit a hidden layer to the rows of positive weight, and give it any constant that it needs."""
     if type(layer) is RandomHiddenLayer:
         size = source.n_used, source.header.shape[1]
-        return layer._draw(size, source.column_moments, lambda rows: source.take(rows)[0])
-    step = 1 + source.n_used // _MAX_FETCHED_ROWS if source.is_lazy else 1
-    return layer.fit(*source.take(np.arange(0, source.n_used, step)))
+        layer._draw(size, source.column_moments, lambda rows: source.take(rows)[0])
+    else:
+        step = 1 + source.n_used // _MAX_FETCHED_ROWS if source.is_lazy else 1
+        layer = layer.fit(*source.take(np.arange(0, source.n_used, step)))
+    sample = np.arange(0, source.n_used, 1 + source.n_used // _SCALE_ROWS)
+    return with_intercept(layer, lambda: source.take(sample)[0], classify=classify)
 
 
 def learn(
@@ -38,8 +43,9 @@ def learn(
     verbose: int,
 ) -> tuple[Summary, Solution]:
     """Return the summary of any earlier rows and those of ``source``, and its solution."""
-    if earlier is not None and isinstance(layer, RandomHiddenLayer) and source.n_used:
-        layer.scaler_.scale_newly_varying(source.column_moments)
+    bare = layer.layer if isinstance(layer, WithConstant) else layer
+    if earlier is not None and isinstance(bare, RandomHiddenLayer) and source.n_used:
+        bare.scaler_.scale_newly_varying(source.column_moments)
     summary = source.summarize(layer, encode, seed, earlier["n_rows"] if earlier else 0, verbose)
     if earlier is not None:
         summary = merge(layer, encode, earlier, summary)

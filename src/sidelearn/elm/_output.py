@@ -1,6 +1,5 @@
 """Bases of the estimators that predict from a hidden layer and output weights."""
 
-import warnings
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -11,14 +10,10 @@ from sklearn.base import MultiOutputMixin
 from sidelearn._checks.features import check_new_rows, is_lazy
 from sidelearn._core.base import ProbabilisticClassifier, Regressor
 from sidelearn._core.platt import PlattScaler
-from sidelearn._math.moments import far_offsets
 from sidelearn._math.scores import class_scores
 from sidelearn._typing import Array, Data
 from sidelearn.elm._dask import predict_lazily
-from sidelearn.elm._layers import apply_weights, constant_unit
-
-# Targets come with any offset, which a large constant unit fits almost free of the ridge.
-INTERCEPT_UNIT = 1000.0
+from sidelearn.elm._layers import apply_weights
 
 
 class HiddenLayerClassifier(ProbabilisticClassifier):
@@ -26,6 +21,7 @@ class HiddenLayerClassifier(ProbabilisticClassifier):
 
     hidden_layer_: Any
     coef_: Array
+    intercept_: Array
     _single_ = False  # whether it was fitted in single precision
     _platt_: PlattScaler
 
@@ -38,11 +34,11 @@ class HiddenLayerClassifier(ProbabilisticClassifier):
         return self._answer(X, np.asarray)
 
     def _answer(self, X: Array, convert: Callable[[Array], Array]) -> Array:
-        def from_outputs(outputs: Array) -> Array:
+        def finish(outputs: Array) -> Array:
             return convert(self._platt_.predict_proba(class_scores(outputs)))
 
         return apply_weights(
-            self.hidden_layer_, self.coef_, X, single=self._single_, convert=from_outputs
+            self.hidden_layer_, self.coef_, self.intercept_, X, single=self._single_, convert=finish
         )
 
 
@@ -51,6 +47,7 @@ class HiddenLayerRegressor(MultiOutputMixin, Regressor):
 
     hidden_layer_: Any
     coef_: Array
+    intercept_: Array
     _single_ = False  # whether it was fitted in single precision
 
     def _check_and_predict(self, X: Data) -> Array:
@@ -58,16 +55,8 @@ class HiddenLayerRegressor(MultiOutputMixin, Regressor):
             return predict_lazily(self, X, type(self)._predict)
         return self._predict(check_new_rows(self, X, as_stored=True))
 
-    def _check_offset(self, y: Array) -> None:
-        is_far = far_offsets(y.mean(axis=0), y.std(axis=0)).any()
-        if is_far and not constant_unit(self.hidden_layer_):
-            warnings.warn(
-                "y lies far from 0, and this hidden_layer has no constant unit to serve as an "
-                "intercept. Center y, for example with TransformedTargetRegressor.",
-                UserWarning,
-                stacklevel=2,
-            )
-
     def _predict(self, X: Array) -> Array:
-        outputs = apply_weights(self.hidden_layer_, self.coef_, X, single=self._single_)
+        outputs = apply_weights(
+            self.hidden_layer_, self.coef_, self.intercept_, X, single=self._single_
+        )
         return outputs.reshape(-1, *self.coef_.shape[:-1])

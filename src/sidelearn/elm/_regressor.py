@@ -11,9 +11,16 @@ from sidelearn._checks.targets import as_columns
 from sidelearn._core.base import GROUPS_REQUESTED, fresh_fit
 from sidelearn._core.children import draw_seed
 from sidelearn._typing import Array, Data, Grid, Seed
-from sidelearn.elm._layers import make_layer, options_for_shape, target_offsets, with_offsets
+from sidelearn.elm._layers import (
+    INTERCEPT_UNIT,
+    make_layer,
+    options_for_shape,
+    split_intercept,
+    target_offsets,
+    with_offsets,
+)
 from sidelearn.elm._learning import fit_layer, learn
-from sidelearn.elm._output import INTERCEPT_UNIT, HiddenLayerRegressor
+from sidelearn.elm._output import HiddenLayerRegressor
 from sidelearn.elm._scores import lazy_r2
 from sidelearn.elm._source import RowSource
 from sidelearn.elm._stream import rows_to_relearn, watch_inputs
@@ -45,6 +52,8 @@ class ELMRegressor(HiddenLayerRegressor):
         The fitted layer.
     coef_ : ndarray of shape (n_hidden,) or (n_targets, n_hidden)
         The output weights.
+    intercept_ : float or ndarray of shape (n_targets,)
+        Added to the outputs. It is 0 where the layer has its own constant unit, as the default has.
     best_params_ : dict
         The chosen ``C``.
 
@@ -144,20 +153,20 @@ class ELMRegressor(HiddenLayerRegressor):
         layer = make_layer(
             self.hidden_layer, self.n_hidden, self.random_state, constant=INTERCEPT_UNIT, **options
         )
-        self.hidden_layer_ = fit_layer(layer, source)
+        self._layer_ = fit_layer(layer, source, classify=False)
         self._first_rows_ = watch_inputs(layer, source)
         self._seed_ = draw_seed(self.random_state)
-        self._offsets_ = target_offsets(layer, *source.target_moments())
+        self._offsets_ = target_offsets(self._layer_, *source.target_moments())
 
     def _learn(self, source: RowSource, earlier: Summary | None) -> None:
         """Add rows to those learned earlier, and solve."""
         encode = partial(_centered, offsets=self._offsets_)
         summary, solution = learn(
-            earlier, source, self.hidden_layer_, encode, self.C, self._seed_, self.verbose
+            earlier, source, self._layer_, encode, self.C, self._seed_, self.verbose
         )
-        self._check_offset(summary["y"])
-        coef = with_offsets(self.hidden_layer_, solution.coef, self._offsets_)
-        self.coef_ = coef.reshape(*summary["y"].shape[1:], -1)
+        coef = with_offsets(self._layer_, solution.coef, self._offsets_)
+        coef = coef.reshape(*summary["y"].shape[1:], -1)
+        self.hidden_layer_, self.coef_, self.intercept_ = split_intercept(self._layer_, coef)
         self.best_params_ = {"C": solution.C}
         self._summary_ = summary
         self._single_ = summary["single"]

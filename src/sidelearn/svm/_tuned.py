@@ -4,13 +4,16 @@ from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
+from scipy import sparse
 from sklearn.svm import SVC
+from sklearn.utils.validation import check_is_fitted
 
-from sidelearn._checks.features import densify
+from sidelearn._checks.features import check_new_rows, densify
 from sidelearn._checks.parameters import check_grid
 from sidelearn._core.base import ProbabilisticClassifier, fresh_fit
 from sidelearn._core.reader import read_rows
-from sidelearn._core.scaling import fit_scaler, resolve_scale
+from sidelearn._core.rows import Rows
+from sidelearn._core.scaling import Standardizer, fit_scaler, resolve_scale
 from sidelearn._core.search import Search, list_candidates
 from sidelearn._core.targets.classes import Classes
 from sidelearn._math.kernels import expansion
@@ -63,7 +66,8 @@ class TunedSVC(ProbabilisticClassifier):
     best_score_ : float
         Their mean cross-validated score.
     best_estimator_ : SVC
-        The winner, refitted on all rows. It is uncalibrated, and reads ``scaler_.transform(X)``.
+        The winner, refitted on all rows. It reads the same rows as the search, and scales them
+        itself, so its ``support_vectors_`` are scaled rows. It is uncalibrated.
     scaler_ : transformer
         The scaling; the identity under ``scale=False``.
     cv_results_ : dict
@@ -144,17 +148,16 @@ class TunedSVC(ProbabilisticClassifier):
         self.best_score_ = float(self.cv_results_["mean_test_score"][best])
 
         used = rows[rows.weights > 0]
-        svc = SVC(**self.best_params_, max_iter=max(MAX_STEPS, 100 * len(rows)))
-        self.best_estimator_ = interruptibly(
-            lambda: svc.fit(used.X, used.labels, used.weights), len(rows)
-        )
+        svc = ScaledSVC(scale=scale, max_iter=max(MAX_STEPS, 100 * len(rows)))
+        svc.set_params(**self.best_params_)
+        self.best_estimator_ = interruptibly(lambda: svc._fit_scaled(used, self.scaler_), len(rows))
         self._platt_ = search.calibrate(held_out, best, self._scores(search.rows.X))
         return self
 
     def _scores(self, X: Array) -> Array:
         """Return the class scores of scaled rows, by matrix products in place of libsvm."""
         svc = self.best_estimator_
-        present = np.searchsorted(self.classes_, svc.classes_)
+        present = np.flatnonzero(np.isin(self.classes_, svc.classes_))
         scores = np.full((X.shape[0], len(self.classes_)), ABSENT)
         for block in row_blocks(X.shape[0], 24 * len(present) ** 2):
             scores[block, present] = _worst_decisions(svc, X[block])
@@ -162,6 +165,46 @@ class TunedSVC(ProbabilisticClassifier):
 
     def _proba(self, X: Array) -> Array:
         return self._platt_.predict_proba(self._scores(self.scaler_.transform(X)))
+
+
+class ScaledSVC(SVC):
+    """An RBF ``SVC`` that reads and scales its rows as `TunedSVC` does, also when refitted."""
+
+    def __init__(
+        self,
+        *,
+        C: float = 1.0,
+        gamma: float | str = "scale",
+        scale: bool | str = "robust",
+        max_iter: int = -1,
+        decision_function_shape: str = "ovr",
+    ) -> None:
+        super().__init__(
+            C=C, gamma=gamma, max_iter=max_iter, decision_function_shape=decision_function_shape
+        )
+        self.scale = scale
+
+    def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
+        rows = read_rows(X, y, target=Classes(), sample_weight=sample_weight)
+        scaler = fit_scaler(self.scale, rows.X, rows.sample_weight)
+        return self._fit_scaled(rows.with_features(scaler.transform(rows.X)), scaler)
+
+    def _fit_scaled(self, rows: Rows, scaler: Standardizer) -> Self:
+        # The scaler keeps the column names: with them, SVC would warn of each scaled array.
+        scaler._record_columns(rows.X.shape[1], rows.header.feature_names)
+        scaler._fitted_sparse_ = sparse.issparse(rows.X)
+        self.scaler_ = scaler
+        return super().fit(rows.X, rows.labels, rows.weights)
+
+    def predict(self, X: Data) -> Array:
+        return super().predict(self._scaled(X))
+
+    def decision_function(self, X: Data) -> Array:
+        return super().decision_function(self._scaled(X))
+
+    def _scaled(self, X: Data) -> Array:
+        check_is_fitted(self)
+        return self.scaler_.transform(check_new_rows(self.scaler_, X))
 
 
 def _worst_decisions(svc: SVC, X: Array) -> Array:

@@ -16,8 +16,7 @@ from sidelearn._math.scores import class_scores
 from sidelearn._runtime.memory import require_memory
 from sidelearn._typing import Array, Grid, Seed
 from sidelearn.elm._hidden import RandomHiddenLayer
-from sidelearn.elm._layers import make_layer, options_for_shape
-from sidelearn.elm._output import INTERCEPT_UNIT
+from sidelearn.elm._layers import INTERCEPT_UNIT, make_layer, options_for_shape, with_intercept
 from sidelearn.transductive import _constants
 from sidelearn.transductive._balance import Balance
 from sidelearn.transductive._features import FeatureSpace, Prior, mix_priors
@@ -133,7 +132,8 @@ def _feature_space(
         f"T-ELM on {len(rows):,} rows with {width:,} units",
         "Lower n_hidden, or fit on a sample of the unlabelled rows and predict the rest.",
     )
-    return FeatureSpace(fit_transformer(layer, X, rows.y[rows.labeled], rows.labeled), X)
+    layer = fit_transformer(layer, X, rows.y[rows.labeled], rows.labeled)
+    return FeatureSpace(with_intercept(layer, lambda: X, classify=bool(rows.n_classes)), X)
 
 
 def _weight_scale_for(graph: Graph | None) -> float | None:

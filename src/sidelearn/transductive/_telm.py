@@ -16,6 +16,7 @@ from sidelearn._core.targets.classes import Classes
 from sidelearn._learners.markers import warn_if_marker_is_a_class
 from sidelearn._math.scores import class_scores, signed_targets
 from sidelearn._typing import Array, ClassWeight, Data, Grid, Seed
+from sidelearn.elm._layers import split_intercept
 from sidelearn.elm._output import HiddenLayerClassifier
 from sidelearn.transductive._balance import Balance, class_balance
 from sidelearn.transductive._exact import check_enumerable, exact_search
@@ -103,6 +104,8 @@ class TELMClassifier(HiddenLayerClassifier):
         The fitted layer.
     coef_ : ndarray of shape (n_classes, n_hidden), or (1, n_hidden) for two classes
         The output weights.
+    intercept_ : ndarray of shape (n_classes,), or (1,) for two classes
+        Added to the outputs. It is 0 with a `RandomHiddenLayer`, whose units span a constant.
 
     Examples
     --------
@@ -196,7 +199,6 @@ class TELMClassifier(HiddenLayerClassifier):
             self.n_hidden, self.C, self.manifold, self.sharpen, self.hidden_layer, self.random_state
         )
         start = choose(rows, request, balance)
-        self.hidden_layer_ = start.space.layer
         default = default_C_unlabeled(start, rows)
         C_unlabeled = choose_C_unlabeled(
             self.C_unlabeled, default, rows, balance, partial(_guess, start)
@@ -234,7 +236,7 @@ class TELMClassifier(HiddenLayerClassifier):
         weights = rows.weights[rows.labeled]
         targets = signed_targets(codes, rows.n_classes)
         residuals = targets - start.outputs()[rows.labeled]
-        self.coef_ = start.unit_weights(start.fit.coef)
+        self._store_weights(start, start.fit.coef)
         self.search_history_ = np.array([start.fit.C / 2 * (weights @ (targets * residuals)).sum()])
         self._platt_ = PlattScaler().fit(class_scores(start.fit.held_out), codes, weights)
 
@@ -246,7 +248,7 @@ class TELMClassifier(HiddenLayerClassifier):
         first_scores = class_scores(start.outputs()[~rows.labeled])
         guesses, self.search_history_ = self._search(objective, first_scores)
         coef = objective.coef(guesses)
-        self.coef_ = start.unit_weights(coef)
+        self._store_weights(start, coef)
 
         codes = rows.y[rows.labeled]
         weights = rows.weights[rows.labeled]
@@ -257,6 +259,10 @@ class TELMClassifier(HiddenLayerClassifier):
         self._platt_ = fit_boundary(rows, guesses, class_scores(outputs))
         self._platt_.temper(class_scores(targets - residuals), codes, weights)
         return guesses
+
+    def _store_weights(self, start: Choice, coef: Array) -> None:
+        coef = start.unit_weights(coef)
+        self.hidden_layer_, self.coef_, self.intercept_ = split_intercept(start.space.layer, coef)
 
     def _search(self, objective: LabelObjective, first_scores: Array) -> tuple[Array, Array]:
         if self.solver == "exact":

@@ -7,7 +7,7 @@ from sidelearn._core.reader import read_rows
 from sidelearn._core.rows import Rows
 from sidelearn._core.targets.values import Values
 from sidelearn._typing import Data, Grid, Seed
-from sidelearn.elm._layers import with_offsets
+from sidelearn.elm._layers import split_intercept, with_offsets
 from sidelearn.elm._output import HiddenLayerRegressor
 from sidelearn.transductive._outliers import without_wild_rows
 from sidelearn.transductive._settings import Request, choose, limit_unlabeled
@@ -45,6 +45,8 @@ class TELMRegressor(HiddenLayerRegressor):
         The fitted layer.
     coef_ : ndarray of shape (n_hidden,) or (n_targets, n_hidden)
         The output weights.
+    intercept_ : float or ndarray of shape (n_targets,)
+        Added to the outputs. It is 0 where the layer has its own constant unit, as the default has.
 
     Examples
     --------
@@ -108,10 +110,9 @@ class TELMRegressor(HiddenLayerRegressor):
             rows,
             Request(self.n_hidden, self.C, self.manifold, 0, self.hidden_layer, self.random_state),
         )
-        self.hidden_layer_ = best.space.layer
-        coef = with_offsets(self.hidden_layer_, best.unit_weights(best.fit.coef), best.fit.offsets)
-        self.coef_ = coef.reshape(*rows.y.shape[1:], -1)
-        self._check_offset(rows.y[rows.labeled])
+        coef = with_offsets(best.space.layer, best.unit_weights(best.fit.coef), best.fit.offsets)
+        coef = coef.reshape(*rows.y.shape[1:], -1)
+        self.hidden_layer_, self.coef_, self.intercept_ = split_intercept(best.space.layer, coef)
         self.best_params_ = {"C": best.fit.C, "manifold": best.prior.manifold}
         self.transduction_ = self._predict(given.X)
         self.transduction_[given.labeled] = given.y[given.labeled]
