@@ -12,6 +12,7 @@ from sidelearn._core.children import fit_child
 from sidelearn._core.held_out import predict_held_out
 from sidelearn._core.rows import Rows
 from sidelearn._core.search import Search
+from sidelearn._core.semi_supervised import fit_semi_supervised, learns_from_unlabeled
 from sidelearn._core.splits import TUNING_FOLDS, check_cv
 from sidelearn._core.targets.classes import Classes
 from sidelearn._math.scores import class_scores, spread_columns
@@ -63,9 +64,11 @@ class PlattClassifier(ProbabilisticClassifier):
 
 def fit_probabilistic(classifier: Any, rows: Rows, *, warn: bool = True) -> Any:
     """Fit a classifier that we own a clone of, and return a model with ``predict_proba``."""
-    used = rows.labels[rows.weights > 0]
+    used = rows.labels[rows.labeled & (rows.weights > 0)]
     if (used == used[0]).all():
         return DummyClassifier().fit(rows.X[:1], used[:1])
+    if learns_from_unlabeled(classifier):
+        return fit_semi_supervised(classifier, rows)
     return fit_child(with_probabilities(classifier, rows.cv), rows, warn=warn)
 
 

@@ -14,11 +14,13 @@ from sklearn.utils import get_tags
 
 from sidelearn._checks.weights import or_ones
 from sidelearn._core.base import Estimator
-from sidelearn._core.children import fit_child, named_columns
+from sidelearn._core.children import named_columns
 from sidelearn._core.held_out import pool_held_out, predict_held_out
+from sidelearn._core.regressors import fit_regressor
 from sidelearn._core.rows import Rows
 from sidelearn._core.sampling import subsample
 from sidelearn._core.scaling import Standardizer, fit_scaler
+from sidelearn._core.semi_supervised import learns_from_unlabeled
 from sidelearn._core.splits import DEFAULT_FOLDS, fold_count
 from sidelearn._learners.kernel_ridge import TunedKernelRidge
 from sidelearn._learners.ridge import TunedRidge, least_squares_r2
@@ -58,40 +60,44 @@ class Transfer(Estimator):
         self.guarded = guarded
 
     def fit_augment(
-        self, rows: Rows, teaches: Array, learns: Array, tests: Array | None = None
+        self, rows: Rows, transfer_rows: Array, final_rows: Array, test_rows: Array | None = None
     ) -> Rows:
         """Learn the transfer, and return the final model's rows with their estimates appended.
 
         The masks mark the rows that the regressors learn from, those that the final model learns
-        from, and those that ``scores_`` is measured on. Without ``tests``, it is cross-validated.
+        from, and those that ``scores_`` is measured on. Without ``test_rows``, it is
+        cross-validated. Only the final model's labelled rows decide the scalings.
         """
-        final = rows[learns]
-        self.scaler_ = self._fit_scaler(final)
-        self.input_scaler_ = self._fit_input_scaler(final)
-        source = self._as_regression(rows[teaches])
+        is_labeled = final_rows & rows.labeled
+        labeled = rows[is_labeled]
+        self.scaler_ = self._fit_scaler(labeled)
+        self.input_scaler_ = self._fit_input_scaler(labeled)
+        source = self._as_regression(rows[transfer_rows])
         self._fit_regressions(source)
         estimates = self.estimate(rows.X)
         held_out = cache(lambda: self._cross_validate(source))
-        if tests is None:
+        if test_rows is None:
             self.scores_ = self._held_out_r2(source, held_out)
         else:
-            self.scores_ = pooled_r2(
-                rows.X_priv, rows.sample_weight, [(np.flatnonzero(tests), estimates[tests])]
+            tested = [(np.flatnonzero(test_rows), estimates[test_rows])]
+            self.scores_ = pooled_r2(rows.X_priv, rows.sample_weight, tested)
+        if (transfer_rows & final_rows).any() and self._may_leak():
+            estimates[transfer_rows] = self._without_leak(
+                estimates[transfer_rows], source, held_out
             )
         optimism = np.zeros(len(self.scores_))
-        if (teaches & learns).any():
-            if self._may_leak():
-                estimates[teaches] = self._without_leak(estimates[teaches], source, held_out)
-            optimism = self._optimism(estimates[teaches], source)
+        if (transfer_rows & is_labeled).any():
+            optimism = self._optimism(estimates[transfer_rows], source)
 
-        estimates = estimates[learns][:, self.learned_]
+        estimates = estimates[:, self.learned_]
         scaled = replace(
-            final, X=self.scaler_.transform(final.X), X_priv=final.X_priv[:, self.learned_]
+            rows, X=self.scaler_.transform(rows.X), X_priv=rows.X_priv[:, self.learned_]
         )
-        self.estimate_scaler_ = self._fit_estimate_scaler(estimates, optimism, scaled)
-        return final.with_features(
-            join_columns([scaled.X, self.estimate_scaler_.transform(estimates)])
+        self.estimate_scaler_ = self._fit_estimate_scaler(
+            estimates[is_labeled], optimism, scaled[is_labeled]
         )
+        features = join_columns([scaled.X, self.estimate_scaler_.transform(estimates)])
+        return rows.with_features(features)[final_rows]
 
     def _fit_scaler(self, rows: Rows) -> Standardizer:
         """Scale as asked, but do not squash skewed columns that a target is in proportion to."""
@@ -155,10 +161,10 @@ class Transfer(Estimator):
         for columns in self.columns_:
             single = len(columns) == 1 and accepts.single_output
             problem = replace(rows, y=rows.y[:, columns[0] if single else columns])
+            problem = problem[measured[:, columns[0]] | learns_from_unlabeled(regressor)]
             with np.errstate(over="ignore"):  # least squares also sums residuals, which go unused
-                self.estimators_.append(
-                    fit_child(clone(regressor), problem[measured[:, columns[0]]])
-                )
+                fitted = fit_regressor(clone(regressor), problem, standardize=bool(self.scale))
+            self.estimators_.append(fitted)
         return self
 
     def predict(self, X: Array) -> Array:

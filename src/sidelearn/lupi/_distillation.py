@@ -21,6 +21,7 @@ from sidelearn._core.reader import read_rows
 from sidelearn._core.rows import Rows
 from sidelearn._core.scaling import RobustScaler
 from sidelearn._core.search import Search, list_candidates
+from sidelearn._core.semi_supervised import learns_from_unlabeled
 from sidelearn._core.splits import TUNING_FOLDS, fold_count
 from sidelearn._core.targets.classes import Classes
 from sidelearn._math.sparse import join_columns
@@ -167,6 +168,7 @@ class DistillationClassifier(ProbabilisticClassifier):
             Standard features.
         y : array-like of shape (n_samples,)
             Labels. A missing one marks an unlabelled row, which gets the teacher's soft label.
+            A semi-supervised student or teacher also learns from such rows as they are.
         X_priv : array-like of shape (n_samples, n_privileged) or (n_samples,), optional
             Privileged features, row for row with ``X``. A missing value takes its column's mean.
             Without them, fit warns and learns from ``X`` alone.
@@ -195,9 +197,9 @@ class DistillationClassifier(ProbabilisticClassifier):
         self._record_privileged(rows)
         candidates = self._candidates(rows.has_privileged)
         teachable = rows.labeled | rows.measured
-        if not teachable.all():
+        if not (teachable.all() or learns_from_unlabeled(self.student)):
             rows = replace(rows, sample_weight=or_ones(rows.sample_weight, len(rows)) * teachable)
-        rows = replace(rows, X_priv=self._teacher_features(rows))
+        rows = replace(rows, X_priv=self._teacher_features(rows, teachable))
         student = self._model("student", scoring=self.scoring)
         teacher = self._model("teacher", scale=False)
         if candidates[-1]["imitation"]:
@@ -280,7 +282,8 @@ class DistillationClassifier(ProbabilisticClassifier):
             if c["imitation"] or c["temperature"] == temperatures[0]
         ]
 
-    def _teacher_features(self, rows: Rows) -> Array:
+    def _teacher_features(self, rows: Rows, teachable: Array) -> Array:
+        """Return what the teacher sees. The privileged block is NaN where it cannot teach."""
         means = measured_means(rows.X_priv, rows.sample_weight)
         priv = np.where(np.isnan(rows.X_priv), means, rows.X_priv)
         blocks = [rows.X, priv] if self.teacher_input == "both" else [priv]
@@ -288,6 +291,7 @@ class DistillationClassifier(ProbabilisticClassifier):
             # Equal say for both blocks, or a few privileged columns drown among many others.
             blocks = [RobustScaler().fit(b, rows.sample_weight).transform(b) for b in blocks]
             blocks = [block / np.sqrt(block.shape[1] or 1) for block in blocks]
+        blocks[-1][~teachable] = np.nan
         return join_columns(blocks)
 
     def _model(self, name: str, **default: Any) -> Any:

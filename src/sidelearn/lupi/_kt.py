@@ -140,10 +140,10 @@ class KTLUPIClassifier(TransferMixin, ProbabilisticClassifier):
         return self
 
     def _fit_rule(
-        self, rows: Rows, teaches: Array, learns: Array, tests: Array | None = None
+        self, rows: Rows, transfer_rows: Array, final_rows: Array, test_rows: Array | None = None
     ) -> None:
         """Fit the transfer and the final model, each to its rows; see `Transfer.fit_augment`."""
-        augmented = self._fit_transfer(rows, teaches, learns, tests)
+        augmented = self._fit_transfer(rows, transfer_rows, final_rows, test_rows)
         self.classifier_ = self._fit_classifier(augmented.with_class_weight(self.class_weight))
         self.best_params_ = dict(getattr(self.classifier_, "best_params_", {}))
 

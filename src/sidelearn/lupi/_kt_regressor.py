@@ -7,7 +7,8 @@ from scipy import sparse
 
 from sidelearn._checks.features import densify
 from sidelearn._core.base import Regressor, fresh_fit
-from sidelearn._core.children import fit_child, seeded_clone
+from sidelearn._core.children import seeded_clone
+from sidelearn._core.regressors import fit_regressor
 from sidelearn._core.rows import Rows
 from sidelearn._core.targets.values import Values
 from sidelearn._learners.guard import Guard
@@ -35,6 +36,7 @@ class KTLUPIRegressor(TransferMixin, Regressor):
     final_regressor : regressor or None, default=None
         None is RBF kernel ridge regression on the centred target, tuned by cross-validation.
         It is tuned on at most 1,000 rows, and past 2,000 is a Nyström approximation of that rank.
+        Any other, like a ``regressor``, learns its target standardised, unless ``scale=False``.
     C : float, sequence of float or None, default=None
         Its inverse ridge: a value, a grid, or None for a default grid.
     gamma : float, sequence of float or None, default=None
@@ -49,7 +51,7 @@ class KTLUPIRegressor(TransferMixin, Regressor):
     Attributes
     ----------
     final_regressor_ : regressor
-        Fitted to the augmented features.
+        Fitted to the augmented features. It predicts in the units of ``y``.
     transfer_ : estimator
         Its ``estimators_`` are the fitted regressors, and ``columns_`` what each estimates.
     transfer_scores_ : dict of str to float
@@ -118,14 +120,15 @@ class KTLUPIRegressor(TransferMixin, Regressor):
         return self
 
     def _fit_rule(
-        self, rows: Rows, teaches: Array, learns: Array, tests: Array | None = None
+        self, rows: Rows, transfer_rows: Array, final_rows: Array, test_rows: Array | None = None
     ) -> None:
         """Fit the transfer and the final model, each to its rows; see `Transfer.fit_augment`."""
-        augmented = self._fit_transfer(rows, teaches, learns, tests)
-        self.final_regressor_ = fit_child(self._new_final_regressor(augmented.cv), augmented)
+        augmented = self._fit_transfer(rows, transfer_rows, final_rows, test_rows)
+        final = self._new_final_regressor(augmented.cv)
+        self.final_regressor_ = fit_regressor(final, augmented, standardize=bool(self.scale))
         self.best_params_ = dict(getattr(self.final_regressor_, "best_params_", {}))
         if self._has_own_defaults() and not sparse.issparse(rows.X):
-            known = rows[learns & (rows.weights > 0)]
+            known = rows[final_rows & (rows.weights > 0)]
             self._guard_ = Guard().fit(known.X, known.y, known.weights)
 
     def _new_final_regressor(self, cv: Any) -> Any:

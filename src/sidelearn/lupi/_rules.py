@@ -20,6 +20,7 @@ from sidelearn._core.nesting import allows_nan
 from sidelearn._core.reader import read_rows
 from sidelearn._core.rows import Rows
 from sidelearn._core.scaling import resolve_scale
+from sidelearn._core.semi_supervised import learns_from_unlabeled
 from sidelearn._core.targets.base import Target
 from sidelearn._learners.kernel_ridge import TunedKernelRidge
 from sidelearn._learners.ridge import RANK_TOLERANCE, TunedRidge
@@ -81,7 +82,8 @@ class TransferMixin:
         X : array-like of shape (n_samples, n_features)
             Standard features.
         y : array-like of shape (n_samples,)
-            Target. A missing value marks an unlabelled row, from which only the transfer learns.
+            Target. A missing value marks an unlabelled row, from which the transfer learns, and
+            a semi-supervised final model too.
         X_priv : array-like of shape (n_samples, n_privileged) or (n_samples,), optional
             Privileged features, row for row with ``X``. NaN means "not measured". Without
             them, fit warns and learns from ``X`` alone.
@@ -131,15 +133,17 @@ class TransferMixin:
         return is_robust and getattr(self, self._final_parameter) is None
 
     def _fit_transfer(
-        self: Any, rows: Rows, teaches: Array, learns: Array, tests: Array | None
+        self: Any, rows: Rows, transfer_rows: Array, final_rows: Array, test_rows: Array | None
     ) -> Rows:
         """Fit one rule's transfer, and return what `Transfer.fit_augment` does."""
+        if learns_from_unlabeled(getattr(self, self._final_parameter)):
+            final_rows = final_rows | ~rows.labeled
         self.transfer_ = Transfer(
             make_regressor(self.regressor, self.random_state),
             scale=resolve_scale(self.scale, self.gamma),
             guarded=not self._is_as_published(),
         )
-        augmented = self.transfer_.fit_augment(rows, teaches, learns, tests)
+        augmented = self.transfer_.fit_augment(rows, transfer_rows, final_rows, test_rows)
         self.scaler_ = self.transfer_.scaler_
         self.transfer_scores_ = by_name(rows, self.transfer_.scores_)
         return augmented

@@ -25,6 +25,7 @@ class SKTLUPIRegressor(TransferMixin, Regressor):
     final_regressor : regressor or None, default=None
         None is RBF kernel ridge regression on the centred target, tuned by cross-validation.
         It is tuned on at most 1,000 rows, and past 2,000 is a Nyström approximation of that rank.
+        Any other, like a ``regressor``, learns its target standardised, unless ``scale=False``.
     C : float, sequence of float or None, default=None
         Its inverse ridge: a value, a grid, or None for a default grid.
     gamma : float, sequence of float or None, default=None

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 
@@ -29,7 +29,7 @@ def tune_on_sample(svm: TunedSVC, rows: Rows) -> TunedSVC:
 
 def score_svm_students(
     svm: TunedSVC,
-    candidates: list[dict[str, float]],
+    candidates: list[dict[str, Any]],
     teach: Callable[[Rows], Array],
     train: Rows,
     test: Rows,
@@ -53,7 +53,7 @@ def score_svm_students(
 
 
 def as_student_scores(
-    scores: Array, rows: Rows, teacher_proba: Array | None, settings: dict[str, float]
+    scores: Array, rows: Rows, teacher_proba: Array | None, settings: dict[str, Any]
 ) -> Array:
     """Turn held-out SVM scores into those of a student that is calibrated on its soft labels."""
     if teacher_proba is None:

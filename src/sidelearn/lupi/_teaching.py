@@ -8,6 +8,7 @@ import numpy as np
 from scipy.special import softmax
 from sklearn.base import clone
 
+from sidelearn._checks.features import densify
 from sidelearn._checks.weights import or_ones
 from sidelearn._core.children import fit_child, named_columns
 from sidelearn._core.held_out import pool_held_out, predict_held_out, with_unlabeled
@@ -16,6 +17,7 @@ from sidelearn._core.probabilities import fit_probabilistic, with_probabilities
 from sidelearn._core.rows import Rows
 from sidelearn._core.scaling import resolve_scale
 from sidelearn._core.search import Search
+from sidelearn._core.semi_supervised import learns_from_unlabeled
 from sidelearn._core.splits import TUNING_FOLDS, check_cv, restrict_cv
 from sidelearn._core.targets.classes import Classes
 from sidelearn._math.scores import safe_log
@@ -44,18 +46,21 @@ def teacher_view(rows: Rows) -> Rows:
 class _ClassifierTeacher:
     """A classifier as a teacher. The default one is an SVM with fixed settings."""
 
-    def __init__(self, classifier: Any, is_default: bool) -> None:
+    def __init__(self, classifier: Any, is_default: bool, all_rows: Rows) -> None:
         self.classifier = classifier
         self.is_default = is_default
+        self.all_rows = all_rows
+        self.labeled = np.flatnonzero(all_rows.labeled)
+        self.unlabeled = np.flatnonzero(~all_rows.labeled & learns_from_unlabeled(classifier))
 
     def fit_held_out(self, rows: Rows) -> Array:
-        self.rows = rows
         if self.is_default and len(rows) <= MAX_TUNING_ROWS:
             held_out, tested = _calibrate_held_out(self.classifier, rows)
         else:
             splits = rows.splits()
+            widened = with_unlabeled(splits, self.labeled, self.unlabeled, self.all_rows)
             by_split = predict_held_out(
-                lambda train, test: self._fit_predict(train, test.X), rows, splits
+                lambda train, test: self._fit_predict(train, test.X), self.all_rows, widened
             )
             held_out, tested = pool_held_out(by_split, splits, len(rows))
         # A row that cv never holds out keeps its label.
@@ -63,7 +68,7 @@ class _ClassifierTeacher:
         return held_out
 
     def predict(self, X: Array) -> Array:
-        return self._fit_predict(self.rows, X)
+        return self._fit_predict(self.all_rows[np.append(self.labeled, self.unlabeled)], X)
 
     def _fit_predict(self, train: Rows, X: Array) -> Array:
         model = fit_probabilistic(clone(self.classifier), train.with_plain_folds(TUNING_FOLDS))
@@ -71,8 +76,14 @@ class _ClassifierTeacher:
 
 
 def soft_labels(teacher: Any, rows: Rows, *, is_default: bool) -> Array:
-    """Return for each row the probabilities of teachers that were trained without it."""
-    proba = teaching.teach(_ClassifierTeacher(teacher, is_default), teacher_view(rows))
+    """Return for each row the probabilities of teachers that were trained without it.
+
+    They are NaN for a row that has neither a label nor a privileged value.
+    """
+    taught = ~np.isnan(densify(rows.X_priv[:, -1:])[:, 0])
+    seen = teacher_view(rows[taught])
+    proba = np.full((len(rows), rows.n_classes), np.nan)
+    proba[taught] = teaching.teach(_ClassifierTeacher(teacher, is_default, seen), seen)
     return proba / proba.sum(axis=1, keepdims=True)
 
 
@@ -87,18 +98,19 @@ def _calibrate_held_out(svm: TunedSVC, rows: Rows) -> tuple[Array, Array]:
 
 
 def mixed_copies(
-    rows: Rows, teacher_proba: Array, imitation: float, temperature: float
+    rows: Rows, teacher_proba: Array, imitation: float, temperature: float, keep_all: bool = False
 ) -> tuple[Array, Rows]:
     """Return which row each copy is of, and the copies: one for each class with a share of it.
 
     The shares mix the true label and the teacher's probabilities. An unlabelled row has the
-    teacher's part alone.
+    teacher's part alone. If that is nothing, ``keep_all`` gives it one copy without a label.
     """
     mix = imitation * softmax(safe_log(teacher_proba) / temperature, axis=1)
     mix[rows.labeled, rows.y[rows.labeled]] += 1 - imitation
+    mix = np.column_stack([keep_all & ~(mix > _MIN_SHARE).any(axis=1), mix])
     origins, codes = np.nonzero(mix > _MIN_SHARE)
     weights = or_ones(rows.sample_weight, len(rows))[origins] * mix[origins, codes]
-    return origins, replace(rows[origins], y=codes, sample_weight=weights)
+    return origins, replace(rows[origins], y=codes - 1, sample_weight=weights)
 
 
 def fit_student(
@@ -107,11 +119,13 @@ def fit_student(
     """Fit a student to the `mixed_copies` of the rows."""
     rows = rows.with_features(rows.X)
     student = with_probabilities(clone(student), rows.cv)
+    keep_all = learns_from_unlabeled(student)
     if not imitation or teacher_proba is None:
+        used = np.flatnonzero(rows.labeled | keep_all)
         for part in takes_listed_splits(student):
-            part.cv = restrict_cv(part.cv, np.flatnonzero(rows.labeled), len(rows))
-        return fit_probabilistic(student, rows[rows.labeled])
-    origins, copies = mixed_copies(rows, teacher_proba, imitation, temperature)
+            part.cv = restrict_cv(part.cv, used, len(rows))
+        return fit_probabilistic(student, rows[used])
+    origins, copies = mixed_copies(rows, teacher_proba, imitation, temperature, keep_all)
     labeled = np.flatnonzero(rows.labeled)
     unlabeled = np.flatnonzero(~rows.labeled)
     # The copies of a row must stay together in any split that the student makes.
