@@ -1,20 +1,23 @@
 PYTHON ?= python3
 VENV ?= .venv
-EXTRAS ?= dev,peers
+EXTRAS ?= dev
 BIN = $(VENV)/bin
 # The fits are small: BLAS threads only get in the way of parallel tests.
 ONE_THREAD = OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1
 # The lower bounds in pyproject.toml.
 OLDEST = numpy==1.26.* scipy==1.11.* scikit-learn==1.6.* joblib==1.4.* narwhals==2.0.* numba==0.60.*
+OLDEST += python-dateutil==2.8.2
 # The tests' own tables, in releases that work with those.
 OLDEST += pyarrow==17.* polars==1.20.*
-ON_OLDEST = VENV=.venv-oldest EXTRAS=dev PIN='$(OLDEST)'
-ON_STORED = VENV=.venv-stored EXTRAS=dev PIN='scikit-learn==1.9.1'
+# Those releases, and scikit-survival's dependencies, have no wheels for the newest Pythons.
+OLD_PYTHON ?= python3.11
+ON_OLDEST = PYTHON=$(OLD_PYTHON) VENV=.venv-oldest PIN='$(OLDEST)'
+ON_PEERS = PYTHON=$(OLD_PYTHON) VENV=.venv-peers EXTRAS=dev,peers PIN='scikit-learn==1.9.1'
 PYTEST = $(ONE_THREAD) $(BIN)/python -m pytest -q -n auto --dist loadgroup
 # Installing compiles nothing, so Python must keep the bytecode of what it imports.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo install install-pinned test test-slow test-all test-oldest test-stored lint docs notebooks
+.PHONY: demo install install-pinned test test-slow test-all test-oldest test-peers test-stored lint docs notebooks
 
 demo: $(VENV)/.with-demo
 	$(ONE_THREAD) $(BIN)/python examples/quickstart.py
@@ -23,7 +26,7 @@ install: $(VENV)/.with-$(EXTRAS)
 
 install-pinned:
 	$(MAKE) install $(ON_OLDEST)
-	$(MAKE) install $(ON_STORED)
+	$(MAKE) install $(ON_PEERS)
 
 test: install
 	$(PYTEST) -m 'not slow' $(TESTS)
@@ -39,9 +42,14 @@ test-oldest:
 		TESTS="tests/test_[cw]*.py tests/test_tables.py tests/test_sparse.py \
 		tests/svm/test_path.py tests/model_selection tests/synergy"
 
+# The tests that use scikit-survival or SHAP. Without those, they skip.
+test-peers:
+	$(MAKE) test $(ON_PEERS) \
+		TESTS="tests/test_documents.py tests/synergy/test_cox.py tests/synergy/test_survival.py"
+
 # The stored models, on the scikit-learn that wrote them. Under any other, their tests skip.
 test-stored:
-	REQUIRE_STORED=1 $(MAKE) test $(ON_STORED) TESTS=tests/test_stored.py
+	REQUIRE_STORED=1 $(MAKE) test $(ON_PEERS) TESTS=tests/test_stored.py
 
 lint: install
 	$(BIN)/ruff check .
@@ -61,5 +69,5 @@ $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/.with-%: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --no-compile --editable ".[$*]" $(foreach pin,$(PIN),"$(pin)")
+	$(BIN)/python -m pip install --quiet --no-compile --prefer-binary --editable ".[$*]" $(foreach pin,$(PIN),"$(pin)")
 	touch $@

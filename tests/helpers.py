@@ -5,6 +5,7 @@ from typing import ClassVar
 import numpy as np
 from scipy.optimize import minimize
 from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GroupKFold
 
 
@@ -17,6 +18,12 @@ def make_problem(n_rows=60, n_classes=2, seed=0):
     X[:, :2] += 2 * np.c_[np.cos(angles), np.sin(angles)]
     X_priv = np.c_[X[:, 0] + X[:, 1], np.tanh(X[:, 0])] + 0.1 * rng.normal(size=(n_rows, 2))
     return X, X_priv, y
+
+
+def logistic_regression(C):
+    """Return scikit-learn's, solved closely. From release 1.10 on, it takes 1 / C as alpha."""
+    model = LogisticRegression(tol=1e-10)
+    return model.set_params(**{"alpha": 1 / C} if "alpha" in model.get_params() else {"C": C})
 
 
 class SpyRegressor(RegressorMixin, BaseEstimator):

@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy.special import softmax
-from sklearn.linear_model import LogisticRegression
 
 from sidelearn._core.platt import PlattScaler
 from sidelearn._math.scores import class_scores
+from tests.helpers import logistic_regression
 
 
 def test_recovers_the_true_probabilities():
@@ -28,7 +28,7 @@ def test_unequal_classes_give_logistic_regression_on_softened_labels():
     codes = np.repeat([0, 1], [15, 5])
     decision = np.random.default_rng(0).normal(2.0 * codes)
     targets, both = np.where(codes, 11 / 12, 1 / 12), np.tile(decision, 2)[:, None]
-    reference = LogisticRegression(C=1e12, tol=1e-10)
+    reference = logistic_regression(1e12)
     reference.fit(both, np.repeat([0, 1], 20), np.r_[1 - targets, targets])
     scaler = PlattScaler().fit(class_scores(decision), codes, np.ones(20))
     expected = reference.predict_proba(decision[:, None])

@@ -120,7 +120,7 @@ def test_nested_cross_validation_equals_loops(cls, routing):
 def test_search_over_nested_parameters(cls, routing):
     _, y, params = problem(cls)
     name, final, key = (
-        ("classifier", LogisticRegression(), "C")
+        ("classifier", LogisticRegression(), "tol")
         if cls in CLASSIFIERS
         else ("final_regressor", Ridge(), "alpha")
     )

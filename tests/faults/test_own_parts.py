@@ -133,7 +133,7 @@ def test_stacks_with_their_default_final_estimators():
 )
 def test_groups_reach_a_wrapped_search(wrap):
     SpySplitter.log.clear()
-    search = GridSearchCV(LogisticRegression(), {"C": [1]}, cv=SpySplitter(3))
+    search = GridSearchCV(LogisticRegression(), {"tol": [1e-4]}, cv=SpySplitter(3))
     KTLUPIClassifier("drop", classifier=wrap(search)).fit(X, y, groups=GROUPS)
     assert_array_equal(SpySplitter.log, [GROUPS])
 

@@ -144,7 +144,10 @@ def test_drop_is_the_plain_svm(scale, scoring):
 def test_groups_reach_every_inner_split(cls, owner):
     X, X_priv, y = make_problem()
     groups, cv = np.arange(60) % 15, SpySplitter(3)
-    classifier = {"platt": SVC(), "search": GridSearchCV(LogisticRegression(), {"C": [1]}, cv=cv)}
+    classifier = {
+        "platt": SVC(),
+        "search": GridSearchCV(LogisticRegression(), {"tol": [1e-4]}, cv=cv),
+    }
     cv.log.clear()
     model = cls(classifier=classifier.get(owner), cv=cv).fit(X, y, X_priv=X_priv, groups=groups)
     assert len(cv.log) == len(getattr(model, "estimators_", [model]))

@@ -18,7 +18,7 @@ from sidelearn.model_selection import (
     privileged_importance,
     privileged_learning_curve,
 )
-from tests.helpers import make_problem
+from tests.helpers import logistic_regression, make_problem
 
 X, X_priv, y = make_problem(90, 2)
 X[:, 0] /= 2
@@ -105,7 +105,7 @@ def test_subgroups_come_from_the_held_out_predictions():
 def test_calibration_of_risks_is_a_logistic_regression():
     result = compare_privileged(MODEL, X, y, sample_weight=WEIGHTS + 1, **OPTIONS)
     logits = np.log(np.divide(*result.predictions["lupi"].T[::-1]))
-    peer = LogisticRegression(C=1e12, tol=1e-10).fit(logits[:, None], y, WEIGHTS + 1)
+    peer = logistic_regression(1e12).fit(logits[:, None], y, WEIGHTS + 1)
     lines = result.calibration()
     assert lines.slopes["lupi"].mean == pytest.approx(peer.coef_.item(), 1e-4)
     shifted = stats.logistic.cdf(logits + lines.intercepts["lupi"].mean)

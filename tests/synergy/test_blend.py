@@ -28,7 +28,7 @@ from sidelearn import (
 from sidelearn.synergy import _blend
 from sidelearn.synergy._weights import weigh
 from tests.estimators import SYNERGY, answers, quick
-from tests.helpers import SpyRegressor, make_problem
+from tests.helpers import SpyRegressor, logistic_regression, make_problem
 
 each = pytest.mark.parametrize("cls", SYNERGY)
 X, X_priv, truth = make_problem(80)
@@ -191,7 +191,7 @@ def test_risks_of_a_rare_outcome_are_calibrated():
         model = SynergyClassifier(cv=3, random_state=0).fit(rows[:600], y[:600])
         logits = model.decision_function(rows[600:])
         assert expit(logits).mean() == pytest.approx(y[:600].mean(), abs=0.015)
-        slopes.append(LogisticRegression(C=1e9).fit(logits[:, None], y[600:]).coef_[0, 0])
+        slopes.append(logistic_regression(1e9).fit(logits[:, None], y[600:]).coef_[0, 0])
     assert 0.8 < np.median(slopes) < 1.25
 
 

@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.stats import kstest
 from sklearn.kernel_ridge import KernelRidge
-from sklearn.linear_model import Lasso, LogisticRegression, Ridge, TweedieRegressor
+from sklearn.linear_model import Lasso, Ridge, TweedieRegressor
 from sklearn.metrics.pairwise import pairwise_kernels
 from sklearn.model_selection import LeaveOneOut, cross_val_predict
 from sklearn.tree import DecisionTreeRegressor
@@ -16,7 +16,7 @@ from sidelearn._learners.kernel_average import KernelAverage
 from sidelearn._learners.logistic_average import LogisticAverage
 from sidelearn._learners.ranks import RankScaler
 from sidelearn._math import glm
-from tests.helpers import make_problem
+from tests.helpers import logistic_regression, make_problem
 
 X, Y, labels = make_problem(40)
 WEIGHTS = np.linspace(0.5, 2, 40)
@@ -54,7 +54,7 @@ def test_one_penalty_is_logistic_regression(monkeypatch):
     monkeypatch.setattr(glm, "_INTERCEPT_PENALTY", 0.0)
     model = LogisticAverage()
     held_out = model.fit_held_out(Problem(X, 1.0 * labels[:, None], np.ones(40), None))
-    reference = LogisticRegression(C=1 / X.var(axis=0).sum(), tol=1e-10)
+    reference = logistic_regression(1 / X.var(axis=0).sum())
     assert_allclose(model.predict(X), reference.fit(X, labels).predict_proba(X)[:, 1:], atol=1e-6)
     exact = cross_val_predict(reference, X, labels, cv=LeaveOneOut(), method="predict_proba")
     assert_allclose(held_out, exact[:, 1:], atol=0.005)
