@@ -65,6 +65,19 @@ def table(name, seed):
     return encoder().fit(X.iloc[labeled]).transform(X), truth, y
 
 
+def equal_labels(name, seed, thinning=1.0):
+    """Label 40 rows, equally many of each class and at least 8, beside up to 600 random others.
+
+    Of those, all classes but the largest keep only the share ``thinning`` of their rows.
+    """
+    X, _, truth = load_task(name)
+    rng = np.random.default_rng(seed)
+    y = hide_labels(X, truth, max(40 // (truth.max() + 1), 8), seed)[2]
+    kept = (truth == np.bincount(truth).argmax()) | (rng.random(len(y)) < thinning)
+    rows = np.r_[np.flatnonzero(y >= 0), rng.permutation(np.flatnonzero(kept & (y < 0)))[:600]]
+    return encoder().fit(X[y >= 0]).transform(X.iloc[rows]), truth[rows], y[rows]
+
+
 def supervised(model, X, y):
     return model.fit(X[y >= 0], y[y >= 0]).predict(X)
 
@@ -110,12 +123,17 @@ SHAPES = {
     "padded-moons-2": (partial(moons, extra_columns=3), 30),
     "gaussians-2": (gaussians, 30),
 }
+ALL_TABLES = TABLES | MORE_TABLES | HELD_OUT_TABLES
 # Each set of problems, with the number of runs of each.
 SETS = {
     "shapes": SHAPES,
     "chapelle": {name: (partial(chapelle, name), 12) for name in CHAPELLE_SETS},
     "tables": {name: (partial(table, name), 10) for name in TABLES | MORE_TABLES},
     "held-out": {name: (partial(table, name), 10) for name in HELD_OUT_TABLES},
+    "equal-labels": {f"{name}-equal": (partial(equal_labels, name), 10) for name in ALL_TABLES},
+    "rare-classes": {
+        f"{name}-rare": (partial(equal_labels, name, thinning=0.25), 10) for name in ALL_TABLES
+    },
 }
 PROBLEMS = {name: problem for problems in SETS.values() for name, problem in problems.items()}
 

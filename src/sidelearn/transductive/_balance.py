@@ -10,6 +10,13 @@ from sidelearn._typing import Array
 from sidelearn.transductive import _constants
 
 
+class Shares(NamedTuple):
+    """An estimate of each class's share of the unlabelled rows."""
+
+    mean: Array
+    errors: Array  # standard errors
+
+
 class Balance(NamedTuple):
     """The least and greatest count of each class, and the share to expect."""
 
@@ -53,7 +60,7 @@ class Balance(NamedTuple):
 
 
 def class_balance(setting: Any, rows: Rows) -> Balance:
-    """Read the ``class_balance`` parameter, for rows of positive weight."""
+    """Read the ``class_balance`` parameter, or estimated `Shares`, for rows of positive weight."""
     n_labeled = int(rows.labeled.sum())
     # Weights say how much an error costs, not how common a class is.
     shares = np.bincount(rows.y[rows.labeled], minlength=rows.n_classes) / n_labeled
@@ -61,8 +68,10 @@ def class_balance(setting: Any, rows: Rows) -> Balance:
     if setting is None:
         return Balance.around(shares, 1.0 * (shares > 0), n_unlabeled)
     if isinstance(setting, str) and setting == "auto":
-        error = _constants.BALANCE_ERRORS * np.sqrt(shares * (1 - shares) / n_labeled)
-        tolerance = np.minimum(error, _constants.MAX_BALANCE_TOLERANCE)
+        setting = Shares(shares, np.sqrt(shares * (1 - shares) / n_labeled))
+    if isinstance(setting, Shares):
+        shares, errors = setting
+        tolerance = np.minimum(_constants.BALANCE_ERRORS * errors, _constants.MAX_BALANCE_TOLERANCE)
         band = Balance.around(shares, tolerance, n_unlabeled)
         # A class that has a label is never left without rows.
         return band._replace(lower=np.maximum(band.lower, (shares * n_unlabeled / 4).astype(int)))

@@ -9,8 +9,18 @@ MAX_UNLABELED = 30_000  # rows that shape the model; more are only predicted
 
 # Class balance
 
-BALANCE_ERRORS = 2.0  # standard errors by which a class's share may differ from its labelled share
+BALANCE_ERRORS = 2.0  # standard errors by which a class's share may differ from its estimate
 MAX_BALANCE_TOLERANCE = 0.27  # lets one label a class give 75/25, but no class take every row
+
+# Label shift
+
+# Unequal counts of labels are mostly a random sample, so it takes more to overrule them.
+MIN_LOG_BAYES_FACTOR = {"equal": 1.0, "unequal": 3.0}
+# Each labelled row enters the others' scores, so the variance of their mean is between once and
+# twice that of independent rows.
+LEAVE_OUT_INFLATION = 1.5
+MAX_ANCHORS = 100  # labelled rows of a class to which distances are taken
+MIN_DISTANCE = 0.1  # added to distances in scaled columns, so that equal rows have a finite log
 
 # Graph
 

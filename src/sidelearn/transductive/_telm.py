@@ -31,6 +31,7 @@ from sidelearn.transductive._settings import (
     default_C_unlabeled,
     limit_unlabeled,
 )
+from sidelearn.transductive._shift import correct_label_shift
 
 
 class TELMClassifier(HiddenLayerClassifier):
@@ -63,8 +64,9 @@ class TELMClassifier(HiddenLayerClassifier):
     hidden_layer : transformer or None, default=None
         Replaces the default `RandomHiddenLayer`. A ``FrozenEstimator`` is used as fitted.
     class_balance : "auto", dict, sequence or None, default="auto"
-        The classes' shares of the unlabelled rows. "auto" allows those of the labelled rows,
-        give or take two standard errors and at most 0.27. None allows any.
+        The classes' shares of the unlabelled rows. "auto" expects those of the labelled rows,
+        unless the unlabelled rows show others: then it estimates them, and weighs the labelled
+        rows to match. It allows two standard errors, and at most 0.27. None allows any shares.
     unlabeled : "auto", None or label, default="auto"
         Missing values of ``y`` always mark unlabelled rows; this names one more marker. "auto"
         is -1, provided two other labels occur, and unless missing values occur beside it.
@@ -192,7 +194,10 @@ class TELMClassifier(HiddenLayerClassifier):
         given = without_wild_rows(given)
         used = limit_unlabeled(given, self.random_state)
         rows = given[used]
-        balance = class_balance(self.class_balance, rows)
+        rows, shares = correct_label_shift(
+            rows, self.class_balance, self.class_weight, self.C_unlabeled
+        )
+        balance = class_balance(shares, rows)
         self._check_search(int((~rows.labeled).sum()))
 
         request = Request(
@@ -216,7 +221,7 @@ class TELMClassifier(HiddenLayerClassifier):
         else:
             self._fit_labeled_rows(start, rows)
         self.objective_ = float(self.search_history_[-1])
-        self.transduction_ = complete_labels(given, used, guesses, self._proba, self.class_balance)
+        self.transduction_ = complete_labels(given, used, guesses, self._proba, shares)
         return self
 
     def _check_search(self, n_unlabeled: int) -> None:

@@ -23,6 +23,7 @@ from sidelearn.transductive._balance import Balance, class_balance
 from sidelearn.transductive._guesses import choose_C_unlabeled, complete_labels, fit_boundary
 from sidelearn.transductive._label_switching import anneal
 from sidelearn.transductive._outliers import without_wild_rows
+from sidelearn.transductive._shift import correct_label_shift
 
 
 class TSVMClassifier(ProbabilisticClassifier):
@@ -44,8 +45,9 @@ class TSVMClassifier(ProbabilisticClassifier):
     kernel : {"rbf", "linear"}, default="rbf"
         The kernel.
     class_balance : "auto", dict, sequence or None, default="auto"
-        The classes' shares of the unlabelled rows. "auto" allows those of the labelled rows,
-        give or take two standard errors and at most 0.27. None allows any.
+        The classes' shares of the unlabelled rows. "auto" expects those of the labelled rows,
+        unless the unlabelled rows show others: then it estimates them, and weighs the labelled
+        rows to match. It allows two standard errors, and at most 0.27. None allows any shares.
     unlabeled : "auto", None or label, default="auto"
         Missing values of ``y`` always mark unlabelled rows; this names one more marker. "auto"
         is -1, provided two other labels occur, and unless missing values occur beside it.
@@ -143,7 +145,10 @@ class TSVMClassifier(ProbabilisticClassifier):
         warn_if_marker_is_a_class(given, self.unlabeled)
         given = without_wild_rows(given)
         rows = given[given.weights > 0]
-        balance = class_balance(self.class_balance, rows)
+        rows, shares = correct_label_shift(
+            rows, self.class_balance, self.class_weight, self.C_unlabeled
+        )
+        balance = class_balance(shares, rows)
         job = f"A transductive SVM on {len(rows):,} rows"
         require_memory(8 * len(rows) ** 2, job, "Use TELMClassifier, which is linear in rows.")
         self.scaler_ = fit_scaler(scale, rows.X, rows.sample_weight, self.kernel)
@@ -171,7 +176,8 @@ class TSVMClassifier(ProbabilisticClassifier):
             scores = self._scores(rows.X)
             self._platt_ = fit_boundary(rows, guesses, scores)
             # The final machine pushes rows out of its margin, and is no more right for that.
-            stretched = _match_spread(search.pool(held_out, best)[0], scores[~rows.labeled])
+            mix = balance.shares[search.rows.y] / np.bincount(search.rows.y)[search.rows.y]
+            stretched = _match_spread(search.pool(held_out, best)[0], mix, scores[~rows.labeled])
             self._platt_.temper(stretched, search.rows.y, search.rows.weights)
         else:
             self._platt_ = search.calibrate(held_out, best, self._scores(search.rows.X))
@@ -202,8 +208,9 @@ def _guess(K: Array, C: float, rows: Rows, balance: Balance, C_unlabeled: float)
     return class_scores(K[~rows.labeled] @ coef.T + intercept)
 
 
-def _match_spread(scores: Array, reference: Array) -> Array:
-    """Give class scores the means of ``reference``, and its overall spread."""
-    centered = scores - scores.mean(axis=0)
-    factor = np.sqrt(reference.var(axis=0).sum() / (centered.var(axis=0).sum() or 1.0))
+def _match_spread(scores: Array, weights: Array, reference: Array) -> Array:
+    """Give weighted class scores the means of ``reference``, and its overall spread."""
+    centered = scores - np.average(scores, axis=0, weights=weights)
+    variance = np.average(centered**2, axis=0, weights=weights).sum()
+    factor = np.sqrt(reference.var(axis=0).sum() / (variance or 1.0))
     return reference.mean(axis=0) + (factor or 1.0) * centered
