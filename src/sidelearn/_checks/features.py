@@ -1,10 +1,12 @@
 """Checks of the tables of features that users pass to ``fit`` and ``predict``."""
 
 import math
+import re
+import warnings
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeAlias
 
 import narwhals.stable.v2 as nw
 import numpy as np
@@ -13,13 +15,24 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import get_tags
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
+from sidelearn._checks.numbers import NumberFormat, read_numbers
+from sidelearn._checks.spelling import GAP_MARKS, known_spellings, plain_spelling, texts_in
 from sidelearn._math.sparse import has_nan, is_mostly_zero
+from sidelearn._runtime.extras import import_extra
 from sidelearn._runtime.memory import require_memory
 from sidelearn._typing import Array, Data
 
 _MAX_QUICK_CELLS = 100_000  # beyond, the fixed cost of scikit-learn's check no longer matters
 _MIN_SPARSE_CELLS = 1_000_000  # a smaller matrix is faster dense
 _DENSE_COPIES = 5  # that a fit makes as it scales, splits and widens its rows
+# What pandas, polars, Arrow, R and Spark call the row numbers of a saved table.
+_ROW_NUMBER_NAME = re.compile(
+    r"|unnamed: 0(\.\d+)*|index|level_0|__index_level_0__|row[ _.]?(n[ro]|num(ber)?|names?|id)"
+    r"|\.\.\.1|_c0"
+)
+
+# By position, how each column of text wrote its numbers in fit. None for saved row numbers.
+Formats: TypeAlias = dict[int, NumberFormat | None]
 
 
 def is_missing(values: Array) -> Array:
@@ -34,13 +47,37 @@ def is_missing(values: Array) -> Array:
     return np.fromiter(map(missing, values.flat), bool, values.size).reshape(values.shape)
 
 
+def is_gap(cell: Any) -> bool:
+    """Tell whether a cell is missing, or has a mark such as "n/a"."""
+    if isinstance(cell, str):
+        return plain_spelling(cell) in GAP_MARKS
+    return not np.iterable(cell) and bool(is_missing(np.array([cell], dtype=object))[0])
+
+
+def as_objects(table: Data) -> Array:
+    """Return a line of cells for each row, whatever their types."""
+    if hasattr(table, "columns") and not hasattr(table, "iloc"):
+        table = nw.from_native(table, eager_only=True).rows()
+    cells = np.asarray(table, dtype=object)
+    return cells.reshape(len(cells), -1)
+
+
 def missing_as_nan(cells: Array) -> Array:
     """Replace None and pd.NA, so that an array of objects converts to floats."""
     return np.where(is_missing(cells), np.nan, cells) if cells.dtype == object else cells
 
 
-def unmasked(data: Data) -> Data:
-    """Return a masked array with NaN or None in its masked cells, and anything else as it is."""
+def with_plain_types(data: Data) -> Data:
+    """Return data in the types that numpy can convert and index. A masked cell becomes a gap."""
+    if _is_arrow(data):
+        arrow = import_extra("pyarrow", "dev")
+        fields = [(field.name, _without_views(field.type, arrow)) for field in data.schema]
+        return arrow.table(data).cast(arrow.schema(fields))
+    if nw.dependencies.is_polars_series(data):
+        return with_plain_types(data.to_frame()).to_series()
+    if nw.dependencies.is_polars_dataframe(data):
+        wide = [name for name, dtype in data.schema.items() if str(dtype).endswith("Int128")]
+        return data.cast(dict.fromkeys(wide, float)) if wide else data
     if not np.ma.isMaskedArray(data):
         return data
     if not np.ma.is_masked(data):
@@ -52,6 +89,45 @@ def unmasked(data: Data) -> Data:
     return cells
 
 
+def _without_views(kind: Any, arrow: Any) -> Any:
+    """Return an Arrow type with strings for its string views, of which Arrow cannot take rows."""
+    if "string_view" not in str(kind) or arrow.types.is_struct(kind):
+        return kind
+    if arrow.types.is_dictionary(kind):
+        return arrow.dictionary(kind.index_type, arrow.large_string(), kind.ordered)
+    return arrow.large_list(arrow.large_string()) if kind.num_fields else arrow.large_string()
+
+
+def is_declared(column: Data) -> bool:
+    """Tell whether a vector has a categorical dtype, so that its values are as the user means."""
+    series = nw.from_native(column, series_only=True, pass_through=True)
+    dtype = getattr(series, "dtype", None)
+    if isinstance(series, nw.Series):
+        return bool(dtype == nw.Categorical or dtype == nw.Enum)
+    return str(dtype) == "category" or bool(getattr(dtype, "metadata", None))
+
+
+def is_row_number_name(title: Any) -> bool:
+    return bool(_ROW_NUMBER_NAME.fullmatch(str(title).strip().lower()))
+
+
+def is_row_number(title: Any, values: Array) -> bool:
+    """Tell whether a column holds a saved table's row numbers, or those of a few joined tables."""
+    if not is_row_number_name(title):
+        return False
+    is_whole = (values == values.round()).all() and (values >= 0).all()
+    return bool(is_whole and len(np.unique(values)) > max(len(values) / 3, 5))
+
+
+def warn_of_row_numbers(label: str) -> None:
+    warnings.warn(
+        f"{label} looks like the row numbers that to_csv saves, and is left out. Read the file "
+        "with index_col=0, or rename the column if it is a measurement.",
+        UserWarning,
+        stacklevel=3,
+    )
+
+
 def column_labels(table: Data) -> list[Any]:
     """Return the labels of a table's columns. An array has none."""
     # In an Arrow table, `columns` holds the values.
@@ -60,7 +136,7 @@ def column_labels(table: Data) -> list[Any]:
 
 
 def _is_arrow(table: Data) -> bool:
-    return nw.dependencies.is_pyarrow_table(table)
+    return type(table).__module__.startswith("pyarrow") and hasattr(table, "column_names")
 
 
 def refuse_lazy(table: Data, name: str) -> None:
@@ -97,8 +173,8 @@ def naming_bad_column(data: Data, name: str, remedy: str) -> Iterator[None]:
     refuse_times(data, name)
     try:
         yield
-    except (TypeError, ValueError):
-        if _kind(data) in "biufc":
+    except (TypeError, ValueError) as error:
+        if _kind(data) in "biufc" or "Column " in str(error):
             raise
         cells = np.asarray(data, dtype=object)
         if cells.ndim != 2:
@@ -116,6 +192,38 @@ def naming_bad_column(data: Data, name: str, remedy: str) -> Iterator[None]:
         raise
 
 
+def with_typed_numbers(
+    table: Data, name: str, remedy: str, formats: Formats, *, is_fit: bool
+) -> Data:
+    """Return a table with its text read as numbers, and with zeros for saved row numbers.
+
+    A fit fills in ``formats``, by which later tables are then read.
+    """
+    titles = column_labels(table)
+    if sparse.issparse(table) or (_kind(table) not in "OU" and not formats):
+        return table
+    cells = np.asarray(table, dtype=None if titles else object)
+    may_be_numbered = is_fit and any(map(is_row_number_name, titles))
+    if cells.ndim != 2 or not (formats or may_be_numbered or _has_text(cells)):
+        return table
+    values = np.zeros(cells.shape)
+    for k, title in enumerate(titles or range(cells.shape[1])):
+        label = f"Column {title!r} of {name}"
+        known = None if is_fit else formats.get(k, NumberFormat())
+        if is_fit or known is not None:
+            values[:, k], found = read_numbers(missing_as_nan(cells[:, k]), label, remedy, known)
+        if is_fit and is_row_number(title, values[:, k]):
+            warn_of_row_numbers(label)
+            values[:, k], formats[k] = 0, None
+        elif is_fit and _has_text(cells[:, k]):
+            formats[k] = found
+    return values
+
+
+def _has_text(cells: Array) -> bool:
+    return cells.dtype.kind in "OU" and any(isinstance(cell, str) for cell in cells.flat)
+
+
 def _kind(data: Data) -> str:
     """Return the numpy kind of an array or sparse matrix, and "O" for any other table."""
     return getattr(getattr(data, "dtype", None), "kind", "O")
@@ -127,19 +235,28 @@ def is_clean(values: Data, ndim: int) -> bool:
     return is_plain and 0 < values.size <= _MAX_QUICK_CELLS and bool(np.isfinite(values).all())
 
 
-def check_features(X: Data, *, as_stored: bool = False, allow_nan: bool = False) -> Array:
+def check_features(
+    X: Data,
+    *,
+    as_stored: bool = False,
+    allow_nan: bool = False,
+    formats: Formats | None = None,
+    is_fit: bool = True,
+) -> Array:
     """Return ``X`` as finite numbers, or with ``allow_nan`` also NaN.
 
     The result is dense C-ordered float64. With ``as_stored``, sparse matrices and numeric
     arrays of any type and order pass through uncopied, for callers that work in row blocks.
+    ``formats`` and ``is_fit`` are those of `with_typed_numbers`.
     """
     if is_clean(X, ndim=2):
         return X if as_stored else np.ascontiguousarray(X)
-    X = unmasked(X)
+    X = with_plain_types(X)
     remedy = "Drop it, or encode it in an earlier Pipeline step such as OneHotEncoder."
     stored = as_stored and _kind(X) in "biuf"
     dtype = None if stored else [np.float64, np.float32] if as_stored else np.float64
     with naming_bad_column(X, "X", remedy):
+        X = X if formats is None else with_typed_numbers(X, "X", remedy, formats, is_fit=is_fit)
         X = check_array(
             X,
             accept_sparse="csr",
@@ -163,15 +280,26 @@ def feature_names(X: Data) -> Array | None:
     return np.array(names, dtype=object) if any(is_text) else None
 
 
+def respelled_names(names: list[Any], expected: Any) -> dict[str, str]:
+    """Map the names of a later table to those of fit, where only their spelling differs."""
+    known = [name for name in expected if name not in names]
+    return known_spellings([name for name in texts_in(names) if name not in expected], known)
+
+
 def check_same_columns(estimator: BaseEstimator, X: Data) -> None:
-    """Require the width and column names that ``estimator`` was fitted with."""
+    """Require the width and column names that ``estimator`` was fitted with, in any spelling."""
     names = feature_names(X)
-    if names is not None and np.array_equal(names, getattr(estimator, "feature_names_in_", [])):
+    expected = list(getattr(estimator, "feature_names_in_", []))
+    if names is not None and names.tolist() == expected:
         return
+    if names is not None:
+        respelled = respelled_names(names.tolist(), expected)
+        if [respelled.get(name, name) for name in names] == expected:
+            return
     if hasattr(X, "iloc") or names is None or not hasattr(estimator, "feature_names_in_"):
         validate_data(estimator, X, reset=False, skip_check_array=True)
     # scikit-learn 1.6 misses the names of a polars or Arrow table.
-    elif names.tolist() != (expected := estimator.feature_names_in_.tolist()):
+    elif names.tolist() != expected:
         raise ValueError(
             f"X has the feature names {names.tolist()}. Pass {expected}, in the same order."
         )
@@ -183,27 +311,31 @@ def check_new_rows(estimator: BaseEstimator, X: Data, *, as_stored: bool = False
     Sparse rows stay sparse if those of its fit did.
     """
     check_is_fitted(estimator)
-    is_plain = is_clean(X, ndim=2) and not hasattr(estimator, "feature_names_in_")
+    formats = getattr(estimator, "_formats_", {})
+    is_plain = is_clean(X, ndim=2) and not (hasattr(estimator, "feature_names_in_") or formats)
     if is_plain and X.shape[1] == getattr(estimator, "n_features_in_", None):
         return X if as_stored else np.ascontiguousarray(X)
     allow_nan = get_tags(estimator).input_tags.allow_nan
+    options = {"allow_nan": allow_nan, "formats": formats, "is_fit": False}
     refuse_lazy(X, "X")
     if hasattr(X, "columns"):  # wrong names explain bad values, so they come first
         check_same_columns(estimator, X)
-        return check_features(X, as_stored=as_stored, allow_nan=allow_nan)
+        return check_features(X, as_stored=as_stored, **options)
     stays_sparse = sparse.issparse(X) and getattr(estimator, "_fitted_sparse_", False)
-    values = check_features(X, as_stored=as_stored or stays_sparse, allow_nan=allow_nan)
+    values = check_features(X, as_stored=as_stored or stays_sparse, **options)
     check_same_columns(estimator, values)
     return _as_plain_csr(values) if stays_sparse and not as_stored else values
 
 
-def check_compact_features(X: Data, *, allow_nan: bool, needs_dense: str | None) -> Any:
+def check_compact_features(
+    X: Data, *, allow_nan: bool, needs_dense: str | None, formats: Formats
+) -> Any:
     """Return ``X`` as `check_features` does, but a large matrix of mostly zeros as float64 CSR.
 
     ``needs_dense`` names a part of the estimator that takes no sparse rows, if it has one.
     """
     if not sparse.issparse(X):
-        return check_features(X, allow_nan=allow_nan)
+        return check_features(X, allow_nan=allow_nan, formats=formats)
     X = check_features(X, as_stored=True, allow_nan=allow_nan)
     n_rows, n_columns = X.shape
     if n_rows * n_columns >= _MIN_SPARSE_CELLS and is_mostly_zero(X) and needs_dense is None:

@@ -13,7 +13,7 @@ from sidelearn._checks.features import (
     column_labels,
     is_missing,
     refuse_lazy,
-    unmasked,
+    with_plain_types,
 )
 from sidelearn._typing import Array, Data
 
@@ -123,7 +123,7 @@ def _cells(column: Data) -> Array:
     series = nw.from_native(column, series_only=True, pass_through=True)
     if isinstance(series, nw.Series):
         return np.fromiter(series.to_list(), dtype=object, count=len(series))
-    cells = np.atleast_1d(unmasked(column))
+    cells = np.atleast_1d(with_plain_types(column))
     if cells.ndim > 1:
         raise ValueError(f"Times and events must be one-dimensional, not of shape {cells.shape}.")
     return cells

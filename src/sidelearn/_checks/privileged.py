@@ -15,7 +15,9 @@ from sidelearn._checks.features import (
     refuse_lazy,
     refuse_repeated_labels,
     refuse_times,
-    unmasked,
+    respelled_names,
+    with_plain_types,
+    with_typed_numbers,
 )
 from sidelearn._checks.weights import or_ones
 from sidelearn._typing import Array, Data
@@ -30,7 +32,8 @@ class Privileged(Enum):
 def check_new_privileged(X_priv: Data, expected: list[str], transformer: Any) -> Array:
     """Return other rows' privileged features, encoded as the training rows' were."""
     table = as_table(X_priv)
-    names = column_names(table)
+    respelled = respelled_names(column_names(table), expected)
+    names = [respelled.get(name, name) for name in column_names(table)]
     if len(names) != len(expected) or (hasattr(table, "columns") and names != expected):
         raise ValueError(f"X_priv has the columns {names}. Pass those of fit, {expected}.")
     return transform_privileged(table, transformer)
@@ -54,11 +57,13 @@ def check_alignment(X_priv: Data, X: Data, y: Data, n_rows: int) -> Data:
 
 def as_table(X_priv: Data) -> Data:
     refuse_lazy(X_priv, "X_priv")
+    X_priv = with_plain_types(X_priv)
     if hasattr(X_priv, "to_frame") and len(X_priv.shape) == 1:
-        return X_priv.to_frame()
+        # A nameless polars column would pass for saved row numbers.
+        return X_priv.to_frame("priv0") if X_priv.name == "" else X_priv.to_frame()
     if hasattr(X_priv, "columns"):
         return X_priv
-    table = np.asarray(densify(unmasked(X_priv)))
+    table = np.asarray(densify(X_priv))
     if table.dtype.kind == "U":
         table = np.asarray(X_priv, dtype=object)  # numbers beside text stay numbers
     if table.ndim not in (1, 2):
@@ -100,9 +105,9 @@ def as_numbers(table: Data) -> Array:
         "OneHotEncoder(handle_unknown='ignore')."
     )
     with naming_bad_column(table, "X_priv", remedy):
-        cells = np.asarray(table)
-        refuse_times(cells, "X_priv")
-        cells = missing_as_nan(cells)
+        refuse_times(np.asarray(table), "X_priv")
+        typed = with_typed_numbers(table, "X_priv", remedy, {}, is_fit=True)
+        cells = missing_as_nan(np.asarray(typed))
         return check_array(
             cells, dtype=np.float64, order="C", ensure_all_finite=False, input_name="X_priv"
         )

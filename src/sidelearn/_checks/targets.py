@@ -1,7 +1,5 @@
 """Checks of what comes with each row: its label or target, and its group."""
 
-import unicodedata
-import warnings
 from collections.abc import Iterable
 from typing import Any
 
@@ -13,13 +11,29 @@ from sidelearn._checks.features import (
     check_length,
     densify,
     gather,
+    is_declared,
     is_missing,
     missing_as_nan,
     refuse_lazy,
     refuse_times,
-    unmasked,
+    with_plain_types,
+)
+from sidelearn._checks.numbers import read_numbers
+from sidelearn._checks.spelling import (
+    GAP_MARKS,
+    cased_spelling,
+    known_spellings,
+    marks_that_are_values,
+    plain_spelling,
+    replace_texts,
+    texts_in,
+    usual_spellings,
 )
 from sidelearn._typing import Array, Data
+
+# The dtype of labels such as "Aa" and "AA", or "NA", once they are known to be classes. It counts
+# as declared, so that an inner estimator which gets only some of the rows reads them alike.
+_SETTLED = np.dtype(object, metadata={"settled": True})
 
 
 def given_target(y: Data) -> Data:
@@ -31,11 +45,14 @@ def given_target(y: Data) -> Data:
             f"y is a structured array, with the fields {y.dtype.names}. For censored times to an "
             "event, use SynergySurvival. Else pass one field."
         )
-    return unmasked(gather(y))
+    return with_plain_types(gather(y))
 
 
-def read_labels(y: Data, n_rows: int) -> Array:
-    """Return one label per row, as given: missing ones included, numbers not turned to text."""
+def read_labels(y: Data, n_rows: int, known: Iterable[Any] = ()) -> Array:
+    """Return one label per row: missing ones included, numbers not turned to text.
+
+    Each text gets the spelling of the ``known`` label that it matches, or else its usual one.
+    """
     y = given_target(y)
     labels = np.asarray(densify(y))
     if labels.dtype.kind == "U" and isinstance(y, list | tuple):
@@ -50,7 +67,31 @@ def read_labels(y: Data, n_rows: int) -> Array:
     if labels.ndim != 1 or labels.dtype.kind == "c":
         labels = column_or_1d(labels, warn=True)
     check_length("y", len(labels), n_rows)
-    return labels
+    if labels.dtype.kind not in "OU":
+        return labels
+    spellings = _read_names(labels, is_declared(y)) | known_spellings(
+        texts_in(labels.tolist()), texts_in(known)
+    )
+    for text, name in spellings.items():
+        if name and text.rstrip().endswith(".") != name.rstrip().endswith("."):
+            raise ValueError(
+                f"y has the label {text!r}, which differs from {name!r} by a full stop. Spell "
+                "them alike, or if they are two classes, give y a categorical dtype."
+            )
+    names = set(spellings.values()) - {None}
+    if len(set(map(plain_spelling, texts_in(names))) - GAP_MARKS) < len(names):
+        return replace_texts(labels, spellings).astype(_SETTLED)
+    if all(text == name for text, name in spellings.items()):
+        return labels
+    return replace_texts(labels, spellings)
+
+
+def _read_names(cells: Array, declared: bool) -> dict[str, str | None]:
+    """Map each text among labels or groups to its usual spelling, and a gap's mark to None."""
+    texts = texts_in(cells.tolist())
+    marks = GAP_MARKS - set(marks_that_are_values(set(texts), declared))
+    usual = usual_spellings(texts, declared)
+    return {text: None if plain_spelling(text) in marks else usual[text] for text in usual}
 
 
 def check_labels(labels: Array) -> Array:
@@ -82,39 +123,7 @@ def encode_labels(labels: Array) -> tuple[Array, Array]:
     return classes, codes
 
 
-def warn_of_respellings(values: Iterable[Any], name: str, meaning: str) -> None:
-    """Warn of two texts that differ only in case, spaces or Unicode form."""
-    spellings: dict[str, str] = {}
-    for text in (str(value) for value in values if isinstance(value, str)):
-        first = spellings.setdefault(plain_spelling(text), text)
-        if first != text:
-            same_looks = unicodedata.normalize("NFC", first) == unicodedata.normalize("NFC", text)
-            escapes = f" ({first!a} and {text!a})" if same_looks else ""
-            warnings.warn(
-                f"{name} has both {first!r} and {text!r}{escapes}, which differ only in case, "
-                f"spaces or Unicode form, and are read as two {meaning}. If they are one, spell "
-                "them alike.",
-                UserWarning,
-                stacklevel=2,
-            )
-
-
-def plain_spelling(text: str) -> str:
-    """Return a text in one case and Unicode form, without spaces or invisible characters."""
-    letters = unicodedata.normalize("NFKC", text).casefold()
-    return "".join(c for c in letters if not c.isspace() and unicodedata.category(c) != "Cf")
-
-
 def check_classes(classes: Array) -> None:
-    warn_of_respellings(classes, "y", "classes")
-    for label in (label for label in classes.tolist() if isinstance(label, str)):
-        if label.isspace():
-            warnings.warn(
-                f"y has the blank label {label!r}, which is read as a class. If it marks "
-                "unlabelled rows, make those None or NaN.",
-                UserWarning,
-                stacklevel=2,
-            )
     if len(classes) < 2:
         raise ValueError(
             f"y has only one class, {classes.tolist()[0]!r}. Give rows of at least two classes."
@@ -136,49 +145,59 @@ def read_targets(
     y = given_target(y)
     cells = np.asarray(densify(y))
     refuse_times(cells, "y")
-    if cells.dtype.kind in "OU":  # a blank cell is a missing value
-        cells = np.frompyfunc(_blank_as_none, 1, 1)(cells)
-    cells = missing_as_nan(np.asarray(cells))
-    if cells.dtype.kind != "c":  # check_array has the message for complex numbers
-        try:
-            cells = cells.astype(np.float64, copy=False)
-        except (TypeError, ValueError) as error:
-            raise ValueError(
-                f"y is not numeric ({error}). Write plain numbers with a decimal point, or for "
-                "labels use a classifier."
-            ) from None
+    if cells.dtype.kind in "OU" and cells.ndim:
+        remedy = "Write numbers, or for labels use a classifier."
+        columns = [read_numbers(c, "y", remedy)[0] for c in as_columns(missing_as_nan(cells)).T]
+        cells = np.column_stack(columns).reshape(cells.shape)
+    elif cells.dtype.kind != "c":  # check_array has the message for complex numbers
+        cells = cells.astype(np.float64, copy=False)
     finite = "allow-nan" if allow_missing else True
     targets = check_array(cells, ensure_2d=False, ensure_all_finite=finite, input_name="y")
     check_length("y", len(targets), n_rows)
     return targets if multi_output else column_or_1d(targets, warn=True)
 
 
-def _blank_as_none(cell: Any) -> Any:
-    return None if isinstance(cell, str) and not cell.strip() else cell
+def read_groups(groups: Data, n_rows: int, ignored: Array | None = None) -> tuple[Array, Array]:
+    """Return the sorted names of the groups, and each row's position among them.
 
-
-def read_groups(groups: Data, n_rows: int) -> tuple[Array, Array]:
-    """Return the sorted names of the groups, and each row's position among them."""
-    groups = np.asarray(unmasked(groups))
-    if groups.ndim == 0 or groups.size != len(groups):
-        raise ValueError(f"groups has shape {groups.shape}. Pass one group name per row.")
-    check_length("groups", len(groups), n_rows)
-    if is_missing(groups).any():
+    The rows that are marked as ``ignored`` need no group. Without one, each is its own.
+    """
+    cells = np.asarray(with_plain_types(groups), dtype=object if isinstance(groups, list) else None)
+    if cells.ndim == 0 or cells.size != len(cells):
+        raise ValueError(f"groups has shape {cells.shape}. Pass one group name per row.")
+    check_length("groups", len(cells), n_rows)
+    cells = cells.ravel()
+    if cells.dtype.kind in "OU":
+        cells = _group_keys(cells, is_declared(groups))
+    missing = is_missing(cells)
+    if (missing if ignored is None else missing & ~ignored).any():
         raise ValueError("groups has missing values. Give each such row a group of its own.")
-    return np.unique(groups.ravel(), return_inverse=True)
+    codes = np.empty(n_rows, dtype=np.intp)
+    names, codes[~missing] = np.unique(cells[~missing], return_inverse=True)
+    codes[missing] = len(names) + np.arange(missing.sum())
+    return names, codes
+
+
+def _group_keys(cells: Array, declared: bool) -> Array:
+    """Return the groups in a form that does not depend on how they were typed."""
+    cells = replace_texts(cells, _read_names(cells, declared))
+    if not (names := set(texts_in(cells))):
+        return cells
+    spell = plain_spelling if len(set(map(plain_spelling, names))) == len(names) else cased_spelling
+    keys = np.array([spell(str(cell)) for cell in cells], dtype=object)
+    return np.where(is_missing(cells), np.nan, keys)
 
 
 def check_group_names(names: Array) -> None:
-    warn_of_respellings(names, "groups", "groups")
     if len(names) < 2:
         raise ValueError("groups names one group, so none can be held out. Omit it, or add more.")
 
 
-def check_groups(groups: Data, n_rows: int) -> Array | None:
+def check_groups(groups: Data, n_rows: int, ignored: Array | None = None) -> Array | None:
     """Return each row's group as an integer, or None where there are no groups."""
     if groups is None:
         return None
-    names, codes = read_groups(groups, n_rows)
+    names, codes = read_groups(groups, n_rows, ignored)
     check_group_names(names)
     return codes
 

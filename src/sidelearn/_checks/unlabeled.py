@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from sidelearn._checks.features import is_missing
-from sidelearn._checks.targets import as_columns, encode_labels, warn_of_respellings
+from sidelearn._checks.targets import as_columns, encode_labels
 from sidelearn._typing import Array
 
 
@@ -68,8 +68,6 @@ def encode_partial_labels(labels: Array, marker: Any) -> tuple[Array, Array]:
         )
     codes = np.full(len(labels), -1)
     classes, codes[labeled] = encode_labels(labels[labeled])
-    for name in classes if isinstance(marker, str) else []:
-        warn_of_respellings([marker, name], "y", "things: the unlabelled marker and a class")
     return classes, codes
 
 

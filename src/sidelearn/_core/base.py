@@ -13,8 +13,8 @@ from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from sidelearn._checks.features import check_new_rows
-from sidelearn._checks.suspects import warn_of_other_order
+from sidelearn._checks.features import Formats, check_new_rows
+from sidelearn._checks.suspects import refuse_other_order
 from sidelearn._checks.targets import check_labels, read_labels, read_targets, take
 from sidelearn._checks.unlabeled import has_target, is_unlabeled
 from sidelearn._checks.weights import check_sample_weight
@@ -57,13 +57,14 @@ class Estimator(BaseEstimator):
 
     def _record_inputs(self, rows: "Rows") -> None:
         """Set the attributes that describe the columns and classes of a fit."""
-        self._record_columns(rows.X.shape[1], rows.header.feature_names)
+        self._record_columns(rows.X.shape[1], rows.header.feature_names, rows.header.formats)
         self._fitted_sparse_ = sparse.issparse(rows.X)
         if rows.n_classes:
             self.classes_ = rows.classes
             self._marker_ = rows.target.marker
 
-    def _record_columns(self, count: int, names: Array | None) -> None:
+    def _record_columns(self, count: int, names: Array | None, formats: Formats) -> None:
+        self._formats_ = formats
         self.n_features_in_ = count
         if names is not None:
             self.feature_names_in_ = names
@@ -202,16 +203,16 @@ class ProbabilisticClassifier(ClassifierMixin, Estimator):
         sample_weight : array-like of shape (n_samples,), optional
             Weighs the rows.
         """
-        warn_of_other_order(X, y=y, sample_weight=sample_weight)
+        refuse_other_order(X, y=y, sample_weight=sample_weight)
         return self._score(X, y, sample_weight)
 
     def _score(self, X: Data, y: Data, sample_weight: Data) -> float:
         predicted = self.predict(X)
-        labels = read_labels(y, len(predicted))
+        labels = read_labels(y, len(predicted), [*self.classes_.tolist(), self._marker_])
         labeled = ~is_unlabeled(labels, self._marker_)
         if not labeled.any():
             raise ValueError("y has no labelled row to score. In a search, use cv=LabeledKFold().")
-        weights = take(check_sample_weight(sample_weight, len(labels)), labeled)
+        weights = take(check_sample_weight(sample_weight, len(labels), ignored=~labeled), labeled)
         truth = check_labels(labels[labeled])
         return float(accuracy_score(truth, predicted[labeled], sample_weight=weights))
 
@@ -253,14 +254,14 @@ class Regressor(RegressorMixin, Estimator):
         sample_weight : array-like of shape (n_samples,), optional
             Weighs the rows.
         """
-        warn_of_other_order(X, y=y, sample_weight=sample_weight)
+        refuse_other_order(X, y=y, sample_weight=sample_weight)
         return self._score(X, y, sample_weight)
 
     def _score(self, X: Data, y: Data, sample_weight: Data) -> float:
         predicted = self.predict(X)
         targets = read_targets(y, len(predicted), multi_output=True, allow_missing=True)
         labeled = has_target(targets)
-        weights = take(check_sample_weight(sample_weight, len(targets)), labeled)
+        weights = take(check_sample_weight(sample_weight, len(targets), ignored=~labeled), labeled)
         return float(r2_score(targets[labeled], predicted[labeled], sample_weight=weights))
 
 

@@ -10,15 +10,19 @@ from scipy import sparse
 from sklearn.utils import indexable
 
 from sidelearn._checks.features import (
+    Formats,
+    as_objects,
     check_compact_features,
     check_features,
     count_rows,
     feature_names,
+    is_gap,
     refuse_lazy,
-    unmasked,
+    take_rows,
+    with_plain_types,
 )
 from sidelearn._checks.privileged import Privileged, check_alignment, column_names
-from sidelearn._checks.suspects import warn_of_other_order
+from sidelearn._checks.suspects import refuse_other_order
 from sidelearn._checks.targets import check_groups
 from sidelearn._checks.weights import check_sample_weight, require_weight
 from sidelearn._core.nesting import name_dense_only
@@ -26,7 +30,7 @@ from sidelearn._core.rows import Header, Rows
 from sidelearn._core.splits import check_cv, restrict_cv
 from sidelearn._core.targets.base import Target
 from sidelearn._core.transformers import clone_priv_transformer, encode_privileged
-from sidelearn._typing import ClassWeight, Data, Seed
+from sidelearn._typing import Array, ClassWeight, Data, Seed
 
 
 def read_rows(
@@ -62,37 +66,58 @@ def read_rows(
     is_part : bool
         Whether these are only some rows of the fit, which may then all have weight 0.
     """
+    formats: Formats = {}
     if form == "compact":
         needs_dense = name_dense_only(children) if sparse.issparse(X) else None
-        features = check_compact_features(X, allow_nan=allow_nan, needs_dense=needs_dense)
+        features = check_compact_features(
+            X, allow_nan=allow_nan, needs_dense=needs_dense, formats=formats
+        )
     elif form == "stored":
-        features = check_features(X, as_stored=True, allow_nan=allow_nan)
+        features = check_features(X, as_stored=True, allow_nan=allow_nan, formats=formats)
     else:
         refuse_lazy(X, "X")
-        features = X if hasattr(X, "columns") else indexable(unmasked(X))[0]
+        features = with_plain_types(X)
+        features = features if hasattr(X, "columns") else indexable(features)[0]
     n_rows = count_rows(features)
-    warn_of_other_order(X, y=y, sample_weight=sample_weight, groups=groups)
+    refuse_other_order(X, y=y, sample_weight=sample_weight, groups=groups)
+    targets = target.read(y, n_rows)
+    has_privileged = X_priv is not None and X_priv is not Privileged.WITHHELD
+    table = check_alignment(X_priv, X, y, n_rows) if has_privileged else np.empty((n_rows, 0))
+    empty = _empty_rows([features, table], ~target.is_labeled(targets)) if form == "raw" else None
+    if empty is not None and sample_weight is None:
+        sample_weight = 1.0
     rows = Rows(
         features,
-        target.read(y, n_rows),
+        targets,
         np.empty((n_rows, 0)),
-        sample_weight=check_sample_weight(sample_weight, n_rows),
-        groups=check_groups(groups, n_rows),
+        sample_weight=check_sample_weight(sample_weight, n_rows, ignored=empty),
+        groups=check_groups(groups, n_rows, ignored=empty),
         target=target,
         cv=restrict_cv(check_cv(cv), np.arange(n_rows), n_rows),
-        header=Header(None if form == "raw" else feature_names(X)),
+        header=Header(None if form == "raw" else feature_names(X), formats=formats),
     )
     if not is_part:
         require_weight(rows.weights.sum())
     rows = rows.with_class_weight(class_weight)
     if not is_part:
         _require_weighted_labels(rows)
-    if X_priv is None or X_priv is Privileged.WITHHELD:
+    if not has_privileged:
         return rows
-    table = check_alignment(X_priv, X, y, n_rows)
     if form == "raw":
         return replace(rows, X_priv=table)
     return _with_privileged(rows, table, clone_priv_transformer(priv_transformer, random_state))
+
+
+def _empty_rows(tables: list[Data], unlabeled: Array) -> Array | None:
+    """Mark the rows with no label and no value, as a spreadsheet's blank ones, if there are any."""
+    if sparse.issparse(tables[0]) or not unlabeled.any():
+        return None
+    empty = unlabeled.copy()
+    for table in tables:
+        if empty.any():
+            cells = as_objects(take_rows(table, np.flatnonzero(empty)))
+            empty[empty] = [all(map(is_gap, row)) for row in cells]
+    return empty if empty.any() else None
 
 
 def _require_weighted_labels(rows: Rows) -> None:

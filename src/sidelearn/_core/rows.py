@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from sidelearn._checks.features import take_rows
+from sidelearn._checks.features import Formats, take_rows
 from sidelearn._checks.targets import take
 from sidelearn._checks.weights import class_factors, or_ones
 from sidelearn._core.splits import DEFAULT_FOLDS, fold_count, inner_splits, restrict_cv
@@ -24,6 +24,7 @@ class Header:
     priv_names: list[str] = field(default_factory=list)  # after the transformer
     priv_transformer: Any = None
     priv_readings: dict[str, str] = field(default_factory=dict)  # by column, in a few words
+    formats: Formats = field(default_factory=dict)  # of the numbers that X has as text
 
 
 @dataclass(frozen=True, eq=False)

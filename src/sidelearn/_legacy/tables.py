@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from sidelearn._checks.spelling import GAP_MARKS
 from sidelearn._core.storage import State
 from sidelearn._tables.categories import Categories
 from sidelearn._tables.readers import LeftOut, Numbers
@@ -31,7 +32,17 @@ def _old_categories(one_hot: Any) -> Iterator[Categories]:
         common = ~np.isin(values, [] if rare is None else rare)
         reader.indicators_ = np.where(common, np.cumsum(common) - 1, common.sum())
         reader.novelty_ = 0.5
+        _keep_marks(vars(reader))
         yield reader
 
 
-MIGRATIONS = {(2, "TableEncoder"): _give_columns_readers}
+def _keep_marks(state: State) -> None:
+    """A text such as "N/A" was a value like any other."""
+    state["kept_marks_"] = sorted(GAP_MARKS)
+
+
+MIGRATIONS = {
+    (2, "TableEncoder"): _give_columns_readers,
+    (3, "Categories"): _keep_marks,
+    (3, "Text"): _keep_marks,
+}

@@ -7,7 +7,14 @@ import numpy as np
 from scipy import sparse
 from scipy.stats import binom
 
-from sidelearn._checks.targets import plain_spelling, warn_of_respellings
+from sidelearn._checks.numbers import CHANCE
+from sidelearn._checks.spelling import (
+    GAP_MARKS,
+    known_spellings,
+    plain_spelling,
+    replace_texts,
+    usual_spellings,
+)
 from sidelearn._tables.columns import Column, as_texts, is_number
 from sidelearn._tables.readers import TRUTHS, Reader
 from sidelearn._typing import Array
@@ -16,7 +23,12 @@ MAX_INDICATORS = 50
 # Beside a score, only a value with so many rows gets an indicator. A rarer one's held-out means
 # differ so much from fold to fold that the two together would give its labels away.
 _MIN_ROWS_BESIDE_SCORE = 20
-CHANCE = 1e-3  # under which a later table's difference from the first is reported
+
+
+def category_texts(column: Column) -> Array:
+    """Return each cell in the usual spelling of its category."""
+    texts = as_texts(column)
+    return replace_texts(texts, usual_spellings(texts.tolist(), column.is_coded))
 
 
 class Categories(Reader):
@@ -33,9 +45,13 @@ class Categories(Reader):
     """
 
     is_measurement = False
+    gap_marks = GAP_MARKS
 
     def fit(self, column: Column) -> Self:
-        values, counts = np.unique(as_texts(column), return_counts=True)
+        values, counts = np.unique(category_texts(column), return_counts=True)
+        # The order of the outputs must not depend on which spelling is the commonest.
+        order = np.argsort(list(map(plain_spelling, values)), kind="stable")
+        values, counts = values[order], counts[order]
         self.codes_ = {value: code for code, value in enumerate(values)}
         self.novelty_ = float((np.sum(counts == 1) + 1) / (counts.sum() + 2))
         self.is_scored = len(values) > MAX_INDICATORS
@@ -94,8 +110,10 @@ class Categories(Reader):
         if (codes >= 0).all():
             return codes
         meanings = self._codes_by_meaning()
+        spellings = known_spellings(texts[(codes < 0) & ~column.blank], self.codes_)
         for k in np.flatnonzero((codes < 0) & ~column.blank):
-            codes[k] = meanings.get(_meaning(column.cells[k]), -1)
+            by_meaning = meanings.get(_meaning(column.cells[k]), -1)
+            codes[k] = self.codes_[spellings[texts[k]]] if texts[k] in spellings else by_meaning
         if warn:
             self._report_new(column, texts[(codes < 0) & ~column.blank])
         return codes
@@ -117,17 +135,13 @@ class Categories(Reader):
         return codes
 
     def _report_new(self, column: Column, new: Array) -> None:
-        spellings = {plain_spelling(text): text for text in self.codes_}
-        respelled = [text for text in set(new) if plain_spelling(text) in spellings]
-        for text in respelled:
-            warn_of_respellings([spellings[plain_spelling(text)], text], column.label, "categories")
         n_values = len(column.values)
         is_unlikely = binom.sf(len(new) - 1, n_values, self.novelty_) < CHANCE
         # Numbers where there was text show that the two tables were read in different ways.
         is_retyped = not all(isinstance(cell, str) for cell in column.values) and not all(
             is_number(text) and not text.startswith("0") for text in self.codes_ if text
         )
-        if not respelled and len(new) > n_values / 2 and (is_unlikely or is_retyped):
+        if len(new) > n_values / 2 and (is_unlikely or is_retyped):
             warnings.warn(
                 f"{column.label} mostly has values that fit did not see, such as {new[0]!r}, which "
                 f"count for nothing. It had {max(self.codes_)!r} and the like. If they are the "

@@ -1,7 +1,7 @@
 """The columns of a raw table, and their cells as numbers or as text."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from functools import cached_property
 from numbers import Real
@@ -17,8 +17,9 @@ from sidelearn._checks.features import (
     is_missing,
     refuse_lazy,
     refuse_repeated_labels,
-    unmasked,
+    with_plain_types,
 )
+from sidelearn._checks.spelling import plain_spelling, replace_texts, texts_in
 from sidelearn._runtime.extras import import_extra
 from sidelearn._typing import Array, Data
 
@@ -27,9 +28,21 @@ from sidelearn._typing import Array, Data
 class Column:
     """One column of a raw table."""
 
-    label: str  # such as "Column 'age' of X"
+    title: Any
+    table_name: str
     cells: Array  # numbers, or Python objects
     is_coded: bool = False  # whether the user declared it a category, and if of numbers, unordered
+    is_list: bool = False  # whether its cells were lists of tags, which are now joined by ";"
+
+    @property
+    def label(self) -> str:
+        return f"Column {self.title!r} of {self.table_name}"
+
+    def without(self, marks: Collection[str]) -> "Column":
+        """Return the column with a gap for each text whose plain spelling is one of the marks."""
+        texts = set(texts_in(self.cells)) if self.cells.dtype == object else ()
+        gaps = dict.fromkeys(text for text in texts if plain_spelling(text) in marks)
+        return replace(self, cells=replace_texts(self.cells, gaps)) if gaps else self
 
     @cached_property
     def blank(self) -> Array:
@@ -50,6 +63,7 @@ def as_raw_table(X: Data, name: str = "X") -> Data:
         raise TypeError(f"{name} is a Dask collection. Pass {name}.compute(), or use an ELM.")
     if isinstance(X, Mapping) and not hasattr(X, "shape"):
         X = import_extra("pandas", "examples").DataFrame(X)
+    X = with_plain_types(X)
     if hasattr(X, "columns"):
         refuse_repeated_labels(column_labels(X), name)
         if not all(X.shape):
@@ -58,7 +72,7 @@ def as_raw_table(X: Data, name: str = "X") -> Data:
     if isinstance(X, list | tuple) and np.asarray(X).dtype.kind == "U":
         X = np.asarray(X, dtype=object)  # numbers beside text stay numbers
     options = {"dtype": None, "ensure_all_finite": False, "input_name": name}
-    return check_array(unmasked(X), accept_sparse="csr", **options)
+    return check_array(X, accept_sparse="csr", **options)
 
 
 def column_titles(table: Data) -> list[Any]:
@@ -67,43 +81,49 @@ def column_titles(table: Data) -> list[Any]:
 
 def split_columns(table: Data, name: str) -> list[Column]:
     """Return the columns of a table, or of a two-dimensional array."""
-    labels = [f"Column {title!r} of {name}" for title in column_titles(table)]
+    titles = column_titles(table)
     if nw.dependencies.is_pandas_dataframe(table) and len(table) == 1:
         # Taking out a column costs pandas more than a whole row does.
         (row,) = table.to_numpy(dtype=object)
-        return [_from_cells(label, [cell]) for label, cell in zip(labels, row, strict=True)]
+        return [_from_cells(t, name, [cell]) for t, cell in zip(titles, row, strict=True)]
     if isinstance(table, np.ndarray):
-        return [Column(*pair) for pair in zip(labels, map(_plain_cells, table.T), strict=True)]
+        return [_from_array(t, name, cells) for t, cells in zip(titles, table.T, strict=True)]
     columns = nw.from_native(table, eager_only=True).iter_columns()
-    return [_from_series(*pair) for pair in zip(labels, columns, strict=True)]
+    return [_from_series(t, name, series) for t, series in zip(titles, columns, strict=True)]
 
 
-def _plain_cells(cells: Array) -> Array:
+def _from_array(title: Any, name: str, cells: Array) -> Column:
+    if cells.dtype.kind in "biuf":
+        return Column(title, name, cells)
     if cells.dtype.kind in "mM":  # at a finer unit, Python would get integers
         cells = cells.astype(f"{cells.dtype.kind}8[us]")
-    return cells if cells.dtype.kind in "biuf" else cells.astype(object)
+    return _from_cells(title, name, cells.tolist())
 
 
-def _from_series(label: str, series: Any) -> Column:
+def _from_series(title: Any, name: str, series: Any) -> Column:
     dtype = series.dtype
     if dtype.is_integer() or dtype.is_float():
-        return Column(label, series.to_numpy())
-    column = _from_cells(label, series.to_list())
+        return Column(title, name, series.to_numpy())
+    column = _from_cells(title, name, series.to_list())
     is_ordered_text = dtype == nw.Enum and any(isinstance(cell, str) for cell in column.cells)
     column.is_coded = dtype == nw.Categorical or is_ordered_text
     return column
 
 
-def _from_cells(label: str, cells: list[Any]) -> Column:
+def _from_cells(title: Any, name: str, cells: list[Any]) -> Column:
     if len(cells) == 1 and type(cells[0]) in (int, float):
-        return Column(label, np.array(cells))
-    for cell in cells:
-        if isinstance(cell, list | tuple | dict | set | np.ndarray):
+        return Column(title, name, np.array(cells))
+    column = Column(title, name, np.fromiter(cells, dtype=object, count=len(cells)))
+    for k, cell in enumerate(cells):
+        if not isinstance(cell, list | tuple | dict | set | np.ndarray):
+            continue
+        if isinstance(cell, dict) or not all(isinstance(tag, str | None) for tag in cell):
             raise TypeError(
-                f"{label} is nested: its cells are of type {type(cell).__name__}. Give each of "
-                "their parts a column of its own, or drop it."
+                f"{column.label} is nested: its cells are of type {type(cell).__name__}, and no "
+                "lists of text. Give each of their parts a column of its own, or drop it."
             )
-    return Column(label, np.fromiter(cells, dtype=object, count=len(cells)))
+        column.cells[k], column.is_list = ";".join(texts_in(cell)), True
+    return column
 
 
 def is_number(cell: Any) -> bool:
@@ -114,24 +134,6 @@ def is_number(cell: Any) -> bool:
         )
     except (TypeError, ValueError):
         return False
-
-
-def as_floats(column: Column) -> Array:
-    """Return a column's numbers, with NaN for its gaps."""
-    cells = column.cells
-    if cells.dtype == object:
-        texts = [cell for cell in column.values if not is_number(cell)]
-        if texts:
-            raise ValueError(
-                f"{column.label} holds numbers, but also text such as {texts[0]!r}. Write each as "
-                "a plain number with a decimal point, or as NaN if it is missing. If they are "
-                "codes, give the column a categorical dtype."
-            )
-        cells = np.where(column.blank, np.nan, cells)
-    values = cells.astype(np.float64)
-    if np.isinf(values).any():
-        raise ValueError(f"{column.label} contains infinity. Use NaN for 'not measured'.")
-    return values
 
 
 def as_texts(column: Column) -> Array:

@@ -3,18 +3,27 @@
 import warnings
 from typing import Any, Self
 
+import narwhals.stable.v2 as nw
 import numpy as np
 from scipy import sparse
 from sklearn.decomposition import TruncatedSVD
 from sklearn.impute import SimpleImputer
 from sklearn.utils import check_array
 
-from sidelearn._checks.features import check_features, densify
+from sidelearn._checks.features import (
+    check_features,
+    column_labels,
+    densify,
+    is_row_number_name,
+    respelled_names,
+    warn_of_row_numbers,
+)
+from sidelearn._checks.numbers import CHANCE
+from sidelearn._checks.spelling import texts_in
 from sidelearn._core.base import Estimator
 from sidelearn._math.sparse import column_counts, fullest_columns
-from sidelearn._tables.categories import CHANCE
 from sidelearn._tables.columns import Column, as_raw_table, column_titles, split_columns
-from sidelearn._tables.kinds import choose_reader
+from sidelearn._tables.kinds import ID, ROW_NUMBERS, choose_reader
 from sidelearn._tables.readers import LeftOut, Numbers, Reader
 from sidelearn._tables.scores import Details, LabelScores
 from sidelearn._typing import Array, Data
@@ -70,7 +79,19 @@ class TableEncoder(Estimator):
         self.reduction_ = svd.fit(table[:, self.used_])
 
     def _fit_readers(self, columns: list[Column]) -> None:
-        self.readers_ = [choose_reader(column).fit(column) for column in columns]
+        self.readers_ = [choose_reader(column) for column in columns]
+        for reader, column in zip(self.readers_, columns, strict=True):
+            reader.fit(reader.with_gaps(column))
+            if isinstance(reader, LeftOut) and reader.reason == ROW_NUMBERS:
+                warn_of_row_numbers(column.label)
+            elif isinstance(reader, LeftOut) and reader.reason == ID:
+                warnings.warn(
+                    f"{column.label} has few rows for each value, like an id, and is left out. "
+                    "Unless you pass groups, rows that share a value are held out together. If "
+                    "its values are categories, give it a categorical dtype; else drop it.",
+                    UserWarning,
+                    stacklevel=2,
+                )
         if all(isinstance(reader, LeftOut) for reader in self.readers_):
             raise ValueError(
                 f"{self.name} has no value to learn from, in the rows given to fit. Add numbers or "
@@ -87,6 +108,23 @@ class TableEncoder(Estimator):
     @property
     def has_scores(self) -> bool:
         return any(reader.is_scored for reader in self.readers_ or [])
+
+    def with_known_columns(self, table: Data) -> Data:
+        """Return a later table under the names of fit, with the same left-out columns.
+
+        Ids and saved row numbers count for nothing, so a later file may lack or add them.
+        """
+        titles = column_labels(table)
+        if not titles or titles == self.titles_ or len(texts_in(self.titles_)) < len(self.titles_):
+            return table
+        frame = nw.from_native(table, eager_only=True).rename(respelled_names(titles, self.titles_))
+        added = [t for t in frame.columns if t not in self.titles_ and is_row_number_name(t)]
+        pairs = zip(self.titles_, self.readers_ or [], strict=False)
+        absent = [t for t, r in pairs if isinstance(r, LeftOut) and t not in frame.columns]
+        present = [title for title in self.titles_ if title not in absent]
+        if [title for title in frame.columns if title not in added] != present:
+            return table  # the check of its columns has the message
+        return frame.with_columns(nw.lit(0).alias(t) for t in absent)[self.titles_].to_native()
 
     def transform(self, table: Data) -> Array:
         """Return the table as numbers, with its scores if they are fitted."""
@@ -109,7 +147,8 @@ class TableEncoder(Estimator):
 
     def _pair(self, table: Data) -> list[tuple[Reader, Column]]:
         columns = split_columns(densify(table), self.name)
-        return list(zip(self.readers_ or [Numbers()] * len(columns), columns, strict=True))
+        pairs = zip(self.readers_ or [Numbers()] * len(columns), columns, strict=True)
+        return [(reader, reader.with_gaps(column)) for reader, column in pairs]
 
     def _read(self, table: Data) -> tuple[Array, list[Array], Array]:
         """Return the measurements, the blocks of indicators, and each column's gaps."""

@@ -1,7 +1,6 @@
 """Signs in the names of columns that a CSV file was read with the wrong options."""
 
 import re
-import warnings
 
 from sidelearn._checks.features import column_labels
 from sidelearn._tables.columns import is_number, split_columns
@@ -27,13 +26,6 @@ def check_header(table: Data, name: str) -> None:
         raise ValueError(
             f"{name} has columns without a name, whose first cells are text such as {firsts[0]!r}. "
             "Its file seems to have a title above the header: read it with skiprows. Or name them."
-        )
-    if titles[0] == "Unnamed: 0" and len(set(columns[0].values)) == table.shape[0]:
-        warnings.warn(
-            f"{columns[0].label} looks like the row numbers that to_csv saves, which would count "
-            "as a measurement. Read the file with index_col=0, or name the column.",
-            UserWarning,
-            stacklevel=2,
         )
 
 

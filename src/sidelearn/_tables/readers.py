@@ -1,15 +1,23 @@
 """A reader turns one kind of column into numbers."""
 
+from collections.abc import Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from sidelearn._checks.features import missing_as_nan
+from sidelearn._checks.numbers import NUMBER_GAPS, NumberFormat, read_numbers
+from sidelearn._checks.spelling import replace_texts, texts_in
 from sidelearn._core.base import Estimator
-from sidelearn._tables.columns import Column, as_floats
+from sidelearn._tables.columns import Column
 from sidelearn._typing import Array
 
 TRUTHS = {"true": True, "yes": True, "y": True, "t": True}
 TRUTHS |= {"false": False, "no": False, "n": False, "f": False}
+_REMEDY = (
+    "Write each cell as a plain number, or as NaN if it is missing. If they are codes, give the "
+    "column a categorical dtype."
+)
 
 
 class Reader(Estimator):
@@ -19,6 +27,15 @@ class Reader(Estimator):
     is_measurement: ClassVar[bool] = True
     # Whether it has more detail than columns could hold, from which the labels make a score.
     is_scored = False
+    # The texts that stand for a missing value, but for those that named a category in fit.
+    gap_marks: ClassVar[set[str]] = NUMBER_GAPS
+    kept_marks_: Sequence[str] = ()
+
+    def with_gaps(self, column: Column) -> Column:
+        """Return the column as the other methods take it: with a gap for each mark of one."""
+        return column.without(
+            self.gap_marks.difference(self.kept_marks_) if self.kept_marks_ else self.gap_marks
+        )
 
     def fit(self, column: Column) -> Self:
         return self
@@ -64,20 +81,28 @@ class Numbers(Reader):
     """Reads numbers. If they were all 0 or 1, they may later come as "no" and "yes"."""
 
     is_flag_ = False
+    format_ = NumberFormat()
 
     def fit(self, column: Column) -> Self:
-        self.is_flag_ = bool(np.isin(as_floats(column)[~column.blank], (0, 1)).all())
+        values, self.format_ = read_numbers(missing_as_nan(column.cells), column.label, _REMEDY)
+        self.is_flag_ = bool(np.isin(values[~column.blank], (0, 1)).all())
         return self
 
     def read(self, column: Column, *, fill: bool) -> Array:
-        if self.is_flag_ and column.cells.dtype == object:
+        cells = missing_as_nan(column.cells)
+        if self.is_flag_ and cells.dtype == object:
             # Single letters could mean anything, as "F" does for a sex.
-            words = (
-                c.strip().lower() if isinstance(c, str) and len(c) > 1 else "" for c in column.cells
-            )
-            cells = [TRUTHS.get(word, cell) for word, cell in zip(words, column.cells, strict=True)]
-            column = Column(column.label, np.array(cells, dtype=object))
-        return as_floats(column)[:, None]
+            words = {text: text.strip().lower() for text in texts_in(cells)}
+            truths = {t: TRUTHS[word] for t, word in words.items() if word in TRUTHS and word[1:]}
+            cells = replace_texts(cells, truths)
+        values, _ = read_numbers(cells, column.label, _REMEDY, self.format_)
+        if np.isinf(values).any():
+            raise ValueError(f"{column.label} contains infinity. Use NaN for 'not measured'.")
+        return values[:, None]
 
     def describe(self) -> str:
-        return "yes or no" if self.is_flag_ else "numbers"
+        return (
+            "yes or no"
+            if self.is_flag_
+            else " in ".join(filter(None, ["numbers", self.format_.unit]))
+        )

@@ -63,7 +63,7 @@ class LabelScores(Estimator):
     def _apply(self, models: list[tuple[Array, Array]], columns: Sequence[Details]) -> Array:
         blocks = []
         for (coef, intercept), (_, matrix) in zip(models, columns, strict=True):
-            is_gap = (matrix.getnnz(axis=1) == 0) & (not self.fill)
+            is_gap = (np.diff(matrix.indptr) == 0) & (not self.fill)
             blocks.append(np.where(is_gap[:, None], np.nan, matrix @ coef + intercept))
         return np.hstack(blocks)
 

@@ -1,6 +1,7 @@
 """Reading free text: its main topics, and a score that the labels give its words."""
 
 import re
+import unicodedata
 from collections import Counter
 from typing import Any, Self
 
@@ -9,18 +10,31 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import Ridge
 from sklearn.utils.extmath import randomized_svd
 
+from sidelearn._checks.spelling import GAP_MARKS
 from sidelearn._tables.columns import Column, as_texts
 from sidelearn._tables.readers import Reader
 from sidelearn._typing import Array
 
 MAX_CHARACTERS = 100_000  # of a cell
 MAX_TERMS = 20_000  # the commonest words and pairs of words
-# Each Chinese or Japanese character counts as a word, since no spaces part them.
-_WORD = r"[\u3040-\u9fff]|[^\W\u3040-\u9fff]+"
+# In Thai, Lao, Burmese, Khmer, Japanese and Chinese no spaces part the words, so each character
+# counts as one.
+_UNSPACED = r"\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u9fff"
 _MIN_WORDS = 2.5  # on average; a person's name has fewer
 _MIN_DISTINCT = 50  # fewer texts that repeat are categories
 _ROWS_PER_TOPIC = 20
 _TOPIC_RANGE = (2, 30)
+
+
+def fold_text(text: str) -> str:
+    """Return a text in one case and Unicode form."""
+    return unicodedata.normalize("NFKC", text).lower()
+
+
+def _combining_marks(texts: Any) -> str:
+    """Return the accents and vowel signs that occur, which ``re`` does not count as letters."""
+    characters = set(fold_text("".join(texts)))
+    return "".join(sorted(c for c in characters if unicodedata.category(c).startswith("M")))
 
 
 def is_free_text(texts: Array) -> bool:
@@ -29,8 +43,12 @@ def is_free_text(texts: Array) -> bool:
     if len(distinct) <= min(_MIN_DISTINCT, len(texts) / 2):
         return False
     # Spaces must part them, and they must be letters: the pieces of a code are no words.
-    pieces = (re.findall(r"[\u3040-\u9fff]|\S+", text[:1000].lower()) for text in distinct)
-    words = [[w for w in found if w.strip(".,;:!?()\"'").isalpha()] for found in pieces]
+    pieces = (re.findall(rf"[{_UNSPACED}]|\S+", fold_text(text[:1000])) for text in distinct)
+    punctuation = ".,;:!?()\"'\N{DEVANAGARI DANDA}\N{ARABIC COMMA}"
+    no_marks = str.maketrans("", "", _combining_marks(distinct))
+    words = [
+        [w for w in found if w.strip(punctuation).translate(no_marks).isalpha()] for found in pieces
+    ]
     counts = Counter(word for found in words for word in set(found))
     shared = [word for word, count in counts.items() if 1 < count < len(distinct)]
     return bool(np.mean(list(map(len, words))) >= _MIN_WORDS and len(shared) > 1)
@@ -40,10 +58,13 @@ class Text(Reader):
     """Reads TF-IDF weights of words and their pairs, as their leading singular components."""
 
     is_scored = True
+    gap_marks = GAP_MARKS
 
     def fit(self, column: Column) -> Self:
+        letter = "|".join([rf"[^\W{_UNSPACED}]", *_combining_marks(_texts(column))])
         self.vectorizer_ = TfidfVectorizer(
-            token_pattern=_WORD,
+            preprocessor=fold_text,
+            token_pattern=rf"[{_UNSPACED}]|(?:{letter})+",
             ngram_range=(1, 2),
             min_df=2,
             max_features=MAX_TERMS,

@@ -108,7 +108,7 @@ class ELMClassifier(HiddenLayerClassifier):
         require_two_weighted_classes(source.totals * class_weights)
         self.classes_ = source.classes
         source.open(self.classes_, class_weights)
-        self._record_columns(source.header.shape[1], feature_names(source.header))
+        self._record_columns(source.header.shape[1], feature_names(source.header), source.formats)
         self._fit_layer(source, streamed=False)
         self._learn(source, None)
         return self
@@ -143,11 +143,19 @@ class ELMClassifier(HiddenLayerClassifier):
         known = self.classes_ if classes is None else encode_labels(np.asarray(list(classes)))[0]
         if not first and not np.array_equal(known, self.classes_):
             raise ValueError(f"classes is {known}, not {self.classes_} as before. Omit it.")
-        source = RowSource(X, y, sample_weight, classify=True)
+        source = RowSource(
+            X,
+            y,
+            sample_weight,
+            classify=True,
+            formats=None if first else getattr(self, "_formats_", {}),
+        )
         source.open(known, class_factors(self.class_weight, known, np.ones(len(known))))
         if first:
             self.classes_ = known
-            self._record_columns(source.header.shape[1], feature_names(source.header))
+            self._record_columns(
+                source.header.shape[1], feature_names(source.header), source.formats
+            )
             self._fit_layer(source, streamed=True)
         else:
             check_same_columns(self, source.header)

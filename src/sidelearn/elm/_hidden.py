@@ -10,7 +10,13 @@ from sklearn.preprocessing import KernelCenterer
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.extmath import row_norms
 
-from sidelearn._checks.features import check_features, check_new_rows, densify, feature_names
+from sidelearn._checks.features import (
+    Formats,
+    check_features,
+    check_new_rows,
+    densify,
+    feature_names,
+)
 from sidelearn._checks.parameters import check_count, check_number, check_option
 from sidelearn._core.base import Estimator, fresh_fit
 from sidelearn._core.scaling import RobustScaler, Standardizer
@@ -96,8 +102,9 @@ class RandomHiddenLayer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estim
             Ignored.
         """
         names = feature_names(X)
-        X = check_features(X, as_stored=True)
-        self._record_columns(X.shape[1], names)
+        formats: Formats = {}
+        X = check_features(X, as_stored=True, formats=formats)
+        self._record_columns(X.shape[1], names, formats)
         return self._draw(X.shape, lambda: column_moments(X, None), lambda rows: X[rows])
 
     def _draw(

@@ -100,7 +100,7 @@ class ELMRegressor(HiddenLayerRegressor):
         """
         source = RowSource(X, y, sample_weight, groups, classify=False)
         source.open()
-        self._record_columns(source.header.shape[1], feature_names(source.header))
+        self._record_columns(source.header.shape[1], feature_names(source.header), source.formats)
         self._fit_layer(source, streamed=False)
         self._learn(source, None)
         return self
@@ -121,10 +121,18 @@ class ELMRegressor(HiddenLayerRegressor):
             Weighs the loss and the choice of C.
         """
         first = not self.__sklearn_is_fitted__()
-        source = RowSource(X, y, sample_weight, classify=False)
+        source = RowSource(
+            X,
+            y,
+            sample_weight,
+            classify=False,
+            formats=None if first else getattr(self, "_formats_", {}),
+        )
         source.open()
         if first:
-            self._record_columns(source.header.shape[1], feature_names(source.header))
+            self._record_columns(
+                source.header.shape[1], feature_names(source.header), source.formats
+            )
             self._fit_layer(source, streamed=True)
         else:
             check_same_columns(self, source.header)

@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-from sklearn.metrics import accuracy_score
 
 from sidelearn._checks.features import count_rows
 from sidelearn._checks.targets import as_columns, read_targets
@@ -22,7 +21,7 @@ def _count_right(model: Any, X: Data, y: Data, sample_weight: Data) -> tuple[flo
     weights = or_ones(check_sample_weight(sample_weight, len(y)), len(y))
     if not weights.any():
         return 0.0, 0.0
-    return accuracy_score(y, model.predict(X), sample_weight=weights) * weights.sum(), weights.sum()
+    return model.score(X, y, weights) * weights.sum(), weights.sum()
 
 
 def lazy_r2(model: Any, X: Data, y: Data, sample_weight: Data) -> float:

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from sidelearn._checks.features import check_features, count_rows, is_lazy
-from sidelearn._checks.suspects import warn_of_other_order
+from sidelearn._checks.features import Formats, check_features, count_rows, is_lazy
+from sidelearn._checks.suspects import refuse_other_order
 from sidelearn._checks.targets import (
     as_columns,
     check_group_names,
@@ -48,22 +48,32 @@ class RowSource:
         Has the columns of ``X``.
     classes : ndarray
         The labels that occur. A regression has a single one, 0.
+    formats : dict
+        How the columns of text wrote their numbers. A stream passes those of its first rows.
     totals : ndarray
         The sample weight of each class.
     """
 
     def __init__(
-        self, X: Data, y: Data, sample_weight: Data, groups: Data = None, *, classify: bool
+        self,
+        X: Data,
+        y: Data,
+        sample_weight: Data,
+        groups: Data = None,
+        *,
+        classify: bool,
+        formats: Formats | None = None,
     ) -> None:
         self.is_lazy = is_lazy(X)
+        self.formats = formats or {}
         self.has_groups = groups is not None
         columns = {"y": y, "sample_weight": sample_weight, "groups": groups}
         if self.is_lazy:
             self._parts = split_with_rows(X, columns)
             self.header = table_header(X)
         else:
-            values = check_features(X, as_stored=True)
-            warn_of_other_order(X, **columns)
+            values = check_features(X, as_stored=True, formats=self.formats, is_fit=formats is None)
+            refuse_other_order(X, **columns)
             self._parts = [(values, columns)]
             self.header = X if hasattr(X, "columns") else values
         n_rows = None if self.is_lazy else values.shape[0]
@@ -71,7 +81,9 @@ class RowSource:
             self._defer(_count)(classify, n_rows, **columns) for _, columns in self._parts
         )
         self._lengths, labels, totals, names = zip(*counts, strict=True)
-        classes, codes = np.unique(np.concatenate(labels), return_inverse=True)
+        seen = np.concatenate(labels)
+        seen = read_labels(seen, len(seen)) if self.is_lazy else seen  # blocks may spell them apart
+        classes, codes = np.unique(seen, return_inverse=True)
         self.classes = classes
         self.totals = np.bincount(codes, np.concatenate(totals))
         require_weight(self.totals.sum())
@@ -175,7 +187,10 @@ def _read_block(
     **columns: Data,
 ) -> Rows:
     rows = read_rows(X, target=target, form="stored", is_part=True, **columns)
-    codes = None if groups is None else np.searchsorted(group_names, np.ravel(groups))
+    codes = None
+    if groups is not None:
+        names, positions = read_groups(groups, len(rows))
+        codes = np.searchsorted(group_names, names)[positions]
     return replace(rows, class_weights=class_weights, groups=codes)
 
 

@@ -11,6 +11,7 @@ from sklearn.utils import check_random_state
 from sidelearn._checks.features import count_rows
 from sidelearn._checks.outcomes import is_outcome, read_outcomes
 from sidelearn._checks.parameters import check_count
+from sidelearn._checks.suspects import refuse_other_order
 from sidelearn._checks.targets import check_groups, read_labels, take
 from sidelearn._checks.unlabeled import is_unlabeled, resolve_marker
 from sidelearn._core.splits import deal_folds
@@ -74,10 +75,15 @@ class LabeledKFold(BaseCrossValidator):
         train, test : ndarray
         """
         n_rows = count_rows(X)
-        labels = read_outcomes(y, n_rows).event if is_outcome(y) else read_labels(y, n_rows)
-        groups = check_groups(groups, len(labels))
+        if is_outcome(y):
+            labels = read_outcomes(y, n_rows).event
+        else:
+            labels = read_labels(y, n_rows, [self.unlabeled])
+        refuse_other_order(X, y=y, groups=groups)
         marker = resolve_marker(labels, self.unlabeled, warn=False)
-        labeled = np.flatnonzero(~is_unlabeled(labels, marker))
+        unlabeled = is_unlabeled(labels, marker)
+        groups = check_groups(groups, len(labels), ignored=unlabeled)
+        labeled = np.flatnonzero(~unlabeled)
         strata = np.unique(labels[labeled], return_inverse=True)[1]
         units = take(groups, labeled)
         count, unit = (len(labeled), "rows") if units is None else (len(set(units)), "groups")

@@ -16,7 +16,10 @@ from sidelearn._core.held_out import pool_held_out
 from sidelearn._core.nesting import privileged_parts
 from sidelearn._core.reader import read_rows
 from sidelearn._core.rows import Rows
+from sidelearn._core.splits import check_cv
 from sidelearn._runtime.parallel import parallel_map
+from sidelearn._tables.columns import split_columns
+from sidelearn._tables.kinds import choose_reader, with_id_groups
 from sidelearn._typing import Array, Data, Seed, Splits
 from sidelearn.model_selection._arms import Variant, final_estimator
 from sidelearn.model_selection._columns import empty_columns
@@ -24,6 +27,7 @@ from sidelearn.model_selection._metrics import name_metrics, row_metric, target_
 from sidelearn.model_selection._splits import outer_splits
 from sidelearn.model_selection._statistics import RowScores
 from sidelearn.model_selection._trial import Trial, run_trial
+from sidelearn.synergy._base import Synergy
 
 _MIN_ROWS_FOR_R2 = 10  # in a test set; the variance of fewer can be next to nothing
 _EVEN_ENOUGH = 0.75  # the least test set as a share of the largest, for all splits to count alike
@@ -56,6 +60,9 @@ class Study:
         target = target_of(estimator, _marker(final_estimator(estimator)))
         metrics = name_metrics(scoring, target)
         rows = read_rows(X, y, target=target, form="raw", **by_row)
+        is_synergy = isinstance(final_estimator(estimator), Synergy)
+        if is_synergy and hasattr(rows.X, "columns") and isinstance(check_cv(cv), int):
+            rows = with_id_groups(rows, list(map(choose_reader, split_columns(rows.X, "X"))))
         known = rows.labeled & (rows.weights > 0)
         target.settle(rows.y[known], rows.weights[known])
         if empty := empty_columns(rows.X_priv):

@@ -155,7 +155,7 @@ class Synergy(Estimator):
 
     def _check_table(self, X: Data) -> Data:
         check_is_fitted(self, "_blend_")
-        table = as_raw_table(X)
+        table = self.encoder_.with_known_columns(as_raw_table(X))
         check_same_columns(self, table)
         return table
 

@@ -4,16 +4,15 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from sidelearn._checks.features import feature_names, take_rows
 from sidelearn._checks.privileged import Privileged, column_names
-from sidelearn._checks.weights import or_ones
 from sidelearn._core.reader import read_rows
 from sidelearn._core.rows import Rows
-from sidelearn._tables.columns import as_raw_table, split_columns
+from sidelearn._tables.columns import as_raw_table
 from sidelearn._tables.encoder import TableEncoder
 from sidelearn._tables.headers import check_header
+from sidelearn._tables.kinds import with_id_groups
 from sidelearn._tables.scores import Details, LabelScores
 from sidelearn._typing import Array, Data
 from sidelearn.synergy._training import Tables
@@ -32,7 +31,6 @@ def read_tables(X: Data, y: Data, X_priv: Data, **arguments: Any) -> tuple[Table
     check_header(table, "X")
     raw = read_rows(table, y, X_priv=X_priv, form="raw", **arguments)
     raw = replace(raw, header=replace(raw.header, feature_names=feature_names(table)))
-    raw = _without_empty_rows(raw)
     _check_size(raw)
     used = np.flatnonzero(raw.weights)
     known = used[raw.labeled[used]]
@@ -40,6 +38,7 @@ def read_tables(X: Data, y: Data, X_priv: Data, **arguments: Any) -> tuple[Table
         raw = replace(raw, cv=3)
     raw.target.settle(raw.y[known], raw.weights[known])
     encoder = TableEncoder().fit(take_rows(table, used))
+    raw = with_id_groups(raw, encoder.readers_)
     rows = raw.with_features(encoder.transform(table))
     details = encoder.details(table)
     if details:
@@ -49,21 +48,6 @@ def read_tables(X: Data, y: Data, X_priv: Data, **arguments: Any) -> tuple[Table
     priv, priv_details, readings = _encode_privileged(raw.X_priv, used)
     rows = replace(rows, header=replace(rows.header, priv_readings=readings))
     return Tables(raw, replace(rows, X_priv=priv), details, priv_details), encoder
-
-
-def _without_empty_rows(raw: Rows) -> Rows:
-    """Give the weight 0 to rows with no label and no value, as a spreadsheet's blank ones."""
-    unlabeled = np.flatnonzero(~raw.labeled)
-    if sparse.issparse(raw.X) or not len(unlabeled):
-        return raw
-    part = raw[unlabeled]
-    columns = split_columns(part.X, "X") + split_columns(part.X_priv, "X_priv")
-    empty = unlabeled[np.all([column.blank for column in columns], axis=0)]
-    if not len(empty):
-        return raw
-    weights = or_ones(raw.sample_weight, len(raw)).copy()
-    weights[empty] = 0
-    return replace(raw, sample_weight=weights)
 
 
 def _encode_privileged(table: Data, used: Array) -> tuple[Array, list[Details], dict[str, str]]:

@@ -7,7 +7,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from sidelearn._checks.outcomes import read_outcomes
-from sidelearn._checks.suspects import warn_of_other_order
+from sidelearn._checks.suspects import refuse_other_order
 from sidelearn._checks.weights import check_sample_weight, or_ones
 from sidelearn._core.base import fresh_fit, takes_only_X
 from sidelearn._core.targets.survival import Survival
@@ -177,11 +177,13 @@ class SynergySurvival(Synergy):
         sample_weight : array-like of shape (n_samples,), optional
             A pair of rows weighs the product of theirs.
         """
-        warn_of_other_order(X, y=y, sample_weight=sample_weight)
+        refuse_other_order(X, y=y, sample_weight=sample_weight)
         risks = self.predict(X)
         time, event, _ = read_outcomes(y, len(risks))
-        weights = or_ones(check_sample_weight(sample_weight, len(risks)), len(risks))
         known = ~np.isnan(time)
+        weights = or_ones(
+            check_sample_weight(sample_weight, len(risks), ignored=~known), len(risks)
+        )
         score = concordance(risks[known], time[known], event[known], weights[known])
         if np.isnan(score):
             raise ValueError(

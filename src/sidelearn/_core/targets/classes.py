@@ -81,7 +81,7 @@ class Classes(Target):
         self.unlabeled = unlabeled
 
     def read(self, y: Data, n_rows: int) -> Array:
-        labels = read_labels(y, n_rows)
+        labels = read_labels(y, n_rows, [self.unlabeled] if self.classes is None else self.classes)
         if self.classes is not None:
             return encode_known_labels(labels, self.classes)
         if self.allow_unlabeled:
@@ -101,7 +101,8 @@ class Classes(Target):
     def with_gaps(self, y: Array) -> Array:
         if self.is_labeled(y).all():
             return self.classes[y]
-        return np.append(self.classes.astype(object), [None])[y]
+        kind = self.classes.dtype if self.classes.dtype == object else object  # with its metadata
+        return np.array([*self.classes.tolist(), None], dtype=kind)[y]
 
     def strata(self, y: Array) -> Array:
         return y
