@@ -13,21 +13,23 @@ X, X_priv, y = make_problem(40)
 
 @pytest.mark.parametrize("cls", CLASSIFIERS)
 @pytest.mark.parametrize("slip", ["Aiguë", "aiguë ", "aigue\u0308"])
-def test_label_typed_differently_is_reported_with_both_spellings(cls, slip):
+def test_label_typed_differently_is_the_same_class(cls, slip):
     labels = np.array(["sain", "aiguë"], dtype=object)[y]
-    labels[:4] = slip
-    with pytest.warns(UserWarning, match="differ only in case") as caught:
-        fit(quick(cls), X, labels)
-    assert repr(slip) in str(caught[0].message)
-    assert "'aiguë'" in str(caught[0].message)
+    expected = fit(quick(cls), X, labels)
+    labels[np.flatnonzero(y)[:4]] = slip
+    model = fit(quick(cls), X, labels)
+    assert model.predict(X).tolist() == expected.predict(X).tolist()
+    assert model.score(X, [label.upper() for label in labels]) == np.mean(
+        (model.predict(X) == "aiguë") == y
+    )
 
 
 def test_groups_and_markers_typed_differently():
-    with pytest.warns(UserWarning, match="groups has both 'P1' and 'p1'"):
-        quick(TunedSVC).fit(X, y, groups=["P1", "p1", "p2", "p3", "p4"] * 8)
-    labels = np.r_[np.array(["a", "b"])[y[:36]], ["unknown", "unknown", "Unknown", "Unknown"]]
-    with pytest.warns(UserWarning, match="y has both 'unknown' and 'Unknown'"):
-        quick(TELMClassifier, unlabeled="unknown").fit(X, labels)
+    with pytest.raises(ValueError, match="groups names one group"):
+        quick(TunedSVC).fit(X, y, groups=["P1", "p1", " p1", "P 1"] * 10)
+    labels = np.r_[np.array(["a", "b"])[y[:36]], ["unknown", "Unknown", "Unknown", "UNKNOWN"]]
+    model = quick(TELMClassifier, unlabeled="unknown").fit(X, labels)
+    assert model.classes_.tolist() == ["a", "b"]
 
 
 @pytest.mark.parametrize("cls", TRANSDUCTIVE)

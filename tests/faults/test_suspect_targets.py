@@ -28,7 +28,9 @@ def test_every_regressor_warns_once_of_a_wild_value(cls):
 @pytest.mark.parametrize(
     ("target", "message"),
     [
-        (np.where(ROW % 3, y, -999), "the value -999"),
+        (np.where(ROW % 3, y, -999), "-999 in 15 rows"),
+        (np.where(ROW % 5, y - 50, -9), "-9 in 9 rows"),
+        (np.where(ROW % 5, y + 30, 99), "99"),
         (np.r_[y[2:], 998, 999], "the value 998"),
         (np.r_[y[2:], -99, 999], "the value 999"),
         (np.r_[y[1:], y[1:].sum()], "far from all others"),
@@ -51,15 +53,16 @@ def test_honest_tails_seldom_get_the_warning(recwarn):
 
 @each
 def test_index_in_another_order(cls):
-    with pytest.warns(UserWarning, match=r"index of y .* y.loc\[X.index\]"):
+    with pytest.raises(ValueError, match=r"index of y .* y.loc\[X.index\]"):
         fit(quick(cls), pd.DataFrame(X), pd.Series(labels).sample(frac=1, random_state=0))
 
 
 def test_index_of_weights_and_in_a_score():
     table, other = pd.DataFrame(X), pd.Series(y)[::-1]
-    with pytest.warns(UserWarning, match="index of sample_weight"):
-        model = ELMRegressor(20).fit(table, y, sample_weight=other)
-    with pytest.warns(UserWarning, match="index of y"):
+    with pytest.raises(ValueError, match="index of sample_weight"):
+        ELMRegressor(20).fit(table, y, sample_weight=other)
+    model = ELMRegressor(20).fit(table, y)
+    with pytest.raises(ValueError, match="index of y"):
         model.score(table, other)
 
 
@@ -97,9 +100,14 @@ def test_minus_one_that_is_a_class(cls, codes):
 
 
 @pytest.mark.parametrize("cls", CLASSIFIERS)
-def test_a_blank_label(cls):
-    with pytest.warns(UserWarning, match="blank label ' '.*unlabelled"):
-        fit(quick(cls), X, np.array(["a", "b", " "])[ROW % 3])
+@pytest.mark.parametrize("mark", [" ", "N/A", "#N/A", "?", "NULL"])
+def test_a_mark_is_a_missing_label(cls, mark):
+    typed = np.where(ROW % 3, np.array(["a", "b"])[labels], mark)
+    if cls._takes_unlabeled:
+        assert fit(quick(cls), X, typed).classes_.tolist() == ["a", "b"]
+        return
+    with pytest.raises(ValueError, match="missing label, first in row 0"):
+        fit(quick(cls), X, typed)
 
 
 @each

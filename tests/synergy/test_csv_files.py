@@ -27,6 +27,7 @@ STUDY = pd.DataFrame(
 )
 TARGETS = {SynergyClassifier: 6, SynergyRegressor: 8, SynergySurvival: slice(7, 9)}
 CLEAN = STUDY.to_csv(index=False)
+IN_BRACKETS = [f"({-v})" if v < 0 else v for v in STUDY["change"]]
 
 
 def fitted(cls, text, **options):
@@ -41,9 +42,12 @@ def fitted(cls, text, **options):
     [
         (STUDY.to_csv(index=False, sep=";", decimal=","), {"sep": ";", "decimal": ","}),
         (STUDY.to_csv(index=False, date_format="%Y/%m/%d"), {}),
+        (STUDY.to_csv(index=False, date_format="%d/%m/%Y"), {}),
+        (STUDY.to_csv(index=False, decimal=","), {}),
+        (STUDY.assign(change=IN_BRACKETS).to_csv(index=False), {}),
         (CLEAN.replace("\n", "\n,,,,,,,,\n", 3) + ",,,,,,,,\n", {}),
     ],
-    ids=["semicolons", "slashes", "empty rows"],
+    ids=["semicolons", "slashes", "day first", "decimal comma", "brackets", "empty rows"],
 )
 def test_the_clean_result(cls, text, options):
     rows = STUDY.iloc[:, :5]
@@ -55,16 +59,9 @@ def test_the_clean_result(cls, text, options):
     ("text", "message"),
     [
         ("Trial 7,,,,,,,,\n,,,,,,,,\n" + CLEAN, "title above the header"),
-        (STUDY.to_csv(index=False, date_format="%d/%m/%Y"), "'seen'.*day-first"),
-        (STUDY.to_csv(index=False, decimal=","), "'change'.*decimal point"),
-        (
-            STUDY.assign(change=[f"({-v})" if v < 0 else v for v in STUDY["change"]]).to_csv(
-                index=False
-            ),
-            "'change'.*plain number",
-        ),
+        (STUDY.to_csv(index=False, date_format="01/%m/%Y"), "'seen'.*day-first"),
     ],
-    ids=["title", "day first", "decimal comma", "brackets"],
+    ids=["title", "day first"],
 )
 def test_a_message_that_names_the_cause(cls, text, message):
     with pytest.raises((TypeError, ValueError), match=message):

@@ -59,18 +59,14 @@ def test_text_and_gaps_in_X_priv(cls):
     assert_allclose(*(answers(quick(cls).fit(X, y, X_priv=priv), X) for priv in (raw, by_hand)))
 
 
-def test_unseen_category_is_no_error_but_a_respelled_one_is_reported():
+def test_unseen_category_is_no_error():
     table = pd.DataFrame(COLUMNS)
     model = quick(SynergyClassifier).fit(table, y)
     assert model.score(table.assign(site=table["site"].mask(ROW < 4, "east")), y) > 0.9
     with pytest.warns(UserWarning, match="'site' of X mostly has values that fit did not see"):
         assert model.score(table.assign(site="east"), y) > 0.7
-    with pytest.warns(UserWarning, match="'site' of X has both 'north' and 'North'"):
-        model.predict(table.assign(site="North"))
-    with pytest.raises(
-        ValueError, match=r"'marker' of X holds numbers, but also text such as 'n/a'"
-    ):
-        model.predict(table.assign(marker="n/a"))
+    with pytest.raises(ValueError, match=r"'marker' of X is not numeric: .* such as 'high'"):
+        model.predict(table.assign(marker="high"))
 
 
 def spoiled(text):
@@ -82,21 +78,13 @@ def spoiled(text):
 @pytest.mark.parametrize(
     ("column", "outcome", "message"),
     [
-        *((spoiled(text), ValueError, f"such as '{text}'") for text in ("<0.1", "1,5", "n/a")),
-        ([f"{k},5" for k in ROW], ValueError, "decimal point"),
-        (["n/a"] * 32 + spoiled("n/a")[:8], ValueError, "such as 'n/a'"),
-        (["1,5", "2,5", "3,0", "0,5"] * 10, UserWarning, "read as categories"),
-        *(
-            (list(texts) * 20, TypeError, "dates")
-            for texts in [("01/2020", "02/2020"), ("Jan 2020", "May 2020")]
-        ),
+        *((spoiled(text), ValueError, f"such as '{text}'") for text in ("<0.1", "see note")),
+        ([f"{k + 1},500" for k in ROW], ValueError, "decimal mark or group the thousands"),
+        ([f"{k} {'kg' if k % 2 else 'lb'}" for k in ROW], ValueError, "mixes units"),
         ([str(100_000 + k) for k in ROW], UserWarning, "like an id"),
         ([f"P{k % 28}" for k in ROW], UserWarning, "like an id"),
-        (["1", "2", "3", "?"] * 10, UserWarning, "read as categories"),
-        (["Male", "male ", "female", "female"] * 10, UserWarning, "'Male' and 'male '"),
-        ([f"0{1 + k % 9}/02/2020" for k in ROW], TypeError, "day-first or month-first"),
-        ([f"{13 + k % 9}.2.20 10:30" for k in ROW], TypeError, "day-first or month-first"),
-        (["2020-01-31"] * 39 + ["unknown"], ValueError, "but also 'unknown'"),
+        ([f"0{1 + k % 9}/02/2020" for k in ROW], ValueError, "day-first or month-first"),
+        (["2020-01-31"] * 39 + ["soon"], ValueError, "but also 'soon'"),
         ([[1.0, 2.0]] * 40, TypeError, "nested"),
         ([{"a": 1}] * 40, TypeError, "nested"),
         ([f"P{k:03}" for k in ROW], UserWarning, "like an id"),

@@ -29,7 +29,7 @@ def _scale_in_best_estimator(state: State) -> None:
     if "best_estimator_" not in state:
         return
     scaler = state["scaler_"]
-    scaler._record_columns(state["n_features_in_"], state.get("feature_names_in_"))
+    scaler._record_columns(state["n_features_in_"], state.get("feature_names_in_"), {})
     scaler._fitted_sparse_ = state.get("_fitted_sparse_", False)
     svc = ScaledSVC(scale="robust" if isinstance(scaler, RobustScaler) else scaler.enabled)
     svc.__setstate__(vars(state["best_estimator_"]) | {"scaler_": scaler})

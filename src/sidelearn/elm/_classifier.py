@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from sidelearn._checks.features import check_same_columns, feature_names, is_lazy
+from sidelearn._checks.features import check_same_columns, is_lazy
 from sidelearn._checks.parameters import check_grid
 from sidelearn._checks.targets import check_classes, encode_labels
 from sidelearn._checks.weights import class_factors, require_two_weighted_classes
@@ -108,7 +108,7 @@ class ELMClassifier(HiddenLayerClassifier):
         require_two_weighted_classes(source.totals * class_weights)
         self.classes_ = source.classes
         source.open(self.classes_, class_weights)
-        self._record_columns(source.header.shape[1], feature_names(source.header), source.formats)
+        self._record_columns(*source.columns)
         self._fit_layer(source, streamed=False)
         self._learn(source, None)
         return self
@@ -143,19 +143,12 @@ class ELMClassifier(HiddenLayerClassifier):
         known = self.classes_ if classes is None else encode_labels(np.asarray(list(classes)))[0]
         if not first and not np.array_equal(known, self.classes_):
             raise ValueError(f"classes is {known}, not {self.classes_} as before. Omit it.")
-        source = RowSource(
-            X,
-            y,
-            sample_weight,
-            classify=True,
-            formats=None if first else getattr(self, "_formats_", {}),
-        )
+        formats = None if first else getattr(self, "_formats_", {})
+        source = RowSource(X, y, sample_weight, classify=True, formats=formats)
         source.open(known, class_factors(self.class_weight, known, np.ones(len(known))))
         if first:
             self.classes_ = known
-            self._record_columns(
-                source.header.shape[1], feature_names(source.header), source.formats
-            )
+            self._record_columns(*source.columns)
             self._fit_layer(source, streamed=True)
         else:
             check_same_columns(self, source.header)

@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from sidelearn._checks.features import check_same_columns, feature_names, is_lazy
+from sidelearn._checks.features import check_same_columns, is_lazy
 from sidelearn._checks.parameters import check_grid
 from sidelearn._checks.targets import as_columns
 from sidelearn._core.base import GROUPS_REQUESTED, fresh_fit
@@ -100,7 +100,7 @@ class ELMRegressor(HiddenLayerRegressor):
         """
         source = RowSource(X, y, sample_weight, groups, classify=False)
         source.open()
-        self._record_columns(source.header.shape[1], feature_names(source.header), source.formats)
+        self._record_columns(*source.columns)
         self._fit_layer(source, streamed=False)
         self._learn(source, None)
         return self
@@ -121,18 +121,11 @@ class ELMRegressor(HiddenLayerRegressor):
             Weighs the loss and the choice of C.
         """
         first = not self.__sklearn_is_fitted__()
-        source = RowSource(
-            X,
-            y,
-            sample_weight,
-            classify=False,
-            formats=None if first else getattr(self, "_formats_", {}),
-        )
+        formats = None if first else getattr(self, "_formats_", {})
+        source = RowSource(X, y, sample_weight, classify=False, formats=formats)
         source.open()
         if first:
-            self._record_columns(
-                source.header.shape[1], feature_names(source.header), source.formats
-            )
+            self._record_columns(*source.columns)
             self._fit_layer(source, streamed=True)
         else:
             check_same_columns(self, source.header)

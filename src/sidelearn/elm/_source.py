@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from sidelearn._checks.features import Formats, check_features, count_rows, is_lazy
+from sidelearn._checks.features import Formats, check_features, count_rows, feature_names, is_lazy
 from sidelearn._checks.suspects import refuse_other_order
 from sidelearn._checks.targets import (
     as_columns,
@@ -48,8 +48,9 @@ class RowSource:
         Has the columns of ``X``.
     classes : ndarray
         The labels that occur. A regression has a single one, 0.
-    formats : dict
-        How the columns of text wrote their numbers. A stream passes those of its first rows.
+    columns : tuple
+        Their count, their names, and how those of text wrote their numbers. A stream passes the
+        ``formats`` of its first rows.
     totals : ndarray
         The sample weight of each class.
     """
@@ -65,17 +66,18 @@ class RowSource:
         formats: Formats | None = None,
     ) -> None:
         self.is_lazy = is_lazy(X)
-        self.formats = formats or {}
+        known = formats or {}
         self.has_groups = groups is not None
         columns = {"y": y, "sample_weight": sample_weight, "groups": groups}
         if self.is_lazy:
             self._parts = split_with_rows(X, columns)
             self.header = table_header(X)
         else:
-            values = check_features(X, as_stored=True, formats=self.formats, is_fit=formats is None)
+            values = check_features(X, as_stored=True, formats=known, is_fit=formats is None)
             refuse_other_order(X, **columns)
             self._parts = [(values, columns)]
             self.header = X if hasattr(X, "columns") else values
+        self.columns = self.header.shape[1], feature_names(self.header), known
         n_rows = None if self.is_lazy else values.shape[0]
         counts = self._compute(
             self._defer(_count)(classify, n_rows, **columns) for _, columns in self._parts

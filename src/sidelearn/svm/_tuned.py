@@ -191,7 +191,7 @@ class ScaledSVC(SVC):
 
     def _fit_scaled(self, rows: Rows, scaler: Standardizer) -> Self:
         # The scaler keeps the column names: with them, SVC would warn of each scaled array.
-        scaler._record_columns(rows.X.shape[1], rows.header.feature_names)
+        scaler._record_columns(rows.X.shape[1], rows.header.feature_names, rows.header.formats)
         scaler._fitted_sparse_ = sparse.issparse(rows.X)
         self.scaler_ = scaler
         return super().fit(rows.X, rows.labels, rows.weights)
