@@ -104,8 +104,7 @@ def test_spellings_of_a_missing_label(cls):
         model = quick(cls).fit(X, labels, X_priv=X_priv)
         assert model.classes_.tolist() == names
         assert_allclose(model.predict_proba(X), expected)
-    with pytest.warns(UserWarning, match="the text 'nan'"):
-        quick(cls).fit(X, y.astype(str), X_priv=X_priv)
+    assert_allclose(quick(cls).fit(X, y.astype(str), X_priv=X_priv).predict_proba(X), expected)
 
 
 def test_priv_transformer_that_needs_labels():

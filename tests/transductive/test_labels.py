@@ -65,7 +65,6 @@ def test_minus_one_is_a_class_beside_missing_values(cls):
         (spelled("a", "a", None), {}, "only one class among its labelled rows"),
         (np.array(spelled("a", "b", -1)), {}, "the text '-1'"),
         (np.array(spelled("a", "b", -1)), {"unlabeled": -1}, "but y has '-1'"),
-        (np.array(spelled("a", "b", np.nan)), {}, "the text 'nan'"),
         (y, {"class_balance": [0.5, 0.6]}, "sum to 1"),
         (y, {"class_balance": {0: 0.5, 2: 0.5}}, "Name the classes"),
         (y, {"class_balance": "equal"}, "class_balance must be 'auto'"),

@@ -25,20 +25,13 @@ def resolve_marker(labels: Array, unlabeled: Any, *, warn: bool = True) -> Any:
     missing = is_missing(labels)
     values = set(labels[~missing].tolist())
     if is_missing(np.array([unlabeled], dtype=object))[0]:
-        for text in values & {"nan", "<NA>", ""} if warn and unlabeled is not None else ():
-            warnings.warn(
-                f"y has the text {text!r}, which is read as a class. If it marks unlabelled rows, "
-                "make those None or NaN, in an array of objects or a pandas Series.",
-                UserWarning,
-                stacklevel=5,
-            )
         return None
     if unlabeled != "auto":
         if unlabeled not in values and str(unlabeled) in map(str, values):
             spelled = next(value for value in values if str(value) == str(unlabeled))
             raise ValueError(f"unlabeled is {unlabeled!r}, but y has {spelled!r}. Pass that.")
         return unlabeled
-    for text in values & {"-1", "-1.0", "nan", "None", "<NA>", ""}:
+    for text in values & {"-1", "-1.0", "None"}:
         raise ValueError(
             f"y has the text {text!r} among its labels. If it marks unlabelled rows, pass "
             f"unlabeled={text!r}; if it is a class, pass unlabeled=None."

@@ -81,7 +81,8 @@ class Classes(Target):
         self.unlabeled = unlabeled
 
     def read(self, y: Data, n_rows: int) -> Array:
-        labels = read_labels(y, n_rows, [self.unlabeled] if self.classes is None else self.classes)
+        marker = None if str(self.unlabeled) == "auto" else self.unlabeled  # "Auto" can be a class
+        labels = read_labels(y, n_rows, [marker] if self.classes is None else self.classes)
         if self.classes is not None:
             return encode_known_labels(labels, self.classes)
         if self.allow_unlabeled:
