@@ -13,6 +13,7 @@ from sidelearn._core.held_out import held_out_units
 from sidelearn._core.rows import Rows
 from sidelearn._core.sampling import sampling_keys
 from sidelearn._core.scaling import RobustScaler, Standardizer
+from sidelearn._learners.rounding import noise_variance, round_components
 from sidelearn._math.kernels import inner_products
 from sidelearn._math.leave_out import solve_by_group
 from sidelearn._math.linalg import eigh
@@ -32,6 +33,8 @@ class TunedRidge(MultiOutputMixin, RegressorMixin, Estimator):
     Groups, or the copies of a row, are left out whole. A few wild values of a target would decide
     its whole fit, so ``clip`` holds them within five robust standard deviations of the median.
     A sparse matrix of over 2,000 rows and columns is tuned on 2,000 rows, and fitted to all.
+    Exact coefficients can be solved for the targets of single rows; ``rounded`` ones cannot. See
+    `round_components`. ``held_out_r2_`` is measured before that rounding.
 
     Attributes
     ----------
@@ -39,8 +42,9 @@ class TunedRidge(MultiOutputMixin, RegressorMixin, Estimator):
     intercept_, alpha_, held_out_r2_ : ndarray of shape (n_targets,)
     """
 
-    def __init__(self, *, clip: bool = True) -> None:
+    def __init__(self, *, clip: bool = True, rounded: bool = False) -> None:
         self.clip = clip
+        self.rounded = rounded
 
     def fit(
         self, X: Array, y: Array, sample_weight: Array | None = None, groups: Array | None = None
@@ -57,13 +61,18 @@ class TunedRidge(MultiOutputMixin, RegressorMixin, Estimator):
         self.alpha_ = ridges[best]
         self.held_out_r2_ = scores[best, np.arange(len(best))]
 
-        if problem.rows is not rows:
-            problem = _CenteredProblem(rows)
-            coef = problem.solve_iteratively(self.alpha_)
-        else:
+        whole = problem if problem.rows is rows else _CenteredProblem(rows)
+        if whole is problem:
             coef = problem.A.T @ (U @ (U.T @ problem.B / (values[:, None] + self.alpha_)))
-        self.coef_ = (coef * np.nan_to_num(problem.targets.scale_, posinf=0.0)).T
-        self.intercept_ = problem.targets.mean_ - self.coef_ @ problem.center
+        else:
+            coef = whole.solve_iteratively(self.alpha_)
+        if self.rounded:
+            gains = values[:, None] / (values[:, None] + self.alpha_)
+            noise = noise_variance(problem.B, U, gains, self.held_out_r2_, problem.rows)
+            fitted = round_components(U.T @ (problem.A @ coef), U, gains, noise, problem.rows)
+            coef = problem.A.T @ (U @ (fitted / values[:, None]))
+        self.coef_ = (coef * np.nan_to_num(whole.targets.scale_, posinf=0.0)).T
+        self.intercept_ = whole.targets.mean_ - self.coef_ @ whole.center
         return self
 
     def predict(self, X: Array) -> Array:

@@ -12,6 +12,7 @@ from sklearn.linear_model import LinearRegression
 from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 
+from sidelearn._checks.privileged import measured_means
 from sidelearn._checks.weights import or_ones
 from sidelearn._core.base import Estimator
 from sidelearn._core.children import named_columns
@@ -30,6 +31,7 @@ from sidelearn._typing import Array
 
 # A regressor whose R² on its training rows is so much above the held-out one has memorised them.
 _MAX_OPTIMISM = 0.1
+_MIN_EVIDENCE = 6  # rows times R² / (1 - R²), which about one column of noise in 100 reaches
 _MIN_LINEARITY = 0.9  # from here a fit counts as linear
 _MIDPOINTS = 200  # that measure it
 _SQUASH_COST = 0.5  # the share of a ridge's held-out error that standardising must get under
@@ -81,6 +83,9 @@ class Transfer(Estimator):
         else:
             tested = [(np.flatnonzero(test_rows), estimates[test_rows])]
             self.scores_ = pooled_r2(rows.X_priv, rows.sample_weight, tested)
+        if isinstance(self.regressor, TunedRidge):
+            self._forget_unpredictable(rows, transfer_rows if test_rows is None else test_rows)
+            estimates = self.estimate(rows.X)
         if (transfer_rows & final_rows).any() and self._may_leak():
             estimates[transfer_rows] = self._without_leak(
                 estimates[transfer_rows], source, held_out
@@ -98,6 +103,15 @@ class Transfer(Estimator):
         )
         features = join_columns([scaled.X, self.estimate_scaler_.transform(estimates)])
         return rows.with_features(features)[final_rows]
+
+    def _forget_unpredictable(self, rows: Rows, scored: Array) -> None:
+        """Estimate by its mean over all rows a column whose held-out R² could be chance."""
+        counts = (~np.isnan(rows.X_priv[scored & (rows.weights > 0)])).sum(axis=0)
+        is_chance = counts * self.scores_ <= _MIN_EVIDENCE * (1 - self.scores_)
+        means = measured_means(rows.X_priv, rows.sample_weight)
+        for ridge, columns in zip(self.estimators_, self.columns_, strict=True):
+            ridge.coef_[is_chance[columns]] = 0
+            ridge.intercept_ = np.where(is_chance[columns], means[columns], ridge.intercept_)
 
     def _fit_scaler(self, rows: Rows) -> Standardizer:
         """Scale as asked, but do not squash skewed columns that a target is in proportion to."""

@@ -1,5 +1,6 @@
 """What KT and SKT share, in classification and in regression."""
 
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -35,7 +36,7 @@ def _least_squares() -> LinearRegression:
 
 
 _NAMED = {
-    "ridge": TunedRidge,
+    "ridge": partial(TunedRidge, rounded=True),
     "linear": _least_squares,
     "kernel_ridge": TunedKernelRidge,
     "drop": _least_squares,
