@@ -16,13 +16,22 @@ from sidelearn._core.rows import Rows
 from sidelearn._core.sampling import subsample, typical_weight
 from sidelearn._core.scaling import Standardizer
 from sidelearn._core.splits import check_cv
+from sidelearn._learners.ridge import TunedRidge
 from sidelearn._math.kernel_ridge import held_out_residuals, solve_exact, solve_nystrom
-from sidelearn._math.kernels import expansion, rbf, reference_gamma, squared_distances
+from sidelearn._math.kernels import (
+    expansion,
+    gram,
+    nystrom_basis,
+    rbf,
+    reference_gamma,
+    squared_distances,
+)
 from sidelearn._runtime.parallel import progress
 from sidelearn._typing import Array, Grid
 
 MAX_TUNING_ROWS = 1000  # the search decomposes a kernel of this size for each gamma
 MAX_CENTERS = 2000  # the rank of the fit to more rows
+_MAX_ROUNDED_CENTERS = 300
 DEFAULT_C = 10.0 ** np.arange(-2, 5.1, 0.5)
 DEFAULT_GAMMA = 2.0 ** np.arange(-7, 4, 2)  # times the reference gamma
 
@@ -129,6 +138,22 @@ class TunedKernelRidge(MultiOutputMixin, RegressorMixin, Estimator):
             mine = self.gamma_ == gamma
             Y[:, mine] = expansion(X, self.centers_, gamma, self.dual_coef_[:, mine])
         return self._target_scaler_.inverse_transform(Y).reshape(X.shape[0], *self._target_shape_)
+
+
+def rounded_kernel_ridge(
+    rows: Rows, gamma: float, Y: Array, min_noise: Array | float = 0.0
+) -> tuple[Array, Array, Array]:
+    """Regress Y on the rows by a rounded `TunedRidge` on Nyström features.
+
+    Return the row numbers of the centers, their coefficients by target, and the intercepts.
+    """
+    centers, _ = subsample(rows.weights, _MAX_ROUNDED_CENTERS)
+    basis = nystrom_basis(gram(rows.X[centers], gamma, np.float64), 1e-8)
+    used = rows.weights > 0
+    features = expansion(rows.X[used], rows.X[centers], gamma, basis)
+    ridge = TunedRidge(clip=False, rounded=True, min_noise=min_noise)
+    ridge.fit(features, Y[used], rows.weights[used], rows[used].units())
+    return centers, basis @ ridge.coef_.T, ridge.intercept_
 
 
 class _Replay(RegressorMixin, BaseEstimator):

@@ -24,7 +24,7 @@ _MIN_NOISE = 0.1  # as a share of the held-out error
 
 
 def noise_variance(B: Array, U: Array, gains: Array, r2: Array, rows: Rows) -> Array:
-    """Estimate it for standardised targets, without the part of the held-out error due to the fit."""
+    """Estimate it for standardised targets. It is the held-out error less that of the fit."""
     squares = ((B - U @ (gains * (U.T @ B))) ** 2).sum(axis=0)
     n_groups = _members(rows).shape[0]
     freedom = ((1 - gains) ** 2).sum(axis=0) + max(n_groups - 1 - len(gains), 0)

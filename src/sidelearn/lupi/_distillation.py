@@ -29,6 +29,7 @@ from sidelearn._typing import Array, ClassWeight, Data, Grid, Seed
 from sidelearn.lupi._svm_student import (
     as_student_scores,
     narrow_search,
+    rounded_soft_labels,
     score_svm_students,
     tune_on_sample,
 )
@@ -75,6 +76,9 @@ class DistillationClassifier(ProbabilisticClassifier):
         student accuracy.
     priv_transformer : transformer or None, default=None
         Fitted to the training rows of ``X_priv``, for example to encode text.
+    keep_privileged : bool, default=False
+        Whether to keep the teacher's probabilities, which are a function of each row's privileged
+        values. If not, the default student learns only what ``X`` predicts of them.
     class_weight : dict, "balanced" or None, default=None
         Weighs the student's loss, default score and calibration.
     random_state : int, RandomState or None, default=None
@@ -92,7 +96,8 @@ class DistillationClassifier(ProbabilisticClassifier):
         The fitted student. This estimator returns its probabilities: after a search,
         Platt-scaled on the held-out rows; with both settings fixed, as they are.
     teacher_proba_ : ndarray of shape (n_samples, n_classes) or None
-        The teacher's held-out probabilities; None where the student does not imitate it.
+        The teacher's held-out probabilities, under ``keep_privileged=True``. None otherwise, and
+        where the student does not imitate it.
     best_params_ : dict
         The chosen ``imitation`` and ``temperature``.
     cv_results_ : dict
@@ -125,6 +130,7 @@ class DistillationClassifier(ProbabilisticClassifier):
         cv: Any = 6,
         scoring: Any = None,
         priv_transformer: Any = None,
+        keep_privileged: bool = False,
         class_weight: ClassWeight = None,
         n_jobs: int | None = None,
         random_state: Seed = None,
@@ -138,6 +144,7 @@ class DistillationClassifier(ProbabilisticClassifier):
         self.cv = cv
         self.scoring = scoring
         self.priv_transformer = priv_transformer
+        self.keep_privileged = keep_privileged
         self.class_weight = class_weight
         self.n_jobs = n_jobs
         self.random_state = random_state
@@ -214,12 +221,16 @@ class DistillationClassifier(ProbabilisticClassifier):
                 rows.with_features(rows.X), sample_weight=rows.weights, class_weights=None
             )
             trial = (tune_on_sample if self.student is None else fix_settings)(student, weighted)
+        if self.student is None and not self.keep_privileged:
+            teach = partial(rounded_soft_labels, trial, teach)
         self._choose(trial, candidates, teach, rows)
         if self.student is None:
             student.set_params(cv=rows.cv)
             if self.best_params_["imitation"]:
                 narrow_search(student, trial, rows)
         self.student_ = fit_student(student, rows, self.teacher_proba_, **self.best_params_)
+        if not self.keep_privileged:
+            self.teacher_proba_ = None
         return self
 
     def _choose(

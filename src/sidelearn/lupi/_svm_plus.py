@@ -19,7 +19,12 @@ from sidelearn._math.kernels import LINEAR, expansion, reference_gamma
 from sidelearn._math.scores import class_scores, signed_targets
 from sidelearn._runtime.memory import require_memory
 from sidelearn._typing import Array, ClassWeight, Data, Grid, Seed
-from sidelearn.lupi._svm_plus_search import kernel_matrices, score_candidates, solve_machines
+from sidelearn.lupi._svm_plus_search import (
+    kernel_matrices,
+    round_machines,
+    score_candidates,
+    solve_machines,
+)
 from sidelearn.lupi._svm_plus_solver import SOLVERS
 from sidelearn.svm._grid import default_grid, held_out_scores
 
@@ -65,6 +70,10 @@ class SVMPlusClassifier(ProbabilisticClassifier):
         nothing. "auto" is "robust", or True where ``gamma`` is given.
     priv_transformer : transformer or None, default=None
         Fitted to the training rows of ``X_priv``, for example to encode text.
+    keep_privileged : bool, default=False
+        Whether to keep the rows of ``X_priv``, which `correcting_function` needs, and the exact
+        solution, whose margins are a function of them. Giving ``priv_penalty`` also keeps the
+        exact solution. Otherwise its difference from the plain SVM is rounded.
     n_jobs : int or None, default=None
         Pairs of kernel widths searched at once, through joblib.
     random_state : int, RandomState or None, default=None
@@ -81,11 +90,12 @@ class SVMPlusClassifier(ProbabilisticClassifier):
     cv_results_ : dict
         Scores by candidate, named as in ``GridSearchCV``, and ``mean_test_hinge``.
     support_ : ndarray of shape (n_support,)
-        The training rows with a non-zero multiplier.
+        The training rows with a non-zero coefficient.
     support_vectors_ : ndarray of shape (n_support, n_features)
         Those rows, scaled.
     dual_coef_ : ndarray of shape (n_machines, n_support)
-        Multipliers times labels, at a margin of 1. Two classes have one machine.
+        Their coefficients: in the exact solution, multipliers times labels, at a margin of 1.
+        Two classes have one machine.
     intercept_, dual_objective_ : ndarray of shape (n_machines,)
         Each machine's intercept, and the optimum of its dual problem.
     scaler_ : transformer
@@ -100,7 +110,7 @@ class SVMPlusClassifier(ProbabilisticClassifier):
     >>> from sidelearn import SVMPlusClassifier
     >>> from sidelearn.datasets import make_diagonal
     >>> X, X_priv, y = make_diagonal(60, random_state=0)
-    >>> model = SVMPlusClassifier().fit(X, y, X_priv=X_priv)
+    >>> model = SVMPlusClassifier(keep_privileged=True).fit(X, y, X_priv=X_priv)
     >>> model.predict([[0.5, 0.4], [-0.9, 0.1]])
     array([ 1, -1])
     >>> model.correcting_function(X_priv).shape
@@ -123,6 +133,7 @@ class SVMPlusClassifier(ProbabilisticClassifier):
         scoring: Any = None,
         scale: bool | str = "auto",
         priv_transformer: Any = None,
+        keep_privileged: bool = False,
         class_weight: ClassWeight = None,
         n_jobs: int | None = None,
         random_state: Seed = None,
@@ -139,6 +150,7 @@ class SVMPlusClassifier(ProbabilisticClassifier):
         self.scoring = scoring
         self.scale = scale
         self.priv_transformer = priv_transformer
+        self.keep_privileged = keep_privileged
         self.class_weight = class_weight
         self.n_jobs = n_jobs
         self.random_state = random_state
@@ -206,6 +218,8 @@ class SVMPlusClassifier(ProbabilisticClassifier):
 
         self._fit_machines(rows[used], used)
         self._platt_ = search.calibrate(held_out, best, self._scores(search.rows.X))
+        if not self.keep_privileged:
+            del self._priv_means_, self._priv_scaler_
         return self
 
     def _scale(self, rows: Rows) -> Rows:
@@ -225,17 +239,33 @@ class SVMPlusClassifier(ProbabilisticClassifier):
         targets = signed_targets(rows.y, rows.n_classes)
         K, P = kernel_matrices(rows, self.best_params_)
         machines = solve_machines(self.loss, K, P, targets, rows.weights, self.best_params_)
+        is_exact = self.keep_privileged or self.priv_penalty is not None
+        if self.best_params_.get("priv_penalty") and not is_exact:
+            plain = solve_machines(self.loss, K, None, targets, rows.weights, self._best_plain())
+            machines = round_machines(
+                machines, plain, K, rows, self.best_params_.get("gamma", LINEAR)
+            )
         support = machines.coef.any(axis=0)
         self.support_ = positions[support]
         self.support_vectors_ = rows.X[support]
         self.dual_coef_ = machines.coef[:, support]
         self.intercept_ = machines.intercept
         self.dual_objective_ = machines.objective
+        if not self.keep_privileged:
+            return
         self._priv_centers_ = rows.X_priv
         self._priv_coef_ = machines.priv_coef
         self._priv_intercept_ = machines.priv_intercept
         if rows.has_privileged and not self.best_params_["priv_penalty"]:
             self._describe_slacks(rows.X, targets, P)
+
+    def _best_plain(self) -> dict[str, float]:
+        """Return the best settings of the search among those that free the slacks."""
+        results = self.cv_results_
+        keys = (
+            results[key] for key in ("mean_test_hinge", "rank_test_score", "param_priv_penalty")
+        )
+        return results["params"][np.lexsort(list(keys))[0]]
 
     def _describe_slacks(self, X: Array, targets: Array, P: Any) -> None:
         """Give free slacks a correcting function after the fact, by kernel ridge regression."""
@@ -279,7 +309,8 @@ class SVMPlusClassifier(ProbabilisticClassifier):
     def correcting_function(self, X_priv: Data) -> Array:
         """Return the slack that the model allows rows with these privileged features.
 
-        It is about 0 for easy rows, and above 1 where a row may be misclassified.
+        It is about 0 for easy rows, and above 1 where a row may be misclassified. It needs a fit
+        with ``keep_privileged=True``.
 
         Parameters
         ----------
@@ -291,6 +322,11 @@ class SVMPlusClassifier(ProbabilisticClassifier):
         ndarray of shape (n_samples,), or (n_samples, n_classes) for several classes
         """
         check_is_fitted(self)
+        if not hasattr(self, "_priv_centers_"):
+            raise ValueError(
+                "correcting_function needs the training rows of X_priv, which this model has not "
+                "kept. Fit it with keep_privileged=True, and guard it as you would those rows."
+            )
         columns = self.priv_feature_names_in_.tolist()
         priv = check_new_privileged(X_priv, columns, self.priv_transformer_)
         priv = np.where(np.isnan(priv), self._priv_means_, priv)

@@ -7,6 +7,7 @@ import numpy as np
 
 from sidelearn._core.rows import Rows
 from sidelearn._core.search import Search
+from sidelearn._learners.kernel_ridge import rounded_kernel_ridge
 from sidelearn._math.kernels import LINEAR, gram
 from sidelearn._math.scores import class_scores, signed_targets
 from sidelearn._runtime.parallel import parallel_map
@@ -51,6 +52,22 @@ def solve_machines(
     _check_penalty(P, penalty)
     machines = SOLVERS[loss](K, P if penalty else None, targets, settings["C"] * weights, penalty)
     return Machine._make(map(np.array, zip(*machines, strict=True)))
+
+
+def round_machines(machines: Any, plain: Any, K: Array, rows: Rows, gamma: float) -> Any:
+    """Return the plain SVM's machines, plus a rounded fit to what SVM+ adds to their decisions.
+
+    The margin of a support vector of SVM+ is 1 less the correcting function of its privileged
+    values, so the exact decisions sort the rows by those values. The rounding hides differences
+    of the size of those among the margins.
+    """
+    exact, known = (K @ m.coef.T + m.intercept for m in (machines, plain))
+    slopes = (exact * known).sum(axis=0) / np.maximum((known**2).sum(axis=0), 1e-300)
+    spreads = np.std(np.sign(machines.coef.T) * exact, axis=0, where=machines.coef.T != 0)
+    centers, added, offsets = rounded_kernel_ridge(rows, gamma, exact - slopes * known, spreads)
+    coef = slopes[:, None] * plain.coef
+    coef[:, centers] += added.T
+    return machines._replace(coef=coef, intercept=slopes * plain.intercept + offsets)
 
 
 def _check_penalty(P: Array | None, penalty: float) -> None:

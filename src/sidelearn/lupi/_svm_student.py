@@ -5,12 +5,14 @@ from dataclasses import replace
 from typing import Any, cast
 
 import numpy as np
+from scipy.special import softmax
 
 from sidelearn._core.platt import PlattScaler
 from sidelearn._core.rows import Rows
 from sidelearn._core.sampling import subsample
 from sidelearn._core.scaling import fit_scaler
-from sidelearn._math.kernels import gram
+from sidelearn._learners.kernel_ridge import rounded_kernel_ridge
+from sidelearn._math.kernels import expansion, gram
 from sidelearn._math.sparse import join_rows
 from sidelearn._typing import Array
 from sidelearn.lupi._teaching import centered_logs, fix_settings, mixed_copies
@@ -25,6 +27,20 @@ def tune_on_sample(svm: TunedSVC, rows: Rows) -> TunedSVC:
     rows = rows[rows.labeled]
     sample, weights = subsample(rows.weights, _MAX_SETTING_ROWS, rows.y)
     return fix_settings(svm, replace(rows[sample], sample_weight=weights, class_weights=None))
+
+
+def rounded_soft_labels(svm: TunedSVC, teach: Callable[[Rows], Array], rows: Rows) -> Array:
+    """Return what ``X`` predicts of the teacher's probabilities, with the student's kernel.
+
+    An SVM's multipliers at their bound are C times its rows' weights, which are the soft labels.
+    The teacher's own would thus be stored, and each is a function of a row's privileged values.
+    """
+    proba = teach(rows)
+    X = fit_scaler(svm.scale, rows.X, rows.sample_weight).transform(rows.X)
+    scaled = rows.with_features(X).with_class_weight(None)
+    gamma = cast(float, svm.gamma)
+    centers, coef, intercept = rounded_kernel_ridge(scaled, gamma, centered_logs(proba))
+    return softmax(expansion(X, X[centers], gamma, coef) + intercept, axis=1)
 
 
 def score_svm_students(
