@@ -9,6 +9,7 @@ import os
 import pickle
 
 import matplotlib
+import numpy as np
 import pytest
 import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
@@ -40,6 +41,15 @@ def test_stored_models_still_predict(path):
     for model, rows, expected in load(path):
         assert_allclose(answers(model, rows), expected, atol=1e-8)
         assert_allclose(answers(pickle.loads(pickle.dumps(model)), rows), expected, atol=1e-8)
+
+
+@each_stored("sidelearn")
+def test_stored_svm_plus_keeps_its_correcting_function(path):
+    models = [model for model, _, _ in load(path) if hasattr(model, "correcting_function")]
+    assert models
+    for model in models:
+        rows = np.eye(len(model.priv_feature_names_in_))
+        assert np.ptp(model.correcting_function(rows)) > 0
 
 
 @each_stored("parts")

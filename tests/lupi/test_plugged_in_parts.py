@@ -145,6 +145,7 @@ def test_a_semi_supervised_teacher_gets_the_unlabeled_rows():
         teacher_input="privileged",
         temperature=1,
         imitation=1,
+        keep_privileged=True,
     )
     model.fit(X, few, X_priv=X_priv)
     expected = teacher.fit(X_priv, np.where(known, labels, -1)).predict_proba(X_priv[~known])

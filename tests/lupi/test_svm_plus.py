@@ -36,6 +36,7 @@ def fit(loss, C, g, kernel, priv_kernel):
         kernel=kernel,
         priv_kernel=priv_kernel,
         scale=False,
+        keep_privileged=True,
     ).fit(X, labels, X_priv=X_priv, sample_weight=WEIGHTS)
     K, P = (
         pairwise_kernels(A, metric=metric, filter_params=True, gamma=0.3)
@@ -85,7 +86,7 @@ def test_hinge_form_without_privileged_data_is_the_svm():
 def test_a_coarse_privileged_flag_does_no_harm_and_shows_in_the_correcting_function(loss):
     X, _, y = make_problem(120)
     flipped = np.arange(120) < 20
-    model = SVMPlusClassifier(loss=loss).fit(X, y ^ flipped, X_priv=flipped)
+    model = SVMPlusClassifier(loss=loss, keep_privileged=True).fit(X, y ^ flipped, X_priv=flipped)
     easy, hard = model.correcting_function([False, True])
     assert hard > 1 > easy
     assert model.score(X, y) > 0.9
@@ -95,7 +96,9 @@ def test_a_coarse_privileged_flag_does_no_harm_and_shows_in_the_correcting_funct
 def test_several_classes(loss):
     X, X_priv, y = make_problem(200, 3)
     X_priv = pd.DataFrame(X_priv, columns=["a", "b"])
-    model = SVMPlusClassifier(loss=loss).fit(X[:60], y[:60], X_priv=X_priv[:60])
+    model = SVMPlusClassifier(loss=loss, keep_privileged=True).fit(
+        X[:60], y[:60], X_priv=X_priv[:60]
+    )
     assert model.score(X[60:], y[60:]) > 0.8
     assert model.correcting_function(X_priv).shape == (200, 3)
     with pytest.raises(ValueError, match="Pass those of fit"):

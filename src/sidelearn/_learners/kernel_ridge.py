@@ -32,6 +32,7 @@ from sidelearn._typing import Array, Grid
 MAX_TUNING_ROWS = 1000  # the search decomposes a kernel of this size for each gamma
 MAX_CENTERS = 2000  # the rank of the fit to more rows
 _MAX_ROUNDED_CENTERS = 300
+_ROWS_PER_COMPONENT = 5  # with more components, all of them would need coarse rounding
 DEFAULT_C = 10.0 ** np.arange(-2, 5.1, 0.5)
 DEFAULT_GAMMA = 2.0 ** np.arange(-7, 4, 2)  # times the reference gamma
 
@@ -140,18 +141,17 @@ class TunedKernelRidge(MultiOutputMixin, RegressorMixin, Estimator):
         return self._target_scaler_.inverse_transform(Y).reshape(X.shape[0], *self._target_shape_)
 
 
-def rounded_kernel_ridge(
-    rows: Rows, gamma: float, Y: Array, min_noise: Array | float = 0.0
-) -> tuple[Array, Array, Array]:
-    """Regress Y on the rows by a rounded `TunedRidge` on Nyström features.
+def rounded_kernel_ridge(rows: Rows, gamma: float, Y: Array) -> tuple[Array, Array, Array]:
+    """Regress Y on the rows by a rounded `TunedRidge` on the leading Nyström features.
 
     Return the row numbers of the centers, their coefficients by target, and the intercepts.
     """
     centers, _ = subsample(rows.weights, _MAX_ROUNDED_CENTERS)
     basis = nystrom_basis(gram(rows.X[centers], gamma, np.float64), 1e-8)
     used = rows.weights > 0
+    basis = basis[:, -1 - used.sum() // _ROWS_PER_COMPONENT :]
     features = expansion(rows.X[used], rows.X[centers], gamma, basis)
-    ridge = TunedRidge(clip=False, rounded=True, min_noise=min_noise)
+    ridge = TunedRidge(clip=False, rounded=True)
     ridge.fit(features, Y[used], rows.weights[used], rows[used].units())
     return centers, basis @ ridge.coef_.T, ridge.intercept_
 

@@ -34,8 +34,7 @@ class TunedRidge(MultiOutputMixin, RegressorMixin, Estimator):
     its whole fit, so ``clip`` holds them within five robust standard deviations of the median.
     A sparse matrix of over 2,000 rows and columns is tuned on 2,000 rows, and fitted to all.
     Exact coefficients can be solved for the targets of single rows; ``rounded`` ones cannot. See
-    `round_components`. They hide noise of the targets' own size, or of the standard deviation
-    ``min_noise`` if that is larger. ``held_out_r2_`` is measured before the rounding.
+    `round_components`. ``held_out_r2_`` is measured before the rounding.
 
     Attributes
     ----------
@@ -43,12 +42,9 @@ class TunedRidge(MultiOutputMixin, RegressorMixin, Estimator):
     intercept_, alpha_, held_out_r2_ : ndarray of shape (n_targets,)
     """
 
-    def __init__(
-        self, *, clip: bool = True, rounded: bool = False, min_noise: Array | float = 0.0
-    ) -> None:
+    def __init__(self, *, clip: bool = True, rounded: bool = False) -> None:
         self.clip = clip
         self.rounded = rounded
-        self.min_noise = min_noise
 
     def fit(
         self, X: Array, y: Array, sample_weight: Array | None = None, groups: Array | None = None
@@ -73,7 +69,6 @@ class TunedRidge(MultiOutputMixin, RegressorMixin, Estimator):
         if self.rounded:
             gains = values[:, None] / (values[:, None] + self.alpha_)
             noise = noise_variance(problem.B, U, gains, self.held_out_r2_, problem.rows)
-            noise = np.maximum(noise, (self.min_noise / problem.targets.scale_) ** 2)
             fitted = round_components(U.T @ (problem.A @ coef), U, gains, noise, problem.rows)
             coef = problem.A.T @ (U @ (fitted / values[:, None]))
         self.coef_ = (coef * np.nan_to_num(whole.targets.scale_, posinf=0.0)).T

@@ -58,13 +58,11 @@ def round_machines(machines: Any, plain: Any, K: Array, rows: Rows, gamma: float
     """Return the plain SVM's machines, plus a rounded fit to what SVM+ adds to their decisions.
 
     The margin of a support vector of SVM+ is 1 less the correcting function of its privileged
-    values, so the exact decisions sort the rows by those values. The rounding hides differences
-    of the size of those among the margins.
+    values, so the exact decisions sort the rows by those values.
     """
     exact, known = (K @ m.coef.T + m.intercept for m in (machines, plain))
     slopes = (exact * known).sum(axis=0) / np.maximum((known**2).sum(axis=0), 1e-300)
-    spreads = np.std(np.sign(machines.coef.T) * exact, axis=0, where=machines.coef.T != 0)
-    centers, added, offsets = rounded_kernel_ridge(rows, gamma, exact - slopes * known, spreads)
+    centers, added, offsets = rounded_kernel_ridge(rows, gamma, exact - slopes * known)
     coef = slopes[:, None] * plain.coef
     coef[:, centers] += added.T
     return machines._replace(coef=coef, intercept=slopes * plain.intercept + offsets)
