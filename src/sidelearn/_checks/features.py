@@ -4,8 +4,6 @@ import math
 import re
 import warnings
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any, TypeAlias
 
 import narwhals.stable.v2 as nw
@@ -47,24 +45,23 @@ def is_missing(values: Array) -> Array:
     return np.fromiter(map(missing, values.flat), bool, values.size).reshape(values.shape)
 
 
-def is_gap(cell: Any) -> bool:
-    """Tell whether a cell is missing, or has a mark such as "n/a"."""
-    if isinstance(cell, str):
-        return plain_spelling(cell) in GAP_MARKS
-    return not np.iterable(cell) and bool(is_missing(np.array([cell], dtype=object))[0])
-
-
-def as_objects(table: Data) -> Array:
-    """Return a line of cells for each row, whatever their types."""
-    if hasattr(table, "columns") and not hasattr(table, "iloc"):
-        table = nw.from_native(table, eager_only=True).rows()
-    cells = np.asarray(table, dtype=object)
-    return cells.reshape(len(cells), -1)
-
-
 def missing_as_nan(cells: Array) -> Array:
     """Replace None and pd.NA, so that an array of objects converts to floats."""
     return np.where(is_missing(cells), np.nan, cells) if cells.dtype == object else cells
+
+
+def empty_rows(table: Data) -> Array:
+    """Mark the rows in which every cell is missing, or has a mark such as "n/a"."""
+    if hasattr(table, "columns") and not hasattr(table, "iloc"):
+        table = nw.from_native(table, eager_only=True).rows()
+    cells = np.asarray(table, dtype=object).reshape(len(table), -1)
+    return np.array([all(map(_is_gap, row)) for row in cells], dtype=bool)
+
+
+def _is_gap(cell: Any) -> bool:
+    if isinstance(cell, str):
+        return plain_spelling(cell) in GAP_MARKS
+    return not np.iterable(cell) and bool(is_missing(np.array([cell], dtype=object))[0])
 
 
 def with_plain_types(data: Data) -> Data:
@@ -74,16 +71,13 @@ def with_plain_types(data: Data) -> Data:
         fields = [(field.name, _without_views(field.type, arrow)) for field in data.schema]
         return arrow.table(data).cast(arrow.schema(fields))
     if nw.dependencies.is_polars_series(data):
-        return with_plain_types(data.to_frame()).to_series()
+        return data.cast(float) if str(data.dtype).endswith("Int128") else data
     if nw.dependencies.is_polars_dataframe(data):
-        wide = [name for name, dtype in data.schema.items() if str(dtype).endswith("Int128")]
-        return data.cast(dict.fromkeys(wide, float)) if wide else data
+        return type(data)([with_plain_types(column) for column in data])
     if not np.ma.isMaskedArray(data):
         return data
-    if not np.ma.is_masked(data):
-        return data.data
-    if data.dtype.kind == "f":
-        return data.filled(np.nan)
+    if data.dtype.kind == "f" or not np.ma.is_masked(data):
+        return data.filled(np.nan if data.dtype.kind == "f" else None)
     cells = data.data.astype(object)
     cells[data.mask] = None
     return cells
@@ -113,10 +107,11 @@ def is_row_number_name(title: Any) -> bool:
 
 def is_row_number(title: Any, values: Array) -> bool:
     """Tell whether a column holds a saved table's row numbers, or those of a few joined tables."""
-    if not is_row_number_name(title):
+    if not is_row_number_name(title) or (values != np.abs(values).round()).any():
         return False
-    is_whole = (values == values.round()).all() and (values >= 0).all()
-    return bool(is_whole and len(np.unique(values)) > max(len(values) / 3, 5))
+    # A measurement can be called "index" too, so under that name no value may repeat.
+    least = len(values) if str(title).lower() == "index" else len(values) / 3
+    return len(np.unique(values)) >= max(least, 6)
 
 
 def warn_of_row_numbers(label: str) -> None:
@@ -165,33 +160,6 @@ def refuse_times(data: Data, name: str) -> None:
         )
 
 
-@contextmanager
-def naming_bad_column(data: Data, name: str, remedy: str) -> Iterator[None]:
-    """Turn a failed conversion to numbers into an error that names the column at fault."""
-    refuse_lazy(data, name)
-    refuse_repeated_labels(column_labels(data), name)
-    refuse_times(data, name)
-    try:
-        yield
-    except (TypeError, ValueError) as error:
-        if _kind(data) in "biufc" or "Column " in str(error):
-            raise
-        cells = np.asarray(data, dtype=object)
-        if cells.ndim != 2:
-            raise
-        for label, column in zip(
-            column_labels(data) or range(cells.shape[1]), cells.T, strict=True
-        ):
-            try:
-                column[~is_missing(column)].astype(float)
-            except (TypeError, ValueError) as cause:
-                kind = TypeError if isinstance(cause, TypeError) else ValueError
-                raise kind(
-                    f"Column {label!r} of {name} is not numeric ({cause}). {remedy}"
-                ) from None
-        raise
-
-
 def with_typed_numbers(
     table: Data, name: str, remedy: str, formats: Formats, *, is_fit: bool
 ) -> Data:
@@ -200,11 +168,15 @@ def with_typed_numbers(
     A fit fills in ``formats``, by which later tables are then read.
     """
     titles = column_labels(table)
+    refuse_lazy(table, name)
+    refuse_repeated_labels(titles, name)
+    refuse_times(table, name)
     if sparse.issparse(table) or (_kind(table) not in "OU" and not formats):
         return table
-    cells = np.asarray(table, dtype=None if titles else object)
+    cells = np.asarray(table)
+    cells = np.asarray(table, dtype=object) if cells.dtype.kind == "U" else cells  # numbers stay
     may_be_numbered = is_fit and any(map(is_row_number_name, titles))
-    if cells.ndim != 2 or not (formats or may_be_numbered or _has_text(cells)):
+    if cells.ndim != 2 or not (formats or may_be_numbered or cells.dtype == object):
         return table
     values = np.zeros(cells.shape)
     for k, title in enumerate(titles or range(cells.shape[1])):
@@ -215,13 +187,9 @@ def with_typed_numbers(
         if is_fit and is_row_number(title, values[:, k]):
             warn_of_row_numbers(label)
             values[:, k], formats[k] = 0, None
-        elif is_fit and _has_text(cells[:, k]):
+        elif is_fit and texts_in(cells[:, k]):
             formats[k] = found
     return values
-
-
-def _has_text(cells: Array) -> bool:
-    return cells.dtype.kind in "OU" and any(isinstance(cell, str) for cell in cells.flat)
 
 
 def _kind(data: Data) -> str:
@@ -241,7 +209,7 @@ def check_features(
     as_stored: bool = False,
     allow_nan: bool = False,
     formats: Formats | None = None,
-    is_fit: bool = True,
+    is_fit: bool = False,
 ) -> Array:
     """Return ``X`` as finite numbers, or with ``allow_nan`` also NaN.
 
@@ -255,15 +223,9 @@ def check_features(
     remedy = "Drop it, or encode it in an earlier Pipeline step such as OneHotEncoder."
     stored = as_stored and _kind(X) in "biuf"
     dtype = None if stored else [np.float64, np.float32] if as_stored else np.float64
-    with naming_bad_column(X, "X", remedy):
-        X = X if formats is None else with_typed_numbers(X, "X", remedy, formats, is_fit=is_fit)
-        X = check_array(
-            X,
-            accept_sparse="csr",
-            dtype=dtype,
-            ensure_all_finite="allow-nan" if allow_nan else True,
-            input_name="X",
-        )
+    X = with_typed_numbers(X, "X", remedy, {} if formats is None else formats, is_fit=is_fit)
+    finite = "allow-nan" if allow_nan else True
+    X = check_array(X, accept_sparse="csr", dtype=dtype, ensure_all_finite=finite, input_name="X")
     return X if as_stored else np.ascontiguousarray(densify(X))
 
 
@@ -280,26 +242,21 @@ def feature_names(X: Data) -> Array | None:
     return np.array(names, dtype=object) if any(is_text) else None
 
 
-def respelled_names(names: list[Any], expected: Any) -> dict[str, str]:
-    """Map the names of a later table to those of fit, where only their spelling differs."""
-    known = [name for name in expected if name not in names]
-    return known_spellings([name for name in texts_in(names) if name not in expected], known)
+def respelled_names(names: list[Any], expected: list[Any]) -> list[Any]:
+    """Return the names of a later table, as fit spelled them."""
+    spellings = known_spellings(texts_in(names), texts_in(expected))
+    return [spellings.get(name, name) for name in names]
 
 
 def check_same_columns(estimator: BaseEstimator, X: Data) -> None:
     """Require the width and column names that ``estimator`` was fitted with, in any spelling."""
     names = feature_names(X)
     expected = list(getattr(estimator, "feature_names_in_", []))
-    if names is not None and names.tolist() == expected:
+    if names is not None and respelled_names(names.tolist(), expected) == expected:
         return
-    if names is not None:
-        respelled = respelled_names(names.tolist(), expected)
-        if [respelled.get(name, name) for name in names] == expected:
-            return
     if hasattr(X, "iloc") or names is None or not hasattr(estimator, "feature_names_in_"):
         validate_data(estimator, X, reset=False, skip_check_array=True)
-    # scikit-learn 1.6 misses the names of a polars or Arrow table.
-    elif names.tolist() != expected:
+    else:  # scikit-learn 1.6 misses the names of a polars or Arrow table
         raise ValueError(
             f"X has the feature names {names.tolist()}. Pass {expected}, in the same order."
         )
@@ -316,7 +273,7 @@ def check_new_rows(estimator: BaseEstimator, X: Data, *, as_stored: bool = False
     if is_plain and X.shape[1] == getattr(estimator, "n_features_in_", None):
         return X if as_stored else np.ascontiguousarray(X)
     allow_nan = get_tags(estimator).input_tags.allow_nan
-    options = {"allow_nan": allow_nan, "formats": formats, "is_fit": False}
+    options = {"allow_nan": allow_nan, "formats": formats}
     refuse_lazy(X, "X")
     if hasattr(X, "columns"):  # wrong names explain bad values, so they come first
         check_same_columns(estimator, X)
@@ -335,7 +292,7 @@ def check_compact_features(
     ``needs_dense`` names a part of the estimator that takes no sparse rows, if it has one.
     """
     if not sparse.issparse(X):
-        return check_features(X, allow_nan=allow_nan, formats=formats)
+        return check_features(X, allow_nan=allow_nan, formats=formats, is_fit=True)
     X = check_features(X, as_stored=True, allow_nan=allow_nan)
     n_rows, n_columns = X.shape
     if n_rows * n_columns >= _MIN_SPARSE_CELLS and is_mostly_zero(X) and needs_dense is None:

@@ -1,24 +1,31 @@
 """Numbers as people type them: "1.234,5", "1'200", "12 mg", "$3", "40%", "(7)"."""
 
+import math
 import re
-from collections.abc import Iterable
-from contextlib import suppress
-from typing import NamedTuple
+from collections.abc import Collection
+from decimal import Decimal
+from numbers import Real
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from sidelearn._checks.spelling import GAP_MARKS, GAP_WORDS, plain_spelling, replace_texts, texts_in
+from sidelearn._checks.spelling import GAP_MARKS, plain_spelling, replace_texts, texts_in
 from sidelearn._typing import Array
 
+# These can be categories, so they mark a gap only among numbers or dates.
+GAP_WORDS = {"none", "missing", "unknown", "nd", "n/d", "n.d", "notavailable", "notmeasured"}
 NUMBER_GAPS = GAP_MARKS | GAP_WORDS
 CHANCE = 1e-3  # under which a later table is taken to differ from the first
 
-_CURRENCY = r"[a-z]{0,2}[$¢-¥₠-₿]|usd|eur|gbp|chf|jpy|cny|inr|cad|aud|sek|nok|dkk|pln|kr\.?|rs\."
+_CURRENCY = (
+    r"[a-z]{0,2}[$¢-¥₠-₿]|usd|eur|gbp|chf|jpy|cny|inr|cad|aud|sek|nok|dkk|pln|rm|rp|kr\.?|rs\."
+)
 _NUMBER = re.compile(
     rf"'?(?P<bound>[<>≤≥=~]*)(?P<sign>[-+(]?)(?P<currency>{_CURRENCY})?(?P<late_sign>[-+(]?)"
     r"(?P<digits>[.,]?\d(?:[\d.,' ]*\d)?(?:e[-+]?\d+)?)"
     r"(?!(?:st|nd|rd|th|a|b)$)"  # "2nd" and "3a" are names
-    r"(?P<unit>(?:[^\W\d]|[%‰°/$¢-¥₠-₿]|(?<=\D)[.^·]|(?<=[m^])[23])*)(?P<close>[-)]?)"
+    r'(?P<unit>(?:[^\W\d]|[%‰°"/$¢-¥₠-₿]|(?<=\D)[.^·]|(?<=[m^])[23]'
+    r"|[x*\xd7]10\^?\d+|(?<=\D/)[\d.]+(?=[a-z]))*)(?P<close>[-)]?)"  # "x10^9/l", "g/100ml"
 )
 # By decimal mark, the digits that it allows. Groups of two are the Indian way.
 _DIGITS = {
@@ -69,32 +76,39 @@ def read_numbers(
     ``known`` is the format of the training column, if this is a later one.
     """
     texts = dict.fromkeys(texts_in(cells.tolist())) if cells.dtype.kind in "OU" else {}
-    decimal, unit = known[:2] if known else ("", "")
-    if not texts:
-        values, own_unit = cells.astype(np.float64), ""
-    elif decimal != "," and (plain := _read_plain(cells, texts)) is not None:
-        values, own_unit, decimal = plain, "", "." * any("." in text for text in texts)
-    else:
+    decimal, unit, own_unit = (*known[:2], "") if known else ("", "", "")
+    if decimal != "," and _are_plain(texts):
+        decimal = "." * any("." in text for text in texts)
+    elif texts:
         gaps = {text: np.nan for text in texts if plain_spelling(text) in NUMBER_GAPS}
         numbers = {t: _require_number(t, label, remedy) for t in texts if t not in gaps}
         own_unit = _one_unit(numbers, unit, label)
         decimal = _decimal_mark(numbers, decimal, own_unit, label)
         found = {t: n.values.get(decimal, max(n.values.values())) for t, n in numbers.items()}
-        values = replace_texts(cells, gaps | found).astype(np.float64)
+        cells = replace_texts(cells, gaps | found)
+    try:
+        values = cells.astype(np.float64)
+    except (TypeError, ValueError) as cause:
+        raise type(cause)(f"{label} is not numeric ({cause}). {remedy}") from None
     if known is None:
         sizes = np.abs(values[~np.isnan(values)])
-        return values, NumberFormat(
-            decimal, own_unit, float(np.sum(sizes <= 1) / (len(sizes) or 1))
-        )
+        return values, NumberFormat(decimal, own_unit, int(np.sum(sizes <= 1)) / (len(sizes) or 1))
     return _on_known_scale(values, own_unit, known, label), known
 
 
-def _read_plain(cells: Array, texts: Iterable[str]) -> Array | None:
-    """Return the numbers if Python can read them, and their points cannot all group thousands."""
-    if not all(map(_MAY_BE_GROUPED.fullmatch, texts)) and "_" not in "".join(texts):
-        with suppress(ValueError):
-            return cells.astype(np.float64)
-    return None
+def _are_plain(texts: Collection[str]) -> bool:
+    """Tell whether Python can read the numbers, and their points cannot all group thousands."""
+    return all(map(is_number, texts)) and not all(map(_MAY_BE_GROUPED.fullmatch, texts))
+
+
+def is_number(cell: Any) -> bool:
+    """Tell whether a cell is a number, or a finite one written as text."""
+    try:
+        return isinstance(cell, Real | Decimal | np.bool_) or (
+            "_" not in cell and not math.isinf(float(cell))
+        )
+    except (TypeError, ValueError):
+        return False
 
 
 def _require_number(text: str, label: str, remedy: str) -> TypedNumber:

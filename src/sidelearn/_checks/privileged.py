@@ -10,11 +10,8 @@ from sidelearn._checks.features import (
     check_length,
     column_labels,
     densify,
-    missing_as_nan,
-    naming_bad_column,
     refuse_lazy,
     refuse_repeated_labels,
-    refuse_times,
     respelled_names,
     with_plain_types,
     with_typed_numbers,
@@ -32,8 +29,7 @@ class Privileged(Enum):
 def check_new_privileged(X_priv: Data, expected: list[str], transformer: Any) -> Array:
     """Return other rows' privileged features, encoded as the training rows' were."""
     table = as_table(X_priv)
-    respelled = respelled_names(column_names(table), expected)
-    names = [respelled.get(name, name) for name in column_names(table)]
+    names = respelled_names(column_names(table), list(expected))
     if len(names) != len(expected) or (hasattr(table, "columns") and names != expected):
         raise ValueError(f"X_priv has the columns {names}. Pass those of fit, {expected}.")
     return transform_privileged(table, transformer)
@@ -104,10 +100,5 @@ def as_numbers(table: Data) -> Array:
         "Drop it, or encode it with priv_transformer, such as "
         "OneHotEncoder(handle_unknown='ignore')."
     )
-    with naming_bad_column(table, "X_priv", remedy):
-        refuse_times(np.asarray(table), "X_priv")
-        typed = with_typed_numbers(table, "X_priv", remedy, {}, is_fit=True)
-        cells = missing_as_nan(np.asarray(typed))
-        return check_array(
-            cells, dtype=np.float64, order="C", ensure_all_finite=False, input_name="X_priv"
-        )
+    values = with_typed_numbers(table, "X_priv", remedy, {}, is_fit=True)
+    return check_array(values, dtype=float, order="C", ensure_all_finite=False, input_name="X_priv")

@@ -17,8 +17,6 @@ from sidelearn._typing import Array
 GAP_MARKS = {"", "?", "??", "-", "--", "\N{EN DASH}", "\N{EM DASH}", "\\n", "null", "(null)"}
 GAP_MARKS |= {"na", "n/a", "n.a", "<na>", "nan", "nat", "(blank)"}
 GAP_MARKS |= {"#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"}
-# These can be categories, so they mark a gap only among numbers or dates.
-GAP_WORDS = {"none", "missing", "unknown", "nd", "n/d", "n.d", "notavailable", "notmeasured"}
 
 _SPACE = re.compile(r"(?<!\d) | (?!\d)")  # "1 23" is not "12 3"
 _ALLELES = re.compile(r"(([a-z])/?\2)+")  # "aa", "a/a", "aabb"

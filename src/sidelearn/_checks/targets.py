@@ -69,9 +69,8 @@ def read_labels(y: Data, n_rows: int, known: Iterable[Any] = ()) -> Array:
     check_length("y", len(labels), n_rows)
     if labels.dtype.kind not in "OU":
         return labels
-    spellings = _read_names(labels, is_declared(y)) | known_spellings(
-        texts_in(labels.tolist()), texts_in(known)
-    )
+    spellings = _read_names(labels, is_declared(y))
+    spellings |= known_spellings(spellings, texts_in(known))
     for text, name in spellings.items():
         if name and text.rstrip().endswith(".") != name.rstrip().endswith("."):
             raise ValueError(

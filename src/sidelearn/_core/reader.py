@@ -11,12 +11,11 @@ from sklearn.utils import indexable
 
 from sidelearn._checks.features import (
     Formats,
-    as_objects,
     check_compact_features,
     check_features,
     count_rows,
+    empty_rows,
     feature_names,
-    is_gap,
     refuse_lazy,
     take_rows,
     with_plain_types,
@@ -73,7 +72,8 @@ def read_rows(
             X, allow_nan=allow_nan, needs_dense=needs_dense, formats=formats
         )
     elif form == "stored":
-        features = check_features(X, as_stored=True, allow_nan=allow_nan, formats=formats)
+        options = {"formats": formats, "is_fit": not is_part}  # parts must all be read alike
+        features = check_features(X, as_stored=True, allow_nan=allow_nan, **options)
     else:
         refuse_lazy(X, "X")
         features = with_plain_types(X)
@@ -110,13 +110,10 @@ def read_rows(
 
 def _empty_rows(tables: list[Data], unlabeled: Array) -> Array | None:
     """Mark the rows with no label and no value, as a spreadsheet's blank ones, if there are any."""
-    if sparse.issparse(tables[0]) or not unlabeled.any():
-        return None
-    empty = unlabeled.copy()
+    empty = unlabeled & (not sparse.issparse(tables[0]))
     for table in tables:
         if empty.any():
-            cells = as_objects(take_rows(table, np.flatnonzero(empty)))
-            empty[empty] = [all(map(is_gap, row)) for row in cells]
+            empty[empty] = empty_rows(take_rows(table, np.flatnonzero(empty)))
     return empty if empty.any() else None
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 from scipy.stats import binom
 
-from sidelearn._checks.numbers import CHANCE
+from sidelearn._checks.numbers import CHANCE, is_number
 from sidelearn._checks.spelling import (
     GAP_MARKS,
     known_spellings,
@@ -15,7 +15,7 @@ from sidelearn._checks.spelling import (
     replace_texts,
     usual_spellings,
 )
-from sidelearn._tables.columns import Column, as_texts, is_number
+from sidelearn._tables.columns import Column, as_texts
 from sidelearn._tables.readers import TRUTHS, Reader
 from sidelearn._typing import Array
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
-from decimal import Decimal
 from functools import cached_property
 from numbers import Real
 from typing import Any
@@ -124,16 +123,6 @@ def _from_cells(title: Any, name: str, cells: list[Any]) -> Column:
             )
         column.cells[k], column.is_list = ";".join(texts_in(cell)), True
     return column
-
-
-def is_number(cell: Any) -> bool:
-    """Tell whether a cell is a number, or a finite one written as text."""
-    try:
-        return isinstance(cell, Real | Decimal | np.bool_) or (
-            "_" not in cell and not np.isinf(float(cell))
-        )
-    except (TypeError, ValueError):
-        return False
 
 
 def as_texts(column: Column) -> Array:

@@ -117,13 +117,13 @@ class TableEncoder(Estimator):
         titles = column_labels(table)
         if not titles or titles == self.titles_ or len(texts_in(self.titles_)) < len(self.titles_):
             return table
-        frame = nw.from_native(table, eager_only=True).rename(respelled_names(titles, self.titles_))
-        added = [t for t in frame.columns if t not in self.titles_ and is_row_number_name(t)]
+        names = respelled_names(titles, self.titles_)
         pairs = zip(self.titles_, self.readers_ or [], strict=False)
-        absent = [t for t, r in pairs if isinstance(r, LeftOut) and t not in frame.columns]
-        present = [title for title in self.titles_ if title not in absent]
-        if [title for title in frame.columns if title not in added] != present:
+        absent = [t for t, reader in pairs if isinstance(reader, LeftOut) and t not in names]
+        needed = [name for name in names if name in self.titles_ or not is_row_number_name(name)]
+        if needed != [title for title in self.titles_ if title not in absent]:
             return table  # the check of its columns has the message
+        frame = nw.from_native(table, eager_only=True).rename(dict(zip(titles, names, strict=True)))
         return frame.with_columns(nw.lit(0).alias(t) for t in absent)[self.titles_].to_native()
 
     def transform(self, table: Data) -> Array:

@@ -3,7 +3,8 @@
 import re
 
 from sidelearn._checks.features import column_labels
-from sidelearn._tables.columns import is_number, split_columns
+from sidelearn._checks.numbers import is_number
+from sidelearn._tables.columns import split_columns
 from sidelearn._typing import Data
 
 _NAMELESS = re.compile(r"Unnamed: \d+")  # as pandas calls a column whose heading is blank

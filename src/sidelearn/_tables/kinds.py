@@ -7,18 +7,12 @@ from itertools import compress
 import numpy as np
 
 from sidelearn._checks.features import is_row_number
-from sidelearn._checks.numbers import NUMBER_GAPS, parse_number
-from sidelearn._checks.spelling import (
-    GAP_MARKS,
-    GAP_WORDS,
-    marks_that_are_values,
-    plain_spelling,
-    texts_in,
-)
+from sidelearn._checks.numbers import GAP_WORDS, NUMBER_GAPS, is_number, parse_number
+from sidelearn._checks.spelling import GAP_MARKS, marks_that_are_values, plain_spelling, texts_in
 from sidelearn._checks.targets import read_groups
 from sidelearn._core.rows import Rows
 from sidelearn._tables.categories import MAX_INDICATORS, Categories, category_texts
-from sidelearn._tables.columns import Column, as_texts, is_number, split_columns
+from sidelearn._tables.columns import Column, as_texts, split_columns
 from sidelearn._tables.readers import LeftOut, Numbers, Reader
 from sidelearn._tables.tags import Tags, are_tags
 from sidelearn._tables.text import Text, is_free_text

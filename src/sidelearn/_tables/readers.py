@@ -33,9 +33,7 @@ class Reader(Estimator):
 
     def with_gaps(self, column: Column) -> Column:
         """Return the column as the other methods take it: with a gap for each mark of one."""
-        return column.without(
-            self.gap_marks.difference(self.kept_marks_) if self.kept_marks_ else self.gap_marks
-        )
+        return column.without(self.gap_marks.difference(self.kept_marks_))
 
     def fit(self, column: Column) -> Self:
         return self
@@ -101,8 +99,5 @@ class Numbers(Reader):
         return values[:, None]
 
     def describe(self) -> str:
-        return (
-            "yes or no"
-            if self.is_flag_
-            else " in ".join(filter(None, ["numbers", self.format_.unit]))
-        )
+        unit = self.format_.unit
+        return "yes or no" if self.is_flag_ else f"numbers in {unit}" if unit else "numbers"

@@ -12,9 +12,9 @@ from zoneinfo import ZoneInfo
 import numpy as np
 from dateutil import parser
 
-from sidelearn._checks.numbers import parse_number
+from sidelearn._checks.numbers import is_number, parse_number
 from sidelearn._checks.spelling import texts_in
-from sidelearn._tables.columns import Column, is_number
+from sidelearn._tables.columns import Column
 from sidelearn._tables.readers import Reader
 from sidelearn._typing import Array
 
@@ -28,7 +28,8 @@ _FIELDS = re.compile(r"(?<![\d:])(\d\d?) ?([-/. ]) ?(\d\d?) ?\2 ?(\d{4}|\d\d)(?!
 _PACKED = re.compile(r"(19|20)\d{6}(\d{4}|\d{6})?")  # 20210304, also with a time
 _YEARS = range(1678, 2262)  # as in pandas; dateutil would find other years in codes such as "5-40"
 _LAST_SHORT_YEAR = 2039  # so "40" is 1940. dateutil's own choice would move with today's date.
-_CJK_SEPARATORS = str.maketrans("年月日년월일", "-- -- ")
+_SEPARATORS = str.maketrans("年月日년월일_", "-- -- -")
+_SAS_COLON = re.compile(r"(?<=[A-Za-z]\d{4}):")  # 04MAR2021:10:30
 
 
 def as_moment(cell: Any, order: str = "") -> datetime | None:
@@ -52,7 +53,7 @@ def _parse_date(text: str, order: str) -> datetime | None:
     if text[4:5] == "-":
         with suppress(ValueError):  # fifty times as fast as dateutil
             return datetime.fromisoformat(text)
-    text = " ".join(text.translate(_CJK_SEPARATORS).split())
+    text = " ".join(_SAS_COLON.sub(" ", text.translate(_SEPARATORS)).split())
     if not _PACKED.fullmatch(text) and (parse_number(text) or not re.search(r"\d\d", text)):
         return None
     order = order if _FIELDS.search(text) else ""

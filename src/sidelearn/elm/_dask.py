@@ -163,4 +163,7 @@ def predict_lazily(estimator: Any, X: Data, answer: Callable[[Any, Array], Array
 def _answer_block(
     answer: Callable[[Any, Array], Array], model: Any, X: Array, empty: Array
 ) -> Array:
-    return answer(model, check_features(X, as_stored=True)) if X.shape[0] else empty
+    formats = getattr(model, "_formats_", {})
+    return (
+        answer(model, check_features(X, as_stored=True, formats=formats)) if X.shape[0] else empty
+    )

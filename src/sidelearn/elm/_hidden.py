@@ -103,7 +103,7 @@ class RandomHiddenLayer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estim
         """
         names = feature_names(X)
         formats: Formats = {}
-        X = check_features(X, as_stored=True, formats=formats)
+        X = check_features(X, as_stored=True, formats=formats, is_fit=True)
         self._record_columns(X.shape[1], names, formats)
         return self._draw(X.shape, lambda: column_moments(X, None), lambda rows: X[rows])
 
