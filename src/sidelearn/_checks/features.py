@@ -167,8 +167,8 @@ def with_typed_numbers(
 
     A fit fills in ``formats``, by which later tables are then read.
     """
-    titles = column_labels(table)
     refuse_lazy(table, name)
+    titles = column_labels(table)
     refuse_repeated_labels(titles, name)
     refuse_times(table, name)
     if sparse.issparse(table) or (_kind(table) not in "OU" and not formats):
