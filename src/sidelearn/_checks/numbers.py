@@ -2,7 +2,6 @@
 
 import math
 import re
-from collections.abc import Collection
 from decimal import Decimal
 from numbers import Real
 from typing import Any, NamedTuple
@@ -77,7 +76,8 @@ def read_numbers(
     """
     texts = dict.fromkeys(texts_in(cells.tolist())) if cells.dtype.kind in "OU" else {}
     decimal, unit, own_unit = (*known[:2], "") if known else ("", "", "")
-    if decimal != "," and _are_plain(texts):
+    may_be_grouped = known is None and all(map(_MAY_BE_GROUPED.fullmatch, texts))
+    if decimal != "," and not may_be_grouped and all(map(is_number, texts)):
         decimal = "." * any("." in text for text in texts)
     elif texts:
         gaps = {text: np.nan for text in texts if plain_spelling(text) in NUMBER_GAPS}
@@ -94,11 +94,6 @@ def read_numbers(
         sizes = np.abs(values[~np.isnan(values)])
         return values, NumberFormat(decimal, own_unit, int(np.sum(sizes <= 1)) / (len(sizes) or 1))
     return _on_known_scale(values, own_unit, known, label), known
-
-
-def _are_plain(texts: Collection[str]) -> bool:
-    """Tell whether Python can read the numbers, and their points cannot all group thousands."""
-    return all(map(is_number, texts)) and not all(map(_MAY_BE_GROUPED.fullmatch, texts))
 
 
 def is_number(cell: Any) -> bool:

@@ -68,7 +68,7 @@ def usual_spellings(texts: list[str], declared: bool) -> dict[str, str]:
     for text in counts:
         key = cased_spelling(text)
         spellings[key if key in cased else plain_spelling(text)].append(text)
-    usual = {}
+    usual: dict[str, str] = {}
     for variants in spellings.values():
         commonest = max(variants, key=counts.__getitem__)
         # A lone spelling stays as it is, so that predicted labels equal the given ones.

@@ -72,7 +72,7 @@ def read_rows(
             X, allow_nan=allow_nan, needs_dense=needs_dense, formats=formats
         )
     elif form == "stored":
-        options = {"formats": formats, "is_fit": not is_part}  # parts must all be read alike
+        options: dict[str, Any] = {"formats": formats, "is_fit": not is_part}  # parts read alike
         features = check_features(X, as_stored=True, allow_nan=allow_nan, **options)
     else:
         refuse_lazy(X, "X")

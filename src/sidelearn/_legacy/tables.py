@@ -32,7 +32,7 @@ def _old_categories(one_hot: Any) -> Iterator[Categories]:
         common = ~np.isin(values, [] if rare is None else rare)
         reader.indicators_ = np.where(common, np.cumsum(common) - 1, common.sum())
         reader.novelty_ = 0.5
-        _keep_marks(vars(reader))
+        reader.kept_marks_ = sorted(GAP_MARKS)
         yield reader
 
 
