@@ -74,20 +74,20 @@ def read_numbers(
 
     ``known`` is the format of the training column, if this is a later one.
     """
-    texts = dict.fromkeys(texts_in(cells.tolist())) if cells.dtype.kind in "OU" else {}
+    distinct = dict.fromkeys(texts_in(cells.tolist())) if cells.dtype.kind in "OU" else {}
+    found = {text: np.nan for text in distinct if plain_spelling(text) in NUMBER_GAPS}
+    texts = [text for text in distinct if text not in found]
     decimal, unit, own_unit = (*known[:2], "") if known else ("", "", "")
     may_be_grouped = known is None and all(map(_MAY_BE_GROUPED.fullmatch, texts))
     if decimal != "," and not may_be_grouped and all(map(is_number, texts)):
         decimal = "." * any("." in text for text in texts)
     elif texts:
-        gaps = {text: np.nan for text in texts if plain_spelling(text) in NUMBER_GAPS}
-        numbers = {t: _require_number(t, label, remedy) for t in texts if t not in gaps}
+        numbers = {t: _require_number(t, label, remedy) for t in texts}
         own_unit = _one_unit(numbers, unit, label)
         decimal = _decimal_mark(numbers, decimal, own_unit, label)
-        found = {t: n.values.get(decimal, max(n.values.values())) for t, n in numbers.items()}
-        cells = replace_texts(cells, gaps | found)
+        found |= {t: n.values.get(decimal, max(n.values.values())) for t, n in numbers.items()}
     try:
-        values = cells.astype(np.float64)
+        values = (replace_texts(cells, found) if found else cells).astype(np.float64)
     except (TypeError, ValueError) as cause:
         raise type(cause)(f"{label} is not numeric ({cause}). {remedy}") from None
     if known is None:
