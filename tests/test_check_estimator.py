@@ -63,7 +63,6 @@ def cases():
 
 
 @pytest.mark.filterwarnings("ignore::sidelearn.exceptions.MissingPrivilegedWarning")
-@pytest.mark.filterwarnings("ignore:y holds only -1 and 1")
 @pytest.mark.parametrize(("estimator", "check"), list(cases()))
 def test_scikit_learn_checks(estimator, check):
     check(estimator)

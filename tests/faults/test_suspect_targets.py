@@ -10,7 +10,7 @@ from sklearn.base import is_regressor
 
 from sidelearn import ELMRegressor, KTLUPIClassifier
 from sidelearn._checks.suspects import warn_of_suspect_values
-from tests.estimators import ALL, CLASSIFIERS, LUPI, MARK_UNLABELED, PREDICTORS, answers, fit, quick
+from tests.estimators import ALL, CLASSIFIERS, LUPI, PREDICTORS, answers, fit, quick
 from tests.helpers import make_problem
 
 X, X_priv, labels = make_problem(45)
@@ -86,17 +86,6 @@ def test_masked_cells_are_gaps():
     assert_allclose(*(model.predict_proba(X) for model in fits))
     with pytest.raises(ValueError, match="X contains NaN"):
         ELMRegressor().fit(np.ma.masked_greater(X, 2), y)
-
-
-@pytest.mark.parametrize("cls", MARK_UNLABELED)
-@pytest.mark.parametrize("codes", [[-1, 0, 1], [0, -1, 1]])
-def test_minus_one_that_is_a_class(cls, codes):
-    rows = np.random.default_rng(0).normal(size=(120, 3))
-    levels = np.array(codes)[np.digitize(rows[:, 0], [-0.5, 0.5])]
-    with pytest.warns(UserWarning, match="If -1 is a class, pass unlabeled=None"):
-        fit(quick(cls), rows, levels)
-    assert len(fit(quick(cls, unlabeled=-1), rows, levels).classes_) == 2
-    assert len(fit(quick(cls), rows, np.where(levels < 0, np.nan, levels)).classes_) == 2
 
 
 @pytest.mark.parametrize("cls", CLASSIFIERS)

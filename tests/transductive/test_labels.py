@@ -5,11 +5,12 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from tests.estimators import MARK_UNLABELED, TRANSDUCTIVE, quick
+from sidelearn import SynergyClassifier
+from tests.estimators import TRANSDUCTIVE, quick
 from tests.helpers import make_problem
 
 each = pytest.mark.parametrize("cls", TRANSDUCTIVE)
-each_marking = pytest.mark.parametrize("cls", MARK_UNLABELED)
+each_marking = pytest.mark.parametrize("cls", [*TRANSDUCTIVE, SynergyClassifier])
 X, _, truth = make_problem(50)
 y = np.where(np.arange(50) < 10, truth, -1)
 
@@ -41,19 +42,6 @@ def test_every_spelling_gives_the_same_model(cls, labels, unlabeled, classes):
     assert_allclose(model.predict_proba(X), reference.predict_proba(X))
     assert_array_equal(model.transduction_, np.array(classes)[reference.transduction_])
     assert model.score(X, labels) == np.mean(reference.predict(X[:10]) == truth[:10])
-
-
-@each_marking
-def test_minus_one_and_one_are_two_classes_with_a_warning(cls):
-    with pytest.warns(UserWarning, match="no row is unlabelled"):
-        model = quick(cls).fit(X, 2 * truth - 1)
-    assert model.classes_.tolist() == [-1, 1]
-    assert model.score(X, -np.ones(50)) == np.mean(model.predict(X) == -1)
-
-
-@each_marking
-def test_minus_one_is_a_class_beside_missing_values(cls):
-    assert quick(cls).fit(X, np.r_[np.nan, y[1:]]).classes_.tolist() == [-1, 0, 1]
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,8 @@
 """Which rows of ``y`` are unlabelled."""
 
-import warnings
+from collections.abc import Collection
+from contextvars import ContextVar
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -8,6 +10,9 @@ import numpy as np
 from sidelearn._checks.features import is_missing
 from sidelearn._checks.targets import as_columns, encode_labels
 from sidelearn._typing import Array
+
+# True while one of our estimators fits another, whose labels it has checked already.
+IS_INNER_FIT = ContextVar("IS_INNER_FIT", default=False)
 
 
 def is_unlabeled(labels: Array, marker: Any) -> Array:
@@ -18,7 +23,7 @@ def is_unlabeled(labels: Array, marker: Any) -> Array:
     return unlabeled
 
 
-def resolve_marker(labels: Array, unlabeled: Any, *, warn: bool = True) -> Any:
+def resolve_marker(labels: Array, unlabeled: Any) -> Any:
     """Return the value that, besides a missing one, marks an unlabelled row; None if none does."""
     if np.ndim(unlabeled) > 0:
         raise ValueError(f"unlabeled must be 'auto', None or one marker value, not {unlabeled!r}.")
@@ -31,21 +36,19 @@ def resolve_marker(labels: Array, unlabeled: Any, *, warn: bool = True) -> Any:
             spelled = next(value for value in values if str(value) == str(unlabeled))
             raise ValueError(f"unlabeled is {unlabeled!r}, but y has {spelled!r}. Pass that.")
         return unlabeled
-    for text in values & {"-1", "-1.0", "None"}:
+    for text in values & {"-1", "-1.0", "None"} if len(values) > 2 else ():
         raise ValueError(
             f"y has the text {text!r} among its labels. If it marks unlabelled rows, pass "
             f"unlabeled={text!r}; if it is a class, pass unlabeled=None."
         )
-    if values == {-1, 1}:
-        if warn and not missing.any():
-            warnings.warn(
-                "y holds only -1 and 1, which are read as two classes, so no row is unlabelled. "
-                "Mark unlabelled rows with NaN, or pass unlabeled=None to accept this.",
-                UserWarning,
-                stacklevel=5,
-            )
-        return None
-    return None if missing.any() and -1 in values else -1
+    is_class = -1 in values and (missing.any() or not may_be_marker(values))
+    return None if is_class else -1
+
+
+def may_be_marker(values: Collection[Any]) -> bool:
+    """Tell whether -1 is the only negative label, and the labels are not the papers' -1 and 1."""
+    negative = [value for value in values if isinstance(value, Real) and value < 0]
+    return negative == [-1] and set(values) != {-1, 1}
 
 
 def encode_partial_labels(labels: Array, marker: Any) -> tuple[Array, Array]:

@@ -2,6 +2,7 @@
 
 import inspect
 import warnings
+from contextvars import copy_context
 from typing import Any
 
 from sklearn import config_context
@@ -13,6 +14,7 @@ from sklearn.utils.validation import has_fit_parameter
 
 from sidelearn._checks.features import densify
 from sidelearn._checks.privileged import Privileged
+from sidelearn._checks.unlabeled import IS_INNER_FIT
 from sidelearn._core.base import Estimator
 from sidelearn._core.nesting import last_step, nested_estimators, parts_of, route_groups
 from sidelearn._core.rows import Rows
@@ -106,7 +108,9 @@ def fit_child(estimator: Any, rows: Rows, *, warn: bool = True) -> Any:
             options["sample_weight" if needs_routing else argument] = rows.weights
         if needs_routing:
             _request_weights(estimator)
-        return estimator.fit(rows.X, rows.labels_with_gaps, **options)
+        context = copy_context()
+        context.run(IS_INNER_FIT.set, True)
+        return context.run(estimator.fit, rows.X, rows.labels_with_gaps, **options)
 
 
 def _request_weights(estimator: Any) -> None:

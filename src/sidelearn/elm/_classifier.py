@@ -8,10 +8,14 @@ import numpy as np
 from sidelearn._checks.features import check_same_columns, is_lazy
 from sidelearn._checks.parameters import check_grid
 from sidelearn._checks.targets import check_classes, encode_labels
+from sidelearn._checks.unlabeled import may_be_marker
 from sidelearn._checks.weights import class_factors, require_two_weighted_classes
 from sidelearn._core.base import GROUPS_REQUESTED, fresh_fit
 from sidelearn._core.children import draw_seed
 from sidelearn._core.platt import PlattScaler
+from sidelearn._core.rows import Rows
+from sidelearn._core.targets.classes import Classes
+from sidelearn._learners.markers import check_minus_one
 from sidelearn._math.scores import class_scores, signed_targets
 from sidelearn._typing import ClassWeight, Data, Grid, Seed
 from sidelearn.elm._layers import make_layer, options_for_shape, split_intercept
@@ -108,6 +112,9 @@ class ELMClassifier(HiddenLayerClassifier):
         require_two_weighted_classes(source.totals * class_weights)
         self.classes_ = source.classes
         source.open(self.classes_, class_weights)
+        if may_be_marker(self.classes_.tolist()):
+            X, y = source.take(np.random.RandomState(0).permutation(source.n_used)[:1000])
+            check_minus_one(Rows(X, y, X[:, :0], target=Classes(self.classes_)))
         self._record_columns(*source.columns)
         self._fit_layer(source, streamed=False)
         self._learn(source, None)

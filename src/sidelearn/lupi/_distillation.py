@@ -24,6 +24,7 @@ from sidelearn._core.search import Search, list_candidates
 from sidelearn._core.semi_supervised import learns_from_unlabeled
 from sidelearn._core.splits import TUNING_FOLDS, fold_count
 from sidelearn._core.targets.classes import Classes
+from sidelearn._learners.markers import check_minus_one
 from sidelearn._math.sparse import join_columns
 from sidelearn._typing import Array, ClassWeight, Data, Grid, Seed
 from sidelearn.lupi._svm_student import (
@@ -79,6 +80,10 @@ class DistillationClassifier(ProbabilisticClassifier):
     keep_privileged : bool, default=False
         Whether to keep the teacher's probabilities, which are a function of each row's privileged
         values. If not, the default student learns only what ``X`` predicts of them.
+    unlabeled : "auto", None or label, default="auto"
+        Missing values of ``y`` always mark unlabelled rows; this names one more marker. "auto"
+        is -1, unless the labels are -1 and 1, or missing or other negative ones occur. It is
+        refused if ``X`` tells those rows apart as it would a class.
     class_weight : dict, "balanced" or None, default=None
         Weighs the student's loss, default score and calibration.
     random_state : int, RandomState or None, default=None
@@ -119,6 +124,8 @@ class DistillationClassifier(ProbabilisticClassifier):
     _takes_unlabeled = True
     __metadata_request__fit: ClassVar[dict[str, bool]] = PRIVILEGED_REQUESTED
 
+    teacher_proba_: Array | None
+
     def __init__(
         self,
         student: Any = None,
@@ -131,6 +138,7 @@ class DistillationClassifier(ProbabilisticClassifier):
         scoring: Any = None,
         priv_transformer: Any = None,
         keep_privileged: bool = False,
+        unlabeled: Any = "auto",
         class_weight: ClassWeight = None,
         n_jobs: int | None = None,
         random_state: Seed = None,
@@ -145,6 +153,7 @@ class DistillationClassifier(ProbabilisticClassifier):
         self.scoring = scoring
         self.priv_transformer = priv_transformer
         self.keep_privileged = keep_privileged
+        self.unlabeled = unlabeled
         self.class_weight = class_weight
         self.n_jobs = n_jobs
         self.random_state = random_state
@@ -188,7 +197,7 @@ class DistillationClassifier(ProbabilisticClassifier):
         rows = read_rows(
             X,
             y,
-            target=Classes(allow_unlabeled=True),
+            target=Classes(allow_unlabeled=True, unlabeled=self.unlabeled),
             X_priv=X_priv,
             sample_weight=sample_weight,
             groups=groups,
@@ -200,6 +209,7 @@ class DistillationClassifier(ProbabilisticClassifier):
             random_state=self.random_state,
         )
         self._warn_if_missing(X_priv)
+        check_minus_one(rows)
         self._record_inputs(rows)
         self._record_privileged(rows)
         candidates = self._candidates(rows.has_privileged)

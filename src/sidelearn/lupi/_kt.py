@@ -45,6 +45,10 @@ class KTLUPIClassifier(TransferMixin, ProbabilisticClassifier):
         nothing. "auto" is "robust", or True where ``gamma`` is given.
     priv_transformer : transformer or None, default=None
         Fitted to the training rows of ``X_priv``, for example to encode text.
+    unlabeled : "auto", None or label, default="auto"
+        Missing values of ``y`` always mark unlabelled rows; this names one more marker. "auto"
+        is -1, unless the labels are -1 and 1, or missing or other negative ones occur. It is
+        refused if ``X`` tells those rows apart as it would a class.
     class_weight : dict, "balanced" or None, default=None
         Weighs the classifier's loss, default score and calibration.
     n_jobs : int or None, default=None
@@ -98,6 +102,7 @@ class KTLUPIClassifier(TransferMixin, ProbabilisticClassifier):
         scoring: Any = None,
         scale: bool | str = "auto",
         priv_transformer: Any = None,
+        unlabeled: Any = "auto",
         class_weight: ClassWeight = None,
         n_jobs: int | None = None,
         random_state: Seed = None,
@@ -111,6 +116,7 @@ class KTLUPIClassifier(TransferMixin, ProbabilisticClassifier):
         self.scoring = scoring
         self.scale = scale
         self.priv_transformer = priv_transformer
+        self.unlabeled = unlabeled
         self.class_weight = class_weight
         self.n_jobs = n_jobs
         self.random_state = random_state
@@ -126,7 +132,7 @@ class KTLUPIClassifier(TransferMixin, ProbabilisticClassifier):
         sample_weight: Data = None,
         groups: Data = None,
     ) -> Self:
-        target = Classes(allow_unlabeled=True)
+        target = Classes(allow_unlabeled=True, unlabeled=self.unlabeled)
         rows = self._read(
             X,
             y,

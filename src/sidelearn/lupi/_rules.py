@@ -24,6 +24,7 @@ from sidelearn._core.scaling import resolve_scale
 from sidelearn._core.semi_supervised import learns_from_unlabeled
 from sidelearn._core.targets.base import Target
 from sidelearn._learners.kernel_ridge import TunedKernelRidge
+from sidelearn._learners.markers import check_minus_one
 from sidelearn._learners.ridge import RANK_TOLERANCE, TunedRidge
 from sidelearn._teaching.transfer import Transfer, by_name
 from sidelearn._typing import Array, Data, Seed
@@ -35,7 +36,7 @@ def _least_squares() -> LinearRegression:
     return model.set_params(tol=RANK_TOLERANCE) if "tol" in model.get_params() else model
 
 
-_NAMED = {
+_NAMED: dict[str, Any] = {
     "ridge": partial(TunedRidge, rounded=True),
     "linear": _least_squares,
     "kernel_ridge": TunedKernelRidge,
@@ -120,6 +121,7 @@ class TransferMixin:
         )
         if self.regressor != "drop":
             self._warn_if_missing(X_priv, stacklevel=5)
+        check_minus_one(rows)
         self._record_inputs(rows)
         self._record_privileged(rows)
         return rows

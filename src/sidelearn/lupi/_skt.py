@@ -46,6 +46,10 @@ class SKTLUPIClassifier(TransferMixin, ProbabilisticClassifier):
         nothing. "auto" is "robust", or True where ``gamma`` is given.
     priv_transformer : transformer or None, default=None
         Fitted to the training rows of ``X_priv``, for example to encode text.
+    unlabeled : "auto", None or label, default="auto"
+        Missing values of ``y`` always mark unlabelled rows; this names one more marker. "auto"
+        is -1, unless the labels are -1 and 1, or missing or other negative ones occur. It is
+        refused if ``X`` tells those rows apart as it would a class.
     class_weight : dict, "balanced" or None, default=None
         Weighs the classifier's loss, default score and calibration.
     n_folds : int, default=5
@@ -109,6 +113,7 @@ class SKTLUPIClassifier(TransferMixin, ProbabilisticClassifier):
         n_folds: int = 5,
         transfer_on: str = "fold",
         combiner: Any = "mean",
+        unlabeled: Any = "auto",
         class_weight: ClassWeight = None,
         n_jobs: int | None = None,
         random_state: Seed = None,
@@ -125,6 +130,7 @@ class SKTLUPIClassifier(TransferMixin, ProbabilisticClassifier):
         self.n_folds = n_folds
         self.transfer_on = transfer_on
         self.combiner = combiner
+        self.unlabeled = unlabeled
         self.class_weight = class_weight
         self.n_jobs = n_jobs
         self.random_state = random_state
@@ -141,7 +147,7 @@ class SKTLUPIClassifier(TransferMixin, ProbabilisticClassifier):
         groups: Data = None,
     ) -> Self:
         check_combiner(self.combiner, FOR_PROBABILITIES)
-        target = Classes(allow_unlabeled=True)
+        target = Classes(allow_unlabeled=True, unlabeled=self.unlabeled)
         rows = self._read(
             X,
             y,

@@ -14,6 +14,7 @@ from sidelearn._core.rows import Rows
 from sidelearn._core.scaling import fit_scaler, resolve_scale
 from sidelearn._core.search import Search, list_candidates
 from sidelearn._core.targets.classes import Classes
+from sidelearn._learners.markers import check_minus_one
 from sidelearn._math.kernel_ridge import solve_exact
 from sidelearn._math.kernels import LINEAR, expansion, reference_gamma
 from sidelearn._math.scores import class_scores, signed_targets
@@ -198,6 +199,7 @@ class SVMPlusClassifier(ProbabilisticClassifier):
             random_state=self.random_state,
         )
         self._warn_if_missing(X_priv)
+        check_minus_one(rows)
         self._record_inputs(rows)
         self._record_privileged(rows)
         used = np.flatnonzero(rows.weights)

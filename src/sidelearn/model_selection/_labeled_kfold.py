@@ -30,8 +30,8 @@ class LabeledKFold(BaseCrossValidator):
     n_splits : int, default=5
         Number of folds.
     unlabeled : "auto", None or label, default="auto"
-        The label that, besides a missing one, marks an unlabelled row. "auto" is -1, provided
-        two other labels occur. Pass None for a regression target that can be -1.
+        The label that, besides a missing one, marks an unlabelled row. "auto" is -1, unless the
+        labels are -1 and 1, or missing or other negative ones occur. Pass the estimator's value.
     random_state : int, RandomState or None, default=0
         Seeds the assignment of rows to folds.
 
@@ -80,7 +80,7 @@ class LabeledKFold(BaseCrossValidator):
         else:
             labels = read_labels(y, n_rows, [self.unlabeled])
         refuse_other_order(X, y=y, groups=groups)
-        marker = resolve_marker(labels, self.unlabeled, warn=False)
+        marker = resolve_marker(labels, self.unlabeled)
         unlabeled = is_unlabeled(labels, marker)
         groups = check_groups(groups, len(labels), ignored=unlabeled)
         labeled = np.flatnonzero(~unlabeled)

@@ -1,5 +1,6 @@
 """The core of every comparison: several variants of a fit, scored on the same splits."""
 
+import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Self
@@ -17,8 +18,10 @@ from sidelearn._core.nesting import privileged_parts
 from sidelearn._core.reader import read_rows
 from sidelearn._core.rows import Rows
 from sidelearn._core.splits import check_cv
+from sidelearn._learners.markers import check_minus_one
 from sidelearn._runtime.parallel import parallel_map
-from sidelearn._tables.columns import split_columns
+from sidelearn._tables.columns import as_raw_table, split_columns
+from sidelearn._tables.encoder import TableEncoder
 from sidelearn._tables.kinds import choose_reader, with_id_groups
 from sidelearn._typing import Array, Data, Seed, Splits
 from sidelearn.model_selection._arms import Variant, final_estimator
@@ -63,6 +66,8 @@ class Study:
         is_synergy = isinstance(final_estimator(estimator), Synergy)
         if is_synergy and hasattr(rows.X, "columns") and isinstance(check_cv(cv), int):
             rows = with_id_groups(rows, list(map(choose_reader, split_columns(rows.X, "X"))))
+        if len(np.shape(rows.X)) == 2:  # a pipeline may take texts or images
+            check_minus_one(rows, _as_numbers)
         known = rows.labeled & (rows.weights > 0)
         target.settle(rows.y[known], rows.weights[known])
         if empty := empty_columns(rows.X_priv):
@@ -226,8 +231,12 @@ def with_baselines(
     }
 
 
+def _as_numbers(X: Data) -> Array:
+    with warnings.catch_warnings(action="ignore"):  # the estimator may read the columns otherwise
+        return TableEncoder().fit(as_raw_table(X)).transform(X)
+
+
 def _marker(estimator: Any) -> Any:
     """Return what marks an unlabelled row besides a missing label, as the estimator has it."""
-    if isinstance(estimator, Estimator):
-        return getattr(estimator, "unlabeled", np.nan)
-    return np.nan if privileged_parts(estimator) else "auto"
+    readers = [estimator] if isinstance(estimator, Estimator) else privileged_parts(estimator)
+    return getattr(readers[0], "unlabeled", np.nan) if readers else "auto"

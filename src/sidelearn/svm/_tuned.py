@@ -16,6 +16,7 @@ from sidelearn._core.rows import Rows
 from sidelearn._core.scaling import Standardizer, fit_scaler, resolve_scale
 from sidelearn._core.search import Search, list_candidates
 from sidelearn._core.targets.classes import Classes
+from sidelearn._learners.markers import check_minus_one
 from sidelearn._math.kernels import expansion
 from sidelearn._math.scores import class_scores
 from sidelearn._runtime.memory import row_blocks
@@ -131,6 +132,7 @@ class TunedSVC(ProbabilisticClassifier):
             cv=self.cv,
             class_weight=self.class_weight,
         )
+        check_minus_one(rows)
         self._record_inputs(rows)
         self.scaler_ = fit_scaler(scale, rows.X, rows.sample_weight)
         rows = rows.with_features(self.scaler_.transform(rows.X))

@@ -5,7 +5,7 @@ from typing import Any, Self
 
 from sidelearn._core.base import ProbabilisticClassifier, fresh_fit
 from sidelearn._core.targets.classes import Classes
-from sidelearn._learners.markers import warn_if_marker_is_a_class
+from sidelearn._learners.markers import check_minus_one
 from sidelearn._typing import Array, ClassWeight, Data, Seed
 from sidelearn.synergy._base import Synergy
 from sidelearn.synergy._conformal import Sets, require_misses
@@ -32,7 +32,8 @@ class SynergyClassifier(Synergy, ProbabilisticClassifier):
         2,500 labels.
     unlabeled : "auto", None or label, default="auto"
         Missing values of ``y`` always mark unlabelled rows; this names one more marker. "auto"
-        is -1, provided two other labels occur, and unless missing values occur beside it.
+        is -1, unless the labels are -1 and 1, or missing or other negative ones occur. It is
+        refused if ``X`` tells those rows apart as it would a class.
     class_weight : dict, "balanced" or None, default=None
         Weighs the members' losses, their calibration and their scores.
     n_jobs : int or None, default=None
@@ -109,7 +110,7 @@ class SynergyClassifier(Synergy, ProbabilisticClassifier):
             groups=groups,
             class_weight=self.class_weight,
         )
-        warn_if_marker_is_a_class(rows, self.unlabeled)
+        check_minus_one(rows)
         codes = rows.y.copy()
         codes[~rows.labeled] = proba.argmax(axis=1)
         self.transduction_ = self.classes_[codes]

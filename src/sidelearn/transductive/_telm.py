@@ -13,7 +13,7 @@ from sidelearn._core.platt import PlattScaler
 from sidelearn._core.reader import read_rows
 from sidelearn._core.rows import Rows
 from sidelearn._core.targets.classes import Classes
-from sidelearn._learners.markers import warn_if_marker_is_a_class
+from sidelearn._learners.markers import check_minus_one
 from sidelearn._math.scores import class_scores, signed_targets
 from sidelearn._typing import Array, ClassWeight, Data, Grid, Seed
 from sidelearn.elm._layers import split_intercept
@@ -69,7 +69,8 @@ class TELMClassifier(HiddenLayerClassifier):
         rows to match. It allows two standard errors, and at most 0.27. None allows any shares.
     unlabeled : "auto", None or label, default="auto"
         Missing values of ``y`` always mark unlabelled rows; this names one more marker. "auto"
-        is -1, provided two other labels occur, and unless missing values occur beside it.
+        is -1, unless the labels are -1 and 1, or missing or other negative ones occur. It is
+        refused if ``X`` tells those rows apart as it would a class.
     solver : {"genetic", "plain_genetic", "exact"}, default="genetic"
         A genetic search with local refinement, the textbook one, or enumeration of up to
         2**22 labellings.
@@ -186,7 +187,7 @@ class TELMClassifier(HiddenLayerClassifier):
             class_weight=self.class_weight,
             form="stored",
         )
-        warn_if_marker_is_a_class(given, self.unlabeled)
+        check_minus_one(given)
         return self._fit_rows(given)
 
     def _fit_rows(self, given: Rows) -> Self:

@@ -13,7 +13,7 @@ from sidelearn._core.scaling import fit_scaler, resolve_scale
 from sidelearn._core.search import Search, list_candidates
 from sidelearn._core.splits import TUNING_FOLDS
 from sidelearn._core.targets.classes import Classes
-from sidelearn._learners.markers import warn_if_marker_is_a_class
+from sidelearn._learners.markers import check_minus_one
 from sidelearn._math.kernels import LINEAR, expansion, gram
 from sidelearn._math.scores import class_scores
 from sidelearn._runtime.memory import require_memory
@@ -50,7 +50,8 @@ class TSVMClassifier(ProbabilisticClassifier):
         rows to match. It allows two standard errors, and at most 0.27. None allows any shares.
     unlabeled : "auto", None or label, default="auto"
         Missing values of ``y`` always mark unlabelled rows; this names one more marker. "auto"
-        is -1, provided two other labels occur, and unless missing values occur beside it.
+        is -1, unless the labels are -1 and 1, or missing or other negative ones occur. It is
+        refused if ``X`` tells those rows apart as it would a class.
     class_weight : dict, "balanced" or None, default=None
         Weighs the labelled rows' loss, and the calibration.
     scale : {"auto", "robust"} or bool, default="auto"
@@ -142,7 +143,7 @@ class TSVMClassifier(ProbabilisticClassifier):
             cv=TUNING_FOLDS,
         )
         self._record_inputs(given)
-        warn_if_marker_is_a_class(given, self.unlabeled)
+        check_minus_one(given)
         given = without_wild_rows(given)
         rows = given[given.weights > 0]
         rows, shares = correct_label_shift(
