@@ -24,6 +24,7 @@ _MOVED = {
         "model_selection._curve.PrivilegedLearningCurve",
     ],
     "synergy._calibration": ["_core.targets.calibration.Calibrator"],
+    "synergy._conformal": ["synergy._conformal.Nonconformity"],
     "synergy._encoder": ["_tables.encoder.TableEncoder"],
     "synergy._forest": ["_learners.forest.Forest"],
     "synergy._kernel_average": ["_learners.kernel_average.KernelAverage"],
@@ -34,7 +35,7 @@ _MOVED = {
         "_learners.kernel_views.WeightedKernels",
     ],
 }
-_OLD_NAMES = {"Rule": "Member"}
+_OLD_NAMES = {"Rule": "Member", "Nonconformity": "Misses"}
 
 
 def register() -> None:

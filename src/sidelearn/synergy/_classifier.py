@@ -8,7 +8,7 @@ from sidelearn._core.targets.classes import Classes
 from sidelearn._learners.markers import check_minus_one
 from sidelearn._typing import Array, ClassWeight, Data, Seed
 from sidelearn.synergy._base import Synergy
-from sidelearn.synergy._conformal import Sets, require_misses
+from sidelearn.synergy._conformal import Sets, require_scores
 
 
 class SynergyClassifier(Synergy, ProbabilisticClassifier):
@@ -114,7 +114,7 @@ class SynergyClassifier(Synergy, ProbabilisticClassifier):
         codes = rows.y.copy()
         codes[~rows.labeled] = proba.argmax(axis=1)
         self.transduction_ = self.classes_[codes]
-        self._sets_ = Sets().fit(rows[self._blend_.tested_], self._blend_.answers_)
+        self._sets_ = Sets().fit(rows, self._blend_.tested_, self._blend_.answers_)
         return self
 
     def predict_set(self, X: Data, confidence_level: float = 0.9) -> Array:
@@ -136,7 +136,7 @@ class SynergyClassifier(Synergy, ProbabilisticClassifier):
             Columns in the order of ``classes_``.
         """
         proba = self._answer(X)
-        return require_misses(self, "_sets_", "predict_set").predict(proba, confidence_level)
+        return require_scores(self, "_sets_", "predict_set").predict(proba, confidence_level)
 
     def _map_proba(self, X: Data, convert: Callable[[Array], Array]) -> Array:
         return convert(self._answer(X))

@@ -7,7 +7,7 @@ from sidelearn._core.base import Regressor, fresh_fit
 from sidelearn._core.targets.amounts import Amounts
 from sidelearn._typing import Array, Data, Seed
 from sidelearn.synergy._base import Synergy
-from sidelearn.synergy._conformal import Intervals, require_misses
+from sidelearn.synergy._conformal import Intervals, require_scores
 
 
 class SynergyRegressor(Synergy, Regressor):
@@ -111,8 +111,9 @@ class SynergyRegressor(Synergy, Regressor):
     def predict_interval(self, X: Data, confidence_level: float = 0.9) -> Array:
         """Return for each row an interval that holds its target with the given chance.
 
-        It comes from the held-out errors of the fit, and is wider where those were larger. The
-        chance is an average over rows like the labelled ones; with ``groups``, over new groups.
+        It comes from the held-out errors of the fit, and is wider where those were larger and away
+        from the labelled rows. The chance is an average over rows like the labelled ones; with
+        ``groups``, over new groups.
 
         Parameters
         ----------
@@ -127,7 +128,7 @@ class SynergyRegressor(Synergy, Regressor):
             The lower and the upper ends. For a positive target or a count, none is negative.
         """
         table = self._check_table(X)
-        intervals = require_misses(self, "_intervals_", "predict_interval")
+        intervals = require_scores(self, "_intervals_", "predict_interval")
         encoded, answers = self._encode_and_answer(table)
         return intervals.predict(encoded, answers[:, 0], confidence_level)
 

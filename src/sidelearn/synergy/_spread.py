@@ -11,7 +11,7 @@ from sidelearn._typing import Array
 from sidelearn.synergy._training import pose
 
 _MAX_ROWS = 600  # that it learns from
-# Both as shares of the typical error. Too small an estimate would make one miss huge.
+# Both as shares of the typical error. Too small an estimate would make one score huge.
 _LEAST = 0.3
 _ADDED = 0.3
 
@@ -22,9 +22,9 @@ class Spread(Estimator):
     It regresses their roots, so that one large error cannot decide it.
     """
 
-    def fit_held_out(self, rows: Rows, predictions: Array) -> Array:
+    def fit_held_out(self, rows: Rows, predictions: Array, errors: Array) -> Array:
         """Fit, and return each row's spread by a fit without its group."""
-        roots = np.sqrt(np.abs(rows.y - predictions))[:, None]
+        roots = np.sqrt(errors)[:, None]
         self.unit_ = float(np.average(roots[:, 0], weights=rows.weights)) or 1.0
         inputs = np.column_stack([rows.X, predictions])
         self.scaler_ = RobustScaler().fit(inputs, rows.sample_weight)
