@@ -16,7 +16,7 @@ from sidelearn._core.held_out import held_out_units
 from sidelearn._core.rows import Rows
 from sidelearn._typing import Array
 
-MAX_EXPOSURE = 0.25  # so that what is solved back has a correlation of about 0.5 with the noise
+MAX_EXPOSURE = 1 / 3  # so that what is solved back has a correlation under 0.6 with the noise
 # Exact components are subset sums, from which a few could be solved for many binary values.
 _FINEST_STEP = 0.25
 _WIDENINGS = 30
@@ -39,7 +39,7 @@ def round_components(fitted: Array, U: Array, gains: Array, noise: Array, rows: 
     squares = (members @ U) ** 2
     shares = squares / (members @ np.sqrt(rows.weights))[:, None]
     overlap = shares.T @ shares
-    steps = _FINEST_STEP / gains  # equal in the fit, so the components that it shrinks most vanish
+    steps = _FINEST_STEP / gains**2  # so the components that the fit shrinks most vanish
     for _ in range(_WIDENINGS):
         exposure = overlap @ (1 / (1 + steps**2 / 12))  # of the rows that make up each component
         steps *= np.sqrt(np.maximum(exposure / MAX_EXPOSURE, 1))
