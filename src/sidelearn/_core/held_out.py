@@ -7,7 +7,7 @@ import numpy as np
 from sidelearn._checks.features import take_rows
 from sidelearn._core.rows import Rows
 from sidelearn._core.splits import warn_of_undivided_class
-from sidelearn._math.copies import number_equal_rows
+from sidelearn._math.copies import number_alike_rows
 from sidelearn._runtime.parallel import parallel_map
 from sidelearn._typing import Array, Splits
 
@@ -78,9 +78,8 @@ def with_unlabeled(splits: Splits, labeled: Array, unlabeled: Array, rows: Rows)
     owners = [] if rows.groups is None else [rows.groups]
     if rows.has_privileged and len(unlabeled):
         used = np.append(labeled, unlabeled)
-        by_table = [number_equal_rows(take_rows(table, used)) for table in (rows.X, rows.X_priv)]
         patterns = np.full(len(rows), -1)
-        patterns[used] = number_equal_rows(np.column_stack(by_table))
+        patterns[used] = number_alike_rows(take_rows(rows.X, used), take_rows(rows.X_priv, used))
         owners.append(patterns)
     widened = []
     for train, test in splits:

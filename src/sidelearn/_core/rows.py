@@ -45,6 +45,8 @@ class Rows:
     class_weights : ndarray of shape (n_classes,) or None
     cv : int, splitter or list of splits
         How to split these rows. Indexing renumbers a list.
+    copies : ndarray of shape (n_rows,) or None
+        The same number for the copies of a row, once `with_copies` has looked for them.
     """
 
     X: Data
@@ -56,6 +58,7 @@ class Rows:
     class_weights: Array | None = None
     cv: Any = DEFAULT_FOLDS
     header: Header = Header()
+    copies: Array | None = None
 
     def __len__(self) -> int:
         return len(self.y)
@@ -69,6 +72,7 @@ class Rows:
             X_priv=take_rows(self.X_priv, rows),
             sample_weight=take(self.sample_weight, rows),
             groups=take(self.groups, rows),
+            copies=take(self.copies, rows),
             cv=restrict_cv(self.cv, rows, len(self)),
         )
 
@@ -151,7 +155,26 @@ class Rows:
 
     def units(self) -> Array | None:
         """Return what must be held out together: the groups, or else the copies of a row."""
-        return find_copies(self.X, self.y) if self.groups is None else self.groups
+        if self.groups is not None:
+            return self.groups
+        if self.copies is None:
+            return find_copies(self.X, self.y)
+        _, first, codes = np.unique(self.copies, return_index=True, return_inverse=True)
+        return first[codes] if len(first) < len(self) else None
+
+    def with_copies(self) -> Self:
+        """Find the copies once, for all subsets and transformations of these rows."""
+        copies = np.arange(len(self))
+        for part in map(np.flatnonzero, (self.labeled, ~self.labeled)):
+            part = part[self.weights[part] > 0]
+            if self.groups is None and len(part) and (found := self[part].units()) is not None:
+                copies[part] = part[found]
+        return replace(self, copies=copies)
+
+    def count_units(self) -> int:
+        """Return the number of independent rows: a group, or a row with its copies, counts once."""
+        units = self.units()
+        return len(self) if units is None else len(np.unique(units))
 
     def splits(self) -> Splits:
         """Return the (train, test) row numbers that ``cv`` gives."""

@@ -35,10 +35,13 @@ class GaussianProcess(KernelLearner):
     block_rows : int
         The rows that one step of the search sees. Twice as many take four times as long, and show
         weaker effects.
+    rank : int or None
+        The centers of a Nyström approximation. None uses one only for very many rows.
     """
 
-    def __init__(self, block_rows: int = 250) -> None:
+    def __init__(self, block_rows: int = 250, rank: int | None = None) -> None:
         self.block_rows = block_rows
+        self.rank = rank
 
     def fit(self, problem: Problem) -> Self:
         self._solve(self._tune(problem), held_out=False)
@@ -70,8 +73,8 @@ class GaussianProcess(KernelLearner):
 
     def _solve(self, problem: Problem, *, held_out: bool) -> Array:
         """Set the centers and their coefficients. Return the held-out residuals, if asked for."""
-        solve = self._solve_exactly if len(problem.Z) <= MAX_EXACT_ROWS else self._solve_in_span
-        return solve(problem, held_out)
+        is_exact = self.rank is None and len(problem.Z) <= MAX_EXACT_ROWS
+        return (self._solve_exactly if is_exact else self._solve_in_span)(problem, held_out)
 
     def _solve_exactly(self, problem: Problem, held_out: bool) -> Array:
         A, Y, weights, groups = problem
@@ -91,7 +94,7 @@ class GaussianProcess(KernelLearner):
             _, codes, sizes = np.unique(groups, return_inverse=True, return_counts=True)
             noise += settings.group * sizes[codes]
         root = 1 / np.sqrt(noise)[:, None]
-        self.centers_ = A[subsample(weights, N_CENTERS)[0]]
+        self.centers_ = A[subsample(weights, self.rank or N_CENTERS)[0]]
         features = np.empty((len(A), len(self.centers_)))
         for block in self._blocks(len(A)):
             features[block] = root[block] * kernel(A[block], self.centers_, settings)

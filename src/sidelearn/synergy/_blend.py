@@ -5,6 +5,7 @@ After Vapnik and Izmailov, "Synergy of Monotonic Rules".
 
 from collections.abc import Sequence
 from copy import copy
+from dataclasses import replace
 from typing import Self
 
 import numpy as np
@@ -20,6 +21,7 @@ from sidelearn._core.splits import deal_folds, folds_as_splits
 from sidelearn._runtime.memory import row_blocks
 from sidelearn._typing import Array, Data, Seed, Splits
 from sidelearn.synergy._entry import Member
+from sidelearn.synergy._masking import predictability
 from sidelearn.synergy._runs import run_members
 from sidelearn.synergy._teacher import privileged_evidence
 from sidelearn.synergy._training import Supply, Tables
@@ -51,9 +53,13 @@ class Blend(Estimator):
         The negated loss of those answers, and that of each split's best constant.
     privileged_, unlabeled_ : list of str
         The members that learned from ``X_priv``, and from unlabelled rows.
+    n_unpredictable_ : int
+        How many encoded privileged columns were kept from the built-in members.
     n_unlabeled_ : int
-        How many of those rows they got.
+        How many unlabelled rows the members got.
     """
+
+    n_unpredictable_ = 0
 
     def fit(
         self,
@@ -70,7 +76,8 @@ class Blend(Estimator):
         labeled = np.flatnonzero(rows.labeled & (rows.weights > 0))
         unlabeled = _sample_unlabeled(rows, rng)
         everything = np.append(labeled, unlabeled)
-        supply = Supply.of(rows[everything])
+        scored = tables.take(everything).with_scores()[0].encoded if rows.has_privileged else rows
+        supply = Supply.of(rows[everything], predictability(scored))
         members = [member for member in members if all(need(supply) for need in member.needs)]
         known = rows[labeled]
         splits = known.splits()
@@ -80,13 +87,14 @@ class Blend(Estimator):
         self.voices_, *answers = run_members(members, tables, runs, supply, seed, n_jobs, verbose)
         tested, counted = _tested_rows(splits, len(known))
         self._calibrate(answers, splits, known, tested)
-        priors = _priors(members, supply, tables.take(labeled))
+        priors = _priors(members, supply, scored)
         self.tested_ = labeled[counted]
         self._weigh(priors, rows[self.tested_], counted[tested])
         self.constant_score_ = self._score(_constants(known, splits)[counted], rows[self.tested_])
         self.mean_answer_ = self.answers_.mean(axis=0)
         self.privileged_ = [member.name for member in members if member.gets_privileged(supply)]
         self.unlabeled_ = [member.name for member in members if member.gets_unlabeled(supply)]
+        self.n_unpredictable_ = int(np.sum(supply.priv_r2 == 0))
         self.n_unlabeled_ = len(unlabeled)
         return self
 
@@ -171,8 +179,8 @@ def _constants(rows: Rows, splits: Splits) -> Array:
     return pool_held_out(best, splits, len(rows))[0]
 
 
-def _priors(members: Sequence[Member], supply: Supply, labeled: Tables) -> Array:
-    evidence = privileged_evidence(labeled.with_scores()[0].encoded) if supply.privileged else 0.0
+def _priors(members: Sequence[Member], supply: Supply, rows: Rows) -> Array:
+    evidence = privileged_evidence(replace(rows, X_priv=rows.X_priv[:, supply.priv_r2 > 0]))
     leans = [member.privileged == "leans" for member in members]
     return np.where(leans, evidence, 1.0) * [member.prior(supply) for member in members]
 

@@ -52,6 +52,8 @@ class Member:
     def fit(self, training: TrainingSet) -> Voice:
         if self.privileged == "hidden":
             training = training.shared(TrainingSet.without_privileged)
+        elif self.privileged == "leans":
+            training = training.shared(TrainingSet.with_predictable_privileged)
         return self.learn(training)
 
 

@@ -1,5 +1,6 @@
 """The ways of teaching a learner with the privileged columns."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from sidelearn._learners.ridge import TunedRidge
 from sidelearn._math.kernels import reference_gamma
 from sidelearn._typing import Array
 from sidelearn.synergy._lessons import Lesson, rank_scaler, scaled_lesson
+from sidelearn.synergy._masking import mask, safe_rank
 from sidelearn.synergy._teacher import Teacher, scaled_privileged, soft_targets
 from sidelearn.synergy._training import TrainingSet, pose
 
@@ -27,7 +29,7 @@ class _Classroom(NamedTuple):
     lesson: Lesson
     X: Array  # unscaled
     seen: Array  # marks those that have privileged values, if any labelled row has
-    rows: Rows  # the seen ones
+    rows: Rows  # the seen ones, with X scaled
     Z: Array  # their scaled X
     V: Array  # their scaled X_priv
 
@@ -54,7 +56,7 @@ def _classroom(training: TrainingSet) -> _Classroom:
     V = scaled_privileged(rows[seen]) if seen.any() else Z
     # Both blocks get the same variance, or a few privileged columns drown among many others.
     V = V * np.sqrt(reference_gamma(V) / reference_gamma(Z))
-    return _Classroom(lesson, rows.X[kept], seen[kept], rows[seen], Z, V)
+    return _Classroom(lesson, rows.X[kept], seen[kept], replace(rows[seen], X=Z), Z, V)
 
 
 def _taught(training: TrainingSet) -> tuple[Teacher, Lesson]:
@@ -62,7 +64,8 @@ def _taught(training: TrainingSet) -> tuple[Teacher, Lesson]:
     teacher = Teacher(room.lesson.coding, training.new_process())
     if not room.seen.any():
         return teacher, room.lesson
-    return teacher, room.with_targets(soft_targets(teacher, room.rows, np.hstack([room.Z, room.V])))
+    targets = soft_targets(teacher, room.rows, np.hstack([room.Z, room.V]))
+    return teacher, room.with_targets(mask(targets, room.rows, training))
 
 
 def by_teacher(training: TrainingSet) -> Lesson:
@@ -77,7 +80,8 @@ def by_blind_teacher(training: TrainingSet) -> Lesson:
         return room.lesson
     # With so many labels that a thorough search would be slow, its students get no weight.
     teacher = Teacher(room.lesson.coding, GaussianProcess(block_rows=100))
-    return room.with_targets(soft_targets(teacher, room.rows, room.V))
+    targets = soft_targets(teacher, room.rows, room.V)
+    return room.with_targets(mask(targets, room.rows, training))
 
 
 def by_mean_teacher(training: TrainingSet) -> Lesson:
@@ -99,8 +103,8 @@ def by_mean_teacher(training: TrainingSet) -> Lesson:
         residuals = (room.V - expected)[rng.permutation(rows)]
         for imagined in (expected[rows] + residuals, expected[rows] - residuals):
             answers.append(teacher.predict(np.hstack([room.Z[rows], imagined])))
-    problem = Problem(room.Z[rows], np.mean(answers, axis=0), np.ones(len(rows)))
-    return lesson._replace(problem=problem)
+    targets = mask(np.mean(answers, axis=0), room.rows[rows], training)
+    return lesson._replace(problem=Problem(room.Z[rows], targets, np.ones(len(rows))))
 
 
 class WithEstimates(Estimator):
@@ -142,23 +146,18 @@ def by_transfer(training: TrainingSet) -> Lesson:
     if not room.seen.any():
         return lesson
     V = training.shared(_relevant_privileged)
-    ridge = TunedRidge(clip=False).fit(room.Z, V, room.rows.weights, room.rows.groups)
+    ridge = TunedRidge(clip=False, rounded=training.is_final)
+    ridge.fit(room.Z, V, room.rows.weights, room.rows.groups)
     return _widened(lesson, ridge, ridge.predict(lesson.problem.Z))
 
 
 def by_curved_transfer(training: TrainingSet) -> Lesson:
-    """Teach the same on a Gaussian process's estimates, whose metric those columns choose.
-
-    It would memorise a row's own privileged values, and the label with them, so those rows get
-    held-out estimates.
-    """
+    """Teach the same on a Gaussian process's estimates, whose metric those columns choose."""
     room = training.shared(_classroom)
     lesson = training.shared(by_teacher)
     if not room.seen.any():
         return lesson
     V = training.shared(_relevant_privileged)
-    process = GaussianProcess(block_rows=125)  # its many targets need few rows
-    estimates = np.empty((len(room.seen), V.shape[1]))
-    estimates[room.seen] = process.fit_held_out(pose(room.rows, room.Z, V))
-    estimates[~room.seen] = process.predict(lesson.problem.Z[~room.seen])
-    return _widened(lesson, process, estimates)
+    process = GaussianProcess(block_rows=125, rank=safe_rank(room.rows, training))
+    process.fit(pose(room.rows, room.Z, V))
+    return _widened(lesson, process, process.predict(lesson.problem.Z))

@@ -39,7 +39,7 @@ def read_tables(X: Data, y: Data, X_priv: Data, **arguments: Any) -> tuple[Table
     raw.target.settle(raw.y[known], raw.weights[known])
     encoder = TableEncoder().fit(take_rows(table, used))
     raw = with_id_groups(raw, encoder.readers_)
-    rows = raw.with_features(encoder.transform(table))
+    rows = raw.with_features(encoder.transform(table)).with_copies()
     details = encoder.details(table)
     if details:
         encoder.scores_ = LabelScores().fit(details, rows)

@@ -68,6 +68,11 @@ def summarize(readings: dict[str, str], blend: Blend, census: Census | None) -> 
         _share("X_priv", bool(census.priv_readings_), blend.privileged_, blend),
         _share("unlabelled rows", blend.n_unlabeled_ > 0, blend.unlabeled_, blend),
     ]
+    if blend.n_unpredictable_:
+        sentences.append(
+            f"X does not predict {blend.n_unpredictable_} of the encoded columns of X_priv, so no "
+            "built-in member saw those."
+        )
     if blend.score_ <= blend.constant_score_:
         sentences.append("On held-out rows, the blend is no better than a constant.")
     if any(blend.weights_[name] for name in blend.privileged_ + blend.unlabeled_):

@@ -4,6 +4,8 @@ A Cox model learns from times and events. Any other learner regresses each row's
 another model has completed where the row was censored.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from sidelearn._core.rows import Rows
@@ -16,6 +18,7 @@ from sidelearn._learners.kernel_views import WeightedKernels
 from sidelearn._math.kernels import reference_gamma
 from sidelearn._typing import Array
 from sidelearn.synergy._lessons import Lesson
+from sidelearn.synergy._masking import mask
 from sidelearn.synergy._teacher import scaled_privileged
 from sidelearn.synergy._training import TrainingSet, pose
 
@@ -71,14 +74,17 @@ def by_teacher(training: TrainingSet) -> Lesson:
     times = times_of(training)
     scaler = RobustScaler().fit(rows.X, rows.sample_weight)
     Z = scaler.transform(rows.X)
-    priv = scaled_privileged(rows)
+    priv = scaled_privileged(rows) if rows.has_privileged else Z
     balance = np.sqrt(reference_gamma(priv) / reference_gamma(Z))  # gives both the same variance
     y = rows.y[labeled]
     coding = CurveCoding(times, _N_CURVE_COLUMNS).fit(y, rows.weights[labeled])
     curves = _teachers_curves(rows, np.hstack([Z, balance * priv]), coding, n_centers(training))
     own = complete_curves(y, times, curves[labeled])
     curves[labeled] = _TEACHER_SHARE * curves[labeled] + (1 - _TEACHER_SHARE) * own
-    return Lesson(scaler, pose(rows, Z, coding.project(curves)), coding, None)
+    targets = coding.project(curves)
+    if rows.has_privileged:
+        targets = mask(targets, replace(rows, X=Z), training)
+    return Lesson(scaler, pose(rows, Z, targets), coding, None)
 
 
 def _teachers_curves(rows: Rows, inputs: Array, coding: CurveCoding, rank: int) -> Array:

@@ -51,6 +51,7 @@ class Supply(NamedTuple):
     privileged: bool
     unlabeled: bool
     unlabeled_privileged: bool  # whether an unlabelled row has a privileged value
+    priv_r2: Array  # how well X predicts each privileged column; 0 if it does not
 
     @property
     def is_wide(self) -> bool:
@@ -58,11 +59,16 @@ class Supply(NamedTuple):
         return self.n_columns > max(self.n_labels / 3, 20)
 
     @property
+    def unpredicted(self) -> Array:
+        """The share of variance that ``X`` leaves in each privileged column that it predicts."""
+        return np.maximum(1 - self.priv_r2[self.priv_r2 > 0], 1e-12)
+
+    @property
     def is_amount(self) -> bool:
         return self.target.variance_power > 0
 
     @classmethod
-    def of(cls, rows: Rows) -> Self:
+    def of(cls, rows: Rows, priv_r2: Array) -> Self:
         labeled = rows.labeled
         return cls(
             rows.target,
@@ -71,6 +77,7 @@ class Supply(NamedTuple):
             privileged=rows.has_privileged,
             unlabeled=not labeled.all(),
             unlabeled_privileged=bool(rows.measured[~labeled].any()),
+            priv_r2=priv_r2,
         )
 
 
@@ -101,6 +108,10 @@ class TrainingSet:
     def without_privileged(self) -> "TrainingSet":
         raw, encoded = (rows.with_features(rows.X) for rows in self.tables[:2])
         return replace(self, tables=Tables(raw, encoded))
+
+    def with_predictable_privileged(self) -> "TrainingSet":
+        rows = replace(self.rows, X_priv=self.rows.X_priv[:, self.supply.priv_r2 > 0])
+        return replace(self, tables=Tables(rows, rows))
 
 
 def pose(rows: Rows, Z: Array, Y: Array) -> Problem:
