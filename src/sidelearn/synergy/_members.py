@@ -12,13 +12,13 @@ from sidelearn._learners.forest import Forest
 from sidelearn._learners.gaussian_process import GaussianProcess
 from sidelearn._learners.kernel_views import IndexKernels, WeightedKernels
 from sidelearn._learners.linear import LassoAverage
-from sidelearn._learners.log_scale import LogLinearAverage, OnLogScale
+from sidelearn._learners.log_scale import OnLogScale
 from sidelearn.synergy import _lessons as plain
 from sidelearn.synergy import _privileged_lessons as privileged
 from sidelearn.synergy._entry import Member, Taught
 from sidelearn.synergy._teacher import linear_learner
 from sidelearn.synergy._training import Supply, TrainingSet
-from sidelearn.synergy._voices import Guest
+from sidelearn.synergy._voices import Guest, Voice
 from sidelearn.transductive._telm import TELMClassifier
 from sidelearn.transductive._telm_regressor import TELMRegressor
 
@@ -75,35 +75,25 @@ def _extra_trees(training: TrainingSet) -> Learner:
     return forest(training, extra=True)
 
 
-def _boosting(training: TrainingSet) -> Learner:
-    return Boosting("log_loss" if training.rows.n_classes else "squared_error", training.seed)
-
-
-def _quick_boosting(training: TrainingSet) -> Learner:
-    """Boost a teacher's answers, which have less noise than labels, in fewer and larger steps."""
-    return Boosting(random_state=training.seed, haste=2)
-
-
-def _log_linear(training: TrainingSet) -> Learner:
-    return LogLinearAverage(training.supply.target.variance_power)
+def _boosting(training: TrainingSet) -> Voice:
+    if training.supply.is_amount:
+        loss, lesson = "poisson", plain.by_amounts
+    else:
+        loss, lesson = "log_loss" if training.rows.n_classes else "squared_error", plain.by_labels
+    return Taught(lambda _: Boosting(loss, training.seed), lesson)(training)
 
 
 def _log_process(training: TrainingSet) -> Learner:
     return OnLogScale(training.new_process())
 
 
-def _log_boosting(training: TrainingSet) -> Learner:
-    return Boosting("poisson", training.seed)
-
-
 def _telm(training: TrainingSet) -> Guest:
     """Fit a T-ELM, which learns from where the unlabelled rows lie.
 
-    That adds little where a teacher labels those rows, or where over 1,000 rows have labels. A
-    small layer then saves most of the time.
+    That adds little where over 1,000 rows have labels. A small layer then saves most of the time.
     """
     supply = training.supply
-    n_hidden = 200 if supply.unlabeled_privileged or supply.n_labels > 1000 else None
+    n_hidden = 200 if supply.n_labels > 1000 else None
     if training.rows.n_classes:
         model: Any = TELMClassifier(n_hidden, unlabeled=None, random_state=training.seed)
     else:
@@ -116,7 +106,6 @@ def _telm(training: TrainingSet) -> Guest:
 
 _is_wide = attrgetter("is_wide")
 _is_amount = attrgetter("is_amount")
-_has_unlabeled = attrgetter("unlabeled")
 has_teachable = attrgetter("unlabeled_privileged")
 
 
@@ -124,8 +113,9 @@ def _has_no_classes(supply: Supply) -> bool:
     return supply.target.classes is None
 
 
-def _is_no_amount(supply: Supply) -> bool:
-    return not supply.is_amount
+def _has_untaught_rows(supply: Supply) -> bool:
+    """Tell whether there are unlabelled rows, and no teacher to label them."""
+    return supply.unlabeled and not (supply.unlabeled_privileged and supply.priv_r2.any())
 
 
 def _has_many_labels(supply: Supply) -> bool:
@@ -139,6 +129,10 @@ def _has_few_labels(supply: Supply) -> bool:
 def _can_boost(supply: Supply) -> bool:
     classes = supply.target.classes
     return _has_many_labels(supply) and (classes is None or len(classes) <= _MAX_BOOSTED_CLASSES)
+
+
+def _cannot_boost(supply: Supply) -> bool:
+    return not _can_boost(supply)
 
 
 def _student_prior(supply: Supply) -> float:
@@ -157,25 +151,18 @@ MEMBERS = [
     Member("kernel", Taught(_kernels, plain.by_labels)),
     Member("index_kernel", Taught(_index_kernels, plain.by_labels)),
     Member("gaussian_process", Taught(_process, plain.by_labels_ranked)),
-    Member("forest", Taught(forest, plain.by_labels)),
-    Member("boosting", Taught(_boosting, plain.by_labels), [_can_boost, _is_no_amount]),
-    Member("log_linear", Taught(_log_linear, plain.by_amounts), [_is_amount]),
+    Member("forest", Taught(forest, plain.by_labels), [_cannot_boost]),
+    Member("boosting", _boosting, [_can_boost]),
     Member("log_gaussian_process", Taught(_log_process, plain.by_amounts_ranked), [_is_amount]),
-    Member("log_boosting", Taught(_log_boosting, plain.by_amounts), [_can_boost, _is_amount]),
     student("student", Taught(_kernels, privileged.by_teacher)),
-    student("lasso_student", Taught(_lasso, privileged.by_teacher), _is_wide),
-    student("gaussian_student", Taught(_process, privileged.by_teacher), _has_many_labels),
-    student("boosting_student", Taught(_quick_boosting, privileged.by_teacher), _can_boost),
-    student("index_student", Taught(_index_kernels, privileged.by_teacher), has_teachable),
-    student("forest_student", Taught(_extra_trees, privileged.by_teacher), has_teachable),
-    student("privileged_student", Taught(_kernels, privileged.by_blind_teacher), has_teachable),
+    student("index_student", Taught(_index_kernels, privileged.by_teacher), has_teachable, _has_few_labels),
+    student("privileged_student", Taught(_kernels, privileged.by_blind_teacher), has_teachable, _has_few_labels),
     student(
         "averaged_student", Taught(_quick_process, privileged.by_mean_teacher), _has_many_labels
     ),
-    student("transfer", Taught(_extra_trees, privileged.by_transfer)),
-    student("linear_transfer", Taught(_linear, privileged.by_transfer)),
+    student("transfer", Taught(_extra_trees, privileged.by_transfer), _has_few_labels),
     student(
         "gaussian_transfer", Taught(_quick_process, privileged.by_curved_transfer), _has_few_labels
     ),
-    Member("telm", _telm, [_has_unlabeled], takes_unlabeled=True),
+    Member("telm", _telm, [_has_untaught_rows], takes_unlabeled=True),
 ]
