@@ -101,11 +101,11 @@ def read_rows(
     rows = rows.with_class_weight(class_weight)
     if not is_part:
         _require_weighted_labels(rows)
-    if not has_privileged:
-        return rows
-    if form == "raw":
-        return replace(rows, X_priv=table)
-    return _with_privileged(rows, table, clone_priv_transformer(priv_transformer, random_state))
+    if has_privileged and form == "raw":
+        rows = replace(rows, X_priv=table)
+    elif has_privileged:
+        rows = _with_privileged(rows, table, clone_priv_transformer(priv_transformer, random_state))
+    return rows if is_part else rows.written_out()
 
 
 def _empty_rows(tables: list[Data], unlabeled: Array) -> Array | None:

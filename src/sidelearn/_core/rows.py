@@ -14,6 +14,9 @@ from sidelearn._core.targets.values import Values
 from sidelearn._math.copies import find_copies
 from sidelearn._typing import Array, ClassWeight, Data, Splits
 
+_MAX_ADDED_ROWS = 4000  # when a frequency table is written out
+_MIN_SEPARATE_SHARE = 0.1  # of those rows; fewer are chance matches among weighted single rows
+
 
 @dataclass(frozen=True)
 class Header:
@@ -47,6 +50,8 @@ class Rows:
         How to split these rows. Indexing renumbers a list.
     copies : ndarray of shape (n_rows,) or None
         The same number for the copies of a row, once `with_copies` has looked for them.
+    sources : ndarray of shape (n_rows,) or None
+        For a frequency table that was `written_out`, the row of it that each row comes from.
     """
 
     X: Data
@@ -59,6 +64,7 @@ class Rows:
     cv: Any = DEFAULT_FOLDS
     header: Header = Header()
     copies: Array | None = None
+    sources: Array | None = None
 
     def __len__(self) -> int:
         return len(self.y)
@@ -73,6 +79,7 @@ class Rows:
             sample_weight=take(self.sample_weight, rows),
             groups=take(self.groups, rows),
             copies=take(self.copies, rows),
+            sources=take(self.sources, rows),
             cv=restrict_cv(self.cv, rows, len(self)),
         )
 
@@ -146,6 +153,33 @@ class Rows:
             return replace(self, class_weights=None)
         factors = class_factors(class_weight, self.classes, self.class_totals())
         return replace(self, class_weights=factors)
+
+    def written_out(self) -> Self:
+        """Repeat the rows of a frequency table, whose whole weights count separate samples.
+
+        Holding out such a row whole would remove all samples of its kind and outcome. Rows whose
+        repeats would be copies, and so be held out together, keep their weights. Where the counts
+        are very large, each repeat stands for several samples.
+        """
+        counts = self.sample_weight
+        if counts is None or self.groups is not None or isinstance(self.cv, list):
+            return self
+        if counts.max() <= 1 or (counts % 1).any():
+            return self
+        share = min(1, _MAX_ADDED_ROWS / np.maximum(counts - 1, 0).sum())
+        repeats = 1 + np.round(share * np.maximum(counts - 1, 0)).astype(int)
+        sources = np.repeat(np.arange(len(self)), repeats)
+        weights = (counts / repeats)[sources]
+        rows = replace(self[sources], sample_weight=None if (weights == 1).all() else weights)
+        n_separate = rows.count_units() - len(self)
+        is_table = n_separate > _MIN_SEPARATE_SHARE * (len(rows) - len(self))
+        return replace(rows, sources=sources) if is_table else self
+
+    def by_given_row(self, values: Array) -> Array:
+        """Return of a value for each of these rows, one for each row that the user gave."""
+        if self.sources is None:
+            return values
+        return values[np.unique(self.sources, return_index=True)[1]]
 
     def without_labels(self, rows: Array) -> Self:
         """Return the same rows with the labels of some withheld."""

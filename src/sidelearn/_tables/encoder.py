@@ -1,6 +1,7 @@
 """From a raw table to numbers."""
 
 import warnings
+from collections.abc import Iterator
 from typing import Any, Self
 
 import narwhals.stable.v2 as nw
@@ -22,7 +23,9 @@ from sidelearn._checks.numbers import CHANCE
 from sidelearn._checks.spelling import texts_in
 from sidelearn._core.base import Estimator
 from sidelearn._math.sparse import column_counts, fullest_columns
+from sidelearn._runtime.memory import row_blocks
 from sidelearn._tables.columns import Column, as_raw_table, column_titles, split_columns
+from sidelearn._tables.imputation import N_DRAWS, Imputer
 from sidelearn._tables.kinds import ID, ROW_NUMBERS, choose_reader
 from sidelearn._tables.readers import LeftOut, Numbers, Reader
 from sidelearn._tables.scores import Details, LabelScores
@@ -30,13 +33,17 @@ from sidelearn._typing import Array, Data
 
 _MAX_SPARSE_COLUMNS = 1000  # the fullest, that a wider sparse matrix keeps as they are
 _SPARSE_COMPONENTS = 200  # that stand for all its columns
+# A model can learn what a gap means from so many labelled rows, or from this share of them.
+_ENOUGH_GAPS = 10
+_ENOUGH_GAP_SHARE = 0.05
 
 
 class TableEncoder(Estimator):
     """Turns a table with categories, dates, text and gaps into a dense array of floats.
 
     Measurements come first, then an indicator for each category, then any scores. With ``fill``, a
-    gap takes its column's median and an indicator of its own, or is a category. Without, it is NaN.
+    gap takes its column's median and an indicator of its own, or is a category. In a column that
+    had few or no gaps in fit, it is imputed from the row's other cells. Without ``fill``, it is NaN.
 
     Attributes
     ----------
@@ -46,13 +53,17 @@ class TableEncoder(Estimator):
         Set by whoever has the labels, if some column `has_scores`.
     gap_shares_ : ndarray
         The chance of a gap in each column.
+    imputed_ : ndarray of bool
+        For each column, whether its gaps are imputed.
     """
+
+    imputed_: Any = False
 
     def __init__(self, name: str = "X", *, fill: bool = True) -> None:
         self.name = name
         self.fill = fill
 
-    def fit(self, table: Data) -> Self:
+    def fit(self, table: Data, labeled: Array | slice = slice(None)) -> Self:
         self.titles_ = column_titles(table)
         self.readers_: list[Reader] | None = None
         self.reduction_ = None
@@ -61,13 +72,23 @@ class TableEncoder(Estimator):
             self._fit_reduction(_without_gaps(table))
         elif not _is_numeric(table):
             self._fit_readers(split_columns(table, self.name))
-        numbers, _, gaps = self._read(table)
+        numbers, indicators, gaps = self._read(table)
         self.gap_shares_ = (gaps.sum(axis=0) + 1) / (len(gaps) + 1)
         self.medians_ = None
-        if self.fill and numbers.size:
+        self.with_gaps_ = np.zeros(0, dtype=bool)
+        if not self.fill:
+            return self
+        enough = min(_ENOUGH_GAPS, _ENOUGH_GAP_SHARE * len(gaps[labeled]))
+        self.imputed_ = gaps[labeled].sum(axis=0) < enough
+        if numbers.size:
             imputer = SimpleImputer(strategy="median", keep_empty_features=True)
             self.medians_ = imputer.fit(numbers).statistics_
-            self.with_gaps_ = np.isnan(numbers).any(axis=0) & self._first_outputs(numbers)
+            self.with_gaps_ = np.isnan(numbers).any(axis=0)
+        if self.with_gaps_.any():  # a column's first output tells of its gaps for all of them
+            sources = self._sources(is_measurement=True)
+            self.with_gaps_ &= (np.diff(sources, prepend=-1) > 0) & ~self.imputed_[sources]
+        if self.imputed_.any():
+            self.imputer_ = Imputer().fit(self._with_medians(numbers, indicators))
         return self
 
     def _fit_reduction(self, table: Any) -> None:
@@ -98,12 +119,11 @@ class TableEncoder(Estimator):
                 "categories."
             )
 
-    def _first_outputs(self, numbers: Array) -> Array:
-        """Mark each measurement's first output, which tells of its gaps for all of them."""
-        if self.readers_ is None:
-            return np.ones(numbers.shape[1], dtype=bool)
-        sizes = [len(reader.suffixes()) for reader in self.readers_ if reader.is_measurement]
-        return np.concatenate([np.arange(size) == 0 for size in sizes])
+    def _sources(self, *, is_measurement: bool) -> Array:
+        """Return the column of the table that each measurement, or each indicator, comes from."""
+        readers = self.readers_ or [Numbers()] * len(self.titles_)
+        sizes = [len(r.suffixes()) * (r.is_measurement == is_measurement) for r in readers]
+        return np.repeat(np.arange(len(readers)), sizes)
 
     @property
     def has_scores(self) -> bool:
@@ -128,15 +148,39 @@ class TableEncoder(Estimator):
 
     def transform(self, table: Data) -> Array:
         """Return the table as numbers, with its scores if they are fitted."""
-        table = as_raw_table(table, self.name)
+        X, missing = self.read(as_raw_table(table, self.name))
+        for rows, draws in self.imputations(X, missing):
+            X[rows] = draws.mean(axis=0)
+        return X
+
+    def read(self, table: Data) -> tuple[Array, Array]:
+        """Return the same with medians in all gaps, and a mask of the columns to impute by row."""
         numbers, indicators, gaps = self._read(table)
         self._warn_of_emptied(gaps)
-        parts = [numbers, *indicators]
-        if self.medians_ is not None:
-            missing = np.isnan(numbers)
-            parts[:1] = np.where(missing, self.medians_, numbers), missing[:, self.with_gaps_]
-        X = np.hstack(parts)
-        return X if self.scores_ is None else self.scores_.append(X, self.details(table))
+        X = self._with_medians(numbers, indicators)
+        X = X if self.scores_ is None else self.scores_.append(X, self.details(table))
+        return X, gaps & self.imputed_
+
+    def imputations(self, X: Array, missing: Array) -> Iterator[tuple[Array, Array]]:
+        """Yield blocks of the rows that `read` left to impute, each with its completed copies."""
+        incomplete = np.flatnonzero(missing.any(axis=1))
+        if not len(incomplete):
+            return
+        measured, coded = (self._sources(is_measurement=kind) for kind in (True, False))
+        for block in row_blocks(len(incomplete), N_DRAWS * X[0].nbytes):
+            rows = incomplete[block]
+            flags = np.zeros((len(rows), self.with_gaps_.sum()), dtype=bool)
+            cells = np.hstack([missing[rows][:, measured], flags, missing[rows][:, coded]])
+            draws = np.repeat(X[rows][None], N_DRAWS, axis=0)
+            self.imputer_.fill(draws[:, :, : cells.shape[1]], cells)  # any scores stay
+            yield rows, draws
+
+    def _with_medians(self, numbers: Array, indicators: list[Array]) -> Array:
+        if self.medians_ is None:
+            return np.hstack([numbers, *indicators])
+        gaps = np.isnan(numbers)
+        filled = np.where(gaps, self.medians_, numbers)
+        return np.hstack([filled, gaps[:, self.with_gaps_], *indicators])
 
     def details(self, table: Data) -> list[Details]:
         """Return what the scores are made from."""

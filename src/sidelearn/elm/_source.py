@@ -193,7 +193,7 @@ def _read_block(
     if groups is not None:
         names, positions = read_groups(groups, len(rows))
         codes = np.searchsorted(group_names, names)[positions]
-    return replace(rows, class_weights=class_weights, groups=codes)
+    return replace(rows, class_weights=class_weights, groups=codes).written_out()
 
 
 def _sum_by_fold(rows: Rows, layer: Any, encode: Encoder, width: int, single: bool) -> Array:

@@ -157,13 +157,14 @@ class SKTLUPIClassifier(TransferMixin, ProbabilisticClassifier):
             groups=groups,
             class_weight=self.class_weight,
         )
-        self.folds_, self.estimators_ = fit_rules(
+        folds, self.estimators_ = fit_rules(
             self, KTLUPIClassifier, rows, self._preferred_workers(len(rows))
         )
         self.best_params_ = chosen_by_rule(self.estimators_)
         self.transfer_scores_ = score_transfers(
-            self.estimators_, rows, self.folds_, self.transfer_on
+            self.estimators_, rows, folds, self.transfer_on
         )
+        self.folds_ = rows.by_given_row(folds)
         return self
 
     def _preferred_workers(self, n_rows: int) -> str | None:

@@ -127,11 +127,12 @@ class SKTLUPIRegressor(TransferMixin, Regressor):
         check_combiner(self.combiner, FOR_VALUES)
         target = Values(allow_unlabeled=True)
         rows = self._read(X, y, X_priv, target, sample_weight=sample_weight, groups=groups)
-        self.folds_, self.estimators_ = fit_rules(self, KTLUPIRegressor, rows)
+        folds, self.estimators_ = fit_rules(self, KTLUPIRegressor, rows)
         self.best_params_ = chosen_by_rule(self.estimators_)
         self.transfer_scores_ = score_transfers(
-            self.estimators_, rows, self.folds_, self.transfer_on
+            self.estimators_, rows, folds, self.transfer_on
         )
+        self.folds_ = rows.by_given_row(folds)
         return self
 
     def _predict(self, X: Array) -> Array:

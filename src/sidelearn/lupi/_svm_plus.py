@@ -218,7 +218,7 @@ class SVMPlusClassifier(ProbabilisticClassifier):
         best, self.cv_results_ = search.choose(candidates, held_out)
         self.best_params_ = candidates[best]
 
-        self._fit_machines(rows[used], used)
+        self._fit_machines(rows[used], used if rows.sources is None else rows.sources[used])
         self._platt_ = search.calibrate(held_out, best, self._scores(search.rows.X))
         if not self.keep_privileged:
             del self._priv_means_, self._priv_scaler_

@@ -8,7 +8,7 @@ from scipy import stats
 from scipy.optimize import minimize
 from scipy.special import expit, logit
 
-from sidelearn._checks.targets import as_columns
+from sidelearn._checks.targets import as_columns, take
 from sidelearn._core.report import Report, Table
 from sidelearn._core.targets.base import Claims, Target
 from sidelearn._runtime.extras import import_extra
@@ -66,7 +66,9 @@ def held_out_claims(
     units, weights = np.arange(len(y)), np.ones(len(y))
     if cells is not None:
         units[cells.rows] = cells.units
-        weights[cells.rows] = 1.0 if cells.weights is None else cells.weights
+        # A row of a frequency table was tested as many samples, and each sample counts once.
+        first = np.unique(np.c_[cells.rows, cells.units], axis=0, return_index=True)[1]
+        weights = np.bincount(cells.rows[first], take(cells.weights, first), len(y))
     found = {}
     for arm, values in predictions.items():
         answers = as_columns(values)

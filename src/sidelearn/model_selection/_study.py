@@ -153,7 +153,7 @@ class Study:
             {name: np.concatenate(found) for name, found in values.items()},
             splits=np.repeat(np.arange(len(tests)), list(map(len, tests))),
             units=self._units()[tested],
-            rows=tested,
+            rows=tested if self.rows.sources is None else self.rows.sources[tested],
             weights=take(self.rows.sample_weight, tested),
         )
 
@@ -180,8 +180,9 @@ class Study:
             by_split = [trial.predictions for trial in found]
             pooled, tested = pool_held_out(by_split, self.splits, len(self.rows))
             pooled[~tested] = np.nan
+            pooled = self.rows.by_given_row(pooled)
             predictions[name] = pooled[:, 0] if pooled.shape[1] == 1 else pooled
-        truth = self.rows.labels_with_gaps.copy()
+        truth = self.rows.by_given_row(self.rows.labels_with_gaps).copy()
         fields = {"predictions": predictions, "y": truth, "classes": self.rows.classes}
         return fields | {"_predicted": self.rows.target, "_losses": self._losses(trials)}
 

@@ -119,10 +119,8 @@ class Synergy(Estimator):
         unlabeled = np.flatnonzero(~rows.labeled)
         if not len(unlabeled):
             return rows, np.empty((0, 1))
-        X = rows.X[unlabeled]
-        if self.encoder_.scores_ is not None:
-            X = self.encoder_.scores_.append(X, [part.take(unlabeled) for part in tables.details])
-        return rows, self._blend_.answer(take_rows(tables.raw.X, unlabeled), X)
+        read = (part[unlabeled] for part in self.encoder_.read(tables.raw.X))
+        return rows, self._impute_and_answer(take_rows(tables.raw.X, unlabeled), *read)[0]
 
     def summary(self) -> Summary:
         """Return what the fit did, which prints as text and shows as tables in a notebook.
@@ -151,7 +149,7 @@ class Synergy(Estimator):
         table = self._check_table(X)
         if self._is_probe(table):
             return self._blend_.mean_answer_[None]
-        return self._encode_and_answer(table)[1]
+        return self._impute_and_answer(table, *self.encoder_.read(table))[0]
 
     def _check_table(self, X: Data) -> Data:
         check_is_fitted(self, "_blend_")
@@ -159,11 +157,18 @@ class Synergy(Estimator):
         check_same_columns(self, table)
         return table
 
-    def _encode_and_answer(self, table: Data) -> tuple[Array, Array]:
-        encoded = self.encoder_.transform(table)
+    def _impute_and_answer(self, table: Data, X: Array, missing: Array) -> tuple[Array, Array]:
+        """Return the answers, and their standard deviations over the imputed cells of ``X``."""
         if isinstance(table, np.ndarray) and self._blend_.reads_raw:
             table = named_columns(self, table)
-        return encoded, self._blend_.answer(table, encoded)
+        answers = self._blend_.answer(table, X)
+        deviations = np.zeros_like(answers)
+        for rows, draws in self.encoder_.imputations(X, missing):
+            repeated = take_rows(table, np.tile(rows, len(draws)))
+            found = np.array(np.split(self._blend_.answer(repeated, np.vstack(draws)), len(draws)))
+            X[rows], answers[rows] = draws.mean(axis=0), found.mean(axis=0)
+            deviations[rows] = found.std(axis=0, ddof=1)
+        return answers, deviations
 
     def _is_probe(self, table: Data) -> bool:
         """Tell whether this is the row of zeros by which MAPIE tests that a model is fitted.

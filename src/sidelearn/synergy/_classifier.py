@@ -113,7 +113,7 @@ class SynergyClassifier(Synergy, ProbabilisticClassifier):
         check_minus_one(rows)
         codes = rows.y.copy()
         codes[~rows.labeled] = proba.argmax(axis=1)
-        self.transduction_ = self.classes_[codes]
+        self.transduction_ = rows.by_given_row(self.classes_[codes])
         self._sets_ = Sets().fit(rows, self._blend_.tested_, self._blend_.answers_)
         return self
 

@@ -13,10 +13,12 @@ from typing import Any, Self
 
 import numpy as np
 from scipy.stats import gmean
+from scipy.stats import t as student_t
 
 from sidelearn._checks.weights import or_ones
 from sidelearn._core.base import Estimator
 from sidelearn._core.rows import Rows
+from sidelearn._tables.imputation import N_DRAWS
 from sidelearn._typing import Array
 from sidelearn.synergy._reference import Reference
 from sidelearn.synergy._spread import Spread
@@ -120,10 +122,12 @@ class Intervals(Estimator):
         self.least_ = float(rows.y.min()) if is_amount else None
         return self
 
-    def predict(self, X: Array, predictions: Array, level: float) -> Array:
+    def predict(self, X: Array, predictions: Array, deviations: Array, level: float) -> Array:
+        """``deviations`` are the predictions' standard deviations over their imputed cells."""
         centers, widening = self.reference_.predict(X, predictions)
         scale = self.spread_.predict(X, centers) * self._size(centers) ** self.power_
         reach = self.scores_.quantile(level) * scale * widening
+        reach = np.hypot(reach, student_t.ppf((1 + level) / 2, N_DRAWS - 1) * deviations)
         lower = np.minimum(centers - reach, predictions)
         if self.least_ is not None:  # a new amount is seldom under half the least of the old
             least = np.where(predictions > 0, np.minimum(predictions, self.least_), self.least_)

@@ -31,13 +31,14 @@ def read_tables(X: Data, y: Data, X_priv: Data, **arguments: Any) -> tuple[Table
     check_header(table, "X")
     raw = read_rows(table, y, X_priv=X_priv, form="raw", **arguments)
     raw = replace(raw, header=replace(raw.header, feature_names=feature_names(table)))
+    table = raw.X
     _check_size(raw)
     used = np.flatnonzero(raw.weights)
     known = used[raw.labeled[used]]
     if arguments["cv"] is None and len(known) > _MANY_LABELS:
         raw = replace(raw, cv=3)
     raw.target.settle(raw.y[known], raw.weights[known])
-    encoder = TableEncoder().fit(take_rows(table, used))
+    encoder = TableEncoder().fit(take_rows(table, used), raw.labeled[used])
     raw = with_id_groups(raw, encoder.readers_)
     rows = raw.with_features(encoder.transform(table)).with_copies()
     details = encoder.details(table)

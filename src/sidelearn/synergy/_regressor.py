@@ -102,8 +102,9 @@ class SynergyRegressor(Synergy, Regressor):
             X, y, X_priv, target, sample_weight=sample_weight, groups=groups
         )
         self.target_ = target.kind
-        self.transduction_ = rows.y.copy()
-        self.transduction_[~rows.labeled] = answers[:, 0]
+        completed = rows.y.copy()
+        completed[~rows.labeled] = answers[:, 0]
+        self.transduction_ = rows.by_given_row(completed)
         tested, held_out = rows[self._blend_.tested_], self._blend_.answers_[:, 0]
         self._intervals_ = Intervals().fit(tested, held_out, is_amount=target.kind != "real")
         return self
@@ -129,8 +130,9 @@ class SynergyRegressor(Synergy, Regressor):
         """
         table = self._check_table(X)
         intervals = require_scores(self, "_intervals_", "predict_interval")
-        encoded, answers = self._encode_and_answer(table)
-        return intervals.predict(encoded, answers[:, 0], confidence_level)
+        encoded, missing = self.encoder_.read(table)
+        answers, deviations = self._impute_and_answer(table, encoded, missing)
+        return intervals.predict(encoded, answers[:, 0], deviations[:, 0], confidence_level)
 
     def _check_and_predict(self, X: Data) -> Array:
         return self._answer(X)[:, 0]

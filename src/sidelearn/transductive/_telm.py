@@ -222,7 +222,8 @@ class TELMClassifier(HiddenLayerClassifier):
         else:
             self._fit_labeled_rows(start, rows)
         self.objective_ = float(self.search_history_[-1])
-        self.transduction_ = complete_labels(given, used, guesses, self._proba, shares)
+        labels = complete_labels(given, used, guesses, self._proba, shares)
+        self.transduction_ = given.by_given_row(labels)
         return self
 
     def _check_search(self, n_unlabeled: int) -> None:

@@ -114,6 +114,7 @@ class TELMRegressor(HiddenLayerRegressor):
         coef = coef.reshape(*rows.y.shape[1:], -1)
         self.hidden_layer_, self.coef_, self.intercept_ = split_intercept(best.space.layer, coef)
         self.best_params_ = {"C": best.fit.C, "manifold": best.prior.manifold}
-        self.transduction_ = self._predict(given.X)
-        self.transduction_[given.labeled] = given.y[given.labeled]
+        completed = self._predict(given.X)
+        completed[given.labeled] = given.y[given.labeled]
+        self.transduction_ = given.by_given_row(completed)
         return self

@@ -182,7 +182,8 @@ class TSVMClassifier(ProbabilisticClassifier):
             self._platt_.temper(stretched, search.rows.y, search.rows.weights)
         else:
             self._platt_ = search.calibrate(held_out, best, self._scores(search.rows.X))
-        self.transduction_ = complete_labels(given, given.weights > 0, guesses, self._proba, None)
+        labels = complete_labels(given, given.weights > 0, guesses, self._proba, None)
+        self.transduction_ = given.by_given_row(labels)
         return self
 
     def _grids(self, rows: Rows) -> dict[str, Array]:
