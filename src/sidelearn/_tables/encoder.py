@@ -86,7 +86,7 @@ class TableEncoder(Estimator):
             self.with_gaps_ = np.isnan(numbers).any(axis=0)
         if self.with_gaps_.any():  # a column's first output tells of its gaps for all of them
             sources = self._sources(is_measurement=True)
-            self.with_gaps_ &= (np.diff(sources, prepend=-1) > 0) & ~self.imputed_[sources]
+            self.with_gaps_ &= np.diff(sources, prepend=-1) > 0
         if self.imputed_.any():
             self.imputer_ = Imputer().fit(self._with_medians(numbers, indicators))
         return self
@@ -219,7 +219,7 @@ class TableEncoder(Estimator):
             if self.gap_shares_[k] ** len(gaps) < CHANCE and len(gaps) > 1:
                 warnings.warn(
                     f"Column {self.titles_[k]!r} of {self.name} has no value, unlike in fit, "
-                    "so it counts for nothing. Check how the table was read.",
+                    "so the other columns stand in for it. Check how the table was read.",
                     UserWarning,
                     stacklevel=2,
                 )

@@ -161,9 +161,7 @@ class SKTLUPIClassifier(TransferMixin, ProbabilisticClassifier):
             self, KTLUPIClassifier, rows, self._preferred_workers(len(rows))
         )
         self.best_params_ = chosen_by_rule(self.estimators_)
-        self.transfer_scores_ = score_transfers(
-            self.estimators_, rows, folds, self.transfer_on
-        )
+        self.transfer_scores_ = score_transfers(self.estimators_, rows, folds, self.transfer_on)
         self.folds_ = rows.by_given_row(folds)
         return self
 

@@ -129,9 +129,7 @@ class SKTLUPIRegressor(TransferMixin, Regressor):
         rows = self._read(X, y, X_priv, target, sample_weight=sample_weight, groups=groups)
         folds, self.estimators_ = fit_rules(self, KTLUPIRegressor, rows)
         self.best_params_ = chosen_by_rule(self.estimators_)
-        self.transfer_scores_ = score_transfers(
-            self.estimators_, rows, folds, self.transfer_on
-        )
+        self.transfer_scores_ = score_transfers(self.estimators_, rows, folds, self.transfer_on)
         self.folds_ = rows.by_given_row(folds)
         return self
 

@@ -8,13 +8,14 @@ import numpy as np
 from sklearn.model_selection import BaseCrossValidator
 from sklearn.utils import check_random_state
 
-from sidelearn._checks.features import count_rows
+from sidelearn._checks.features import count_rows, take_rows
 from sidelearn._checks.outcomes import is_outcome, read_outcomes
 from sidelearn._checks.parameters import check_count
 from sidelearn._checks.suspects import refuse_other_order
 from sidelearn._checks.targets import check_groups, read_labels, take
 from sidelearn._checks.unlabeled import is_unlabeled, resolve_marker
 from sidelearn._core.splits import deal_folds
+from sidelearn._math.copies import find_copies
 from sidelearn._typing import Array, Data, Seed
 
 
@@ -22,7 +23,7 @@ class LabeledKFold(BaseCrossValidator):
     """Stratified folds of the labelled rows, with the unlabelled rows in every training set.
 
     Given ``groups``, each group's labelled rows lie in one fold, and its unlabelled rows stay
-    out of that fold's training set. A continuous target is not stratified, and times to an event
+    out of that fold's training set. Without, the copies of a row lie in one fold. A continuous target is not stratified, and times to an event
     are stratified by the event.
 
     Parameters
@@ -91,6 +92,8 @@ class LabeledKFold(BaseCrossValidator):
             raise ValueError(
                 f"n_splits={self.n_splits} is more than the {count} labelled {unit}. Lower it."
             )
+        if units is None and (copies := find_copies(take_rows(X, labeled), strata)) is not None:
+            units = copies if len(set(copies)) >= self.n_splits else None
         if any(isinstance(label, Real) and label % 1 for label in labels[labeled]):  # no classes
             strata = np.zeros_like(strata)
         folds = deal_folds(strata, units, self.n_splits, check_random_state(self.random_state))

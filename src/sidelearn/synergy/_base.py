@@ -135,7 +135,7 @@ class Synergy(Estimator):
         """Return a copy that predicts the same, and holds only what prediction and `summary` need.
 
         It lacks ``transduction_``, the held-out answers and the members of weight 0, and its trees
-        are packed. The built-in members hold no row of ``X_priv``, but some of ``X``.
+        are packed. It holds rows of ``X``. Like the full model, it cannot be solved for ``X_priv``.
         """
         check_is_fitted(self)
         small = copy(self)

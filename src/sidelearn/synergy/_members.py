@@ -55,7 +55,7 @@ def _kernels(training: TrainingSet) -> Learner:
 
 
 def _index_kernels(training: TrainingSet) -> Learner:
-    return IndexKernels(_kinds(training))
+    return IndexKernels()
 
 
 def _quick_process(training: TrainingSet) -> Learner:
@@ -155,14 +155,17 @@ MEMBERS = [
     Member("boosting", _boosting, [_can_boost]),
     Member("log_gaussian_process", Taught(_log_process, plain.by_amounts_ranked), [_is_amount]),
     student("student", Taught(_kernels, privileged.by_teacher)),
-    student("index_student", Taught(_index_kernels, privileged.by_teacher), has_teachable, _has_few_labels),
-    student("privileged_student", Taught(_kernels, privileged.by_blind_teacher), has_teachable, _has_few_labels),
+    student("gaussian_student", Taught(_quick_process, privileged.by_teacher), _has_few_labels),
+    student(
+        "privileged_student",
+        Taught(_kernels, privileged.by_blind_teacher),
+        has_teachable,
+        _has_few_labels,
+    ),
     student(
         "averaged_student", Taught(_quick_process, privileged.by_mean_teacher), _has_many_labels
     ),
     student("transfer", Taught(_extra_trees, privileged.by_transfer), _has_few_labels),
-    student(
-        "gaussian_transfer", Taught(_quick_process, privileged.by_curved_transfer), _has_few_labels
-    ),
+    student("gaussian_transfer", Taught(_kernels, privileged.by_curved_transfer), _has_few_labels),
     Member("telm", _telm, [_has_untaught_rows], takes_unlabeled=True),
 ]
