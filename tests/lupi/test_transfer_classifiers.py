@@ -160,9 +160,9 @@ def test_groups_keep_transfer_scores_honest(cls, regressor):
     rng = np.random.default_rng(0)
     groups = np.arange(240) % 20
     X, X_priv, y = rng.normal(size=(20, 4))[groups], rng.normal(size=20)[groups], groups % 2
-    X += 1e-4 * rng.normal(size=X.shape)  # exact copies would be found without groups
+    X += 1e-4 * rng.normal(size=X.shape)
     model = cls(regressor, C=1, gamma=1, random_state=0)
-    assert model.fit(X, y, X_priv=X_priv).transfer_scores_["priv0"] > 0.6
+    assert model.fit(X, y, X_priv=X_priv, groups=np.arange(240)).transfer_scores_["priv0"] > 0.6
     assert model.fit(X, y, X_priv=X_priv, groups=groups).transfer_scores_["priv0"] < 0.3
 
 

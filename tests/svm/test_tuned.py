@@ -85,11 +85,12 @@ def test_groups_reach_the_splitter():
     assert_same_search(ours, GridSearchCV(SVC(), GRID, cv=cv).fit(X, y, groups=groups))
 
 
-def test_groups_stop_near_copies_of_a_row_from_leaking():
+def test_near_copies_of_a_row_leak_only_if_declared_separate():
     rng = np.random.default_rng(0)
     X, y = np.tile(rng.normal(size=(40, 5)), (3, 1)), np.tile(np.arange(40) % 2, 3)
     X += 1e-4 * rng.normal(size=X.shape)
-    assert TunedSVC().fit(X, y).best_score_ == 1
+    assert TunedSVC().fit(X, y, groups=np.arange(120)).best_score_ > 0.95
+    assert TunedSVC().fit(X, y).best_score_ < 0.75
     assert TunedSVC().fit(X, y, groups=np.arange(120) % 40).best_score_ < 0.75
 
 

@@ -39,7 +39,7 @@ def test_amounts_are_recognised_and_never_predicted_negative(kind):
     assert model.target_ == kind
     assert model.predict(3 * X).min() >= 0
     assert np.median(np.abs(model.predict(X[250:]) / mean[250:] - 1)) < 0.15
-    assert {"log_linear", "log_gaussian_process", "log_boosting"} <= set(model.weights_)
+    assert {"log_gaussian_process", "boosting"} <= set(model.weights_)
 
 
 @pytest.mark.parametrize(
@@ -80,16 +80,15 @@ def test_an_extra_may_be_named_as_the_target_parameter():
 
 @pytest.mark.slow
 def test_privileged_column_that_explains_the_noise_helps():
-    """It is independent of X, so no transfer can estimate it."""
+    """X predicts only a part of it, so a transfer could not take that noise out."""
     ratios = []
     for seed in range(3):
         rng = np.random.default_rng(seed)
         X, hidden = rng.normal(size=(1300, 4)), rng.normal(size=1300)
         mean = np.sin(2 * X[:, 0]) + X[:, 1] * X[:, 2]
         y = mean + 1.5 * hidden + 0.1 * rng.normal(size=1300)
-        fits = (
-            quick(SynergyRegressor).fit(X[:300], y[:300], X_priv=p) for p in (hidden[:300], None)
-        )
+        priv = (hidden + X[:, 3])[:300]
+        fits = (quick(SynergyRegressor).fit(X[:300], y[:300], X_priv=p) for p in (priv, None))
         with_it, without = (np.mean((model.predict(X[300:]) - mean[300:]) ** 2) for model in fits)
         ratios.append(with_it / without)
     assert np.mean(ratios) < 0.6

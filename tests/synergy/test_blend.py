@@ -35,8 +35,7 @@ X, X_priv, truth = make_problem(80)
 known = np.arange(80) < 40
 partial = np.where(known, truth, np.nan)
 PLAIN = {"linear", "kernel", "index_kernel", "gaussian_process", "forest"}
-TAUGHT = {"student", "transfer", "linear_transfer", "gaussian_transfer"}
-STUDENTS = {"index_student", "forest_student", "privileged_student"}
+TAUGHT = {"student", "transfer", "gaussian_student", "gaussian_transfer"}
 
 
 @each
@@ -47,12 +46,8 @@ STUDENTS = {"index_student", "forest_student", "privileged_student"}
         (truth, X_priv, TAUGHT),
         (partial, None, {"telm"}),
         (partial, np.where(known[:, None], X_priv, np.nan), TAUGHT | {"telm"}),
-        (
-            partial,
-            np.where(known[:, None], np.nan, X_priv),
-            TAUGHT | {"telm"} | STUDENTS,
-        ),
-        (partial, X_priv, TAUGHT | {"telm"} | STUDENTS),
+        (partial, np.where(known[:, None], np.nan, X_priv), TAUGHT | {"privileged_student"}),
+        (partial, X_priv, TAUGHT | {"privileged_student"}),
     ],
 )
 def test_members_are_those_whose_data_is_there(cls, y, priv, more):
@@ -85,7 +80,7 @@ def test_held_out_scores_stay_at_chance_on_random_labels_that_X_priv_reveals(cls
     for seed in range(3):
         rng = np.random.default_rng(seed)
         rows, labels = rng.normal(size=(90, 30)), rng.permutation(90) % 2
-        priv = labels[:, None] + 0.1 * rng.normal(size=(90, 2))
+        priv = labels[:, None] + 2 * rows[:, :1] + 0.1 * rng.normal(size=(90, 2))
         model = cls(random_state=seed).fit(
             rows, np.where(np.arange(90) < 60, labels, np.nan), X_priv=priv
         )

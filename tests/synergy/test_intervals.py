@@ -124,7 +124,7 @@ def test_with_groups_intervals_are_for_a_new_group():
     X = rng.normal(size=(600, 4))[groups] + 0.01 * rng.normal(size=(1800, 4))
     y = X[:, 0] + rng.normal(size=600)[groups] + 0.1 * rng.normal(size=1800)
     grouped = quick(SynergyRegressor).fit(X[:180], y[:180], groups=groups[:180])
-    naive = quick(SynergyRegressor).fit(X[:180], y[:180])
+    naive = quick(SynergyRegressor).fit(X[:180], y[:180], groups=np.arange(180))
     assert coverage(grouped.predict_interval(X[180:]), y[180:]) > 0.85
     assert coverage(naive.predict_interval(X[180:]), y[180:]) < 0.7
     with pytest.warns(UserWarning, match="needs 99 labelled groups, and the fit held out 60"):

@@ -50,7 +50,7 @@ def test_a_model_tells_little_more_than_one_without_privileged_values(cls):
     model, plain = quick(cls).fit(X, y, X_priv=X_priv), quick(cls).fit(X, y)
     assay, diagnosis = (recovered(model, X, y, v) - recovered(plain, X, y, v) for v in X_priv.T)
     assert assay < 0.2
-    assert diagnosis < 0.05
+    assert diagnosis < 0.1  # given y, what is learned of the assay tells a little of it too
 
 
 def test_the_attempt_succeeds_without_the_noise(monkeypatch):

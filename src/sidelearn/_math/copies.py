@@ -91,9 +91,8 @@ def _cluster_near_rows(X: Data) -> Array:
     distances, neighbors = tree.query(points, ranks)
     is_cut = distances[:, :-1] < ratio * distances[:, 1:]
     near, rank = np.nonzero(is_cut[:, ::-1].cumsum(axis=1)[:, ::-1])
-    links = sparse.coo_matrix(
-        (np.ones(len(near)), (near, neighbors[near, rank])), [len(points)] * 2
-    )
+    pairs = (near, neighbors[near, rank])
+    links = sparse.coo_matrix((np.ones(len(near)), pairs), (len(points), len(points)))
     count, clusters = connected_components(links, directed=False)
     if count <= _FEW_PATTERNS:  # these are the classes, or the points of a design
         return rows

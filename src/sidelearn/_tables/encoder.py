@@ -36,6 +36,7 @@ _SPARSE_COMPONENTS = 200  # that stand for all its columns
 # A model can learn what a gap means from so many labelled rows, or from this share of them.
 _ENOUGH_GAPS = 10
 _ENOUGH_GAP_SHARE = 0.05
+_MIN_INDICATED_GAPS = 3  # the indicator of fewer would learn only the noise of their rows
 
 
 class TableEncoder(Estimator):
@@ -43,7 +44,7 @@ class TableEncoder(Estimator):
 
     Measurements come first, then an indicator for each category, then any scores. With ``fill``, a
     gap takes its column's median and an indicator of its own, or is a category. In a column that
-    had few or no gaps in fit, it is imputed from the row's other cells. Without ``fill``, it is NaN.
+    had few or no gaps in fit, it is imputed from the row's other cells. Without, it is NaN.
 
     Attributes
     ----------
@@ -63,7 +64,7 @@ class TableEncoder(Estimator):
         self.name = name
         self.fill = fill
 
-    def fit(self, table: Data, labeled: Array | slice = slice(None)) -> Self:
+    def fit(self, table: Data, labeled: Array | None = None) -> Self:
         self.titles_ = column_titles(table)
         self.readers_: list[Reader] | None = None
         self.reduction_ = None
@@ -78,17 +79,20 @@ class TableEncoder(Estimator):
         self.with_gaps_ = np.zeros(0, dtype=bool)
         if not self.fill:
             return self
-        enough = min(_ENOUGH_GAPS, _ENOUGH_GAP_SHARE * len(gaps[labeled]))
-        self.imputed_ = gaps[labeled].sum(axis=0) < enough
+        labeled = np.ones(len(gaps), dtype=bool) if labeled is None else labeled
+        counts = gaps[labeled].sum(axis=0)
+        self.imputed_ = counts < min(_ENOUGH_GAPS, _ENOUGH_GAP_SHARE * labeled.sum())
         if numbers.size:
             imputer = SimpleImputer(strategy="median", keep_empty_features=True)
             self.medians_ = imputer.fit(numbers).statistics_
-            self.with_gaps_ = np.isnan(numbers).any(axis=0)
+            self.with_gaps_ = np.isnan(numbers).sum(axis=0) > 0
         if self.with_gaps_.any():  # a column's first output tells of its gaps for all of them
             sources = self._sources(is_measurement=True)
             self.with_gaps_ &= np.diff(sources, prepend=-1) > 0
+            self.with_gaps_ &= (~self.imputed_ | (counts >= _MIN_INDICATED_GAPS))[sources]
         if self.imputed_.any():
-            self.imputer_ = Imputer().fit(self._with_medians(numbers, indicators))
+            donors = labeled | ~gaps[:, self.imputed_].any(axis=1)
+            self.imputer_ = Imputer().fit(self._with_medians(numbers, indicators)[donors])
         return self
 
     def _fit_reduction(self, table: Any) -> None:

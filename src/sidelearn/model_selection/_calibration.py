@@ -68,7 +68,7 @@ def held_out_claims(
         units[cells.rows] = cells.units
         # A row of a frequency table was tested as many samples, and each sample counts once.
         first = np.unique(np.c_[cells.rows, cells.units], axis=0, return_index=True)[1]
-        weights = np.bincount(cells.rows[first], take(cells.weights, first), len(y))
+        weights[:] = np.bincount(np.asarray(cells.rows)[first], take(cells.weights, first), len(y))
     found = {}
     for arm, values in predictions.items():
         answers = as_columns(values)

@@ -23,8 +23,8 @@ class LabeledKFold(BaseCrossValidator):
     """Stratified folds of the labelled rows, with the unlabelled rows in every training set.
 
     Given ``groups``, each group's labelled rows lie in one fold, and its unlabelled rows stay
-    out of that fold's training set. Without, the copies of a row lie in one fold. A continuous target is not stratified, and times to an event
-    are stratified by the event.
+    out of that fold's training set. Without, the copies of a row lie in one fold. A continuous
+    target is not stratified, and times to an event are stratified by the event.
 
     Parameters
     ----------

@@ -165,7 +165,9 @@ class Synergy(Estimator):
         deviations = np.zeros_like(answers)
         for rows, draws in self.encoder_.imputations(X, missing):
             repeated = take_rows(table, np.tile(rows, len(draws)))
-            found = np.array(np.split(self._blend_.answer(repeated, np.vstack(draws)), len(draws)))
+            found = np.array(
+                np.split(self._blend_.answer(repeated, np.vstack([*draws])), len(draws))
+            )
             X[rows], answers[rows] = draws.mean(axis=0), found.mean(axis=0)
             deviations[rows] = found.std(axis=0, ddof=1)
         return answers, deviations

@@ -76,6 +76,7 @@ def _extra_trees(training: TrainingSet) -> Learner:
 
 
 def _boosting(training: TrainingSet) -> Voice:
+    loss: Any
     if training.supply.is_amount:
         loss, lesson = "poisson", plain.by_amounts
     else:
