@@ -63,3 +63,13 @@ def solve_qp(Q, linear, A, b, start, upper=None):
         options={"ftol": 1e-16, "maxiter": 3000},
     )
     return result.fun * unit
+
+
+class FirstColumnAsRisk(BaseEstimator):
+    """A survival model that gives a risk, and no curves. Stored models hold it by this name."""
+
+    def fit(self, X, y):
+        return self
+
+    def predict(self, X):
+        return X[:, 0]

@@ -1,14 +1,17 @@
 """Writing what `tests.test_stored` reads."""
 
+import datetime
 import gzip
 import pickle
 from itertools import product
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import sklearn
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.preprocessing import StandardScaler
+from sklearn.semi_supervised import LabelSpreading
 from sklearn.svm import SVC
 
 import sidelearn
@@ -22,7 +25,7 @@ from sidelearn.model_selection import (
 )
 from sidelearn.synergy import _members
 from tests.estimators import ALL, ALL_SYNERGY, TAKE_UNLABELED, answers, fit, quick, target_for
-from tests.helpers import make_problem
+from tests.helpers import FirstColumnAsRisk, make_problem
 
 STORED = Path(__file__).parent / "stored"
 X, X_priv, y = make_problem(24, 3)
@@ -69,6 +72,36 @@ def study_calls():
                 yield copy, method, table, getattr(copy, method)(table)
 
 
+def rare_calls():
+    """Yield the same for the members, readers and wrappers that only some data calls for."""
+    rng = np.random.default_rng(0)
+    rows = rng.normal(size=(200, 2))
+    prices = np.exp(rows[:, 0] + 0.2 * rng.normal(size=200))
+    wide = rng.normal(size=(24, 22)) + y[:, None]
+    table = pd.DataFrame(
+        {
+            "x": X[:, 0],
+            "blank": np.nan,
+            "stay": pd.to_timedelta(np.arange(24), "D"),
+            "clock": [datetime.time(hour) for hour in range(24)],
+            "tags": ["asthma; gout", "gout", "asthma; flu"] * 8,
+        }
+    )
+    survival = quick(sidelearn.SynergySurvival, extra_estimators=[("risk", FirstColumnAsRisk())])
+    spreading = quick(sidelearn.SynergyClassifier, extra_estimators=[("spread", LabelSpreading())])
+    for model, given, target in [
+        (quick(sidelearn.SynergyRegressor), rows, prices),
+        (quick(sidelearn.SynergyRegressor), wide, y),
+        (quick(sidelearn.SynergyRegressor), table, y),
+        (spreading, X, FEW),
+        (survival, X, y),
+    ]:
+        model = fit(model, given, target, X_priv[: len(target)] if len(target) == 24 else None)
+        method = "predict_proba" if hasattr(model, "classes_") else "predict"
+        for copy in (model, model.compact()):
+            yield copy, method, given[:24], getattr(copy, method)(given[:24])
+
+
 def streams():
     for cls, options in [
         (sidelearn.ELMClassifier, {"classes": [0, 1, 2]}),
@@ -96,7 +129,7 @@ def parts():
     ]
     splitter = LabeledKFold(3)
     return {
-        "calls": [*calls(), *study_calls()],
+        "calls": [*calls(), *study_calls(), *rare_calls()],
         "streams": list(streams()),
         "comparison": (comparison, comparison.differences, comparison.verdict),
         "curve": (curve, curve.to_frame().to_numpy()),

@@ -1,7 +1,8 @@
 """What users stored with an earlier release opens whole.
 
 ``tests/stored`` holds, for each release, every estimator with its answers ("sidelearn-"), and
-results, streams and models with plugged-in parts ("parts-").
+results, streams and models with plugged-in parts ("parts-"). "rare-" adds the parts of release 0.3
+that only some data calls for.
 """
 
 import gzip
@@ -12,6 +13,7 @@ import matplotlib
 import numpy as np
 import pytest
 import sklearn
+import skops.io
 from numpy.testing import assert_allclose, assert_array_equal
 
 import sidelearn
@@ -24,8 +26,8 @@ matplotlib.use("Agg")
 X, _, y = make_problem(24, 3)
 
 
-def each_stored(kind):
-    paths = sorted(STORED.glob(f"{kind}-*.pickle.gz"))
+def each_stored(*kinds):
+    paths = sorted(path for kind in kinds for path in STORED.glob(f"{kind}-*.gz"))
     return pytest.mark.parametrize("path", paths, ids=lambda path: path.name)
 
 
@@ -33,7 +35,10 @@ def load(path):
     if f"scikit-learn-{sklearn.__version__}." not in path.name:
         assert not os.environ.get("REQUIRE_STORED"), f"{path.name} needs its scikit-learn."
         pytest.skip("Pickles are promised only under the same scikit-learn.")
-    return pickle.loads(gzip.decompress(path.read_bytes()))
+    data = gzip.decompress(path.read_bytes())
+    if ".skops" in path.name:
+        return skops.io.loads(data, trusted=skops.io.get_untrusted_types(data=data))
+    return pickle.loads(data)
 
 
 @each_stored("sidelearn")
@@ -52,7 +57,7 @@ def test_stored_svm_plus_keeps_its_correcting_function(path):
         assert np.ptp(model.correcting_function(rows)) > 0
 
 
-@each_stored("parts")
+@each_stored("parts", "rare")
 def test_stored_models_with_other_parts_still_answer(path):
     for model, method, rows, expected in load(path)["calls"]:
         assert_allclose(getattr(model, method)(rows), expected, atol=1e-8)
@@ -92,7 +97,7 @@ def test_model_pickled_before_a_parameter_existed_takes_its_default(cls):
 
 
 def test_this_release_is_stored():
-    assert len(list(STORED.glob(f"*-{sidelearn.__version__}-scikit-learn-*"))) == 2
+    assert len(list(STORED.glob(f"*-{sidelearn.__version__}-scikit-learn-*"))) >= 2
 
 
 def test_pickles_carry_their_format_and_a_later_one_is_refused():
