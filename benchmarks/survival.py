@@ -27,8 +27,7 @@ from benchmarks import real_tasks
 from benchmarks.report import print_header, print_row, saved
 from benchmarks.tasks.survival import HELD_OUT_SURVIVAL_TASKS, SURVIVAL_TASKS
 from sidelearn import SynergyClassifier, SynergySurvival
-from sidelearn._math.cox import RiskSets
-from sidelearn._math.curves import step_values
+from sidelearn._solvers.survival import RiskSets, step_values
 from sidelearn.model_selection import compare_privileged, compare_unlabeled
 
 SETS = {"main": SURVIVAL_TASKS, "held-out": HELD_OUT_SURVIVAL_TASKS}

@@ -5,7 +5,7 @@ import pytest
 from sklearn import config_context
 
 from benchmarks.data import DEFAULT_FOLDER
-from sidelearn._learners import boosting
+from sidelearn._learners import trees as boosting
 from sidelearn.synergy import _members
 
 

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 import sidelearn
-from sidelearn._math.copies import find_copies
+from sidelearn._data.copies import find_copies
 from sidelearn.model_selection import LabeledKFold, compare_privileged
 from tests.estimators import quick
 

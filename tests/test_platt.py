@@ -3,8 +3,8 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.special import softmax
 
-from sidelearn._core.platt import PlattScaler
-from sidelearn._math.scores import class_scores
+from sidelearn._core.search import PlattScaler
+from sidelearn._solvers.arrays import class_scores
 from tests.helpers import logistic_regression
 
 

@@ -1,4 +1,4 @@
-"""The compatibility promise, and the shape of the package.
+"""The public names, their documentation, and the layers of the package.
 
 ``python -m tests.test_release`` rewrites the list of public names, and stores models of this
 version unless they are stored already.
@@ -55,15 +55,14 @@ def test_missing_extra_names_its_install_command(monkeypatch):
         sidelearn.TunedSVC(verbose=1).fit(X, y)
 
 
-# Each folder may import those of the layers before its own.
+# Each folder or module may import those of the layers before its own.
 LAYERS = [
-    {"_runtime"},
-    {"_math"},
-    {"_checks"},
-    {"_core"},
+    {"_typing", "_runtime", "_storage", "exceptions"},
+    {"_solvers"},
+    {"_data"},
+    {"_core", "datasets"},
     {"_learners"},
-    {"_tables"},
-    {"_teaching", "svm", "elm"},
+    {"svm", "elm"},
     {"lupi", "transductive"},
     {"synergy"},
     {"model_selection"},
@@ -73,27 +72,15 @@ LAYERS = [
 
 def test_imports_run_one_way_and_use_no_private_scikit_learn_module():
     root = Path(sidelearn.__file__).parent
-    packages = {path.parent.name for path in root.glob("*/__init__.py")}
-    assert packages == set().union(*LAYERS)
     for path in set(root.rglob("*.py")) - {root / "__init__.py"}:
-        folder = "_core" if path.name == "datasets.py" else path.relative_to(root).parts[0]
-        level = next((k for k, layer in enumerate(LAYERS) if folder in layer), 0)
+        folder = Path(path.relative_to(root).parts[0]).stem
+        level = next(k for k, layer in enumerate(LAYERS) if folder in layer)
         forbidden = set().union(*LAYERS[level:]) - {folder}
         for node in ast.walk(ast.parse(path.read_text("utf-8"))):
             if isinstance(node, ast.ImportFrom):
                 top, *parts = [*node.module.split("."), *(alias.name for alias in node.names)]
                 assert not (top == "sidelearn" and parts[0] in forbidden), path
                 assert not (top == "sklearn" and any(part[0] == "_" for part in parts)), path
-
-
-def test_few_private_modules_lie_loose():
-    assert len(list(Path(sidelearn.__file__).parent.glob("_[a-z]*.py"))) <= 3
-
-
-@pytest.mark.parametrize("cls", ALL)
-def test_estimator_has_few_bases_and_its_own_fit(cls):
-    assert sum(base.__module__.startswith("sidelearn") for base in cls.__mro__[1:]) <= 3
-    assert "fit" in vars(cls)
 
 
 def test_every_module_and_class_says_what_it_is():

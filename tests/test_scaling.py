@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose
 from sklearn.preprocessing import StandardScaler
 
-from sidelearn._core.scaling import RobustScaler, Standardizer
+from sidelearn._data.scaling import RobustScaler, Standardizer
 from tests.estimators import ALL, answers, fit, quick
 from tests.helpers import make_problem
 

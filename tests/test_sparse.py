@@ -13,10 +13,10 @@ from sklearn.naive_bayes import GaussianNB
 
 import sidelearn
 from benchmarks.sparse import word_counts
-from sidelearn._checks import features
-from sidelearn._core.scaling import RobustScaler
+from sidelearn._data import features
+from sidelearn._data.scaling import RobustScaler
 from sidelearn._learners import ridge
-from sidelearn._math.kernels import squared_distances
+from sidelearn._solvers.kernels import squared_distances
 from tests.estimators import answers, fit, quick
 from tests.test_resources import peak_megabytes, python
 

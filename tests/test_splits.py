@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from sklearn.model_selection import StratifiedKFold
 
-from sidelearn._core.splits import deal_folds, inner_splits
+from sidelearn._data.splits import deal_folds, inner_splits
 
 
 @pytest.mark.parametrize("seed", range(20))

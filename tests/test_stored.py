@@ -8,6 +8,8 @@ that only some data calls for.
 import gzip
 import os
 import pickle
+import pickletools
+import pydoc
 
 import matplotlib
 import numpy as np
@@ -18,6 +20,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import sidelearn
 from sidelearn import TunedSVC
+from sidelearn._storage import CLASSES, Stored
 from tests.estimators import ALL, answers, fit, quick
 from tests.helpers import make_problem
 from tests.storing import STORED
@@ -120,3 +123,32 @@ def test_stored_synergy_has_a_summary_and_a_compact_copy_and_knows_if_it_has_int
                 method(rows)
         else:
             assert len(method(rows)) == len(rows)
+
+
+def test_a_pickle_names_no_module_that_holds_an_algorithm():
+    data = pickle.dumps(fit(quick(sidelearn.SynergyRegressor), X, y))
+    words = {word for _, word, _ in pickletools.genops(data) if isinstance(word, str)}
+    assert {word for word in words if word.startswith("sidelearn")} == {"sidelearn._storage"}
+
+
+@pytest.mark.parametrize("home", ["_moved.elsewhere", "_data.features"])
+def test_a_skops_file_opens_after_its_class_has_moved(home, monkeypatch):
+    model = TunedSVC().fit(X, y)
+    with monkeypatch.context() as earlier:
+        earlier.setattr(type(model.scaler_), "__module__", f"sidelearn.{home}")
+        data = skops.io.dumps(model)
+    trusted = skops.io.get_untrusted_types(data=data)
+    assert f"sidelearn.{home}.RobustScaler" in trusted
+    assert all(isinstance(pydoc.locate(name), type) for name in trusted)
+    assert_allclose(answers(skops.io.loads(data, trusted=trusted), X), answers(model, X))
+
+
+def subclasses(cls):
+    for subclass in cls.__subclasses__():
+        if subclass.__module__.startswith("sidelearn."):
+            yield subclass
+            yield from subclasses(subclass)
+
+
+def test_no_two_stored_classes_share_a_name():
+    assert [cls for cls in subclasses(Stored) if CLASSES[cls.__name__] is not cls] == []

@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import is_regressor
 
 from sidelearn import ELMClassifier, ELMRegressor, KTLUPIClassifier, SynergyRegressor
-from sidelearn._tables.encoder import TableEncoder
+from sidelearn._data.encoder import TableEncoder
 from sidelearn.model_selection import compare_privileged
 from tests.estimators import PREDICTORS, SYNERGY, answers, fit, quick
 

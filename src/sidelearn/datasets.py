@@ -4,8 +4,8 @@ import numpy as np
 from sklearn.datasets import load_breast_cancer
 from sklearn.utils import check_random_state
 
-from sidelearn._checks.outcomes import as_structured
-from sidelearn._checks.parameters import check_count, check_number
+from sidelearn._data.parameters import check_count, check_number
+from sidelearn._data.survival import as_structured
 from sidelearn._typing import Array, Data, Seed
 
 __all__ = ["load_breast_cancer_privileged", "make_diagonal", "make_survival"]

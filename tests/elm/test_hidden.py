@@ -8,7 +8,7 @@ from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.preprocessing import scale
 
 from sidelearn import RandomHiddenLayer
-from sidelearn._math.exponential import sigmoid
+from sidelearn._solvers.compiled import sigmoid
 
 X = np.random.default_rng(0).normal(size=(40, 5)).clip(0) * [1, 10, 1e3, 1e-3, 1]
 FORMULAS = {"sigmoid": expit, "tanh": np.tanh, "relu": lambda Z: Z.clip(0)}

@@ -24,10 +24,10 @@ from sidelearn import (
     TSVMClassifier,
     TunedSVC,
 )
-from sidelearn._core import probabilities
-from sidelearn._core.sampling import subsample
-from sidelearn._math.copies import find_copies
-from sidelearn._math.ridge import ridge_path
+from sidelearn._core import children as probabilities
+from sidelearn._data.copies import find_copies
+from sidelearn._data.splits import subsample
+from sidelearn._solvers.ridge import ridge_path
 from sidelearn.elm import _summary
 from sidelearn.model_selection._compare import compare_privileged
 from tests.estimators import CLASSIFIERS, PREDICTORS, answers, fit, quick

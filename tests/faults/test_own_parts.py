@@ -41,8 +41,8 @@ from sidelearn import (
     SynergyClassifier,
     TunedSVC,
 )
-from sidelearn._core.transformers import needs_labels
-from sidelearn._runtime.jit import jit
+from sidelearn._data.parameters import needs_labels
+from sidelearn._solvers.compiled import jit
 from sidelearn.model_selection import compare_privileged
 from tests.estimators import ALL, LUPI, PREDICTORS, TAKE_UNLABELED, answers, fit, quick
 from tests.helpers import SpySplitter, make_problem

@@ -7,7 +7,7 @@ from sklearn.model_selection import KFold, LeaveOneOut, ShuffleSplit
 
 from sidelearn._learners import kernel_ridge
 from sidelearn._learners.kernel_ridge import TunedKernelRidge
-from sidelearn._math.kernel_ridge import held_out_residuals
+from sidelearn._solvers.ridge import held_out_residuals
 
 
 def problem(n_rows):

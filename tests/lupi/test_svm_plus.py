@@ -8,9 +8,9 @@ from sklearn.model_selection import ShuffleSplit
 from sklearn.svm import SVC
 
 from sidelearn import SVMPlusClassifier
-from sidelearn._core.reader import read_rows
 from sidelearn._core.search import Search, list_candidates
-from sidelearn._core.targets.classes import Classes
+from sidelearn._data.rows import read_rows
+from sidelearn._data.targets import Classes
 from sidelearn.exceptions import MissingPrivilegedWarning
 from sidelearn.lupi import _svm_plus_solver
 from sidelearn.lupi._svm_plus_search import score_candidates

@@ -6,7 +6,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.svm import SVC
 
-from sidelearn._math.kernels import expansion, rbf, squared_distances
+from sidelearn._solvers.kernels import expansion, rbf, squared_distances
 from sidelearn.svm import _path
 
 

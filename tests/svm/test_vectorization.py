@@ -5,7 +5,7 @@ import numba
 import numpy as np
 import pytest
 
-from sidelearn._math.exponential import gaussian, sigmoid
+from sidelearn._solvers.compiled import gaussian, sigmoid
 from sidelearn.svm import _smo
 
 SINGLE, MASK = np.zeros(64, np.float32), np.int32(63)

@@ -5,11 +5,14 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.optimize import minimize
 
-from sidelearn._core.targets.curves import complete_curves
-from sidelearn._core.targets.survival import Survival
-from sidelearn._math.concordance import concordance
-from sidelearn._math.cox import RiskSets, held_out_scores, solve_cox
-from sidelearn._math.curves import kaplan_meier
+from sidelearn._data.survival import Survival, complete_curves
+from sidelearn._solvers.survival import (
+    RiskSets,
+    concordance,
+    held_out_scores,
+    kaplan_meier,
+    solve_cox,
+)
 from sidelearn.datasets import make_survival
 
 X, _, Y = make_survival(80, random_state=0)

@@ -16,7 +16,7 @@ from sklearn.metrics import roc_auc_score
 from sklearn.pipeline import make_pipeline
 
 from sidelearn import SynergyClassifier, SynergyRegressor
-from sidelearn._tables.encoder import TableEncoder
+from sidelearn._data.encoder import TableEncoder
 from sidelearn.model_selection import compare_privileged
 from tests.estimators import SYNERGY, answers, quick
 from tests.test_workflows import through_skops

@@ -7,7 +7,7 @@ from sklearn.dummy import DummyRegressor
 from sklearn.linear_model import Ridge
 
 from sidelearn import SynergyRegressor
-from sidelearn._core.targets.base import Target
+from sidelearn._data.targets import Target
 from sidelearn._learners.base import Learner
 from sidelearn.synergy import _base
 from sidelearn.synergy._blend import Blend

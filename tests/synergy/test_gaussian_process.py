@@ -9,7 +9,7 @@ from sklearn.gaussian_process.kernels import DotProduct, Matern
 from sidelearn._learners import gaussian_process
 from sidelearn._learners.base import Problem
 from sidelearn._learners.gaussian_process import GaussianProcess
-from sidelearn._math.gaussian_process import Settings, likelihood_gradient
+from sidelearn._solvers.gaussian_process import Settings, likelihood_gradient
 from tests.helpers import make_problem
 
 X, Y, _ = make_problem(40)

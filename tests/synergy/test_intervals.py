@@ -6,9 +6,9 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from sidelearn import SynergyClassifier, SynergyRegressor
-from sidelearn._core.rows import Rows
-from sidelearn._core.targets.classes import Classes
-from sidelearn._math.gaussian_process import Settings, kernel
+from sidelearn._data.rows import Rows
+from sidelearn._data.targets import Classes
+from sidelearn._solvers.gaussian_process import Settings, kernel
 from sidelearn.synergy._conformal import Intervals, Nonconformity, Sets
 from sidelearn.synergy._reference import Reference
 from tests.estimators import quick

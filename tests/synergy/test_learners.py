@@ -8,14 +8,16 @@ from sklearn.metrics.pairwise import pairwise_kernels
 from sklearn.model_selection import LeaveOneOut, cross_val_predict
 from sklearn.tree import DecisionTreeRegressor
 
-from sidelearn._learners import kernel_average, linear, log_scale, logistic_average
+from sidelearn._data.scaling import RankScaler
+from sidelearn._learners import gaussian_process as log_scale
+from sidelearn._learners import kernels as kernel_average
+from sidelearn._learners import linear
+from sidelearn._learners import linear as logistic_average
 from sidelearn._learners.base import Problem
-from sidelearn._learners.boosting import Boosting
-from sidelearn._learners.forest import Forest
-from sidelearn._learners.kernel_average import KernelAverage
-from sidelearn._learners.logistic_average import LogisticAverage
-from sidelearn._learners.ranks import RankScaler
-from sidelearn._math import glm
+from sidelearn._learners.kernels import KernelAverage
+from sidelearn._learners.linear import LogisticAverage
+from sidelearn._learners.trees import Boosting, Forest
+from sidelearn._solvers import glm
 from tests.helpers import logistic_regression, make_problem
 
 X, Y, labels = make_problem(40)

@@ -4,7 +4,7 @@ import functools
 import inspect
 import warnings
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, ClassVar, TypeVar, cast
+from typing import Any, ClassVar, TypeVar, cast
 
 import numpy as np
 from scipy import sparse
@@ -13,18 +13,22 @@ from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from sidelearn._checks.features import Formats, check_new_rows
-from sidelearn._checks.suspects import refuse_other_order
-from sidelearn._checks.targets import check_labels, read_labels, read_targets, take
-from sidelearn._checks.unlabeled import has_target, is_unlabeled
-from sidelearn._checks.weights import check_sample_weight
-from sidelearn._core.storage import FORMAT, FORMAT_KEY, migrate
-from sidelearn._math.scores import safe_log
+from sidelearn._data.features import check_new_rows, record_columns
+from sidelearn._data.labels import (
+    check_labels,
+    check_sample_weight,
+    has_target,
+    is_unlabeled,
+    read_labels,
+    read_targets,
+    refuse_other_order,
+    take,
+)
+from sidelearn._data.rows import Rows
+from sidelearn._solvers.arrays import safe_log
+from sidelearn._storage import Part
 from sidelearn._typing import Array, Data
 from sidelearn.exceptions import MissingPrivilegedWarning
-
-if TYPE_CHECKING:  # rows hold a target, which is an Estimator
-    from sidelearn._core.rows import Rows
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
@@ -35,41 +39,26 @@ GROUPS_REQUESTED = {"groups": True}
 PRIVILEGED_REQUESTED = {"X_priv": True}
 
 
-class Estimator(BaseEstimator):
-    """Base of every class that a pickled model can hold."""
+class Estimator(Part):
+    """Base of the estimators that are fitted to `Rows`."""
 
     classes_: Array
     _takes_unlabeled: ClassVar[bool] = False  # whether a missing y marks a row to learn from
-
-    def __getstate__(self) -> dict[str, Any]:
-        return super().__getstate__() | {FORMAT_KEY: FORMAT}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        # A model pickled before a parameter existed takes that parameter's default.
-        parameters = inspect.signature(type(self)).parameters.values()
-        defaults = {p.name: p.default for p in parameters if p.default is not p.empty}
-        super().__setstate__(defaults | migrate(type(self), state))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags
 
-    def _record_inputs(self, rows: "Rows") -> None:
+    def _record_inputs(self, rows: Rows) -> None:
         """Set the attributes that describe the columns and classes of a fit."""
-        self._record_columns(rows.X.shape[1], rows.header.feature_names, rows.header.formats)
+        record_columns(self, rows.X.shape[1], rows.header.feature_names, rows.header.formats)
         self._fitted_sparse_ = sparse.issparse(rows.X)
         if rows.n_classes:
             self.classes_ = rows.classes
             self._marker_ = rows.target.marker
 
-    def _record_columns(self, count: int, names: Array | None, formats: Formats) -> None:
-        self._formats_ = formats
-        self.n_features_in_ = count
-        if names is not None:
-            self.feature_names_in_ = names
-
-    def _record_privileged(self, rows: "Rows") -> None:
+    def _record_privileged(self, rows: Rows) -> None:
         self.priv_feature_names_in_ = np.array(rows.header.priv_columns, dtype=object)
         self.priv_transformer_ = rows.header.priv_transformer
 

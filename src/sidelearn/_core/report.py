@@ -3,12 +3,14 @@
 from html import escape
 from typing import TypeAlias
 
+from sidelearn._storage import Stored
+
 Table: TypeAlias = list[list[str]]  # its heading first
 
 _NO_NUMBER = ("nan", "no variation")  # which stand in for one
 
 
-class Report:
+class Report(Stored):
     """A result that gives `_tables` and `_conclusions`, and so can be shown."""
 
     def _tables(self) -> list[Table]:

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import softmax
 
 from sidelearn._core.base import Estimator
-from sidelearn._core.sampling import typical_weight
+from sidelearn._data.splits import typical_weight
 from sidelearn._typing import Array
 
 # A fit's share of an average is its leave-one-out error to the power -_EVIDENCE * rows. Its

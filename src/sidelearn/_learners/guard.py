@@ -6,7 +6,7 @@ import numpy as np
 from scipy.linalg import eigh
 
 from sidelearn._core.base import Estimator
-from sidelearn._core.scaling import Standardizer
+from sidelearn._data.scaling import Standardizer
 from sidelearn._typing import Array
 
 # All in widths of a training range.

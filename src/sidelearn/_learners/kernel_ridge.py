@@ -8,17 +8,15 @@ from sklearn import config_context
 from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
 from sklearn.metrics import get_scorer
 
-from sidelearn._checks.parameters import check_grid
-from sidelearn._checks.targets import as_columns
-from sidelearn._checks.weights import or_ones
 from sidelearn._core.base import Estimator
-from sidelearn._core.rows import Rows
-from sidelearn._core.sampling import subsample, typical_weight
-from sidelearn._core.scaling import Standardizer
-from sidelearn._core.splits import check_cv
+from sidelearn._data.labels import as_columns, or_ones
+from sidelearn._data.parameters import check_grid
+from sidelearn._data.rows import Rows
+from sidelearn._data.scaling import Standardizer
+from sidelearn._data.splits import check_cv, subsample, typical_weight
 from sidelearn._learners.ridge import TunedRidge
-from sidelearn._math.kernel_ridge import held_out_residuals, solve_exact, solve_nystrom
-from sidelearn._math.kernels import (
+from sidelearn._runtime import progress
+from sidelearn._solvers.kernels import (
     expansion,
     gram,
     nystrom_basis,
@@ -26,7 +24,7 @@ from sidelearn._math.kernels import (
     reference_gamma,
     squared_distances,
 )
-from sidelearn._runtime.parallel import progress
+from sidelearn._solvers.ridge import held_out_residuals, solve_exact, solve_nystrom
 from sidelearn._typing import Array, Grid
 
 MAX_TUNING_ROWS = 1000  # the search decomposes a kernel of this size for each gamma

@@ -9,14 +9,13 @@ from collections.abc import Callable
 
 import numpy as np
 
-from sidelearn._checks.features import densify
-from sidelearn._checks.targets import take
-from sidelearn._checks.unlabeled import IS_INNER_FIT, may_be_marker
-from sidelearn._core.rows import Rows
-from sidelearn._core.sampling import subsample
-from sidelearn._core.scaling import RobustScaler
+from sidelearn._data.features import densify
+from sidelearn._data.labels import IS_INNER_FIT, may_be_marker, take
+from sidelearn._data.rows import Rows
+from sidelearn._data.scaling import RobustScaler
+from sidelearn._data.splits import subsample
 from sidelearn._learners.base import Problem
-from sidelearn._learners.kernel_average import MAX_CENTERS, KernelAverage
+from sidelearn._learners.kernels import MAX_CENTERS, KernelAverage
 from sidelearn._typing import Array, Data
 
 _MIN_EVIDENCE = 10  # R² times the effective number of rows; chance gives a few

@@ -1,15 +1,32 @@
-"""Trees that scikit-learn grew, kept as plain arrays: small, quick on one row, and safe to load."""
+"""Trees that scikit-learn grew, kept as plain arrays: small, quick on one row, and safe to load.
+
+Random forests and extra trees.
+
+Boosted trees, by scikit-learn's histogram gradient boosting.
+"""
 
 from collections.abc import Sequence
 from copy import copy
-from typing import NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
+from scipy.special import expit
+from sklearn import config_context
+from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
+from sklearn.tree import DecisionTreeRegressor
+from sklearn.utils import check_random_state
 
 from sidelearn._core.base import Estimator
-from sidelearn._learners.base import Learner
-from sidelearn._runtime.memory import row_blocks
-from sidelearn._typing import Array
+from sidelearn._learners.base import Learner, Problem
+from sidelearn._runtime import row_blocks
+from sidelearn._typing import Array, Seed
+
+_TARGET_GRID = 2.0**-10  # sums of such targets are exact, so rounding cannot decide a tied split
+_MAX_TREE_ROWS = 1500  # that one tree draws, which bounds its time and size
+
+# With the settings below, this is too bold alone on a noisy target, and best in a blend: the smooth
+# members make up for its variance, and could not for its bias.
+N_ROUNDS = 130
 
 
 class Tree(NamedTuple):
@@ -51,7 +68,7 @@ class PackedTrees(Estimator):
         return self
 
     def add_leaves(self, Z: Array, totals: Array) -> None:
-        from sidelearn._math.trees import add_packed_leaves
+        from sidelearn._solvers.compiled import add_packed_leaves
 
         forks = (self.children_, self.features_, self.thresholds_)
         add_packed_leaves(Z, self.starts_, self.roots_, *forks, self.values_, totals)
@@ -81,7 +98,7 @@ class TreeSum(Learner):
         return small
 
     def _add_leaves(self, Z: Array, totals: Array) -> None:
-        from sidelearn._math.trees import add_leaves
+        from sidelearn._solvers.compiled import add_leaves
 
         nodes = (self.roots_, self.children_, self.features_, self.thresholds_, self.values_)
         add_leaves(Z, *nodes, totals)
@@ -92,3 +109,113 @@ class TreeSum(Learner):
         for block in row_blocks(len(Z), 8 * Z.shape[1], megabytes=0.25):
             add(np.ascontiguousarray(Z[block].astype(self.precision), np.float64), totals[block])
         return totals
+
+
+class Forest(TreeSum):
+    """A random forest, or extra trees. For class indicators it splits as a classifier does."""
+
+    precision = np.float32
+
+    def __init__(
+        self,
+        n_trees: int = 100,
+        *,
+        classify: bool = False,
+        extra: bool = False,
+        random_state: Seed = None,
+    ) -> None:
+        self.n_trees = n_trees
+        self.classify = classify
+        self.extra = extra
+        self.random_state = random_state
+
+    def fit(self, problem: Problem) -> Self:
+        """Grow the trees one by one. On few rows, scikit-learn's forests take far longer."""
+        Z, Y, weights, _ = problem
+        rng = check_random_state(self.random_state)
+        grower = DecisionTreeRegressor(
+            splitter="random" if self.extra else "best",
+            max_features="sqrt" if self.classify else 1 / 3,
+            min_samples_leaf=2 if self.extra or self.classify else 3,
+            random_state=rng,
+        )
+        Z = Z.astype(np.float32)
+        targets = np.round(Y / _TARGET_GRID) * _TARGET_GRID
+        trees = []
+        with config_context(skip_parameter_validation=True):
+            for rows in self._draw_rows(weights, rng):
+                tree = grower.fit(Z[rows], targets[rows], check_input=False).tree_
+                sides = (tree.children_left, tree.children_right)
+                trees.append(Tree(*sides, tree.feature, tree.threshold, tree.value[:, :, 0]))
+        self._store(trees)
+        return self
+
+    def _draw_rows(self, weights: Array, rng: np.random.RandomState) -> Array:
+        """Return each tree's rows: a bootstrap by weight. Extra trees take few rows whole."""
+        n_rows = len(weights)
+        if self.extra and n_rows <= _MAX_TREE_ROWS and np.ptp(weights) < 1e-9:
+            return np.tile(np.arange(n_rows), (self.n_trees, 1))
+        shape = (self.n_trees, min(n_rows, _MAX_TREE_ROWS))
+        return rng.choice(n_rows, shape, p=weights / weights.sum())
+
+    def predict(self, Z: Array) -> Array:
+        return self._sum_leaves(Z) / len(self.roots_)
+
+
+class Boosting(TreeSum):
+    """Boosts each target apart: by squared error, by log loss for labels, or with a log link.
+
+    ``haste`` divides the number of rounds, and multiplies their rate.
+    """
+
+    def __init__(
+        self,
+        loss: Literal["squared_error", "log_loss", "poisson"] = "squared_error",
+        random_state: Seed = None,
+        haste: int = 1,
+    ) -> None:
+        self.loss = loss
+        self.random_state = random_state
+        self.haste = haste
+
+    def fit(self, problem: Problem) -> Self:
+        Z, Y, weights, _ = problem
+        trees = []
+        self.intercept_ = np.zeros(Y.shape[1])
+        for k, y in enumerate(Y.T):
+            if self.loss == "poisson" and not y.any():  # a split's counts may all be 0
+                y = y + 1e-9
+            model = self._new_model(len(Z)).fit(Z, y, weights if np.ptp(weights) else None)
+            # scikit-learn has no public view of these trees. A test holds the copy to the model.
+            self.intercept_[k] = model._baseline_prediction.item()
+            column = np.arange(Y.shape[1]) == k
+            trees += [_as_tree(predictor.nodes, column) for (predictor,) in model._predictors]
+        self._store(trees)
+        return self
+
+    def _new_model(self, n_rows: int) -> Any:
+        is_classifier = self.loss == "log_loss"
+        kind = HistGradientBoostingClassifier if is_classifier else HistGradientBoostingRegressor
+        return kind(
+            self.loss,
+            learning_rate=0.1 * self.haste,
+            max_iter=N_ROUNDS // self.haste,
+            max_leaf_nodes=int(np.clip(np.sqrt(n_rows) / 2.5, 4, 48)),  # more rows fill more leaves
+            min_samples_leaf=5,
+            max_features=0.4,
+            l2_regularization=2.0,
+            early_stopping=False,
+            random_state=self.random_state,
+        )
+
+    def predict(self, Z: Array) -> Array:
+        scores = self._sum_leaves(Z) + self.intercept_
+        if self.loss == "log_loss":
+            return expit(scores)
+        return np.exp(scores) if self.loss == "poisson" else scores
+
+
+def _as_tree(nodes: Array, column: Array) -> Tree:
+    features = np.where(nodes["is_leaf"], -1, nodes["feature_idx"])
+    values = nodes["value"][:, None] * column
+    return Tree(nodes["left"], nodes["right"], features, nodes["num_threshold"], values)

@@ -1,49 +1,47 @@
-"""Opening pickles of earlier releases: where their classes went, and how their state changes."""
+"""All that exists only to open the files of earlier releases.
+
+Formats 1, 2 and 3 are those of releases 0.1, 0.2 and 0.3. `migrations` changes old states, and
+`retired` holds the classes that no new fit makes.
+
+Those formats, and any skops file, name the private module that a class was in. So each private
+module, whether it still exists or not, is made to find every stored class by its name.
+"""
 
 import sys
-from importlib import import_module
+from importlib.abc import Loader, MetaPathFinder
+from importlib.machinery import ModuleSpec
 from types import ModuleType
+from typing import Any
 
-from sidelearn._core.storage import MIGRATIONS
-from sidelearn._legacy import elm, lupi, synergy, tables
+from sidelearn._legacy import migrations
+from sidelearn._storage import CLASSES, MIGRATIONS
 
-# By old module, where each stored class that it held is now.
-_MOVED = {
-    "_platt": ["_core.platt.PlattScaler"],
-    "_scaling": ["_core.scaling.Standardizer"],
-    "lupi._calibrated": ["_core.probabilities.PlattClassifier"],
-    "lupi._kernel_ridge": ["_learners.kernel_ridge.TunedKernelRidge"],
-    "lupi._regressors": [
-        "lupi._kt_regressor.KTLUPIRegressor",
-        "lupi._skt_regressor.SKTLUPIRegressor",
-    ],
-    "lupi._ridge": ["_learners.ridge.TunedRidge"],
-    "lupi._transfer": ["_teaching.transfer.Transfer"],
-    "model_selection._results": [
-        "model_selection._statistics.Difference",
-        "model_selection._curve.PrivilegedLearningCurve",
-    ],
-    "synergy._calibration": ["_core.targets.calibration.Calibrator"],
-    "synergy._conformal": ["synergy._conformal.Nonconformity"],
-    "synergy._encoder": ["_tables.encoder.TableEncoder"],
-    "synergy._forest": ["_learners.forest.Forest"],
-    "synergy._kernel_average": ["_learners.kernel_average.KernelAverage"],
-    "synergy._logistic_average": ["_learners.logistic_average.LogisticAverage"],
-    "synergy._member": ["synergy._voices.Rule", "_legacy.synergy.TargetCoding"],
-    "synergy._views": [
-        "_learners.kernel_views.IndexKernels",
-        "_learners.kernel_views.WeightedKernels",
-    ],
-}
-_OLD_NAMES = {"Rule": "Member", "Nonconformity": "Misses"}
+
+def _find_class(name: str) -> Any:
+    if name not in CLASSES:
+        raise AttributeError(f"sidelearn stores no class named {name!r}")
+    return CLASSES[name]
+
+
+def _is_private(module: str) -> bool:
+    return module.startswith("sidelearn.") and "._" in module and module.islower()
+
+
+class _FormerModules(MetaPathFinder, Loader):
+    """Supplies a private module of sidelearn that no other finder has found."""
+
+    def find_spec(self, name: str, path: Any, target: Any = None) -> ModuleSpec | None:
+        return ModuleSpec(name, self, is_package=True) if _is_private(name) else None
+
+    def exec_module(self, module: ModuleType) -> None:
+        vars(module)["__getattr__"] = _find_class
 
 
 def register() -> None:
-    """Enter the migrations, and let pickle find each class in its old module, even a gone one."""
-    for family in (elm, lupi, synergy, tables):
-        MIGRATIONS.update(family.MIGRATIONS)
-    for old, paths in _MOVED.items():
-        module = sys.modules.setdefault(f"sidelearn.{old}", ModuleType(f"sidelearn.{old}"))
-        for path in paths:
-            home, _, name = f"sidelearn.{path}".rpartition(".")
-            setattr(module, _OLD_NAMES.get(name, name), getattr(import_module(home), name))
+    """Enter the old names and the migrations. Call it once all stored classes are imported."""
+    CLASSES.update(migrations.OTHER_NAMES)
+    MIGRATIONS.update(migrations.MIGRATIONS)
+    finder = _FormerModules()
+    sys.meta_path.append(finder)
+    for name in filter(_is_private, list(sys.modules)):
+        finder.exec_module(sys.modules[name])

@@ -5,18 +5,21 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from sidelearn._checks.features import check_same_columns, is_lazy
-from sidelearn._checks.parameters import check_grid
-from sidelearn._checks.targets import check_classes, encode_labels
-from sidelearn._checks.unlabeled import may_be_marker
-from sidelearn._checks.weights import class_factors, require_two_weighted_classes
 from sidelearn._core.base import GROUPS_REQUESTED, fresh_fit
-from sidelearn._core.children import draw_seed
-from sidelearn._core.platt import PlattScaler
-from sidelearn._core.rows import Rows
-from sidelearn._core.targets.classes import Classes
+from sidelearn._core.search import PlattScaler
+from sidelearn._data.features import check_same_columns, is_lazy, record_columns
+from sidelearn._data.labels import (
+    check_classes,
+    class_factors,
+    encode_labels,
+    may_be_marker,
+    require_two_weighted_classes,
+)
+from sidelearn._data.parameters import check_grid, draw_seed
+from sidelearn._data.rows import Rows
+from sidelearn._data.targets import Classes
 from sidelearn._learners.markers import check_minus_one
-from sidelearn._math.scores import class_scores, signed_targets
+from sidelearn._solvers.arrays import class_scores, signed_targets
 from sidelearn._typing import ClassWeight, Data, Grid, Seed
 from sidelearn.elm._layers import make_layer, options_for_shape, split_intercept
 from sidelearn.elm._learning import fit_layer, learn
@@ -115,7 +118,7 @@ class ELMClassifier(HiddenLayerClassifier):
         if may_be_marker(self.classes_.tolist()):
             X, y = source.take(np.random.RandomState(0).permutation(source.n_used)[:1000])
             check_minus_one(Rows(X, y, X[:, :0], target=Classes(self.classes_)))
-        self._record_columns(*source.columns)
+        record_columns(self, *source.columns)
         self._fit_layer(source, streamed=False)
         self._learn(source, None)
         return self
@@ -155,7 +158,7 @@ class ELMClassifier(HiddenLayerClassifier):
         source.open(known, class_factors(self.class_weight, known, np.ones(len(known))))
         if first:
             self.classes_ = known
-            self._record_columns(*source.columns)
+            record_columns(self, *source.columns)
             self._fit_layer(source, streamed=True)
         else:
             check_same_columns(self, source.header)

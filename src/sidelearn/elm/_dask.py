@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from sidelearn._checks.features import (
+from sidelearn._data.features import (
     check_features,
     check_length,
     check_same_columns,
@@ -18,7 +18,7 @@ from sidelearn._checks.features import (
     is_lazy,
     take_rows,
 )
-from sidelearn._runtime.extras import import_extra
+from sidelearn._runtime import import_extra
 from sidelearn._typing import Array, Data
 
 _SHUFFLE = re.compile("shuffle|hashjoin")  # in the names of Dask's steps

@@ -10,20 +10,20 @@ from sklearn.preprocessing import KernelCenterer
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.extmath import row_norms
 
-from sidelearn._checks.features import (
+from sidelearn._core.base import Estimator, fresh_fit
+from sidelearn._data.features import (
     Formats,
     check_features,
     check_new_rows,
     densify,
     feature_names,
+    record_columns,
 )
-from sidelearn._checks.parameters import check_count, check_number, check_option
-from sidelearn._core.base import Estimator, fresh_fit
-from sidelearn._core.scaling import RobustScaler, Standardizer
-from sidelearn._math.linalg import eigh
-from sidelearn._math.moments import column_moments
-from sidelearn._math.sparse import is_mostly_zero
-from sidelearn._runtime.memory import require_memory
+from sidelearn._data.parameters import check_count, check_number, check_option
+from sidelearn._data.scaling import RobustScaler, Standardizer
+from sidelearn._runtime import require_memory
+from sidelearn._solvers.arrays import eigh, is_mostly_zero
+from sidelearn._solvers.moments import column_moments
 from sidelearn._typing import Array, Data, Seed
 
 _MAX_QUANTILE_ROWS = 50_000
@@ -104,7 +104,7 @@ class RandomHiddenLayer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estim
         names = feature_names(X)
         formats: Formats = {}
         X = check_features(X, as_stored=True, formats=formats, is_fit=True)
-        self._record_columns(X.shape[1], names, formats)
+        record_columns(self, X.shape[1], names, formats)
         return self._draw(X.shape, lambda: column_moments(X, None), lambda rows: X[rows])
 
     def _draw(
@@ -229,7 +229,7 @@ def _spread_evenly(noise: Array) -> Array:
 
 
 def _sigmoid(Z: Array) -> None:
-    from sidelearn._math.exponential import sigmoid
+    from sidelearn._solvers.compiled import sigmoid
 
     sigmoid(Z.ravel())
 

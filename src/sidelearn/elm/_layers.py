@@ -7,12 +7,12 @@ import numpy as np
 from scipy import sparse
 from sklearn.frozen import FrozenEstimator
 
-from sidelearn._checks.features import densify
-from sidelearn._checks.parameters import check_count, check_estimator_parameter
 from sidelearn._core.base import Estimator
-from sidelearn._core.children import named_columns, seeded_clone
-from sidelearn._math.moments import far_offsets
-from sidelearn._runtime.memory import row_blocks
+from sidelearn._core.children import named_columns
+from sidelearn._data.features import densify
+from sidelearn._data.parameters import check_count, check_estimator_parameter, seeded_clone
+from sidelearn._runtime import row_blocks
+from sidelearn._solvers.moments import far_offsets
 from sidelearn._typing import Array, Seed
 from sidelearn.elm._hidden import RandomHiddenLayer
 

@@ -4,10 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from sidelearn._core.held_out import held_out_units
-from sidelearn._core.rows import Rows
-from sidelearn._core.targets.classes import Classes
-from sidelearn._core.targets.values import Values
+from sidelearn._data.held_out import held_out_units
+from sidelearn._data.rows import Rows
+from sidelearn._data.targets import Classes, Values
 from sidelearn._typing import Grid
 from sidelearn.elm._hidden import RandomHiddenLayer
 from sidelearn.elm._layers import WithConstant, with_intercept

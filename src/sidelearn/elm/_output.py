@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from sklearn.base import MultiOutputMixin
 
-from sidelearn._checks.features import check_new_rows, is_lazy
 from sidelearn._core.base import ProbabilisticClassifier, Regressor
-from sidelearn._core.platt import PlattScaler
-from sidelearn._math.scores import class_scores
+from sidelearn._core.search import PlattScaler
+from sidelearn._data.features import check_new_rows, is_lazy
+from sidelearn._solvers.arrays import class_scores
 from sidelearn._typing import Array, Data
 from sidelearn.elm._dask import predict_lazily
 from sidelearn.elm._layers import apply_weights

@@ -5,11 +5,10 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from sidelearn._checks.features import check_same_columns, is_lazy
-from sidelearn._checks.parameters import check_grid
-from sidelearn._checks.targets import as_columns
 from sidelearn._core.base import GROUPS_REQUESTED, fresh_fit
-from sidelearn._core.children import draw_seed
+from sidelearn._data.features import check_same_columns, is_lazy, record_columns
+from sidelearn._data.labels import as_columns
+from sidelearn._data.parameters import check_grid, draw_seed
 from sidelearn._typing import Array, Data, Grid, Seed
 from sidelearn.elm._layers import (
     INTERCEPT_UNIT,
@@ -100,7 +99,7 @@ class ELMRegressor(HiddenLayerRegressor):
         """
         source = RowSource(X, y, sample_weight, groups, classify=False)
         source.open()
-        self._record_columns(*source.columns)
+        record_columns(self, *source.columns)
         self._fit_layer(source, streamed=False)
         self._learn(source, None)
         return self
@@ -125,7 +124,7 @@ class ELMRegressor(HiddenLayerRegressor):
         source = RowSource(X, y, sample_weight, classify=False, formats=formats)
         source.open()
         if first:
-            self._record_columns(*source.columns)
+            record_columns(self, *source.columns)
             self._fit_layer(source, streamed=True)
         else:
             check_same_columns(self, source.header)

@@ -4,10 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from sidelearn._checks.features import count_rows
-from sidelearn._checks.targets import as_columns, read_targets
-from sidelearn._checks.weights import check_sample_weight, or_ones
-from sidelearn._math.moments import column_moments, merge_moments
+from sidelearn._data.features import count_rows
+from sidelearn._data.labels import as_columns, check_sample_weight, or_ones, read_targets
+from sidelearn._solvers.moments import column_moments, merge_moments
 from sidelearn._typing import Array, Data
 from sidelearn.elm._dask import compute_scores
 

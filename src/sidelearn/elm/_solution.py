@@ -4,9 +4,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sidelearn._checks.parameters import check_grid
-from sidelearn._core.sampling import represented_weights
-from sidelearn._math.ridge import (
+from sidelearn._data.parameters import check_grid
+from sidelearn._data.splits import represented_weights
+from sidelearn._solvers.arrays import class_scores
+from sidelearn._solvers.ridge import (
     RidgePath,
     by_spectrum,
     default_Cs,
@@ -16,7 +17,6 @@ from sidelearn._math.ridge import (
     ridge_path,
     variation,
 )
-from sidelearn._math.scores import class_scores
 from sidelearn._typing import Array, Grid
 from sidelearn.elm._layers import hidden_features
 from sidelearn.elm._summary import Encoder, Summary

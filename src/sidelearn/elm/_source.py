@@ -10,27 +10,25 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from sidelearn._checks.features import Formats, check_features, count_rows, feature_names, is_lazy
-from sidelearn._checks.suspects import refuse_other_order
-from sidelearn._checks.targets import (
+from sidelearn._data.copies import row_keys
+from sidelearn._data.features import Formats, check_features, count_rows, feature_names, is_lazy
+from sidelearn._data.labels import (
     as_columns,
     check_group_names,
     check_labels,
+    check_sample_weight,
     given_target,
     read_groups,
     read_labels,
+    refuse_other_order,
+    require_weight,
 )
-from sidelearn._checks.weights import check_sample_weight, require_weight
-from sidelearn._core.reader import read_rows
-from sidelearn._core.rows import Rows
-from sidelearn._core.splits import DEFAULT_FOLDS
-from sidelearn._core.targets.base import Target
-from sidelearn._core.targets.classes import Classes
-from sidelearn._core.targets.values import Values
-from sidelearn._math.copies import row_keys
-from sidelearn._math.moments import column_moments, merge_moments
-from sidelearn._math.sparse import join_rows
-from sidelearn._runtime.memory import row_blocks
+from sidelearn._data.rows import Rows, read_rows
+from sidelearn._data.splits import DEFAULT_FOLDS
+from sidelearn._data.targets import Classes, Target, Values
+from sidelearn._runtime import row_blocks
+from sidelearn._solvers.arrays import join_rows
+from sidelearn._solvers.moments import column_moments, merge_moments
 from sidelearn._typing import Array, Data
 from sidelearn.elm._dask import import_dask, split_with_rows, table_header
 from sidelearn.elm._summary import Encoder, Summary, merge, sum_products, summarize

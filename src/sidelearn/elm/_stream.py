@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from sklearn.frozen import FrozenEstimator
 
-from sidelearn._core.scaling import Standardizer
-from sidelearn._math.sparse import full_columns
+from sidelearn._data.scaling import Standardizer
+from sidelearn._solvers.arrays import full_columns
 from sidelearn.elm._solution import is_complete
 from sidelearn.elm._source import RowSource
 from sidelearn.elm._summary import Summary

@@ -10,11 +10,10 @@ from typing import Any, TypeAlias
 import numpy as np
 from scipy.linalg import norm
 
-from sidelearn._core.rows import Rows
-from sidelearn._core.sampling import sampling_keys
-from sidelearn._math.sparse import join_rows
-from sidelearn._runtime.memory import require_memory
-from sidelearn._runtime.parallel import progress
+from sidelearn._data.rows import Rows
+from sidelearn._data.splits import sampling_keys
+from sidelearn._runtime import progress, require_memory
+from sidelearn._solvers.arrays import join_rows
 from sidelearn._typing import Array
 from sidelearn.elm._layers import hidden_features, layer_blocks
 

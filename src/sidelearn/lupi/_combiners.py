@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from sidelearn._checks.parameters import check_option
+from sidelearn._data.parameters import check_option
 from sidelearn._typing import Array
 
 

@@ -8,24 +8,25 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.utils import Tags, get_tags
 
-from sidelearn._checks.parameters import check_classifier, check_grid, check_option
-from sidelearn._checks.privileged import measured_means
-from sidelearn._checks.targets import take
-from sidelearn._checks.weights import or_ones
 from sidelearn._core.base import PRIVILEGED_REQUESTED, ProbabilisticClassifier, fresh_fit
-from sidelearn._core.children import require_weights, seeded_clone
-from sidelearn._core.held_out import predict_held_out, with_unlabeled
-from sidelearn._core.nesting import allows_nan
-from sidelearn._core.platt import PlattScaler
-from sidelearn._core.reader import read_rows
-from sidelearn._core.rows import Rows
-from sidelearn._core.scaling import RobustScaler
-from sidelearn._core.search import Search, list_candidates
-from sidelearn._core.semi_supervised import learns_from_unlabeled
-from sidelearn._core.splits import TUNING_FOLDS, fold_count
-from sidelearn._core.targets.classes import Classes
+from sidelearn._core.children import learns_from_unlabeled, require_weights
+from sidelearn._core.search import PlattScaler, Search, list_candidates
+from sidelearn._data.held_out import predict_held_out, with_unlabeled
+from sidelearn._data.labels import or_ones, take
+from sidelearn._data.parameters import (
+    allows_nan,
+    check_classifier,
+    check_grid,
+    check_option,
+    seeded_clone,
+)
+from sidelearn._data.privileged import measured_means
+from sidelearn._data.rows import Rows, read_rows
+from sidelearn._data.scaling import RobustScaler
+from sidelearn._data.splits import TUNING_FOLDS, fold_count
+from sidelearn._data.targets import Classes
 from sidelearn._learners.markers import check_minus_one
-from sidelearn._math.sparse import join_columns
+from sidelearn._solvers.arrays import join_columns
 from sidelearn._typing import Array, ClassWeight, Data, Grid, Seed
 from sidelearn.lupi._svm_student import (
     as_student_scores,

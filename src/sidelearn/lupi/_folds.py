@@ -6,16 +6,14 @@ import numpy as np
 from joblib import effective_n_jobs
 from sklearn.utils import check_random_state
 
-from sidelearn._checks.parameters import check_count, check_option
-from sidelearn._checks.targets import take
-from sidelearn._checks.weights import or_ones
-from sidelearn._core.children import draw_seed
-from sidelearn._core.held_out import fold_units
-from sidelearn._core.rows import Rows
-from sidelearn._core.splits import deal_folds, restrict_cv
-from sidelearn._runtime.parallel import parallel_map
-from sidelearn._teaching.transfer import by_name, pooled_r2
+from sidelearn._data.held_out import fold_units
+from sidelearn._data.labels import or_ones, take
+from sidelearn._data.parameters import check_count, check_option, draw_seed
+from sidelearn._data.rows import Rows
+from sidelearn._data.splits import deal_folds, restrict_cv
+from sidelearn._runtime import parallel_map
 from sidelearn._typing import Array
+from sidelearn.lupi._transfer import by_name, pooled_r2
 
 
 def _deal_folds(rows: Rows, n_folds: int, rng: np.random.RandomState) -> Array:

@@ -5,12 +5,12 @@ from typing import Any, Self
 import numpy as np
 
 from sidelearn._core.base import ProbabilisticClassifier, fresh_fit
-from sidelearn._core.children import seeded_clone
-from sidelearn._core.probabilities import fit_probabilistic
-from sidelearn._core.rows import Rows
+from sidelearn._core.children import fit_probabilistic
 from sidelearn._core.search import HINGE
-from sidelearn._core.targets.classes import Classes
-from sidelearn._math.scores import spread_columns
+from sidelearn._data.parameters import seeded_clone
+from sidelearn._data.rows import Rows
+from sidelearn._data.targets import Classes
+from sidelearn._solvers.arrays import spread_columns
 from sidelearn._typing import Array, ClassWeight, Data, Grid, Seed
 from sidelearn.lupi._rules import TransferMixin
 from sidelearn.svm._tuned import TunedSVC

@@ -5,12 +5,12 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
-from sidelearn._checks.features import densify
 from sidelearn._core.base import Regressor, fresh_fit
-from sidelearn._core.children import seeded_clone
-from sidelearn._core.regressors import fit_regressor
-from sidelearn._core.rows import Rows
-from sidelearn._core.targets.values import Values
+from sidelearn._core.children import fit_regressor
+from sidelearn._data.features import densify
+from sidelearn._data.parameters import seeded_clone
+from sidelearn._data.rows import Rows
+from sidelearn._data.targets import Values
 from sidelearn._learners.guard import Guard
 from sidelearn._learners.kernel_ridge import TunedKernelRidge
 from sidelearn._typing import Array, Data, Grid, Seed

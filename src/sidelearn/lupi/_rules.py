@@ -7,27 +7,26 @@ import numpy as np
 from sklearn.linear_model import LinearRegression
 from sklearn.utils import Tags, get_tags
 
-from sidelearn._checks.features import check_new_rows
-from sidelearn._checks.parameters import (
+from sidelearn._core.base import PRIVILEGED_REQUESTED, takes_only_X
+from sidelearn._core.children import learns_from_unlabeled
+from sidelearn._data.features import check_new_rows
+from sidelearn._data.parameters import (
+    allows_nan,
     check_grid,
     check_option,
     check_regressor,
     check_scoring,
     check_unused,
+    seeded_clone,
 )
-from sidelearn._core.base import PRIVILEGED_REQUESTED, takes_only_X
-from sidelearn._core.children import seeded_clone
-from sidelearn._core.nesting import allows_nan
-from sidelearn._core.reader import read_rows
-from sidelearn._core.rows import Rows
-from sidelearn._core.scaling import resolve_scale
-from sidelearn._core.semi_supervised import learns_from_unlabeled
-from sidelearn._core.targets.base import Target
+from sidelearn._data.rows import Rows, read_rows
+from sidelearn._data.scaling import resolve_scale
+from sidelearn._data.targets import Target
 from sidelearn._learners.kernel_ridge import TunedKernelRidge
 from sidelearn._learners.markers import check_minus_one
 from sidelearn._learners.ridge import RANK_TOLERANCE, TunedRidge
-from sidelearn._teaching.transfer import Transfer, by_name
 from sidelearn._typing import Array, Data, Seed
+from sidelearn.lupi._transfer import Transfer, by_name
 
 
 def _least_squares() -> LinearRegression:

@@ -5,7 +5,7 @@ from typing import Any, Self
 import numpy as np
 
 from sidelearn._core.base import ProbabilisticClassifier, fresh_fit
-from sidelearn._core.targets.classes import Classes
+from sidelearn._data.targets import Classes
 from sidelearn._typing import Array, ClassWeight, Data, Grid, Seed
 from sidelearn.lupi._combiners import FOR_PROBABILITIES, check_combiner, combine
 from sidelearn.lupi._folds import chosen_by_rule, fit_rules, score_transfers

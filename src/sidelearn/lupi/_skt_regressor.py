@@ -5,7 +5,7 @@ from typing import Any, Self
 import numpy as np
 
 from sidelearn._core.base import Regressor, fresh_fit
-from sidelearn._core.targets.values import Values
+from sidelearn._data.targets import Values
 from sidelearn._typing import Array, Data, Grid, Seed
 from sidelearn.lupi._combiners import FOR_VALUES, check_combiner, combine_values
 from sidelearn.lupi._folds import chosen_by_rule, fit_rules, score_transfers

@@ -6,19 +6,18 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from sidelearn._checks.parameters import check_grid, check_option
-from sidelearn._checks.privileged import check_new_privileged, measured_means
 from sidelearn._core.base import PRIVILEGED_REQUESTED, ProbabilisticClassifier, fresh_fit
-from sidelearn._core.reader import read_rows
-from sidelearn._core.rows import Rows
-from sidelearn._core.scaling import fit_scaler, resolve_scale
 from sidelearn._core.search import Search, list_candidates
-from sidelearn._core.targets.classes import Classes
+from sidelearn._data.parameters import check_grid, check_option
+from sidelearn._data.privileged import check_new_privileged, measured_means
+from sidelearn._data.rows import Rows, read_rows
+from sidelearn._data.scaling import fit_scaler, resolve_scale
+from sidelearn._data.targets import Classes
 from sidelearn._learners.markers import check_minus_one
-from sidelearn._math.kernel_ridge import solve_exact
-from sidelearn._math.kernels import LINEAR, expansion, reference_gamma
-from sidelearn._math.scores import class_scores, signed_targets
-from sidelearn._runtime.memory import require_memory
+from sidelearn._runtime import require_memory
+from sidelearn._solvers.arrays import class_scores, signed_targets
+from sidelearn._solvers.kernels import LINEAR, expansion, reference_gamma
+from sidelearn._solvers.ridge import solve_exact
 from sidelearn._typing import Array, ClassWeight, Data, Grid, Seed
 from sidelearn.lupi._svm_plus_search import (
     kernel_matrices,

@@ -12,7 +12,7 @@ from functools import lru_cache
 import numpy as np
 from scipy.linalg import lapack
 
-from sidelearn._math.linalg import eigh
+from sidelearn._solvers.arrays import eigh
 from sidelearn._typing import Array, Splits
 from sidelearn.lupi._svm_plus_solver import signed_kernel
 from sidelearn.svm._path import DualSolver

@@ -5,12 +5,12 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from sidelearn._core.rows import Rows
 from sidelearn._core.search import Search
+from sidelearn._data.rows import Rows
 from sidelearn._learners.kernel_ridge import rounded_kernel_ridge
-from sidelearn._math.kernels import LINEAR, gram
-from sidelearn._math.scores import class_scores, signed_targets
-from sidelearn._runtime.parallel import parallel_map
+from sidelearn._runtime import parallel_map
+from sidelearn._solvers.arrays import class_scores, signed_targets
+from sidelearn._solvers.kernels import LINEAR, gram
 from sidelearn._typing import Array, Splits
 from sidelearn.lupi._svm_plus_folds import held_out_decisions
 from sidelearn.lupi._svm_plus_solver import SOLVERS, Machine

@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import lapack
 
-from sidelearn._math.linalg import MAX_CHOLESKY_ROWS, lower_root
-from sidelearn._runtime.memory import row_blocks
+from sidelearn._runtime import row_blocks
+from sidelearn._solvers.arrays import MAX_CHOLESKY_ROWS, lower_root
 from sidelearn._typing import Array
 from sidelearn.svm._path import TOLERANCE, DualSolver, warn_unconverged
 

@@ -7,13 +7,13 @@ from typing import Any, cast
 import numpy as np
 from scipy.special import softmax
 
-from sidelearn._core.platt import PlattScaler
-from sidelearn._core.rows import Rows
-from sidelearn._core.sampling import subsample
-from sidelearn._core.scaling import fit_scaler
+from sidelearn._core.search import PlattScaler
+from sidelearn._data.rows import Rows
+from sidelearn._data.scaling import fit_scaler
+from sidelearn._data.splits import subsample
 from sidelearn._learners.kernel_ridge import rounded_kernel_ridge
-from sidelearn._math.kernels import expansion, gram
-from sidelearn._math.sparse import join_rows
+from sidelearn._solvers.arrays import join_rows
+from sidelearn._solvers.kernels import expansion, gram
 from sidelearn._typing import Array
 from sidelearn.lupi._teaching import centered_logs, fix_settings, mixed_copies
 from sidelearn.svm._tuned import TunedSVC

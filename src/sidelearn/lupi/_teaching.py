@@ -8,20 +8,24 @@ import numpy as np
 from scipy.special import softmax
 from sklearn.base import clone
 
-from sidelearn._checks.features import densify
-from sidelearn._checks.weights import or_ones
-from sidelearn._core.children import fit_child, named_columns
-from sidelearn._core.held_out import pool_held_out, predict_held_out, with_unlabeled
-from sidelearn._core.nesting import takes_listed_splits
-from sidelearn._core.probabilities import fit_probabilistic, with_probabilities
-from sidelearn._core.rows import Rows
-from sidelearn._core.scaling import resolve_scale
+from sidelearn._core.children import (
+    fit_child,
+    fit_probabilistic,
+    learns_from_unlabeled,
+    named_columns,
+    takes_listed_splits,
+    with_probabilities,
+)
 from sidelearn._core.search import Search
-from sidelearn._core.semi_supervised import learns_from_unlabeled
-from sidelearn._core.splits import TUNING_FOLDS, check_cv, restrict_cv
-from sidelearn._core.targets.classes import Classes
-from sidelearn._math.scores import safe_log
-from sidelearn._teaching import teacher as teaching
+from sidelearn._data import held_out as teaching
+from sidelearn._data.features import densify
+from sidelearn._data.held_out import pool_held_out, predict_held_out, with_unlabeled
+from sidelearn._data.labels import or_ones
+from sidelearn._data.rows import Rows
+from sidelearn._data.scaling import resolve_scale
+from sidelearn._data.splits import TUNING_FOLDS, check_cv, restrict_cv
+from sidelearn._data.targets import Classes
+from sidelearn._solvers.arrays import safe_log
 from sidelearn._typing import Array
 from sidelearn.svm._grid import MAX_TUNING_ROWS, held_out_scores
 from sidelearn.svm._tuned import TunedSVC

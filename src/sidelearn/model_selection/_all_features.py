@@ -9,15 +9,19 @@ import numpy as np
 from scipy import sparse
 from sklearn.compose import ColumnTransformer
 
-from sidelearn._checks.features import feature_names
-from sidelearn._checks.privileged import measured_means, transform_privileged
-from sidelearn._core.nesting import nested_estimators, privileged_parts
-from sidelearn._core.rows import Rows
-from sidelearn._core.transformers import clone_priv_transformer, fit_transformer
-from sidelearn._math.sparse import join_columns
-from sidelearn._tables.columns import as_raw_table
-from sidelearn._tables.encoder import TableEncoder
-from sidelearn._tables.scores import LabelScores
+from sidelearn._data.columns import as_raw_table
+from sidelearn._data.encoder import TableEncoder
+from sidelearn._data.features import feature_names
+from sidelearn._data.parameters import nested_estimators, privileged_parts
+from sidelearn._data.privileged import (
+    clone_priv_transformer,
+    fit_transformer,
+    measured_means,
+    transform_privileged,
+)
+from sidelearn._data.rows import Rows
+from sidelearn._data.target_encoding import LabelScores
+from sidelearn._solvers.arrays import join_columns
 from sidelearn._typing import Array, Data
 from sidelearn.synergy._base import Synergy
 

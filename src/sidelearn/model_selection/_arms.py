@@ -21,17 +21,21 @@ from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
 
-from sidelearn._checks.features import take_rows
-from sidelearn._checks.privileged import Privileged
 from sidelearn._core.base import Estimator
-from sidelearn._core.children import fit_child, is_search, require_weights
-from sidelearn._core.nesting import nested_estimators, privileged_parts, route_groups
-from sidelearn._core.rows import Rows
-from sidelearn._core.semi_supervised import CodedClassifier
-from sidelearn._core.splits import check_cv
-from sidelearn._core.transformers import needs_labels
-from sidelearn._math.sparse import join_rows
-from sidelearn._runtime.extras import import_extra
+from sidelearn._core.children import (
+    CodedClassifier,
+    fit_child,
+    is_search,
+    require_weights,
+    route_groups,
+)
+from sidelearn._data.features import take_rows
+from sidelearn._data.parameters import needs_labels, nested_estimators, privileged_parts
+from sidelearn._data.privileged import Privileged
+from sidelearn._data.rows import Rows
+from sidelearn._data.splits import check_cv
+from sidelearn._runtime import import_extra
+from sidelearn._solvers.arrays import join_rows
 from sidelearn._typing import Array, Data
 from sidelearn.model_selection._all_features import fit_appender
 from sidelearn.model_selection._columns import fill_empty_columns

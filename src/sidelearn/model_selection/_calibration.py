@@ -8,10 +8,10 @@ from scipy import stats
 from scipy.optimize import minimize
 from scipy.special import expit, logit
 
-from sidelearn._checks.targets import as_columns, take
 from sidelearn._core.report import Report, Table
-from sidelearn._core.targets.base import Claims, Target
-from sidelearn._runtime.extras import import_extra
+from sidelearn._data.labels import as_columns, take
+from sidelearn._data.targets import Claims, Target
+from sidelearn._runtime import import_extra
 from sidelearn._typing import Array
 from sidelearn.model_selection._report import range_text
 from sidelearn.model_selection._statistics import Interval, RowScores

@@ -6,9 +6,9 @@ from typing import Any
 import narwhals.stable.v2 as nw
 import numpy as np
 
-from sidelearn._checks.features import column_labels, is_missing, take_rows
-from sidelearn._checks.privileged import column_names
-from sidelearn._tables.columns import split_columns
+from sidelearn._data.columns import split_columns
+from sidelearn._data.features import column_labels, is_missing, take_rows
+from sidelearn._data.privileged import column_names
 from sidelearn._typing import Array, Data
 
 

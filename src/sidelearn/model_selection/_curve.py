@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from sidelearn._core.report import Report, Table
-from sidelearn._runtime.extras import import_extra
+from sidelearn._runtime import import_extra
 from sidelearn._typing import Array, Data, Seed, Splits
 from sidelearn.model_selection._compare import privileged_arms
 from sidelearn.model_selection._metrics import own_metric, require_one_metric

@@ -5,9 +5,9 @@ from typing import Any
 
 from sklearn.frozen import FrozenEstimator
 
-from sidelearn._core.nesting import privileged_parts
 from sidelearn._core.report import Report, Table
-from sidelearn._runtime.extras import import_extra
+from sidelearn._data.parameters import privileged_parts
+from sidelearn._runtime import import_extra
 from sidelearn._typing import Array, Data, Seed
 from sidelearn.model_selection._arms import Variant
 from sidelearn.model_selection._columns import name_groups

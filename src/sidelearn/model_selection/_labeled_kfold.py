@@ -8,18 +8,24 @@ import numpy as np
 from sklearn.model_selection import BaseCrossValidator
 from sklearn.utils import check_random_state
 
-from sidelearn._checks.features import count_rows, take_rows
-from sidelearn._checks.outcomes import is_outcome, read_outcomes
-from sidelearn._checks.parameters import check_count
-from sidelearn._checks.suspects import refuse_other_order
-from sidelearn._checks.targets import check_groups, read_labels, take
-from sidelearn._checks.unlabeled import is_unlabeled, resolve_marker
-from sidelearn._core.splits import deal_folds
-from sidelearn._math.copies import find_copies
+from sidelearn._data.copies import find_copies
+from sidelearn._data.features import count_rows, take_rows
+from sidelearn._data.labels import (
+    check_groups,
+    is_unlabeled,
+    read_labels,
+    refuse_other_order,
+    resolve_marker,
+    take,
+)
+from sidelearn._data.parameters import check_count
+from sidelearn._data.splits import deal_folds
+from sidelearn._data.survival import is_outcome, read_outcomes
+from sidelearn._storage import Stored
 from sidelearn._typing import Array, Data, Seed
 
 
-class LabeledKFold(BaseCrossValidator):
+class LabeledKFold(Stored, BaseCrossValidator):
     """Stratified folds of the labelled rows, with the unlabelled rows in every training set.
 
     Given ``groups``, each group's labelled rows lie in one fold, and its unlabelled rows stay

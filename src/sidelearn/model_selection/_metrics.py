@@ -7,14 +7,11 @@ import numpy as np
 from sklearn.base import is_classifier
 from sklearn.pipeline import Pipeline
 
-from sidelearn._checks.parameters import check_option, check_scoring
 from sidelearn._core.children import is_search
-from sidelearn._core.nesting import nested_estimators
-from sidelearn._core.rows import Rows
-from sidelearn._core.targets.base import Metric, Target
-from sidelearn._core.targets.classes import Classes
-from sidelearn._core.targets.survival import Survival
-from sidelearn._core.targets.values import Values
+from sidelearn._data.parameters import check_option, check_scoring, nested_estimators
+from sidelearn._data.rows import Rows
+from sidelearn._data.survival import Survival
+from sidelearn._data.targets import Classes, Metric, Target, Values
 from sidelearn._typing import Array
 from sidelearn.synergy._survival import SynergySurvival
 

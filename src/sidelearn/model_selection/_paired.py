@@ -7,11 +7,9 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from sidelearn._core.report import Report, Table
-from sidelearn._core.targets.base import Claims, Target
-from sidelearn._core.targets.classes import Classes
-from sidelearn._core.targets.survival import Survival
-from sidelearn._core.targets.values import Values
-from sidelearn._runtime.extras import import_extra
+from sidelearn._data.survival import Survival
+from sidelearn._data.targets import Claims, Classes, Target, Values
+from sidelearn._runtime import import_extra
 from sidelearn._typing import Array, Data
 from sidelearn.model_selection._calibration import CalibrationLines, fit_lines, held_out_claims
 from sidelearn.model_selection._plots import arm_colors, plot_calibration, plot_differences

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from sidelearn._core.targets.base import Claims
-from sidelearn._runtime.extras import import_extra
+from sidelearn._data.targets import Claims
+from sidelearn._runtime import import_extra
 from sidelearn._typing import Array
 from sidelearn.model_selection._statistics import Difference
 

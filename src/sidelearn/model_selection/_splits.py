@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from sidelearn._core.held_out import fold_units, with_unlabeled
-from sidelearn._core.rows import Rows
-from sidelearn._core.splits import check_cv, deal_folds, folds_as_splits, restrict_cv
+from sidelearn._data.held_out import fold_units, with_unlabeled
+from sidelearn._data.rows import Rows
+from sidelearn._data.splits import check_cv, deal_folds, folds_as_splits, restrict_cv
 from sidelearn._typing import Splits
 
 _DEFAULT_REPEATS = 3

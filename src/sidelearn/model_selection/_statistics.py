@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import stats
 
-from sidelearn._checks.targets import take
-from sidelearn._checks.weights import or_ones
+from sidelearn._data.labels import or_ones, take
+from sidelearn._storage import Stored, register
 from sidelearn._typing import Array
 
 _LEVEL = 0.05
@@ -19,6 +19,7 @@ _UP_TO_ONE |= {"f1", "f1_macro", "precision", "recall"}
 _ROUNDING = 1e-12  # of the scores' size
 
 
+@register
 class Difference(NamedTuple):
     """A mean paired difference, its 95% interval, and its two-sided p-value.
 
@@ -32,6 +33,7 @@ class Difference(NamedTuple):
     p_value: float
 
 
+@register
 class Interval(NamedTuple):
     """An estimate and its 95% interval."""
 
@@ -61,7 +63,7 @@ def difference_by_split(
 
 
 @dataclass
-class RowScores:
+class RowScores(Stored):
     """Each arm's score on each test row of each split, side by side.
 
     The other fields say for each of those cells its split, its row or group, its row alone, and

@@ -8,21 +8,17 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils import check_random_state
 
-from sidelearn._checks.parameters import check_option
-from sidelearn._checks.privileged import column_names
-from sidelearn._checks.targets import take
 from sidelearn._core.base import Estimator
-from sidelearn._core.children import draw_seed
-from sidelearn._core.held_out import pool_held_out
-from sidelearn._core.nesting import privileged_parts
-from sidelearn._core.reader import read_rows
-from sidelearn._core.rows import Rows
-from sidelearn._core.splits import check_cv
+from sidelearn._data.columns import as_raw_table, split_columns
+from sidelearn._data.encoder import TableEncoder, choose_reader, with_id_groups
+from sidelearn._data.held_out import pool_held_out
+from sidelearn._data.labels import take
+from sidelearn._data.parameters import check_option, draw_seed, privileged_parts
+from sidelearn._data.privileged import column_names
+from sidelearn._data.rows import Rows, read_rows
+from sidelearn._data.splits import check_cv
 from sidelearn._learners.markers import check_minus_one
-from sidelearn._runtime.parallel import parallel_map
-from sidelearn._tables.columns import as_raw_table, split_columns
-from sidelearn._tables.encoder import TableEncoder
-from sidelearn._tables.kinds import choose_reader, with_id_groups
+from sidelearn._runtime import parallel_map
 from sidelearn._typing import Array, Data, Seed, Splits
 from sidelearn.model_selection._arms import Variant, final_estimator
 from sidelearn.model_selection._columns import empty_columns

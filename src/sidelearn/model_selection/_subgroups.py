@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from sidelearn._checks.features import check_length, is_missing
 from sidelearn._core.report import Report, Table
-from sidelearn._runtime.extras import import_extra
+from sidelearn._data.features import check_length, is_missing
+from sidelearn._runtime import import_extra
 from sidelearn._typing import Array, Data
 from sidelearn.model_selection._report import interval_text
 from sidelearn.model_selection._statistics import Difference, Interval, RowScores, as_interval

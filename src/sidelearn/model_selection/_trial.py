@@ -6,10 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn import config_context
 
-from sidelearn._checks.features import take_rows
-from sidelearn._core.children import seeded_clone
-from sidelearn._core.nesting import privileged_parts
-from sidelearn._core.rows import Rows
+from sidelearn._data.features import take_rows
+from sidelearn._data.parameters import privileged_parts, seeded_clone
+from sidelearn._data.rows import Rows
 from sidelearn._typing import Array
 from sidelearn.model_selection._arms import TestedArm, Variant, fit_arm, training_part
 from sidelearn.model_selection._columns import drop_columns, shuffle_columns

@@ -3,13 +3,12 @@
 import numpy as np
 from scipy import sparse
 
-from sidelearn._core.rows import Rows
-from sidelearn._core.sampling import typical_weight
 from sidelearn._core.search import Search
-from sidelearn._math.copies import number_equal_rows
-from sidelearn._math.kernels import LINEAR, gram, rbf, reference_gamma, squared_distances
-from sidelearn._runtime.memory import require_memory
-from sidelearn._runtime.parallel import parallel_map
+from sidelearn._data.copies import number_equal_rows
+from sidelearn._data.rows import Rows
+from sidelearn._data.splits import typical_weight
+from sidelearn._runtime import parallel_map, require_memory
+from sidelearn._solvers.kernels import LINEAR, gram, rbf, reference_gamma, squared_distances
 from sidelearn._typing import Array, Splits
 from sidelearn.svm._path import DualSolver
 

@@ -4,8 +4,8 @@ from functools import partial
 
 import numpy as np
 
-from sidelearn._runtime.jit import jit
-from sidelearn._runtime.parallel import interruptibly
+from sidelearn._runtime import interruptibly
+from sidelearn._solvers.compiled import jit
 from sidelearn._typing import Array
 from sidelearn.svm._path import ABSENT, MAX_STEPS, TOLERANCE, warn_unconverged
 from sidelearn.svm._smo import add_row, follow_path, intercept

@@ -12,7 +12,7 @@ a round can cost steps but not accuracy.
 
 import numpy as np
 
-from sidelearn._runtime.jit import jit
+from sidelearn._solvers.compiled import jit
 from sidelearn._typing import Array
 
 _BLOCKED = np.float32(-1e30)  # added to the gradient of a row that cannot move that way

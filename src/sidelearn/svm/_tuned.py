@@ -8,19 +8,18 @@ from scipy import sparse
 from sklearn.svm import SVC
 from sklearn.utils.validation import check_is_fitted
 
-from sidelearn._checks.features import check_new_rows, densify
-from sidelearn._checks.parameters import check_grid
 from sidelearn._core.base import ProbabilisticClassifier, fresh_fit
-from sidelearn._core.reader import read_rows
-from sidelearn._core.rows import Rows
-from sidelearn._core.scaling import Standardizer, fit_scaler, resolve_scale
 from sidelearn._core.search import Search, list_candidates
-from sidelearn._core.targets.classes import Classes
+from sidelearn._data.features import check_new_rows, densify, record_columns
+from sidelearn._data.parameters import check_grid
+from sidelearn._data.rows import Rows, read_rows
+from sidelearn._data.scaling import Standardizer, fit_scaler, resolve_scale
+from sidelearn._data.targets import Classes
 from sidelearn._learners.markers import check_minus_one
-from sidelearn._math.kernels import expansion
-from sidelearn._math.scores import class_scores
-from sidelearn._runtime.memory import row_blocks
-from sidelearn._runtime.parallel import interruptibly
+from sidelearn._runtime import interruptibly, row_blocks
+from sidelearn._solvers.arrays import class_scores
+from sidelearn._solvers.kernels import expansion
+from sidelearn._storage import Stored
 from sidelearn._typing import Array, ClassWeight, Data, Grid, Seed
 from sidelearn.svm._grid import MAX_TUNING_ROWS, default_grid, held_out_scores
 from sidelearn.svm._path import ABSENT, MAX_STEPS
@@ -169,7 +168,7 @@ class TunedSVC(ProbabilisticClassifier):
         return self._platt_.predict_proba(self._scores(self.scaler_.transform(X)))
 
 
-class ScaledSVC(SVC):
+class ScaledSVC(Stored, SVC):
     """An RBF ``SVC`` that reads and scales its rows as `TunedSVC` does, also when refitted."""
 
     def __init__(
@@ -193,7 +192,7 @@ class ScaledSVC(SVC):
 
     def _fit_scaled(self, rows: Rows, scaler: Standardizer) -> Self:
         # The scaler keeps the column names: with them, SVC would warn of each scaled array.
-        scaler._record_columns(rows.X.shape[1], rows.header.feature_names, rows.header.formats)
+        record_columns(scaler, rows.X.shape[1], rows.header.feature_names, rows.header.formats)
         scaler._fitted_sparse_ = sparse.issparse(rows.X)
         self.scaler_ = scaler
         return super().fit(rows.X, rows.labels, rows.weights)

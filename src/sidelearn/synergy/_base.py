@@ -7,15 +7,15 @@ import numpy as np
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from sidelearn._checks.features import check_same_columns, take_rows
 from sidelearn._core.base import PRIVILEGED_REQUESTED, Estimator
 from sidelearn._core.children import named_columns
-from sidelearn._core.rows import Rows
-from sidelearn._core.targets.base import Target
-from sidelearn._tables.categories import Categories
-from sidelearn._tables.columns import as_raw_table
-from sidelearn._tables.text import Text
-from sidelearn._tables.times import Dates, Durations, TimesOfDay
+from sidelearn._data.categories import Categories
+from sidelearn._data.columns import as_raw_table
+from sidelearn._data.dates import Dates, Durations, TimesOfDay
+from sidelearn._data.features import check_same_columns, take_rows
+from sidelearn._data.rows import Rows
+from sidelearn._data.targets import Target
+from sidelearn._data.text import Text
 from sidelearn._typing import Array, Data, Seed
 from sidelearn.synergy._blend import Blend
 from sidelearn.synergy._entry import Member

@@ -11,14 +11,13 @@ from typing import Self
 import numpy as np
 from sklearn.utils import check_random_state
 
-from sidelearn._checks.features import take_rows
 from sidelearn._core.base import Estimator
-from sidelearn._core.children import draw_seed
-from sidelearn._core.held_out import fold_units, pool_held_out, with_unlabeled
-from sidelearn._core.rows import Rows
-from sidelearn._core.sampling import typical_weight
-from sidelearn._core.splits import deal_folds, folds_as_splits
-from sidelearn._runtime.memory import row_blocks
+from sidelearn._data.features import take_rows
+from sidelearn._data.held_out import fold_units, pool_held_out, with_unlabeled
+from sidelearn._data.parameters import draw_seed
+from sidelearn._data.rows import Rows
+from sidelearn._data.splits import deal_folds, folds_as_splits, typical_weight
+from sidelearn._runtime import row_blocks
 from sidelearn._typing import Array, Data, Seed, Splits
 from sidelearn.synergy._entry import Member
 from sidelearn.synergy._masking import predictability

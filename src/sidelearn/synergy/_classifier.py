@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any, Self
 
 from sidelearn._core.base import ProbabilisticClassifier, fresh_fit
-from sidelearn._core.targets.classes import Classes
+from sidelearn._data.targets import Classes
 from sidelearn._learners.markers import check_minus_one
 from sidelearn._typing import Array, ClassWeight, Data, Seed
 from sidelearn.synergy._base import Synergy

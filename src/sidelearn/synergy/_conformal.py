@@ -15,10 +15,10 @@ import numpy as np
 from scipy.stats import gmean
 from scipy.stats import t as student_t
 
-from sidelearn._checks.weights import or_ones
 from sidelearn._core.base import Estimator
-from sidelearn._core.rows import Rows
-from sidelearn._tables.imputation import N_DRAWS
+from sidelearn._data.imputation import N_DRAWS
+from sidelearn._data.labels import or_ones
+from sidelearn._data.rows import Rows
 from sidelearn._typing import Array
 from sidelearn.synergy._reference import Reference
 from sidelearn.synergy._spread import Spread

@@ -11,11 +11,15 @@ from sklearn.compose import ColumnTransformer
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils.validation import has_fit_parameter
 
-from sidelearn._core.children import fit_child, seeded_clone, weight_argument
-from sidelearn._core.nesting import last_step, nested_estimators
-from sidelearn._core.probabilities import fit_probabilistic
-from sidelearn._core.semi_supervised import SEMI_SUPERVISED, CodedClassifier
-from sidelearn._core.targets.base import Target
+from sidelearn._core.children import (
+    SEMI_SUPERVISED,
+    CodedClassifier,
+    fit_child,
+    fit_probabilistic,
+    weight_argument,
+)
+from sidelearn._data.parameters import last_step, nested_estimators, seeded_clone
+from sidelearn._data.targets import Target
 from sidelearn.synergy._entry import Member
 from sidelearn.synergy._lessons import guard_of
 from sidelearn.synergy._training import TrainingSet

@@ -4,13 +4,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sidelearn._core.rows import Rows
-from sidelearn._core.scaling import RobustScaler, Standardizer, affine_scaler
-from sidelearn._core.targets.base import Coding
-from sidelearn._core.targets.values import ValueCoding
+from sidelearn._data.rows import Rows
+from sidelearn._data.scaling import RankScaler, RobustScaler, Standardizer, affine_scaler
+from sidelearn._data.targets import Coding, ValueCoding
 from sidelearn._learners.base import Problem
 from sidelearn._learners.guard import Guard
-from sidelearn._learners.ranks import RankScaler
 from sidelearn.synergy._training import TrainingSet, pose
 
 

@@ -15,11 +15,10 @@ targets are functions of each row's privileged values. So there are three safegu
 import numpy as np
 from scipy.linalg import orth
 
-from sidelearn._core.rows import Rows
-from sidelearn._core.scaling import RobustScaler, Standardizer
-from sidelearn._learners.components import KernelComponents
+from sidelearn._data.rows import Rows
+from sidelearn._data.scaling import RobustScaler, Standardizer
 from sidelearn._learners.gaussian_process import N_CENTERS
-from sidelearn._learners.kernel_average import KernelAverage
+from sidelearn._learners.kernels import KernelAverage, KernelComponents
 from sidelearn._learners.ridge import TunedRidge
 from sidelearn._typing import Array
 from sidelearn.synergy._teacher import scaled_privileged

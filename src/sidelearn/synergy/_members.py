@@ -5,14 +5,12 @@ from dataclasses import replace
 from operator import attrgetter
 from typing import Any
 
-from sidelearn._core.rows import Header
+from sidelearn._data.rows import Header
 from sidelearn._learners.base import Learner
-from sidelearn._learners.boosting import Boosting
-from sidelearn._learners.forest import Forest
-from sidelearn._learners.gaussian_process import GaussianProcess
-from sidelearn._learners.kernel_views import IndexKernels, WeightedKernels
+from sidelearn._learners.gaussian_process import GaussianProcess, OnLogScale
+from sidelearn._learners.kernels import IndexKernels, WeightedKernels
 from sidelearn._learners.linear import LassoAverage
-from sidelearn._learners.log_scale import OnLogScale
+from sidelearn._learners.trees import Boosting, Forest
 from sidelearn.synergy import _lessons as plain
 from sidelearn.synergy import _privileged_lessons as privileged
 from sidelearn.synergy._entry import Member, Taught

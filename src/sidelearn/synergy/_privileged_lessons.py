@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sidelearn._core.base import Estimator
-from sidelearn._core.rows import Rows
-from sidelearn._core.scaling import Standardizer
+from sidelearn._data.rows import Rows
+from sidelearn._data.scaling import Standardizer
 from sidelearn._learners.base import Problem
 from sidelearn._learners.gaussian_process import GaussianProcess
 from sidelearn._learners.guard import Guard
 from sidelearn._learners.ridge import TunedRidge
-from sidelearn._math.kernels import reference_gamma
+from sidelearn._solvers.kernels import reference_gamma
 from sidelearn._typing import Array
 from sidelearn.synergy._lessons import Lesson, rank_scaler, scaled_lesson
 from sidelearn.synergy._masking import mask, safe_rank

@@ -5,15 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from sidelearn._checks.features import feature_names, take_rows
-from sidelearn._checks.privileged import Privileged, column_names
-from sidelearn._core.reader import read_rows
-from sidelearn._core.rows import Rows
-from sidelearn._tables.columns import as_raw_table
-from sidelearn._tables.encoder import TableEncoder
-from sidelearn._tables.headers import check_header
-from sidelearn._tables.kinds import with_id_groups
-from sidelearn._tables.scores import Details, LabelScores
+from sidelearn._data.columns import as_raw_table, check_header
+from sidelearn._data.encoder import TableEncoder, with_id_groups
+from sidelearn._data.features import feature_names, take_rows
+from sidelearn._data.privileged import Privileged, column_names
+from sidelearn._data.rows import Rows, read_rows
+from sidelearn._data.target_encoding import Details, LabelScores
 from sidelearn._typing import Array, Data
 from sidelearn.synergy._training import Tables
 

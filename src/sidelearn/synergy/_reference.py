@@ -13,14 +13,13 @@ and intervals are centred on the mean of p and m that has the least held-out err
 import numpy as np
 from scipy.linalg import solve_triangular
 
-from sidelearn._checks.targets import take
 from sidelearn._core.base import Estimator
-from sidelearn._core.rows import Rows
-from sidelearn._core.sampling import subsample
-from sidelearn._core.scaling import Standardizer
-from sidelearn._core.splits import deal_folds, folds_as_splits
-from sidelearn._math.gaussian_process import Settings, covariance_root, kernel, tune
-from sidelearn._runtime.memory import row_blocks
+from sidelearn._data.labels import take
+from sidelearn._data.rows import Rows
+from sidelearn._data.scaling import Standardizer
+from sidelearn._data.splits import deal_folds, folds_as_splits, subsample
+from sidelearn._runtime import row_blocks
+from sidelearn._solvers.gaussian_process import Settings, covariance_root, kernel, tune
 from sidelearn._typing import Array
 from sidelearn.synergy._training import pose
 

@@ -2,9 +2,9 @@
 
 from typing import Any, Self
 
-from sidelearn._checks.parameters import check_option
 from sidelearn._core.base import Regressor, fresh_fit
-from sidelearn._core.targets.amounts import Amounts
+from sidelearn._data.parameters import check_option
+from sidelearn._data.targets import Amounts
 from sidelearn._typing import Array, Data, Seed
 from sidelearn.synergy._base import Synergy
 from sidelearn.synergy._conformal import Intervals, require_scores

@@ -4,7 +4,7 @@ from collections import ChainMap
 from collections.abc import Sequence
 from typing import Any
 
-from sidelearn._runtime.parallel import parallel_map
+from sidelearn._runtime import parallel_map
 from sidelearn._typing import Array
 from sidelearn.synergy._entry import Member
 from sidelearn.synergy._training import Supply, Tables, TrainingSet

@@ -3,9 +3,9 @@
 import numpy as np
 
 from sidelearn._core.base import Estimator
-from sidelearn._core.rows import Rows
-from sidelearn._core.sampling import subsample
-from sidelearn._core.scaling import RobustScaler
+from sidelearn._data.rows import Rows
+from sidelearn._data.scaling import RobustScaler
+from sidelearn._data.splits import subsample
 from sidelearn._learners.gaussian_process import GaussianProcess
 from sidelearn._typing import Array
 from sidelearn.synergy._training import pose

@@ -7,7 +7,7 @@ import numpy as np
 
 from sidelearn._core.base import Estimator
 from sidelearn._core.report import Report, Table
-from sidelearn._core.rows import Rows
+from sidelearn._data.rows import Rows
 from sidelearn.synergy._blend import Blend
 
 _MAX_LISTED_COLUMNS = 60  # past which columns that are read alike share a line

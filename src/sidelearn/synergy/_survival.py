@@ -6,13 +6,11 @@ import numpy as np
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from sidelearn._checks.outcomes import read_outcomes
-from sidelearn._checks.suspects import refuse_other_order
-from sidelearn._checks.weights import check_sample_weight, or_ones
 from sidelearn._core.base import fresh_fit, takes_only_X
-from sidelearn._core.targets.survival import Survival
-from sidelearn._math.concordance import concordance
-from sidelearn._math.curves import as_curves
+from sidelearn._data.labels import check_sample_weight, or_ones, refuse_other_order
+from sidelearn._data.survival import Survival, read_outcomes
+from sidelearn._solvers.survival import as_curves, concordance
+from sidelearn._storage import Stored
 from sidelearn._typing import Array, Data, Seed
 from sidelearn.synergy._base import Synergy
 from sidelearn.synergy._survival_members import SURVIVAL_MEMBERS
@@ -203,7 +201,7 @@ def _read_curves(target: Survival, answers: Array, times: Data) -> Array:
     return np.where(points > 0, target.curves_at(answers, points), 1.0)
 
 
-class _Curve:
+class _Curve(Stored):
     """One row's chance of no event, as a function of time."""
 
     def __init__(self, target: Survival, answer: Array) -> None:

@@ -8,14 +8,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from sidelearn._core.rows import Rows
-from sidelearn._core.scaling import RobustScaler
-from sidelearn._core.targets.curves import CurveCoding, Uncoded, complete_curves
-from sidelearn._learners.components import KernelComponents
-from sidelearn._learners.cox import CoxAverage
-from sidelearn._learners.kernel_average import MAX_CENTERS
-from sidelearn._learners.kernel_views import WeightedKernels
-from sidelearn._math.kernels import reference_gamma
+from sidelearn._data.rows import Rows
+from sidelearn._data.scaling import RobustScaler
+from sidelearn._data.survival import CurveCoding, Uncoded, complete_curves
+from sidelearn._learners.kernels import MAX_CENTERS, KernelComponents, WeightedKernels
+from sidelearn._learners.linear import CoxAverage
+from sidelearn._solvers.kernels import reference_gamma
 from sidelearn._typing import Array
 from sidelearn.synergy._lessons import Lesson
 from sidelearn.synergy._masking import mask

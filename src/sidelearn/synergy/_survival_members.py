@@ -1,8 +1,8 @@
 """The table of built-in members for times to an event."""
 
 from sidelearn._learners.base import Learner
-from sidelearn._learners.cox import CoxAverage
-from sidelearn._learners.kernel_views import IndexKernels, WeightedKernels
+from sidelearn._learners.kernels import IndexKernels, WeightedKernels
+from sidelearn._learners.linear import CoxAverage
 from sidelearn.synergy import _survival_lessons as lessons
 from sidelearn.synergy._entry import Member, Taught
 from sidelearn.synergy._members import forest, has_teachable, student

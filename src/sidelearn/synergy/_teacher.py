@@ -3,17 +3,16 @@
 import numpy as np
 from scipy.special import softmax
 
-from sidelearn._core.platt import PlattScaler
-from sidelearn._core.rows import Rows
-from sidelearn._core.scaling import RobustScaler
-from sidelearn._core.targets.base import Coding
+from sidelearn._core.search import PlattScaler
+from sidelearn._data.held_out import teach
+from sidelearn._data.rows import Rows
+from sidelearn._data.scaling import RobustScaler
+from sidelearn._data.targets import Coding
 from sidelearn._learners.base import LeaveOutLearner
 from sidelearn._learners.gaussian_process import GaussianProcess
-from sidelearn._learners.kernel_average import KernelAverage
-from sidelearn._learners.linear import RidgeAverage
-from sidelearn._learners.logistic_average import LogisticAverage
-from sidelearn._math.kernels import reference_gamma
-from sidelearn._teaching.teacher import teach
+from sidelearn._learners.kernels import KernelAverage
+from sidelearn._learners.linear import LogisticAverage, RidgeAverage
+from sidelearn._solvers.kernels import reference_gamma
 from sidelearn._typing import Array
 from sidelearn.synergy._training import pose
 

@@ -6,12 +6,12 @@ from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 
-from sidelearn._core.rows import Rows
-from sidelearn._core.sampling import typical_weight
-from sidelearn._core.targets.base import Target
+from sidelearn._data.rows import Rows
+from sidelearn._data.splits import typical_weight
+from sidelearn._data.target_encoding import Details, LabelScores
+from sidelearn._data.targets import Target
 from sidelearn._learners.base import Problem
 from sidelearn._learners.gaussian_process import GaussianProcess
-from sidelearn._tables.scores import Details, LabelScores
 from sidelearn._typing import Array
 
 T = TypeVar("T")

@@ -3,7 +3,7 @@
 from typing import Any, TypeAlias
 
 from sidelearn._core.base import Estimator
-from sidelearn._core.targets.base import Coding, Source, Target
+from sidelearn._data.targets import Coding, Source, Target
 from sidelearn._learners.base import Learner
 from sidelearn._learners.guard import Guard
 from sidelearn._typing import Array, Data

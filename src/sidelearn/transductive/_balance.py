@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sidelearn._core.rows import Rows
+from sidelearn._data.rows import Rows
 from sidelearn._typing import Array
 from sidelearn.transductive import _constants
 

@@ -11,7 +11,7 @@ from typing import Any, Self
 import numpy as np
 from scipy.linalg import blas, lapack, solve_triangular
 
-from sidelearn._math.linalg import eigh, lower_root
+from sidelearn._solvers.arrays import eigh, lower_root
 from sidelearn._typing import Array
 from sidelearn.elm._layers import hidden_features
 

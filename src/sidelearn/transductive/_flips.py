@@ -6,7 +6,7 @@ It maximises ``sum_ij G_ij [labels_i == labels_j] / 2 + sum_i outside[i, labels_
 
 import numpy as np
 
-from sidelearn._runtime.jit import jit
+from sidelearn._solvers.compiled import jit
 from sidelearn._typing import Array
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sidelearn._runtime.parallel import progress
+from sidelearn._runtime import progress
 from sidelearn._typing import Array
 from sidelearn.transductive._objective import LabelObjective
 

@@ -7,10 +7,10 @@ from scipy import sparse
 from sklearn.neighbors import NearestNeighbors
 from sklearn.preprocessing import normalize
 
-from sidelearn._checks.features import densify
-from sidelearn._core.scaling import Standardizer
-from sidelearn._math.sparse import is_mostly_zero
-from sidelearn._runtime.memory import row_blocks
+from sidelearn._data.features import densify
+from sidelearn._data.scaling import Standardizer
+from sidelearn._runtime import row_blocks
+from sidelearn._solvers.arrays import is_mostly_zero
 from sidelearn._typing import Array
 from sidelearn.elm._layers import options_for_shape
 from sidelearn.transductive import _constants

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from sidelearn._checks.parameters import check_grid
-from sidelearn._core.platt import PlattScaler
-from sidelearn._core.rows import Rows
-from sidelearn._core.splits import DEFAULT_FOLDS
+from sidelearn._core.search import PlattScaler
+from sidelearn._data.parameters import check_grid
+from sidelearn._data.rows import Rows
+from sidelearn._data.splits import DEFAULT_FOLDS
 from sidelearn._typing import Array, Grid
 from sidelearn.transductive._balance import Balance, class_balance
 

@@ -8,8 +8,8 @@ import warnings
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from sidelearn._math.scores import class_scores, signed_targets
-from sidelearn._runtime.parallel import progress
+from sidelearn._runtime import progress
+from sidelearn._solvers.arrays import class_scores, signed_targets
 from sidelearn._typing import Array
 from sidelearn.svm._path import DualSolver
 from sidelearn.transductive._balance import Balance

@@ -5,14 +5,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sidelearn._checks.parameters import check_grid
-from sidelearn._checks.targets import as_columns
-from sidelearn._core.held_out import held_out_units
-from sidelearn._core.rows import Rows
-from sidelearn._core.sampling import typical_weight
-from sidelearn._math.moments import column_moments
-from sidelearn._math.ridge import default_Cs, held_out_error, least_error, ridge_path, variation
-from sidelearn._math.scores import signed_targets
+from sidelearn._data.held_out import held_out_units
+from sidelearn._data.labels import as_columns
+from sidelearn._data.parameters import check_grid
+from sidelearn._data.rows import Rows
+from sidelearn._data.splits import typical_weight
+from sidelearn._solvers.arrays import signed_targets
+from sidelearn._solvers.moments import column_moments
+from sidelearn._solvers.ridge import default_Cs, held_out_error, least_error, ridge_path, variation
 from sidelearn._typing import Array, Grid
 from sidelearn.elm._layers import target_offsets
 from sidelearn.transductive._features import FeatureSpace, total_variance

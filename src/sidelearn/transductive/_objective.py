@@ -10,9 +10,9 @@ from functools import cached_property
 import numpy as np
 from scipy.linalg import solve_triangular
 
-from sidelearn._math.leave_out import solve_by_group
-from sidelearn._math.scores import class_scores, signed_targets
-from sidelearn._runtime.memory import row_blocks
+from sidelearn._runtime import row_blocks
+from sidelearn._solvers.arrays import class_scores, signed_targets
+from sidelearn._solvers.ridge import solve_by_group
 from sidelearn._typing import Array
 from sidelearn.transductive._balance import Balance
 from sidelearn.transductive._features import cholesky

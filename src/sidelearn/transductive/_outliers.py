@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from sidelearn._checks.weights import or_ones
-from sidelearn._core.rows import Rows
-from sidelearn._math.sparse import full_columns
-from sidelearn._runtime.memory import row_blocks
+from sidelearn._data.labels import or_ones
+from sidelearn._data.rows import Rows
+from sidelearn._runtime import row_blocks
+from sidelearn._solvers.arrays import full_columns
 
 _TAIL = 0.02  # the share of rows that may be wild, at either end of a column and in all
 _MAX_WIDTHS = 5  # how far beyond the other rows a cell may lie, in widths of their range

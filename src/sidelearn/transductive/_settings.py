@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_random_state
 
-from sidelearn._checks.parameters import check_grid
-from sidelearn._core.rows import Rows
-from sidelearn._core.transformers import fit_transformer
-from sidelearn._math.scores import class_scores
-from sidelearn._runtime.memory import require_memory
+from sidelearn._data.parameters import check_grid
+from sidelearn._data.privileged import fit_transformer
+from sidelearn._data.rows import Rows
+from sidelearn._runtime import require_memory
+from sidelearn._solvers.arrays import class_scores
 from sidelearn._typing import Array, Grid, Seed
 from sidelearn.elm._hidden import RandomHiddenLayer
 from sidelearn.elm._layers import INTERCEPT_UNIT, make_layer, options_for_shape, with_intercept

@@ -18,10 +18,10 @@ from typing import Any
 import numpy as np
 from sklearn.metrics.pairwise import euclidean_distances
 
-from sidelearn._checks.weights import or_ones
-from sidelearn._core.platt import PlattScaler
-from sidelearn._core.rows import Rows
-from sidelearn._core.scaling import RobustScaler
+from sidelearn._core.search import PlattScaler
+from sidelearn._data.labels import or_ones
+from sidelearn._data.rows import Rows
+from sidelearn._data.scaling import RobustScaler
 from sidelearn._typing import Array, ClassWeight
 from sidelearn.transductive import _constants
 from sidelearn.transductive._balance import Shares

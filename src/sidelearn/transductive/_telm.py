@@ -6,15 +6,14 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.utils import check_random_state
 
-from sidelearn._checks.parameters import check_count, check_number, check_option
 from sidelearn._core.base import GROUPS_REQUESTED, fresh_fit
-from sidelearn._core.held_out import held_out_units
-from sidelearn._core.platt import PlattScaler
-from sidelearn._core.reader import read_rows
-from sidelearn._core.rows import Rows
-from sidelearn._core.targets.classes import Classes
+from sidelearn._core.search import PlattScaler
+from sidelearn._data.held_out import held_out_units
+from sidelearn._data.parameters import check_count, check_number, check_option
+from sidelearn._data.rows import Rows, read_rows
+from sidelearn._data.targets import Classes
 from sidelearn._learners.markers import check_minus_one
-from sidelearn._math.scores import class_scores, signed_targets
+from sidelearn._solvers.arrays import class_scores, signed_targets
 from sidelearn._typing import Array, ClassWeight, Data, Grid, Seed
 from sidelearn.elm._layers import split_intercept
 from sidelearn.elm._output import HiddenLayerClassifier

@@ -3,9 +3,8 @@
 from typing import Any, ClassVar, Self
 
 from sidelearn._core.base import GROUPS_REQUESTED, fresh_fit
-from sidelearn._core.reader import read_rows
-from sidelearn._core.rows import Rows
-from sidelearn._core.targets.values import Values
+from sidelearn._data.rows import Rows, read_rows
+from sidelearn._data.targets import Values
 from sidelearn._typing import Data, Grid, Seed
 from sidelearn.elm._layers import split_intercept, with_offsets
 from sidelearn.elm._output import HiddenLayerRegressor

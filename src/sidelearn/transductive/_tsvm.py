@@ -5,18 +5,17 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from sidelearn._checks.parameters import check_grid, check_option
 from sidelearn._core.base import GROUPS_REQUESTED, ProbabilisticClassifier, fresh_fit
-from sidelearn._core.reader import read_rows
-from sidelearn._core.rows import Rows
-from sidelearn._core.scaling import fit_scaler, resolve_scale
 from sidelearn._core.search import Search, list_candidates
-from sidelearn._core.splits import TUNING_FOLDS
-from sidelearn._core.targets.classes import Classes
+from sidelearn._data.parameters import check_grid, check_option
+from sidelearn._data.rows import Rows, read_rows
+from sidelearn._data.scaling import fit_scaler, resolve_scale
+from sidelearn._data.splits import TUNING_FOLDS
+from sidelearn._data.targets import Classes
 from sidelearn._learners.markers import check_minus_one
-from sidelearn._math.kernels import LINEAR, expansion, gram
-from sidelearn._math.scores import class_scores
-from sidelearn._runtime.memory import require_memory
+from sidelearn._runtime import require_memory
+from sidelearn._solvers.arrays import class_scores
+from sidelearn._solvers.kernels import LINEAR, expansion, gram
 from sidelearn._typing import Array, ClassWeight, Data, Grid, Seed
 from sidelearn.svm._grid import MAX_TUNING_ROWS, default_grid, held_out_scores
 from sidelearn.transductive._balance import Balance, class_balance

@@ -1,1 +1,0 @@
-"""The kinds of thing that can be predicted, one class for each."""

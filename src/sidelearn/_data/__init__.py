@@ -1,0 +1,1 @@
+"""What users pass: tables, labels, weights and groups, read and checked into `Rows`."""

@@ -1,0 +1,402 @@
+"""Telling what a training column holds. One that would be misread is refused.
+
+From a raw table to numbers.
+"""
+
+import re
+import warnings
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import compress
+from typing import Any, Self
+
+import narwhals.stable.v2 as nw
+import numpy as np
+from scipy import sparse
+from sklearn.decomposition import TruncatedSVD
+from sklearn.impute import SimpleImputer
+from sklearn.utils import check_array
+
+from sidelearn._data.categories import MAX_INDICATORS, Categories, category_texts
+from sidelearn._data.cells import (
+    CHANCE,
+    GAP_MARKS,
+    GAP_WORDS,
+    NUMBER_GAPS,
+    is_number,
+    marks_that_are_values,
+    parse_number,
+    plain_spelling,
+    texts_in,
+)
+from sidelearn._data.columns import (
+    Column,
+    LeftOut,
+    Numbers,
+    Reader,
+    as_raw_table,
+    as_texts,
+    column_titles,
+    split_columns,
+)
+from sidelearn._data.dates import time_reader
+from sidelearn._data.features import (
+    check_features,
+    column_labels,
+    densify,
+    is_row_number,
+    is_row_number_name,
+    respelled_names,
+    warn_of_row_numbers,
+)
+from sidelearn._data.imputation import N_DRAWS, Imputer
+from sidelearn._data.labels import read_groups
+from sidelearn._data.rows import Rows
+from sidelearn._data.target_encoding import Details, LabelScores
+from sidelearn._data.text import Tags, Text, are_tags, is_free_text
+from sidelearn._runtime import row_blocks
+from sidelearn._solvers.arrays import column_counts, fullest_columns
+from sidelearn._storage import Part
+from sidelearn._typing import Array, Data
+
+ID = "it looks like an id"
+ROW_NUMBERS = "it looks like saved row numbers"
+
+_ID_NAME = re.compile(r"(.*[\W_])?(?i:id)|.*[a-z]I[dD]")  # "id", "patient_id", "PatientID"
+_MAX_NUMBERED_CATEGORIES = 5  # as in stages 1 to 4 and "other"; more are a measurement
+_MIN_ROWS_FOR_IDS = 10
+_ID_SHARE = 0.9  # of its values are distinct, in a column of ids
+_MIN_REPEATED_IDS = 25  # so many numbered values that each come about twice are ids too
+_COMMON_COUNT = 8  # rows of one value, which ids that come about twice seldom reach
+_MAX_GROUP_SHARE = 0.95  # with fewer repeats, the search for copies of rows matters more
+_ROWS_PER_CODE = 5  # on average, for a pandas category of numbers to be codes and no measurement
+
+_MAX_SPARSE_COLUMNS = 1000  # the fullest, that a wider sparse matrix keeps as they are
+_SPARSE_COMPONENTS = 200  # that stand for all its columns
+# A model can learn what a gap means from so many labelled rows, or from this share of them.
+_ENOUGH_GAPS = 10
+_ENOUGH_GAP_SHARE = 0.05
+_MIN_INDICATED_GAPS = 3  # the indicator of fewer would learn only the noise of their rows
+
+
+def choose_reader(column: Column) -> Reader:
+    """Return the unfitted reader that suits a column."""
+    kept = marks_that_are_values(set(texts_in(column.cells)), column.is_coded)
+    reader = _choose(column.without(GAP_MARKS - set(kept)))
+    if isinstance(reader, Categories | Text):
+        reader.kept_marks_ = kept
+    return reader
+
+
+def _choose(column: Column) -> Reader:
+    if not len(column.values):
+        return LeftOut("it has no value")
+    if column.is_list:
+        return Tags()
+    if reader := time_reader(column.without(NUMBER_GAPS)):
+        return reader
+    if not any(isinstance(c, str) or not is_number(c) for c in column.values):
+        return _reader_of_numbers(column)
+    texts = as_texts(column)[~column.blank]
+    is_listed = are_tags(texts)
+    if not column.is_coded and _is_measurement(set(texts), is_listed):
+        return LeftOut(ID) if _are_serial_numbers(column, texts) else Numbers()
+    if is_listed and not column.is_coded:
+        return Tags()
+    texts = category_texts(column)[~column.blank]
+    if is_free_text(texts):
+        return Text()
+    return LeftOut(ID) if _are_ids(texts, column.is_coded) else Categories()
+
+
+def _reader_of_numbers(column: Column) -> Reader:
+    values = column.values.astype(np.float64)
+    if is_row_number(column.title, values):
+        return LeftOut(ROW_NUMBERS)
+    may_be_id = _ID_NAME.fullmatch(str(column.title)) and (values == values.round()).all()
+    if may_be_id and _are_ids(values.astype(str), column.is_coded):
+        return LeftOut(ID)
+    n_values = len(set(values.tolist())) if column.is_coded else 0
+    return Categories() if 2 < n_values <= len(values) / _ROWS_PER_CODE else Numbers()
+
+
+def _is_measurement(distinct: set[str], is_listed: bool) -> bool:
+    """Tell whether texts are numbers, or numbers with a few others that the user has to settle."""
+    words = set(map(plain_spelling, distinct)) & GAP_WORDS
+    parsed = {t: parse_number(t) for t in distinct if plain_spelling(t) not in NUMBER_GAPS}
+    numbers = [number for number in parsed.values() if number]
+    others = [text for text, number in parsed.items() if not number]
+    units = {number.unit for number in numbers}
+    if len({max(number.values.values()) for number in numbers}) <= _MAX_NUMBERED_CATEGORIES:
+        is_odd = others or len(words) > 1 or len(units) > 1 or any(n.is_bound for n in numbers)
+        return bool(numbers) and not is_odd
+    # Tickets, diagnoses and addresses mix letters and digits in many ways.
+    codes = [text for text in others if re.search(r"\d", text) and re.search(r"[^\W\d]", text)]
+    is_coded = len(codes) > 2 or len(units) > _MAX_NUMBERED_CATEGORIES
+    return len(numbers) > len(others) and not is_coded and not (is_listed and others)
+
+
+def _are_ids(texts: Array, declared: bool) -> bool:
+    values, counts = np.unique(texts, return_counts=True)
+    if len(values) > _ID_SHARE * len(texts):
+        return len(texts) >= _MIN_ROWS_FOR_IDS
+    if declared or counts[counts >= _COMMON_COUNT].sum() > (1 - _ID_SHARE) * len(texts):
+        return False
+    are_numbered = all(re.search(r"\d", value) for value in values)
+    most = _MIN_REPEATED_IDS if are_numbered else MAX_INDICATORS
+    return len(values) > max(_ID_SHARE * len(texts) / 2, most)
+
+
+def _are_serial_numbers(column: Column, texts: Array) -> bool:
+    """Tell ids in digits from amounts: by their name, by leading zeros, or by their close run."""
+    if not (all(text.strip().isdecimal() for text in texts) and _are_ids(texts, False)):
+        return False
+    values = texts.astype(np.float64)
+    is_padded = any(re.match(r"0\d", text) for text in texts)
+    is_run = np.ptp(values) < 2 * len(values) and values.min() >= 10_000
+    is_named = _ID_NAME.fullmatch(str(column.title)) or is_row_number(column.title, values)
+    return bool(is_named or is_padded or is_run)
+
+
+def with_id_groups(rows: Rows, readers: list[Reader] | None) -> Rows:
+    """Return raw rows with a left-out column of repeated ids as their groups, if they have none.
+
+    A splitter or a list of splits is the user's own word on what to hold out.
+    """
+    is_id = [isinstance(reader, LeftOut) and reader.reason == ID for reader in readers or []]
+    if rows.groups is not None or not isinstance(rows.cv, int) or not any(is_id):
+        return rows
+    candidates = []
+    for column in compress(split_columns(rows.X, "X"), is_id):
+        texts = as_texts(column.without(GAP_MARKS))
+        without_id = texts == ""
+        candidates.append(read_groups(texts, len(rows), ignored=without_id)[1])
+    groups = min(candidates, key=np.max)
+    has_repeats = groups.max() < _MAX_GROUP_SHARE * len(rows) - 1
+    return replace(rows, groups=groups) if has_repeats and np.ptp(groups[rows.labeled]) else rows
+
+
+class TableEncoder(Part):
+    """Turns a table with categories, dates, text and gaps into a dense array of floats.
+
+    Measurements come first, then an indicator for each category, then any scores. With ``fill``, a
+    gap takes its column's median and an indicator of its own, or is a category. In a column that
+    had few or no gaps in fit, it is imputed from the row's other cells. Without, it is NaN.
+
+    Attributes
+    ----------
+    readers_ : list of Reader, or None
+        One for each column. None after a fit to a numeric array.
+    scores_ : LabelScores or None
+        Set by whoever has the labels, if some column `has_scores`.
+    gap_shares_ : ndarray
+        The chance of a gap in each column.
+    imputed_ : ndarray of bool
+        For each column, whether its gaps are imputed.
+    """
+
+    imputed_: Any = False
+
+    def __init__(self, name: str = "X", *, fill: bool = True) -> None:
+        self.name = name
+        self.fill = fill
+
+    def fit(self, table: Data, labeled: Array | None = None) -> Self:
+        self.titles_ = column_titles(table)
+        self.readers_: list[Reader] | None = None
+        self.reduction_ = None
+        self.scores_: LabelScores | None = None
+        if sparse.issparse(table) and table.shape[1] > _MAX_SPARSE_COLUMNS:
+            self._fit_reduction(_without_gaps(table))
+        elif not _is_numeric(table):
+            self._fit_readers(split_columns(table, self.name))
+        numbers, indicators, gaps = self._read(table)
+        self.gap_shares_ = (gaps.sum(axis=0) + 1) / (len(gaps) + 1)
+        self.medians_ = None
+        self.with_gaps_ = np.zeros(0, dtype=bool)
+        if not self.fill:
+            return self
+        labeled = np.ones(len(gaps), dtype=bool) if labeled is None else labeled
+        counts = gaps[labeled].sum(axis=0)
+        self.imputed_ = counts < min(_ENOUGH_GAPS, _ENOUGH_GAP_SHARE * labeled.sum())
+        if numbers.size:
+            imputer = SimpleImputer(strategy="median", keep_empty_features=True)
+            self.medians_ = imputer.fit(numbers).statistics_
+            self.with_gaps_ = np.isnan(numbers).sum(axis=0) > 0
+        if self.with_gaps_.any():  # a column's first output tells of its gaps for all of them
+            sources = self._sources(is_measurement=True)
+            self.with_gaps_ &= np.diff(sources, prepend=-1) > 0
+            self.with_gaps_ &= (~self.imputed_ | (counts >= _MIN_INDICATED_GAPS))[sources]
+        if self.imputed_.any():
+            donors = labeled | ~gaps[:, self.imputed_].any(axis=1)
+            self.imputer_ = Imputer().fit(self._with_medians(numbers, indicators)[donors])
+        return self
+
+    def _fit_reduction(self, table: Any) -> None:
+        counts = column_counts(table)
+        self.fullest_ = fullest_columns(table, _MAX_SPARSE_COLUMNS)
+        self.used_ = np.flatnonzero(counts > 1) if (counts > 1).sum() > 1 else self.fullest_
+        n_components = min(_SPARSE_COMPONENTS, table.shape[0], len(self.used_))
+        svd = TruncatedSVD(n_components, n_iter=2, random_state=0)
+        self.reduction_ = svd.fit(table[:, self.used_])
+
+    def _fit_readers(self, columns: list[Column]) -> None:
+        self.readers_ = [choose_reader(column) for column in columns]
+        for reader, column in zip(self.readers_, columns, strict=True):
+            reader.fit(reader.with_gaps(column))
+            if isinstance(reader, LeftOut) and reader.reason == ROW_NUMBERS:
+                warn_of_row_numbers(column.label)
+            elif isinstance(reader, LeftOut) and reader.reason == ID:
+                warnings.warn(
+                    f"{column.label} has few rows for each value, like an id, and is left out. "
+                    "Unless you pass groups, rows that share a value are held out together. If "
+                    "its values are categories, give it a categorical dtype; else drop it.",
+                    UserWarning,
+                    stacklevel=2,
+                )
+        if all(isinstance(reader, LeftOut) for reader in self.readers_):
+            raise ValueError(
+                f"{self.name} has no value to learn from, in the rows given to fit. Add numbers or "
+                "categories."
+            )
+
+    def _sources(self, *, is_measurement: bool) -> Array:
+        """Return the column of the table that each measurement, or each indicator, comes from."""
+        readers = self.readers_ or [Numbers()] * len(self.titles_)
+        sizes = [len(r.suffixes()) * (r.is_measurement == is_measurement) for r in readers]
+        return np.repeat(np.arange(len(readers)), sizes)
+
+    @property
+    def has_scores(self) -> bool:
+        return any(reader.is_scored for reader in self.readers_ or [])
+
+    def with_known_columns(self, table: Data) -> Data:
+        """Return a later table under the names of fit, with the same left-out columns.
+
+        Ids and saved row numbers count for nothing, so a later file may lack or add them.
+        """
+        titles = column_labels(table)
+        if not titles or titles == self.titles_ or len(texts_in(self.titles_)) < len(self.titles_):
+            return table
+        names = respelled_names(titles, self.titles_)
+        pairs = zip(self.titles_, self.readers_ or [], strict=False)
+        absent = [t for t, reader in pairs if isinstance(reader, LeftOut) and t not in names]
+        needed = [name for name in names if name in self.titles_ or not is_row_number_name(name)]
+        if needed != [title for title in self.titles_ if title not in absent]:
+            return table  # the check of its columns has the message
+        frame = nw.from_native(table, eager_only=True).rename(dict(zip(titles, names, strict=True)))
+        return frame.with_columns(nw.lit(0).alias(t) for t in absent)[self.titles_].to_native()
+
+    def transform(self, table: Data) -> Array:
+        """Return the table as numbers, with its scores if they are fitted."""
+        X, missing = self.read(as_raw_table(table, self.name))
+        for rows, draws in self.imputations(X, missing):
+            X[rows] = draws.mean(axis=0)
+        return X
+
+    def read(self, table: Data) -> tuple[Array, Array]:
+        """Return the same with medians in all gaps, and a mask of the columns to impute by row."""
+        numbers, indicators, gaps = self._read(table)
+        self._warn_of_emptied(gaps)
+        X = self._with_medians(numbers, indicators)
+        X = X if self.scores_ is None else self.scores_.append(X, self.details(table))
+        return X, gaps & self.imputed_
+
+    def imputations(self, X: Array, missing: Array) -> Iterator[tuple[Array, Array]]:
+        """Yield blocks of the rows that `read` left to impute, each with its completed copies."""
+        incomplete = np.flatnonzero(missing.any(axis=1))
+        if not len(incomplete):
+            return
+        measured, coded = (self._sources(is_measurement=kind) for kind in (True, False))
+        for block in row_blocks(len(incomplete), N_DRAWS * X[0].nbytes):
+            rows = incomplete[block]
+            flags = np.zeros((len(rows), self.with_gaps_.sum()), dtype=bool)
+            cells = np.hstack([missing[rows][:, measured], flags, missing[rows][:, coded]])
+            draws = np.repeat(X[rows][None], N_DRAWS, axis=0)
+            self.imputer_.fill(draws[:, :, : cells.shape[1]], cells)  # any scores stay
+            yield rows, draws
+
+    def _with_medians(self, numbers: Array, indicators: list[Array]) -> Array:
+        if self.medians_ is None:
+            return np.hstack([numbers, *indicators])
+        gaps = np.isnan(numbers)
+        filled = np.where(gaps, self.medians_, numbers)
+        return np.hstack([filled, gaps[:, self.with_gaps_], *indicators])
+
+    def details(self, table: Data) -> list[Details]:
+        """Return what the scores are made from."""
+        if not self.has_scores:
+            return []
+        pairs = self._pair(table)
+        return [Details(r, r.details(column)) for r, column in pairs if r.is_scored]
+
+    def _pair(self, table: Data) -> list[tuple[Reader, Column]]:
+        columns = split_columns(densify(table), self.name)
+        pairs = zip(self.readers_ or [Numbers()] * len(columns), columns, strict=True)
+        return [(reader, reader.with_gaps(column)) for reader, column in pairs]
+
+    def _read(self, table: Data) -> tuple[Array, list[Array], Array]:
+        """Return the measurements, the blocks of indicators, and each column's gaps."""
+        if self.reduction_ is not None:
+            table = _without_gaps(table)
+            components = np.asarray(self.reduction_.transform(table[:, self.used_]))
+            numbers = np.hstack([table[:, self.fullest_].toarray(), components])
+            return numbers, [], np.zeros((len(numbers), 0), dtype=bool)
+        if self.readers_ is None and _is_numeric(table):
+            options = {"ensure_all_finite": "allow-nan", "input_name": self.name}
+            numbers = check_array(densify(table), dtype=np.float64, order="C", **options)
+            return numbers, [], np.isnan(numbers)
+        numbers_by_column = [np.empty((table.shape[0], 0))]
+        indicators: list[Array] = []
+        pairs = self._pair(table)
+        for reader, column in pairs:
+            outputs = reader.read(column, fill=self.fill)
+            (numbers_by_column if reader.is_measurement else indicators).append(outputs)
+        gaps = [column.blank & (not isinstance(reader, LeftOut)) for reader, column in pairs]
+        return np.hstack(numbers_by_column), indicators, np.column_stack(gaps)
+
+    def _warn_of_emptied(self, gaps: Array) -> None:
+        for k in np.flatnonzero(gaps.all(axis=0)):
+            if self.gap_shares_[k] ** len(gaps) < CHANCE and len(gaps) > 1:
+                warnings.warn(
+                    f"Column {self.titles_[k]!r} of {self.name} has no value, unlike in fit, "
+                    "so the other columns stand in for it. Check how the table was read.",
+                    UserWarning,
+                    stacklevel=2,
+                )
+
+    def describe(self) -> dict[str, str]:
+        """Say how each column is read."""
+        if self.reduction_ is not None:
+            count = len(self.reduction_.components_)
+            return {"all": f"sparse: the fullest {len(self.fullest_):,}, and {count} components"}
+        readers = self.readers_ or [Numbers()] * len(self.titles_)
+        return {str(title): r.describe() for title, r in zip(self.titles_, readers, strict=True)}
+
+    def get_feature_names_out(self, input_features: Data = None) -> Array:
+        """Return the name of each column that `transform` gives, with ``fill``."""
+        titles = self.titles_ if input_features is None else input_features
+        if self.reduction_ is not None:
+            components = [f"component {k}" for k in range(len(self.reduction_.components_))]
+            return np.array([*(str(titles[k]) for k in self.fullest_), *components], dtype=object)
+        pairs = list(zip(titles, self.readers_ or [Numbers()] * len(titles), strict=True))
+        names = [f"{title}{s}" for title, r in pairs if r.is_measurement for s in r.suffixes()]
+        if self.medians_ is not None:
+            names += [f"{names[k]} is missing" for k in np.flatnonzero(self.with_gaps_)]
+        names += [f"{title}{s}" for title, r in pairs if not r.is_measurement for s in r.suffixes()]
+        if self.scores_ is not None:
+            n_targets = len(self.scores_.models_[0][1])
+            names += [f"{t} score {k}" for t, r in pairs if r.is_scored for k in range(n_targets)]
+        return np.array(names, dtype=object)
+
+
+def _is_numeric(table: Data) -> bool:
+    return not hasattr(table, "columns") and table.dtype.kind in "biufc"
+
+
+def _without_gaps(table: Data) -> Any:
+    """Return a CSR copy in which a gap is 0, the median of a column that is mostly zeros."""
+    table = check_features(table, as_stored=True, allow_nan=True)
+    table = sparse.csr_matrix(table, dtype=np.float64, copy=True)
+    table.data[np.isnan(table.data)] = 0
+    return table

@@ -1,0 +1,370 @@
+"""Checks of the tables of features that users pass to ``fit`` and ``predict``."""
+
+import math
+import re
+import warnings
+from collections import Counter
+from typing import Any, TypeAlias
+
+import narwhals.stable.v2 as nw
+import numpy as np
+from scipy import sparse
+from sklearn.base import BaseEstimator
+from sklearn.utils import get_tags
+from sklearn.utils.validation import check_array, check_is_fitted, validate_data
+
+from sidelearn._data.cells import (
+    GAP_MARKS,
+    NumberFormat,
+    known_spellings,
+    plain_spelling,
+    read_numbers,
+    texts_in,
+)
+from sidelearn._runtime import import_extra, require_memory
+from sidelearn._solvers.arrays import has_nan, is_mostly_zero
+from sidelearn._typing import Array, Data
+
+_MAX_QUICK_CELLS = 100_000  # beyond, the fixed cost of scikit-learn's check no longer matters
+_MIN_SPARSE_CELLS = 1_000_000  # a smaller matrix is faster dense
+_DENSE_COPIES = 5  # that a fit makes as it scales, splits and widens its rows
+# What pandas, polars, Arrow, R and Spark call the row numbers of a saved table.
+_ROW_NUMBER_NAME = re.compile(
+    r"|unnamed: 0(\.\d+)*|index|level_0|__index_level_0__|row[ _.]?(n[ro]|num(ber)?|names?|id)"
+    r"|\.\.\.1|_c0"
+)
+
+# By position, how each column of text wrote its numbers in fit. None for saved row numbers.
+Formats: TypeAlias = dict[int, NumberFormat | None]
+
+
+def is_missing(values: Array) -> Array:
+    """Mark the NaN, None and pd.NA entries of an array."""
+    if values.dtype != object:
+        return values != values
+
+    def missing(value: Any) -> bool:
+        equal = value == value  # False for NaN, and not a boolean at all for pd.NA
+        return value is None or not (isinstance(equal, bool | np.bool_) and equal)
+
+    return np.fromiter(map(missing, values.flat), bool, values.size).reshape(values.shape)
+
+
+def missing_as_nan(cells: Array) -> Array:
+    """Replace None and pd.NA, so that an array of objects converts to floats."""
+    return np.where(is_missing(cells), np.nan, cells) if cells.dtype == object else cells
+
+
+def empty_rows(table: Data) -> Array:
+    """Mark the rows in which every cell is missing, or has a mark such as "n/a"."""
+    if hasattr(table, "columns") and not hasattr(table, "iloc"):
+        table = nw.from_native(table, eager_only=True).rows()
+    cells = np.asarray(table, dtype=object).reshape(len(table), -1)
+    return np.array([all(map(_is_gap, row)) for row in cells], dtype=bool)
+
+
+def _is_gap(cell: Any) -> bool:
+    if isinstance(cell, str):
+        return plain_spelling(cell) in GAP_MARKS
+    return not np.iterable(cell) and bool(is_missing(np.array([cell], dtype=object))[0])
+
+
+def with_plain_types(data: Data) -> Data:
+    """Return data in the types that numpy can convert and index. A masked cell becomes a gap."""
+    if _is_arrow(data):
+        arrow = import_extra("pyarrow", "dev")
+        fields = [(field.name, _without_views(field.type, arrow)) for field in data.schema]
+        return arrow.table(data).cast(arrow.schema(fields))
+    if nw.dependencies.is_polars_series(data):
+        return data.cast(float) if str(data.dtype).endswith("Int128") else data
+    if nw.dependencies.is_polars_dataframe(data):
+        return type(data)([with_plain_types(column) for column in data])
+    if not np.ma.isMaskedArray(data):
+        return data
+    if data.dtype.kind == "f" or not np.ma.is_masked(data):
+        return data.filled(np.nan if data.dtype.kind == "f" else None)
+    cells = data.data.astype(object)
+    cells[data.mask] = None
+    return cells
+
+
+def _without_views(kind: Any, arrow: Any) -> Any:
+    """Return an Arrow type with strings for its string views, of which Arrow cannot take rows."""
+    if "string_view" not in str(kind) or arrow.types.is_struct(kind):
+        return kind
+    if arrow.types.is_dictionary(kind):
+        return arrow.dictionary(kind.index_type, arrow.large_string(), kind.ordered)
+    return arrow.large_list(arrow.large_string()) if kind.num_fields else arrow.large_string()
+
+
+def is_declared(column: Data) -> bool:
+    """Tell whether a vector has a categorical dtype, so that its values are as the user means."""
+    series = nw.from_native(column, series_only=True, pass_through=True)
+    dtype = getattr(series, "dtype", None)
+    if isinstance(series, nw.Series):
+        return bool(dtype == nw.Categorical or dtype == nw.Enum)
+    return str(dtype) == "category" or bool(getattr(dtype, "metadata", None))
+
+
+def is_row_number_name(title: Any) -> bool:
+    return bool(_ROW_NUMBER_NAME.fullmatch(str(title).strip().lower()))
+
+
+def is_row_number(title: Any, values: Array) -> bool:
+    """Tell whether a column holds a saved table's row numbers, or those of a few joined tables."""
+    if not is_row_number_name(title) or (values != np.abs(values).round()).any():
+        return False
+    # A measurement can be called "index" too, so under that name no value may repeat.
+    least = len(values) if str(title).lower() == "index" else len(values) / 3
+    return len(np.unique(values)) >= max(least, 6)
+
+
+def warn_of_row_numbers(label: str) -> None:
+    warnings.warn(
+        f"{label} looks like the row numbers that to_csv saves, and is left out. Read the file "
+        "with index_col=0, or rename the column if it is a measurement.",
+        UserWarning,
+        stacklevel=3,
+    )
+
+
+def column_labels(table: Data) -> list[Any]:
+    """Return the labels of a table's columns. An array has none."""
+    # In an Arrow table, `columns` holds the values.
+    labels: Any = table.column_names if _is_arrow(table) else getattr(table, "columns", [])
+    return labels.tolist() if hasattr(labels, "tolist") else list(labels)
+
+
+def _is_arrow(table: Data) -> bool:
+    return type(table).__module__.startswith("pyarrow") and hasattr(table, "column_names")
+
+
+def refuse_lazy(table: Data, name: str) -> None:
+    if hasattr(table, "collect") and not hasattr(table, "shape"):
+        raise TypeError(f"{name} is a lazy frame, which has no rows yet. Pass {name}.collect().")
+
+
+def refuse_repeated_labels(labels: list[Any], name: str) -> None:
+    if len(set(labels)) < len(labels):
+        repeated = [label for label, count in Counter(labels).items() if count > 1]
+        raise ValueError(f"{name} has several columns named {repeated}. Rename or drop them.")
+
+
+def refuse_times(data: Data, name: str) -> None:
+    """Refuse dates and durations, where numpy would turn a missing one into -9e18."""
+    frame = None if is_lazy(data) else nw.from_native(data, eager_only=True, pass_through=True)
+    temporal: list[tuple[Any, Any]]
+    if isinstance(frame, nw.DataFrame):
+        temporal = [(label, dtype) for label, dtype in frame.schema.items() if dtype.is_temporal()]
+    else:
+        temporal = [(0, data.dtype)] if _kind(data) in "mM" else []
+    for label, dtype in temporal:
+        raise TypeError(
+            f"Column {label!r} of {name} is not numeric, but {dtype}. Convert it to a number "
+            "of days or seconds, for example with .dt.total_seconds(). Synergy takes it as it is."
+        )
+
+
+def with_typed_numbers(
+    table: Data, name: str, remedy: str, formats: Formats, *, is_fit: bool
+) -> Data:
+    """Return a table with its text read as numbers, and with zeros for saved row numbers.
+
+    A fit fills in ``formats``, by which later tables are then read.
+    """
+    refuse_lazy(table, name)
+    titles = column_labels(table)
+    refuse_repeated_labels(titles, name)
+    refuse_times(table, name)
+    if sparse.issparse(table) or (_kind(table) not in "OU" and not formats):
+        return table
+    cells = np.asarray(table)
+    cells = np.asarray(table, dtype=object) if cells.dtype.kind == "U" else cells  # numbers stay
+    may_be_numbered = is_fit and any(map(is_row_number_name, titles))
+    if cells.ndim != 2 or not (formats or may_be_numbered or cells.dtype == object):
+        return table
+    values = np.zeros(cells.shape)
+    for k, title in enumerate(titles or range(cells.shape[1])):
+        label = f"Column {title!r} of {name}"
+        known = None if is_fit else formats.get(k, NumberFormat())
+        if is_fit or known is not None:
+            values[:, k], found = read_numbers(missing_as_nan(cells[:, k]), label, remedy, known)
+        if is_fit and is_row_number(title, values[:, k]):
+            warn_of_row_numbers(label)
+            values[:, k], formats[k] = 0, None
+        elif is_fit and texts_in(cells[:, k]):
+            formats[k] = found
+    return values
+
+
+def _kind(data: Data) -> str:
+    """Return the numpy kind of an array or sparse matrix, and "O" for any other table."""
+    return getattr(getattr(data, "dtype", None), "kind", "O")
+
+
+def is_clean(values: Data, ndim: int) -> bool:
+    """Tell whether values need no check. The many fits within one fit pass such arrays."""
+    is_plain = type(values) is np.ndarray and values.dtype == np.float64 and values.ndim == ndim
+    return is_plain and 0 < values.size <= _MAX_QUICK_CELLS and bool(np.isfinite(values).all())
+
+
+def check_features(
+    X: Data,
+    *,
+    as_stored: bool = False,
+    allow_nan: bool = False,
+    formats: Formats | None = None,
+    is_fit: bool = False,
+) -> Array:
+    """Return ``X`` as finite numbers, or with ``allow_nan`` also NaN.
+
+    The result is dense C-ordered float64. With ``as_stored``, sparse matrices and numeric
+    arrays of any type and order pass through uncopied, for callers that work in row blocks.
+    ``formats`` and ``is_fit`` are those of `with_typed_numbers`.
+    """
+    if is_clean(X, ndim=2):
+        return X if as_stored else np.ascontiguousarray(X)
+    X = with_plain_types(X)
+    remedy = "Drop it, or encode it in an earlier Pipeline step such as OneHotEncoder."
+    stored = as_stored and _kind(X) in "biuf"
+    dtype = None if stored else [np.float64, np.float32] if as_stored else np.float64
+    X = with_typed_numbers(X, "X", remedy, {} if formats is None else formats, is_fit=is_fit)
+    finite = "allow-nan" if allow_nan else True
+    X = check_array(X, accept_sparse="csr", dtype=dtype, ensure_all_finite=finite, input_name="X")
+    return X if as_stored else np.ascontiguousarray(densify(X))
+
+
+def feature_names(X: Data) -> Array | None:
+    """Return the column names of a table, if they are text."""
+    refuse_lazy(X, "X")
+    names = column_labels(X)
+    is_text = [isinstance(name, str) for name in names]
+    if any(is_text) and not all(is_text):
+        raise TypeError(
+            "Feature names are only supported if all input features have string names, but X "
+            "mixes them with other types. Use X.columns = X.columns.astype(str)."
+        )
+    return np.array(names, dtype=object) if any(is_text) else None
+
+
+def respelled_names(names: list[Any], expected: list[Any]) -> list[Any]:
+    """Return the names of a later table, as fit spelled them."""
+    spellings = known_spellings(texts_in(names), texts_in(expected))
+    return [spellings.get(name, name) for name in names]
+
+
+def check_same_columns(estimator: BaseEstimator, X: Data) -> None:
+    """Require the width and column names that ``estimator`` was fitted with, in any spelling."""
+    names = feature_names(X)
+    expected = list(getattr(estimator, "feature_names_in_", []))
+    if names is not None and respelled_names(names.tolist(), expected) == expected:
+        return
+    if hasattr(X, "iloc") or names is None or not hasattr(estimator, "feature_names_in_"):
+        validate_data(estimator, X, reset=False, skip_check_array=True)
+    else:  # scikit-learn 1.6 misses the names of a polars or Arrow table
+        raise ValueError(
+            f"X has the feature names {names.tolist()}. Pass {expected}, in the same order."
+        )
+
+
+def record_columns(estimator: Any, count: int, names: Array | None, formats: Formats) -> None:
+    """Set the attributes against which `check_new_rows` checks a later table."""
+    estimator._formats_ = formats
+    estimator.n_features_in_ = count
+    if names is not None:
+        estimator.feature_names_in_ = names
+
+
+def check_new_rows(estimator: BaseEstimator, X: Data, *, as_stored: bool = False) -> Array:
+    """Return the rows to predict, as `check_features` does, once the estimator is fitted.
+
+    Sparse rows stay sparse if those of its fit did.
+    """
+    check_is_fitted(estimator)
+    formats = getattr(estimator, "_formats_", {})
+    is_plain = is_clean(X, ndim=2) and not (hasattr(estimator, "feature_names_in_") or formats)
+    if is_plain and X.shape[1] == getattr(estimator, "n_features_in_", None):
+        return X if as_stored else np.ascontiguousarray(X)
+    allow_nan = get_tags(estimator).input_tags.allow_nan
+    options = {"allow_nan": allow_nan, "formats": formats}
+    refuse_lazy(X, "X")
+    if hasattr(X, "columns"):  # wrong names explain bad values, so they come first
+        check_same_columns(estimator, X)
+        return check_features(X, as_stored=as_stored, **options)
+    stays_sparse = sparse.issparse(X) and getattr(estimator, "_fitted_sparse_", False)
+    values = check_features(X, as_stored=as_stored or stays_sparse, **options)
+    check_same_columns(estimator, values)
+    return _as_plain_csr(values) if stays_sparse and not as_stored else values
+
+
+def check_compact_features(
+    X: Data, *, allow_nan: bool, needs_dense: str | None, formats: Formats
+) -> Any:
+    """Return ``X`` as `check_features` does, but a large matrix of mostly zeros as float64 CSR.
+
+    ``needs_dense`` names a part of the estimator that takes no sparse rows, if it has one.
+    """
+    if not sparse.issparse(X):
+        return check_features(X, allow_nan=allow_nan, formats=formats, is_fit=True)
+    X = check_features(X, as_stored=True, allow_nan=allow_nan)
+    n_rows, n_columns = X.shape
+    if n_rows * n_columns >= _MIN_SPARSE_CELLS and is_mostly_zero(X) and needs_dense is None:
+        return _as_plain_csr(X)
+    remedy = "Reduce its columns first, for example with TruncatedSVD"
+    if needs_dense is not None:
+        remedy += f", or replace {needs_dense}, which takes no sparse rows"
+    job = f"Fitting to a dense copy of X, of {n_rows:,} x {n_columns:,},"
+    require_memory(_DENSE_COPIES * 8 * n_rows * n_columns, job, remedy + ".")
+    return X.copy().astype(np.float64, copy=False).toarray(order="C")
+
+
+def _as_plain_csr(X: Any) -> Any:
+    """Return a copy that stores each cell once and no zero. Only dense rows can have gaps."""
+    X = X.copy().astype(np.float64, copy=False)  # a cast can sort the original in place
+    if has_nan(X):
+        return densify(X)
+    X.sum_duplicates()
+    X.eliminate_zeros()
+    # Built from its parts, it gets the 32-bit indices that libsvm needs.
+    return sparse.csr_matrix((X.data, X.indices, X.indptr), shape=X.shape)
+
+
+def gather(values: Data) -> Data:
+    """Return a Dask vector's values, and anything else as it is."""
+    return values.compute() if is_lazy(values) else values
+
+
+def is_lazy(data: Data) -> bool:
+    return hasattr(data, "__dask_graph__")
+
+
+def densify(X: Any) -> Array:
+    if not sparse.issparse(X):
+        return X
+    require_memory(
+        X.dtype.itemsize * math.prod(X.shape),
+        f"A dense copy of a sparse matrix of shape {X.shape}",
+        "Pass fewer rows at a time, or reduce its columns, for example with TruncatedSVD.",
+    )
+    return X.toarray()
+
+
+def count_rows(X: Data) -> int:
+    return X.shape[0] if hasattr(X, "shape") else len(X)
+
+
+def check_length(name: str, length: int, n_rows: int) -> None:
+    if length != n_rows:
+        raise ValueError(
+            f"Found inconsistent numbers of samples: {name} has {length} rows but X has "
+            f"{n_rows}. Pass one row of {name} for each row of X, in the same order."
+        )
+
+
+def take_rows(table: Data, rows: Array) -> Data:
+    """Index a list, array, sparse matrix or table by position."""
+    if _is_arrow(table):
+        return table.take(rows)
+    if isinstance(table, list | tuple):
+        return [table[k] for k in rows]
+    return table.iloc[rows] if hasattr(table, "iloc") else table[rows]

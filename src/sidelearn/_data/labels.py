@@ -1,0 +1,439 @@
+"""Checks of what comes with each row: its label or target, and its group.
+
+Which rows of ``y`` are unlabelled.
+
+Checks of a ``y`` that can be fitted, but is probably not what the user means.
+
+Checks of the weights of rows and of classes.
+"""
+
+import re
+import warnings
+from collections.abc import Collection, Iterable, Mapping
+from contextvars import ContextVar
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from sklearn.utils import check_array, column_or_1d
+from sklearn.utils.multiclass import check_classification_targets
+
+from sidelearn._data.cells import (
+    GAP_MARKS,
+    cased_spelling,
+    known_spellings,
+    marks_that_are_values,
+    plain_spelling,
+    read_numbers,
+    replace_texts,
+    texts_in,
+    usual_spellings,
+)
+from sidelearn._data.features import (
+    check_length,
+    densify,
+    gather,
+    is_clean,
+    is_declared,
+    is_lazy,
+    is_missing,
+    missing_as_nan,
+    refuse_lazy,
+    refuse_times,
+    with_plain_types,
+)
+from sidelearn._typing import Array, ClassWeight, Data
+
+# The dtype of labels such as "Aa" and "AA", or "NA", once they are known to be classes. It counts
+# as declared, so that an inner estimator which gets only some of the rows reads them alike.
+_SETTLED = np.dtype(object, metadata={"settled": True})
+
+# True while one of our estimators fits another, whose labels it has checked already.
+IS_INNER_FIT = ContextVar("IS_INNER_FIT", default=False)
+
+# A value is wild if it lies so many times the range of all others beyond them. The largest of 100
+# log-normal values with a deviation of 1 does that once in 500 samples.
+_WILD_WIDTHS = 5
+_MIN_OTHERS = 15  # rows, whose range says something
+_MAX_WILD_VALUES = 3  # as 997, 998 and 999 may each mark a kind of gap
+_CODE = re.compile(r"-[789]|-?(9+[789]|77+|88+)(\.9+)?")  # as surveys write for "not answered"
+
+
+def given_target(y: Data) -> Data:
+    if y is None:
+        raise ValueError("This estimator requires y to be passed, but the target y is None.")
+    refuse_lazy(y, "y")
+    if getattr(getattr(y, "dtype", None), "names", None):
+        raise ValueError(
+            f"y is a structured array, with the fields {y.dtype.names}. For censored times to an "
+            "event, use SynergySurvival. Else pass one field."
+        )
+    return with_plain_types(gather(y))
+
+
+def read_labels(y: Data, n_rows: int, known: Iterable[Any] = ()) -> Array:
+    """Return one label per row: missing ones included, numbers not turned to text.
+
+    Each text gets the spelling of the ``known`` label that it matches, or else its usual one.
+    """
+    y = given_target(y)
+    labels = np.asarray(densify(y))
+    if labels.dtype.kind == "U" and isinstance(y, list | tuple):
+        labels = np.asarray(y, dtype=object)  # numpy would spell NaN as "nan" and -1 as "-1"
+    elif labels.dtype.kind == "f" and hasattr(y, "to_list") and np.isnan(labels).any():
+        labels = np.asarray(y.to_list(), dtype=object)  # nullable integers stay integers
+    if labels.ndim == 2 and labels.shape[1] > 1:
+        raise ValueError(
+            f"y should be a 1d array of labels, but has shape {labels.shape}. If it is one-hot "
+            "encoded, pass y.argmax(axis=1); for several targets use MultiOutputClassifier."
+        )
+    if labels.ndim != 1 or labels.dtype.kind == "c":
+        labels = column_or_1d(labels, warn=True)
+    check_length("y", len(labels), n_rows)
+    if labels.dtype.kind not in "OU":
+        return labels
+    spellings = _read_names(labels, is_declared(y))
+    spellings |= known_spellings(spellings, texts_in(known))
+    for text, name in spellings.items():
+        if name and text.rstrip().endswith(".") != name.rstrip().endswith("."):
+            raise ValueError(
+                f"y has the label {text!r}, which differs from {name!r} by a full stop. Spell "
+                "them alike, or if they are two classes, give y a categorical dtype."
+            )
+    names = set(spellings.values()) - {None}
+    if len(set(map(plain_spelling, texts_in(names))) - GAP_MARKS) < len(names):
+        return replace_texts(labels, spellings).astype(_SETTLED)
+    if all(text == name for text, name in spellings.items()):
+        return labels
+    return replace_texts(labels, spellings)
+
+
+def _read_names(cells: Array, declared: bool) -> dict[str, str | None]:
+    """Map each text among labels or groups to its usual spelling, and a gap's mark to None."""
+    texts = texts_in(cells.tolist())
+    marks = GAP_MARKS - set(marks_that_are_values(set(texts), declared))
+    usual = usual_spellings(texts, declared)
+    return {text: None if plain_spelling(text) in marks else usual[text] for text in usual}
+
+
+def check_labels(labels: Array) -> Array:
+    """Return labels in their natural dtype, having checked that they name classes."""
+    if (missing := is_missing(labels)).any():
+        raise ValueError(
+            f"Input y contains NaN or another missing label, first in row {missing.argmax()}. "
+            "Drop those rows, or learn from them: with X_priv, by KTLUPIClassifier, "
+            "SKTLUPIClassifier or DistillationClassifier; without, by TELMClassifier."
+        )
+    if labels.dtype == object:
+        text = [isinstance(label, str) for label in labels]
+        if any(text) and not all(text):
+            raise ValueError("y mixes text and numbers. Give all its labels one type.")
+        labels = labels if any(text) else np.array(labels.tolist())
+    if labels.dtype.kind in "biuU":
+        return labels
+    if labels.dtype.kind == "f":
+        check_array(labels, ensure_2d=False, input_name="y")
+    # Repeated, since scikit-learn warns when most rows have a class of their own.
+    check_classification_targets(np.repeat(np.unique(labels), 3))
+    return labels
+
+
+def encode_labels(labels: Array) -> tuple[Array, Array]:
+    """Return the sorted classes, and each row's position among them."""
+    classes, codes = np.unique(check_labels(labels), return_inverse=True)
+    check_classes(classes)
+    return classes, codes
+
+
+def check_classes(classes: Array) -> None:
+    if len(classes) < 2:
+        raise ValueError(
+            f"y has only one class, {classes.tolist()[0]!r}. Give rows of at least two classes."
+        )
+
+
+def encode_known_labels(labels: Array, classes: Array) -> Array:
+    """Return each row's position among ``classes``, of which any may be absent."""
+    seen, codes = np.unique(check_labels(labels), return_inverse=True)
+    if unknown := set(seen.tolist()) - set(classes.tolist()):
+        raise ValueError(f"y has {unknown}, which classes lacks. List all in the first call.")
+    return np.searchsorted(classes, seen)[codes]
+
+
+def read_targets(
+    y: Data, n_rows: int, *, multi_output: bool = False, allow_missing: bool = False
+) -> Array:
+    """Return regression targets as floats."""
+    y = given_target(y)
+    cells = np.asarray(densify(y))
+    refuse_times(cells, "y")
+    if cells.dtype.kind in "OU" and cells.ndim:
+        remedy = "Write numbers, or for labels use a classifier."
+        columns = [read_numbers(c, "y", remedy)[0] for c in as_columns(missing_as_nan(cells)).T]
+        cells = np.column_stack(columns).reshape(cells.shape)
+    elif cells.dtype.kind != "c":  # check_array has the message for complex numbers
+        cells = cells.astype(np.float64, copy=False)
+    finite = "allow-nan" if allow_missing else True
+    targets = check_array(cells, ensure_2d=False, ensure_all_finite=finite, input_name="y")
+    check_length("y", len(targets), n_rows)
+    return targets if multi_output else column_or_1d(targets, warn=True)
+
+
+def read_groups(groups: Data, n_rows: int, ignored: Array | None = None) -> tuple[Array, Array]:
+    """Return the sorted names of the groups, and each row's position among them.
+
+    The rows that are marked as ``ignored`` need no group. Without one, each is its own.
+    """
+    cells = np.asarray(with_plain_types(groups), dtype=object if isinstance(groups, list) else None)
+    if cells.ndim == 0 or cells.size != len(cells):
+        raise ValueError(f"groups has shape {cells.shape}. Pass one group name per row.")
+    check_length("groups", len(cells), n_rows)
+    cells = cells.ravel()
+    if cells.dtype.kind in "OU":
+        cells = _group_keys(cells, is_declared(groups))
+    missing = is_missing(cells)
+    if (missing if ignored is None else missing & ~ignored).any():
+        raise ValueError("groups has missing values. Give each such row a group of its own.")
+    codes = np.empty(n_rows, dtype=np.intp)
+    names, codes[~missing] = np.unique(cells[~missing], return_inverse=True)
+    codes[missing] = len(names) + np.arange(missing.sum())
+    return names, codes
+
+
+def _group_keys(cells: Array, declared: bool) -> Array:
+    """Return the groups in a form that does not depend on how they were typed."""
+    cells = replace_texts(cells, _read_names(cells, declared))
+    if not (names := set(texts_in(cells))):
+        return cells
+    spell = plain_spelling if len(set(map(plain_spelling, names))) == len(names) else cased_spelling
+    keys = np.array([spell(str(cell)) for cell in cells], dtype=object)
+    return np.where(is_missing(cells), np.nan, keys)
+
+
+def check_group_names(names: Array) -> None:
+    if len(names) < 2:
+        raise ValueError("groups names one group, so none can be held out. Omit it, or add more.")
+
+
+def check_groups(groups: Data, n_rows: int, ignored: Array | None = None) -> Array | None:
+    """Return each row's group as an integer, or None where there are no groups."""
+    if groups is None:
+        return None
+    names, codes = read_groups(groups, n_rows, ignored)
+    check_group_names(names)
+    return codes
+
+
+def take(values: Array | None, rows: Array | slice) -> Array | None:
+    """Index an optional array."""
+    return None if values is None else values[rows]
+
+
+def as_columns(y: Array) -> Array:
+    return y[:, np.newaxis] if y.ndim == 1 else y
+
+
+def is_unlabeled(labels: Array, marker: Any) -> Array:
+    """Mark the labels that are missing or equal to ``marker``."""
+    unlabeled = is_missing(labels)
+    if marker is not None:
+        unlabeled[~unlabeled] = labels[~unlabeled].astype(object) == marker
+    return unlabeled
+
+
+def resolve_marker(labels: Array, unlabeled: Any) -> Any:
+    """Return the value that, besides a missing one, marks an unlabelled row; None if none does."""
+    if np.ndim(unlabeled) > 0:
+        raise ValueError(f"unlabeled must be 'auto', None or one marker value, not {unlabeled!r}.")
+    missing = is_missing(labels)
+    values = set(labels[~missing].tolist())
+    if is_missing(np.array([unlabeled], dtype=object))[0]:
+        return None
+    if unlabeled != "auto":
+        if unlabeled not in values and str(unlabeled) in map(str, values):
+            spelled = next(value for value in values if str(value) == str(unlabeled))
+            raise ValueError(f"unlabeled is {unlabeled!r}, but y has {spelled!r}. Pass that.")
+        return unlabeled
+    for text in values & {"-1", "-1.0", "None"} if len(values) > 2 else ():
+        raise ValueError(
+            f"y has the text {text!r} among its labels. If it marks unlabelled rows, pass "
+            f"unlabeled={text!r}; if it is a class, pass unlabeled=None."
+        )
+    is_class = -1 in values and (missing.any() or not may_be_marker(values))
+    return None if is_class else -1
+
+
+def may_be_marker(values: Collection[Any]) -> bool:
+    """Tell whether -1 is the only negative label, and the labels are not the papers' -1 and 1."""
+    negative = [value for value in values if isinstance(value, Real) and value < 0]
+    return negative == [-1] and set(values) != {-1, 1}
+
+
+def encode_partial_labels(labels: Array, marker: Any) -> tuple[Array, Array]:
+    """Return the sorted classes, and each row's position among them: -1 if it has no label."""
+    labeled = ~is_unlabeled(labels, marker)
+    if not labeled.any():
+        raise ValueError("y has no labelled row. Label at least one row of each class.")
+    if not labeled.all() and len(set(labels[labeled].tolist())) == 1:
+        raise ValueError(
+            f"y has only one class among its labelled rows, {labels[labeled].tolist()[0]!r}. "
+            "Label a row of each class"
+            + ("." if marker is None else "; if -1 is a class, pass unlabeled=None.")
+        )
+    codes = np.full(len(labels), -1)
+    classes, codes[labeled] = encode_labels(labels[labeled])
+    return classes, codes
+
+
+def has_target(targets: Array) -> Array:
+    """Mark the rows whose regression targets are not NaN."""
+    missing = np.isnan(as_columns(targets))
+    if missing.all():
+        raise ValueError("y has no labelled row: every target is NaN. Give some rows a value.")
+    if (missing.any(axis=1) != missing.all(axis=1)).any():
+        raise ValueError("y has rows that lack only some targets. Fit one model for each target.")
+    return ~missing[:, 0]
+
+
+def warn_of_suspect_values(y: Array) -> None:
+    """Warn of a marker, a slip or a row of totals among one column of regression targets."""
+    values, counts = np.unique(y[~np.isnan(y)], return_counts=True)
+    remedy = "If it marks a missing value or is no true one, write NaN for it, or drop its rows."
+    n_negative = np.count_nonzero(values < 0)
+    if len(values) > 3 and n_negative == 1 and counts[0] > 1:
+        _warn(f"y has {values[0]:g} in {counts[0]} rows, and no other negative value. {remedy}")
+    elif (wild := _wild_value(values, counts)) is not None:
+        _warn(
+            f"y has the value {wild:.12g}, far from all others, which will decide the fit. {remedy}"
+        )
+    elif (k := _repeated_code(values, counts)) is not None:
+        _warn(f"y has {values[k]:g} in {counts[k]} rows, which looks like a code. {remedy}")
+    elif counts.sum() > 5 and values[0] >= 0 and _is_total(values, counts):
+        _warn(f"y has the value {values[-1]:.12g}, which is the sum of all others. {remedy}")
+
+
+def _wild_value(values: Array, counts: Array) -> float | None:
+    """Return the first of a few extreme values that lie far from the rest."""
+    for n_low, n_high in sorted(np.ndindex(_MAX_WILD_VALUES + 1, _MAX_WILD_VALUES + 1), key=sum)[
+        1:
+    ]:
+        others = slice(n_low, max(len(values) - n_high, 0))
+        if len(values[others]) < 3 or counts[others].sum() < max(_MIN_OTHERS, counts.sum() / 4):
+            continue
+        low, high = values[others][[0, -1]]
+        ends = [values[n_low - 1]] * bool(n_low) + [values[-n_high]] * bool(n_high)
+        reach = _WILD_WIDTHS * (high / 2 - low / 2)  # in halves, which cannot overflow
+        if all(max(low / 2 - end / 2, end / 2 - high / 2) > reach for end in ends):
+            return float(ends[-1])
+    return None
+
+
+def _repeated_code(values: Array, counts: Array) -> int | None:
+    """Find a value such as -9 or 999 that is far commoner than its neighbors, or lies apart."""
+    for k in np.flatnonzero(counts > 1) if len(values) > 5 else []:
+        if _CODE.fullmatch(f"{values[k]:.12g}"):
+            nearest = np.argsort(np.abs(values - values[k]))[1:6]
+            is_heaped = counts[k] >= 5 * counts[nearest].max()
+            others = np.delete(values, k)
+            distance = max(others[0] - values[k], values[k] - others[-1])
+            if is_heaped or distance > 5 * np.median(np.diff(others)):
+                return int(k)
+    return None
+
+
+def _is_total(values: Array, counts: Array) -> bool:
+    rest = values[:-1] @ counts[:-1]
+    return bool(len(values) > 4 and counts[-1] == 1 and np.isclose(values[-1], rest, 1e-6, 0))
+
+
+def refuse_other_order(X: Data, **columns: Data) -> None:
+    """Refuse a pandas argument whose index has the labels of ``X``'s, in another order.
+
+    Either could be right: the index, or the position of rows that were numbered anew. If ``X``
+    has no index, the first argument with one stands in.
+    """
+    given = ({"X": X} | columns).items()
+    indexed = [
+        (name, part.index) for name, part in given if hasattr(part, "iloc") and not is_lazy(part)
+    ]
+    for name, index in indexed[1:]:
+        first, reference = indexed[0]
+        if len(index) != len(reference) or index.equals(reference):
+            continue
+        if set(index) == set(reference):
+            raise ValueError(
+                f"The index of {name} is that of {first} in another order. Pass "
+                f"{name}.loc[{first}.index] to match the rows by label, or {name}.to_numpy() if "
+                "they already match by position."
+            )
+
+
+def _warn(message: str) -> None:
+    warnings.warn(message, UserWarning, stacklevel=3)
+
+
+def check_sample_weight(
+    sample_weight: Data, n_rows: int, *, ignored: Array | None = None
+) -> Array | None:
+    """Return non-negative float weights, or None where none were given.
+
+    The rows that are marked as ``ignored`` get 0, and need not have a weight.
+    """
+    if sample_weight is None:
+        return None
+    if np.isscalar(sample_weight):
+        sample_weight = np.full(n_rows, sample_weight)
+    weights = np.asarray(with_plain_types(gather(sample_weight)))
+    if weights.ndim != 1:
+        raise ValueError(f"sample_weight has shape {weights.shape}. Pass one number per row.")
+    check_length("sample_weight", len(weights), n_rows)
+    if weights.dtype.kind in "OU":
+        weights, _ = read_numbers(missing_as_nan(weights), "sample_weight", "Pass numbers.")
+    if ignored is not None:
+        weights = np.where(ignored, 0.0, weights)
+    if not is_clean(weights, ndim=1):
+        weights = check_array(weights, ensure_2d=False, dtype=float, input_name="sample_weight")
+    if (weights < 0).any():
+        raise ValueError("sample_weight has negative values. Use 0 to leave a row out.")
+    return weights
+
+
+def or_ones(weights: Array | None, n_rows: int) -> Array:
+    return np.ones(n_rows) if weights is None else weights
+
+
+def class_factors(class_weight: ClassWeight, classes: Array, totals: Array) -> Array:
+    """Return the weight of each class, given the total sample weight that each has."""
+    if class_weight is None:
+        return np.ones(len(classes))
+    if isinstance(class_weight, str) and class_weight == "balanced":
+        present = totals > 0
+        return totals.sum() / present.sum() / np.where(present, totals, np.inf)
+    if not isinstance(class_weight, Mapping):
+        raise ValueError(
+            f"class_weight must be None, 'balanced' or a dict by class, not {class_weight!r}."
+        )
+    names = classes.tolist()
+    spellings = known_spellings(texts_in(class_weight), texts_in(names))
+    class_weight = {spellings.get(key, key): weight for key, weight in class_weight.items()}
+    unknown = [key for key in class_weight if key not in names]
+    # A fold can lack a class, so a spare key is a mistake only if a class goes without.
+    if unknown and any(name not in class_weight for name in names):
+        raise ValueError(f"class_weight names {unknown}, but the classes are {names}. Use those.")
+    factors = np.array([class_weight.get(name, 1.0) for name in names], dtype=float)
+    if not (np.isfinite(factors) & (factors >= 0)).all():
+        raise ValueError(f"class_weight must be finite and not negative, but is {class_weight}.")
+    return factors
+
+
+def require_weight(total: float) -> None:
+    if not total:
+        raise ValueError("Every sample_weight is zero. Give some rows a positive weight.")
+
+
+def require_two_weighted_classes(totals: Array) -> None:
+    if np.count_nonzero(totals) < 2:
+        raise ValueError(
+            "sample_weight and class_weight leave only one class with any weight. Give a "
+            "positive weight to rows of at least two classes."
+        )

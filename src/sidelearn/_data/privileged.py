@@ -1,0 +1,154 @@
+"""Checks and encoding of ``X_priv``.
+
+Fitting the user's transformers to rows of which only some may have a label.
+"""
+
+from contextlib import suppress
+from enum import Enum
+from typing import Any
+
+import numpy as np
+from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import make_pipeline
+from sklearn.utils import check_array
+
+from sidelearn._data.features import (
+    check_length,
+    column_labels,
+    densify,
+    refuse_lazy,
+    refuse_repeated_labels,
+    respelled_names,
+    take_rows,
+    with_plain_types,
+    with_typed_numbers,
+)
+from sidelearn._data.labels import or_ones
+from sidelearn._data.parameters import check_estimator_parameter, needs_labels, seeded_clone
+from sidelearn._typing import Array, Data, Seed
+
+
+class Privileged(Enum):
+    """``X_priv=Privileged.WITHHELD`` fits without privileged features, and without a warning."""
+
+    WITHHELD = "withheld"
+
+
+def check_new_privileged(X_priv: Data, expected: list[str], transformer: Any) -> Array:
+    """Return other rows' privileged features, encoded as the training rows' were."""
+    table = as_table(X_priv)
+    names = respelled_names(column_names(table), list(expected))
+    if len(names) != len(expected) or (hasattr(table, "columns") and names != expected):
+        raise ValueError(f"X_priv has the columns {names}. Pass those of fit, {expected}.")
+    return transform_privileged(table, transformer)
+
+
+def check_alignment(X_priv: Data, X: Data, y: Data, n_rows: int) -> Data:
+    """Return ``X_priv`` as a two-dimensional table, having checked that its rows match."""
+    table = as_table(X_priv)
+    # scikit-learn slices fit arguments by position, and passes one of another length whole.
+    check_length("X_priv", table.shape[0], n_rows)
+    name, reference = ("X", X) if hasattr(X, "iloc") else ("y", y)
+    indexed = hasattr(table, "iloc") and hasattr(reference, "iloc")
+    if indexed and not table.index.equals(reference.index):
+        raise ValueError(
+            f"The index of X_priv differs from that of {name}, so its rows may be in another "
+            f"order. Pass X_priv.loc[{name}.index] to match them by label, or X_priv.to_numpy() "
+            "if they already match by position."
+        )
+    return table
+
+
+def as_table(X_priv: Data) -> Data:
+    refuse_lazy(X_priv, "X_priv")
+    X_priv = with_plain_types(X_priv)
+    if hasattr(X_priv, "to_frame") and len(X_priv.shape) == 1:
+        # A nameless polars column would pass for saved row numbers.
+        return X_priv.to_frame("priv0") if X_priv.name == "" else X_priv.to_frame()
+    if hasattr(X_priv, "columns"):
+        return X_priv
+    table = np.asarray(densify(X_priv))
+    if table.dtype.kind == "U":
+        table = np.asarray(X_priv, dtype=object)  # numbers beside text stay numbers
+    if table.ndim not in (1, 2):
+        raise ValueError(
+            f"X_priv has shape {table.shape}. Pass a table with one row for each row of X: "
+            "the values themselves, not the names of columns."
+        )
+    return table[:, None] if table.ndim == 1 else table
+
+
+def column_names(table: Data) -> list[str]:
+    columns = column_labels(table)
+    if not (columns and all(isinstance(name, str) and name for name in columns)):
+        return [f"priv{k}" for k in range(table.shape[1])]
+    refuse_repeated_labels(columns, "X_priv")
+    return columns
+
+
+def transform_privileged(table: Data, transformer: Any) -> Array:
+    """Return the features as numbers, through a fitted ``transformer``, if any."""
+    values = as_numbers(table if transformer is None else transformer.transform(table))
+    return check_array(values, ensure_all_finite="allow-nan", input_name="X_priv")
+
+
+def measured_means(priv: Array, weights: Array | None) -> Array:
+    """Return each column's weighted mean over the rows that have it."""
+    counted = or_ones(weights, len(priv))[:, None] * ~np.isnan(priv)
+    totals = counted.sum(axis=0)
+    return (counted / np.where(totals > 0, totals, 1) * np.nan_to_num(priv)).sum(axis=0)
+
+
+def as_numbers(table: Data) -> Array:
+    """Return a table of privileged features as floats, with NaN for what is missing."""
+    table = as_table(table)
+    if table.shape[1] == 0:
+        raise ValueError("X_priv has no columns. Pass at least one privileged feature.")
+    remedy = (
+        "Drop it, or encode it with priv_transformer, such as "
+        "OneHotEncoder(handle_unknown='ignore')."
+    )
+    values = with_typed_numbers(table, "X_priv", remedy, {}, is_fit=True)
+    return check_array(values, dtype=float, order="C", ensure_all_finite=False, input_name="X_priv")
+
+
+def fit_transformer(transformer: Any, table: Data, labels: Array, labeled: Array) -> Any:
+    """Fit a transformer to all rows, or to the labelled ones if it needs their ``labels``."""
+    if isinstance(transformer, FrozenEstimator):
+        return transformer
+    if labeled.all() or needs_labels(transformer):
+        return transformer.fit(take_rows(table, np.flatnonzero(labeled)), labels)
+    return transformer.fit(table)
+
+
+def clone_priv_transformer(transformer: Any, random_state: Seed) -> Any:
+    """Return an unfitted, seeded copy of the ``priv_transformer`` parameter, or None."""
+    if transformer is None:
+        return None
+    check_estimator_parameter(transformer, "priv_transformer", "transform", "OneHotEncoder()")
+    return seeded_clone(transformer, random_state)
+
+
+def encode_privileged(
+    table: Data, labels: Array, transformer: Any, labeled: Array
+) -> tuple[Array, list[str]]:
+    """Fit ``transformer``, if any, and return the features as numbers, with their names."""
+    if transformer is not None and labeled.all():
+        table = densify(make_pipeline(transformer).fit_transform(table, labels))
+    elif transformer is not None:
+        table = densify(fit_transformer(transformer, table, labels, labeled).transform(table))
+    values = as_numbers(table)
+    names = column_names(as_table(table))
+    if transformer is not None:
+        with suppress(AttributeError):  # a step has no names to give
+            names = [str(name) for name in transformer.get_feature_names_out()]
+    for name, column in zip(names, values.T, strict=True):
+        if np.isinf(column).any():
+            raise ValueError(
+                f"Column {name!r} of X_priv has infinite values. Use NaN for 'not measured'."
+            )
+        if np.isnan(column).all():
+            raise ValueError(
+                f"Column {name!r} of X_priv has no value in the rows given to fit. Drop it."
+            )
+    return values, names

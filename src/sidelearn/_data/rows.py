@@ -1,0 +1,351 @@
+"""The rows of a fit, with everything that comes with each.
+
+Reading the arguments of ``fit`` into `Rows`.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from types import MappingProxyType
+from typing import Any, Literal, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils import indexable
+
+from sidelearn._data.copies import find_copies
+from sidelearn._data.features import (
+    Formats,
+    check_compact_features,
+    check_features,
+    count_rows,
+    empty_rows,
+    feature_names,
+    refuse_lazy,
+    take_rows,
+    with_plain_types,
+)
+from sidelearn._data.labels import (
+    check_groups,
+    check_sample_weight,
+    class_factors,
+    or_ones,
+    refuse_other_order,
+    require_weight,
+    take,
+)
+from sidelearn._data.parameters import name_dense_only
+from sidelearn._data.privileged import (
+    Privileged,
+    check_alignment,
+    clone_priv_transformer,
+    column_names,
+    encode_privileged,
+)
+from sidelearn._data.splits import DEFAULT_FOLDS, check_cv, fold_count, inner_splits, restrict_cv
+from sidelearn._data.targets import Target, Values
+from sidelearn._typing import Array, ClassWeight, Data, Seed, Splits
+
+_MAX_ADDED_ROWS = 4000  # when a frequency table is written out
+_MIN_SEPARATE_SHARE = 0.1  # of those rows; fewer are chance matches among weighted single rows
+
+
+@dataclass(frozen=True)
+class Header:
+    """What holds for all rows alike: the names of the columns, and how they were read."""
+
+    feature_names: Array | None = None
+    priv_columns: list[str] = field(default_factory=list)  # as the user gave them
+    priv_names: list[str] = field(default_factory=list)  # after the transformer
+    priv_transformer: Any = None
+    priv_readings: dict[str, str] = field(default_factory=dict)  # by column, in a few words
+    formats: Formats = field(default_factory=dict)  # of the numbers that X has as text
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """Checked training data. Index it with row numbers or a mask to get some of the rows.
+
+    Attributes
+    ----------
+    X : table of shape (n_rows, n_features)
+    y : ndarray
+        As ``target`` read it: positions among the classes, say, with -1 for no label.
+    X_priv : table of shape (n_rows, n_privileged)
+        It has no columns where there are no privileged features.
+    sample_weight, groups : ndarray of shape (n_rows,) or None
+        Groups are integers.
+    target : Target
+        What ``y`` means.
+    class_weights : ndarray of shape (n_classes,) or None
+    cv : int, splitter or list of splits
+        How to split these rows. Indexing renumbers a list.
+    copies : ndarray of shape (n_rows,) or None
+        The same number for the copies of a row, once `with_copies` has looked for them.
+    sources : ndarray of shape (n_rows,) or None
+        For a frequency table that was `written_out`, the row of it that each row comes from.
+    """
+
+    X: Data
+    y: Array
+    X_priv: Data
+    sample_weight: Array | None = None
+    groups: Array | None = None
+    target: Target = field(default_factory=Values)
+    class_weights: Array | None = None
+    cv: Any = DEFAULT_FOLDS
+    header: Header = Header()
+    copies: Array | None = None
+    sources: Array | None = None
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    def __getitem__(self, rows: Array) -> Self:
+        rows = np.flatnonzero(rows) if rows.dtype == bool else rows
+        return replace(
+            self,
+            X=take_rows(self.X, rows),
+            y=self.y[rows],
+            X_priv=take_rows(self.X_priv, rows),
+            sample_weight=take(self.sample_weight, rows),
+            groups=take(self.groups, rows),
+            copies=take(self.copies, rows),
+            sources=take(self.sources, rows),
+            cv=restrict_cv(self.cv, rows, len(self)),
+        )
+
+    @property
+    def classes(self) -> Any:
+        return self.target.classes
+
+    @property
+    def n_classes(self) -> int:
+        """The number of classes; 0 for any other kind of target."""
+        return 0 if self.classes is None else len(self.classes)
+
+    @property
+    def labeled(self) -> Array:
+        return self.target.is_labeled(self.y)
+
+    @property
+    def labels(self) -> Array:
+        return self.target.as_given(self.y)
+
+    @property
+    def labels_with_gaps(self) -> Array:
+        return self.target.with_gaps(self.y)
+
+    @property
+    def split_labels(self) -> Array:
+        """What a splitter gets as ``y``: the labels, or the strata if they have several parts."""
+        return self.labels if self.y.ndim == 1 else self.strata
+
+    @property
+    def strata(self) -> Array:
+        return self.target.strata(self.y)
+
+    @property
+    def weights(self) -> Array:
+        """Each row's sample weight, times the weight of its class where it has one."""
+        weights = or_ones(self.sample_weight, len(self))
+        if self.class_weights is None:
+            return weights
+        return weights * np.append(self.class_weights, 1.0)[self.y]
+
+    @property
+    def is_weighted(self) -> bool:
+        return self.sample_weight is not None or self.class_weights is not None
+
+    @property
+    def has_privileged(self) -> bool:
+        return self.X_priv.shape[1] > 0
+
+    @property
+    def measured(self) -> Array:
+        """Whether each row has any value in a numeric ``X_priv``."""
+        return np.count_nonzero(~np.isnan(self.X_priv), axis=1) > 0
+
+    def class_totals(self) -> Array:
+        """Return the sample weight that each class has."""
+        labeled = self.labeled
+        return np.bincount(self.y[labeled], take(self.sample_weight, labeled), self.n_classes)
+
+    def with_features(self, X: Data) -> Self:
+        """Return the same rows as a child estimator sees them: ``X``, and nothing privileged."""
+        return replace(self, X=X, X_priv=np.empty((len(self), 0)))
+
+    def with_plain_folds(self, default: int = DEFAULT_FOLDS) -> Self:
+        """Keep ``cv`` only if it is a number. A splitter nested in itself may not work."""
+        return replace(self, cv=fold_count(self.cv, default))
+
+    def with_class_weight(self, class_weight: ClassWeight) -> Self:
+        """Apply the ``class_weight`` parameter, for which "balanced" refers to these rows."""
+        if class_weight is None:
+            return replace(self, class_weights=None)
+        factors = class_factors(class_weight, self.classes, self.class_totals())
+        return replace(self, class_weights=factors)
+
+    def written_out(self) -> Self:
+        """Repeat the rows of a frequency table, whose whole weights count separate samples.
+
+        Holding out such a row whole would remove all samples of its kind and outcome. Rows whose
+        repeats would be copies, and so be held out together, keep their weights. Where the counts
+        are very large, each repeat stands for several samples.
+        """
+        counts = self.sample_weight
+        if counts is None or self.groups is not None or isinstance(self.cv, list):
+            return self
+        if counts.max() <= 1 or (counts % 1).any():
+            return self
+        share = min(1, _MAX_ADDED_ROWS / np.maximum(counts - 1, 0).sum())
+        repeats = 1 + np.round(share * np.maximum(counts - 1, 0)).astype(int)
+        sources = np.repeat(np.arange(len(self)), repeats)
+        weights = (counts / repeats)[sources]
+        rows = replace(self[sources], sample_weight=None if (weights == 1).all() else weights)
+        n_separate = rows.count_units() - len(self)
+        is_table = n_separate > _MIN_SEPARATE_SHARE * (len(rows) - len(self))
+        return replace(rows, sources=sources) if is_table else self
+
+    def by_given_row(self, values: Array) -> Array:
+        """Return of a value for each of these rows, one for each row that the user gave."""
+        if self.sources is None:
+            return values
+        return values[np.unique(self.sources, return_index=True)[1]]
+
+    def without_labels(self, rows: Array) -> Self:
+        """Return the same rows with the labels of some withheld."""
+        y = self.y.copy()
+        y[rows] = self.target.missing
+        return replace(self, y=y)
+
+    def units(self) -> Array | None:
+        """Return what must be held out together: the groups, or else the copies of a row."""
+        if self.groups is not None:
+            return self.groups
+        if self.copies is None:
+            return find_copies(self.X, self.y)
+        _, first, codes = np.unique(self.copies, return_index=True, return_inverse=True)
+        return first[codes] if len(first) < len(self) else None
+
+    def with_copies(self) -> Self:
+        """Find the copies once, for all subsets and transformations of these rows."""
+        copies = np.arange(len(self))
+        for part in map(np.flatnonzero, (self.labeled, ~self.labeled)):
+            part = part[self.weights[part] > 0]
+            if self.groups is None and len(part) and (found := self[part].units()) is not None:
+                copies[part] = part[found]
+        return replace(self, copies=copies)
+
+    def count_units(self) -> int:
+        """Return the number of independent rows: a group, or a row with its copies, counts once."""
+        units = self.units()
+        return len(self) if units is None else len(np.unique(units))
+
+    def splits(self) -> Splits:
+        """Return the (train, test) row numbers that ``cv`` gives."""
+        copies = self.units() if self.groups is None and isinstance(self.cv, int) else None
+        return inner_splits(self.cv, self.X, self.strata, self.groups, copies)
+
+
+def read_rows(
+    X: Data,
+    y: Data,
+    *,
+    target: Target,
+    X_priv: Data = None,
+    sample_weight: Data = None,
+    groups: Data = None,
+    cv: Any = None,
+    class_weight: ClassWeight = None,
+    priv_transformer: Any = None,
+    random_state: Seed = None,
+    allow_nan: bool = False,
+    form: Literal["compact", "stored", "raw"] = "compact",
+    children: Mapping[str, Any] = MappingProxyType({}),
+    is_part: bool = False,
+) -> Rows:
+    """Check the arguments of a fit. Those not described here are the estimators' own.
+
+    Parameters
+    ----------
+    target : Target
+        Reads ``y``.
+    allow_nan : bool
+        Whether ``X`` may have gaps.
+    form : {"compact", "stored", "raw"}
+        ``X`` becomes float64, and dense unless it is large and mostly zeros; or stays any numeric
+        array or sparse matrix; or, like ``X_priv``, stays the table that the user holds.
+    children : dict
+        By name, the parameters that may be estimators which get ``X``, and may need it dense.
+    is_part : bool
+        Whether these are only some rows of the fit, which may then all have weight 0.
+    """
+    formats: Formats = {}
+    if form == "compact":
+        needs_dense = name_dense_only(children) if sparse.issparse(X) else None
+        features = check_compact_features(
+            X, allow_nan=allow_nan, needs_dense=needs_dense, formats=formats
+        )
+    elif form == "stored":
+        options: dict[str, Any] = {"formats": formats, "is_fit": not is_part}  # parts read alike
+        features = check_features(X, as_stored=True, allow_nan=allow_nan, **options)
+    else:
+        refuse_lazy(X, "X")
+        features = with_plain_types(X)
+        features = features if hasattr(X, "columns") else indexable(features)[0]
+    n_rows = count_rows(features)
+    refuse_other_order(X, y=y, sample_weight=sample_weight, groups=groups)
+    targets = target.read(y, n_rows)
+    has_privileged = X_priv is not None and X_priv is not Privileged.WITHHELD
+    table = check_alignment(X_priv, X, y, n_rows) if has_privileged else np.empty((n_rows, 0))
+    empty = _empty_rows([features, table], ~target.is_labeled(targets)) if form == "raw" else None
+    if empty is not None and sample_weight is None:
+        sample_weight = 1.0
+    rows = Rows(
+        features,
+        targets,
+        np.empty((n_rows, 0)),
+        sample_weight=check_sample_weight(sample_weight, n_rows, ignored=empty),
+        groups=check_groups(groups, n_rows, ignored=empty),
+        target=target,
+        cv=restrict_cv(check_cv(cv), np.arange(n_rows), n_rows),
+        header=Header(None if form == "raw" else feature_names(X), formats=formats),
+    )
+    if not is_part:
+        require_weight(rows.weights.sum())
+    rows = rows.with_class_weight(class_weight)
+    if not is_part:
+        _require_weighted_labels(rows)
+    if has_privileged and form == "raw":
+        rows = replace(rows, X_priv=table)
+    elif has_privileged:
+        rows = _with_privileged(rows, table, clone_priv_transformer(priv_transformer, random_state))
+    return rows if is_part else rows.written_out()
+
+
+def _empty_rows(tables: list[Data], unlabeled: Array) -> Array | None:
+    """Mark the rows with no label and no value, as a spreadsheet's blank ones, if there are any."""
+    empty = unlabeled & (not sparse.issparse(tables[0]))
+    for table in tables:
+        if empty.any():
+            empty[empty] = empty_rows(take_rows(table, np.flatnonzero(empty)))
+    return empty if empty.any() else None
+
+
+def _require_weighted_labels(rows: Rows) -> None:
+    labeled = rows.labeled
+    if rows.groups is not None and np.ptp(rows.groups[labeled]) == 0:
+        raise ValueError(
+            "groups puts all labelled rows in one group, so none can be held out. Omit it, or "
+            "label rows of other groups."
+        )
+    rows.target.require_weights(rows.y[labeled], rows.weights[labeled])
+
+
+def _with_privileged(rows: Rows, table: Data, transformer: Any) -> Rows:
+    columns = column_names(table)
+    values, names = encode_privileged(table, rows.labels[rows.labeled], transformer, rows.labeled)
+    header = replace(
+        rows.header, priv_columns=columns, priv_names=names, priv_transformer=transformer
+    )
+    return replace(rows, X_priv=values, header=header)

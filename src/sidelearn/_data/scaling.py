@@ -1,0 +1,228 @@
+"""Standard and robust scaling, which hold for columns of any magnitude.
+
+A scaling that spreads skewed columns more evenly, for kernels.
+"""
+
+from collections.abc import Callable
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+
+from sidelearn._data.features import densify
+from sidelearn._data.labels import or_ones
+from sidelearn._data.parameters import check_option
+from sidelearn._runtime import row_blocks
+from sidelearn._solvers.arrays import full_columns, without_columns
+from sidelearn._solvers.moments import (
+    column_moments,
+    column_quantiles,
+    far_offsets,
+    measured_moments,
+)
+from sidelearn._storage import Part
+from sidelearn._typing import Array, Grid
+
+# Values are held within this many standard deviations, so that their squares stay finite.
+LIMIT = 1e12
+# A spread under this share of a column's magnitude is rounding error.
+_ROUNDING = 1e-13
+_LEVELS = (0, 0.1, 0.5, 0.9, 1)
+_NORMAL_RANGE = 2.56  # from the 10% to the 90% quantile of a standard normal column
+_FLAG_UNIT = 0.7  # of a two-valued column's range: its values then differ as two normal ones do
+_SQUASH = 4.0  # the bound on robustly scaled values
+
+_RANK_LEVELS = np.linspace(0, 1, 31)
+_UNIT_RANGE = np.sqrt(12)  # of a uniform column with a variance of 1
+
+
+class Standardizer(Part):
+    """Give each column mean 0 and variance 1, or with ``enabled=False`` change nothing.
+
+    Unlike ``StandardScaler`` it never squares raw values, which can overflow, and it sends a
+    constant column to 0 for every row, so that the column's unit cannot matter in new rows.
+    Such a column has an infinite ``scale_``.
+    """
+
+    mean_: Array
+
+    def __init__(self, enabled: bool = True) -> None:
+        self.enabled = enabled
+
+    def fit(self, X: Array, weights: Array | None = None) -> Self:
+        return self.fit_moments(X.shape[1], lambda: measured_moments(X, weights))
+
+    def keep_zeros(self, X: Any) -> Self:
+        """Stop centring the columns that are thin in ``X``, so that sparse rows stay sparse."""
+        if sparse.issparse(X):
+            full = np.isin(np.arange(X.shape[1]), full_columns(X)[0])
+            self.mean_ = np.where(full, self.mean_, 0.0)
+        return self
+
+    def fit_moments(self, n_columns: int, moments: Callable[[], tuple[Array, Array]]) -> Self:
+        self.mean_ = np.zeros(n_columns)
+        self.scale_ = np.ones(n_columns)
+        if self.enabled:
+            self._set_moments(*moments())
+        return self
+
+    def _set_moments(self, mean: Array, spread: Array) -> None:
+        self.mean_ = mean
+        self.scale_ = np.where(spread > _ROUNDING * np.abs(mean), spread, np.inf)
+
+    def scale_newly_varying(self, moments: Callable[[], tuple[Array, Array]]) -> None:
+        """Give a scale to columns that vary for the first time. Earlier rows still map to 0."""
+        if np.isinf(self.scale_).any():
+            mean, spread = moments()
+            spread = np.hypot(spread, mean - self.mean_)
+            self._set_moments(self.mean_, np.where(np.isinf(self.scale_), spread, self.scale_))
+
+    def transform(self, X: Any) -> Any:
+        if not self.enabled:
+            return X
+        if not sparse.issparse(X):
+            return self._scale_cells(X, slice(None))
+        # Only the centred columns fill up.
+        centered = np.flatnonzero(self.mean_)
+        scaled = without_columns(sparse.csr_matrix(X), centered)
+        scaled.data = self._scale_cells(scaled.data, scaled.indices)
+        filled = sparse.csr_matrix(self._scale_cells(X[:, centered].toarray(), centered))
+        return scaled + sparse.csr_matrix(
+            (filled.data, centered[filled.indices], filled.indptr), shape=X.shape
+        )
+
+    def _scale_cells(self, values: Array, columns: Array | slice) -> Array:
+        with np.errstate(over="ignore"):
+            scaled = np.subtract(values, self.mean_[columns], dtype=np.float64, order="C")
+            scaled /= self.scale_[columns]
+        return scaled.clip(-LIMIT, LIMIT, out=scaled)
+
+    def rescale(self, X: Any) -> Any:
+        """Standardise ``X``, but leave a sparse matrix uncentred, and so sparse."""
+        if not sparse.issparse(X):
+            return self.transform(X)
+        X = sparse.csr_matrix(X, dtype=np.float64, copy=True)
+        with np.errstate(over="ignore"):
+            X.data = np.clip(X.data / self.scale_[X.indices], -LIMIT, LIMIT)
+        return X
+
+    def inverse_transform(self, scaled: Array) -> Array:
+        return scaled * np.where(np.isfinite(self.scale_), self.scale_, 0.0) + self.mean_
+
+
+class RobustScaler(Standardizer):
+    """Scale columns so that neither outliers, nor rare flags, nor near-blank pixels dominate.
+
+    ``mean_`` is the median. ``scale_`` is the 10-90% range in normal units; the standard
+    deviation where that range is 0; and for a two-valued column 0.7 of its range. The scaled
+    value z is then squashed to ``z / sqrt(1 + (z / 4)**2)``.
+    """
+
+    def fit(self, X: Any, weights: Array | None = None) -> Self:
+        _, deviation = measured_moments(X, weights)
+        describe = _describe_sparse if sparse.issparse(X) else _describe
+        (least, low, median, high, most), two_valued = describe(X, weights)
+        spread = high / _NORMAL_RANGE - low / _NORMAL_RANGE
+        spread = np.where(spread > _ROUNDING * np.abs(median), spread, deviation)
+        spread = np.where(two_valued, _FLAG_UNIT * most - _FLAG_UNIT * least, spread)
+        self._set_moments(median, spread * (deviation > 0))
+        return self
+
+    def _scale_cells(self, values: Array, columns: Array | slice) -> Array:
+        scaled = super()._scale_cells(values, columns)
+        scaled /= np.sqrt(1 + (scaled / _SQUASH) ** 2)
+        return scaled
+
+    def rescale(self, X: Any) -> Array:
+        return self.transform(densify(X))
+
+    def inverse_transform(self, scaled: Array) -> Array:
+        slack = np.maximum(1 - (scaled / _SQUASH) ** 2, np.finfo(float).eps)
+        return super().inverse_transform(scaled / np.sqrt(slack))
+
+
+def _describe(X: Array, weights: Array | None) -> tuple[Array, Array]:
+    """Return each column's quantiles at `_LEVELS`, and whether it has at most two values."""
+    quantiles = np.nan_to_num(column_quantiles(X, weights, _LEVELS))
+    inside = (quantiles[0] < X) & (quantiles[-1] > X)
+    return quantiles, ~(inside if weights is None else inside[weights > 0]).any(axis=0)
+
+
+def _describe_sparse(X: Any, weights: Array | None) -> tuple[Array, Array]:
+    """Return the same. Only the extremes differ from 0 in a column that is 90% zeros."""
+    weights = or_ones(weights, X.shape[0])
+    X = X[weights > 0]
+    weights = weights[weights > 0]
+    quantiles = np.zeros((len(_LEVELS), X.shape[1]))
+    np.minimum.at(quantiles[0], X.indices, X.data)
+    np.maximum.at(quantiles[-1], X.indices, X.data)
+    inside = (
+        (quantiles[0, X.indices] < X.data) & (quantiles[-1, X.indices] > X.data) & (X.data != 0)
+    )
+    both_signs = (quantiles[0] < 0) & (quantiles[-1] > 0)
+    two_valued = ~both_signs & (np.bincount(X.indices, inside, X.shape[1]) == 0)
+    stored = np.bincount(X.indices, np.repeat(weights, np.diff(X.indptr)), X.shape[1])
+    fuller = np.flatnonzero(stored > 0.99 * _LEVELS[1] * weights.sum())
+    for block in row_blocks(len(fuller), 8 * len(weights)):
+        columns = fuller[block]
+        quantiles[:, columns], two_valued[columns] = _describe(X[:, columns].toarray(), weights)
+    return quantiles, two_valued
+
+
+def affine_scaler(offsets: Array, units: Array) -> Standardizer:
+    """Return a scaler with these fixed offsets and units; the identity if they change nothing."""
+    scaler = Standardizer(bool(offsets.any() or (units != 1).any()))
+    scaler.mean_ = offsets
+    scaler.scale_ = units
+    return scaler
+
+
+def fit_scaler(
+    scale: bool | str, X: Array, weights: Array | None, kernel: str = "rbf"
+) -> Standardizer:
+    """Fit the scaler that `resolve_scale` named.
+
+    Even unscaled, a linear kernel needs its columns brought near 0.
+    """
+    if scale == "robust":
+        return RobustScaler().fit(X, weights)
+    if scale or kernel != "linear":
+        return Standardizer(bool(scale)).fit(X, weights).keep_zeros(X)
+    return affine_scaler(far_offsets(*column_moments(X, weights)), np.ones(X.shape[1]))
+
+
+def resolve_scale(scale: Any, gamma: Grid) -> bool | str:
+    """Return True, False or "robust". A given ``gamma`` refers to standardised columns."""
+    check_option(scale, "scale", ("auto", "robust", True, False))
+    if scale == "auto":
+        return "robust" if gamma is None else True
+    return scale if scale == "robust" else bool(scale)
+
+
+class RankScaler(Part):
+    """Mixes each robustly scaled column with its ranks, which get the ``share``.
+
+    A kernel has one width for a whole column. Ranks make it narrow where values crowd, and wide
+    where they are scarce. The rest of the mix keeps distances in the tails.
+    """
+
+    def __init__(self, share: float) -> None:
+        self.share = share
+
+    def fit(self, X: Array, weights: Array | None = None) -> Self:
+        self.scaler_ = RobustScaler().fit(X, weights)
+        self.curves_ = []
+        if self.share:
+            quantiles = column_quantiles(self.scaler_.transform(X), weights, _RANK_LEVELS.tolist())
+            for k, column in enumerate(quantiles.T):
+                knots, codes, counts = np.unique(column, return_inverse=True, return_counts=True)
+                if len(knots) > 3:  # a flag has two values, and perhaps a quantile between them
+                    ranks = np.bincount(codes, _RANK_LEVELS) / counts
+                    self.curves_.append((k, knots, (ranks - 0.5) * _UNIT_RANGE))
+        return self
+
+    def transform(self, X: Array) -> Array:
+        Z = self.scaler_.transform(X)
+        for k, knots, ranks in self.curves_:
+            Z[:, k] += self.share * (np.interp(Z[:, k], knots, ranks) - Z[:, k])
+        return Z

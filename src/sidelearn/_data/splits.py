@@ -1,0 +1,249 @@
+"""Folds that cope with tiny classes, ordered rows and copies, and honour groups.
+
+``strata`` holds each row's class code, or one value for all rows in regression.
+
+Samples that stand for all rows: they follow the weights, and keep rare classes.
+"""
+
+import warnings
+from collections.abc import Iterable
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.model_selection import PredefinedSplit
+from sklearn.utils import check_random_state
+
+from sidelearn._data.parameters import check_count
+from sidelearn._solvers.arrays import fullest_columns
+from sidelearn._typing import Array, Data, Seed, Splits
+
+DEFAULT_FOLDS = 5  # for cv=None, as in scikit-learn
+TUNING_FOLDS = 6  # as in the SKT paper, and the estimators' default cv
+
+_STRAY_COPIES = 0.02  # of a class's rows, which are too few to mislead a search
+_ORDER_LIMIT = 2.0  # standard errors beyond what the most ordered column shows by chance
+_MIN_SIGN_VARIANCE = 0.1  # keeps two neighbours with the same rare flag from counting as order
+_MAX_ORDER_COLUMNS = 1000  # of a sparse matrix, the fullest
+
+_RARE_SHARE = 0.1  # of a sample is set aside for the classes in equal parts
+
+
+def deal_folds(
+    strata: Array, groups: Array | None, n_folds: int, rng: np.random.RandomState
+) -> Array:
+    """Return a fold number for each row: classes spread evenly, groups whole, no fold empty.
+
+    scikit-learn's stratified splitters refuse or warn when classes have fewer rows than there
+    are folds, and can leave a fold empty given groups. Small data sets meet both.
+    """
+    strata = _by_first_appearance(strata)
+    if groups is None:
+        order = rng.permutation(len(strata))
+        folds = np.empty(len(strata), dtype=np.intp)
+        folds[order[np.argsort(strata[order], kind="stable")]] = np.arange(len(strata)) % n_folds
+        return folds
+    groups = _by_first_appearance(groups)
+    shares = np.zeros((groups.max() + 1, strata.max() + 1))
+    np.add.at(shares, (groups, strata), 1 / np.bincount(strata)[strata])
+    order = rng.permutation(len(shares))
+    loads = np.zeros((n_folds, shares.shape[1]))
+    folds = np.empty(len(shares), dtype=np.intp)
+    for group in order[np.argsort(-shares[order].max(axis=1), kind="stable")]:
+        folds[group] = np.lexsort((loads.sum(axis=1), loads @ shares[group]))[0]
+        loads[folds[group]] += shares[group]
+    return folds[groups]
+
+
+def _by_first_appearance(values: Array) -> Array:
+    """Renumber values in order of appearance, so that their names cannot change a split."""
+    _, first, codes = np.unique(values, return_index=True, return_inverse=True)
+    return first.argsort().argsort()[codes]
+
+
+def check_cv(cv: Any) -> Any:
+    """Return ``cv`` as a number of folds, a splitter, or a list of splits."""
+    if cv is None:
+        return DEFAULT_FOLDS
+    if isinstance(cv, Integral):
+        return check_count(cv, "cv", 2)
+    if isinstance(cv, PredefinedSplit):
+        cv = cv.split()
+    if isinstance(cv, str) or not (hasattr(cv, "split") or isinstance(cv, Iterable)):
+        raise ValueError(
+            f"cv must be a number of folds, a splitter such as StratifiedKFold(5), or a list of "
+            f"(train, test) row numbers, not {cv!r}."
+        )
+    return cv if hasattr(cv, "split") else [(np.asarray(a), np.asarray(b)) for a, b in cv]
+
+
+def restrict_cv(cv: Any, rows: Array, n_rows: int) -> Any:
+    """Return the checked ``cv`` that applies to ``rows`` alone, renumbering a list of splits.
+
+    If ``rows`` lie on one side of every listed split, they get plain folds.
+    """
+    if not isinstance(cv, list):
+        return cv
+    position = np.full(n_rows, -1)
+    position[rows] = np.arange(len(rows))
+    try:
+        moved = [(position[train], position[test]) for train, test in cv]
+    except IndexError:
+        raise ValueError(
+            f"cv lists rows that are not among the {n_rows} given to fit. Pass a splitter, "
+            "which adapts to the rows it is given."
+        ) from None
+    kept = [(train[train >= 0], test[test >= 0]) for train, test in moved]
+    usable = [(train, test) for train, test in kept if len(train) and len(test)]
+    return usable if usable or len(rows) == n_rows else DEFAULT_FOLDS
+
+
+def fold_count(cv: Any, default: int) -> int:
+    """Return a checked ``cv`` if it is a number of folds, which suits any rows, or ``default``."""
+    return cv if isinstance(cv, int) else default
+
+
+def inner_splits(
+    cv: Any, X: Array, strata: Array, groups: Array | None, copies: Array | None = None
+) -> Splits:
+    """Return the splits of a checked ``cv``, with every class in every training set.
+
+    A class that a split would hold out whole (it has one row, or lies in one group) stays in
+    that training set too, since nothing can be learned about it otherwise. A number of folds
+    also keeps ``copies`` together; a splitter is used as given.
+    """
+    if isinstance(cv, int):
+        cv = folds_as_splits(_default_folds(cv, X, strata, groups, copies))
+    elif hasattr(cv, "split"):
+        cv = cv.split(X, strata, groups)
+    units = np.arange(len(strata)) if copies is None else copies
+    splits = []
+    unsplit = False
+    for train, test in cv:
+        lacking = np.flatnonzero(~np.isin(strata, strata[train]))
+        if len(test):
+            splits.append((np.append(train, lacking), test))
+            unsplit |= len(np.unique(units[lacking])) > len(np.unique(strata[lacking]))
+    if unsplit:
+        warn_of_undivided_class()
+    if not splits:
+        raise ValueError("cv gave no split with a test row. Pass a number of folds or a splitter.")
+    return splits
+
+
+def warn_of_undivided_class() -> None:
+    warnings.warn(
+        "A split holds out all rows of a class, as happens when they lie in one group. They "
+        "stay in its training set too, so scores and probabilities for that class are "
+        "optimistic. Add rows of it from other groups, or use a stratified cv.",
+        UserWarning,
+        stacklevel=2,
+    )
+
+
+def folds_as_splits(folds: Array) -> Splits:
+    return [(np.flatnonzero(folds != k), np.flatnonzero(folds == k)) for k in np.unique(folds)]
+
+
+def _default_folds(
+    n_folds: int, X: Array, strata: Array, groups: Array | None, copies: Array | None
+) -> Array:
+    """Return fold numbers. Copies are dealt out as groups, unless there are only stray ones."""
+    if groups is None and copies is not None:
+        n_copies = np.bincount(strata, copies != np.arange(len(copies)))
+        if (n_copies <= _STRAY_COPIES * np.bincount(strata)).all():
+            return _shrunk_folds(n_folds, X, strata, None)
+    return _shrunk_folds(n_folds, X, strata, copies if groups is None else groups)
+
+
+def _shrunk_folds(n_folds: int, X: Array, strata: Array, groups: Array | None) -> Array:
+    """Return fold numbers, using no more folds than the smallest divisible class can fill."""
+    units = strata if groups is None else np.unique(np.c_[strata, groups], axis=0)[:, 0]
+    sizes = np.unique(units, return_counts=True)[1]
+    n_folds = min(n_folds, sizes[sizes > 1].min()) if sizes.max() > 1 else 1
+    if groups is not None or sizes.min() == 1 or len(sizes) == 1 or _is_ordered(X, strata):
+        return deal_folds(strata, groups, n_folds, np.random.RandomState(0))
+    # The folds of StratifiedKFold, without its checks: each class in runs, as even as can be.
+    strata = _by_first_appearance(strata)
+    dealt = np.arange(len(strata)) % n_folds
+    folds = np.empty(len(strata), dtype=np.intp)
+    folds[np.argsort(strata, kind="stable")] = dealt[np.lexsort((dealt, np.sort(strata)))]
+    return folds
+
+
+def _is_ordered(X: Data, strata: Array) -> bool:
+    """Tell whether rows resemble the one before them in their class more than chance allows.
+
+    Then runs of rows, which are the folds of ``GridSearchCV``, do not stand for the whole.
+    """
+    if not (sparse.issparse(X) or getattr(X, "dtype", np.dtype(object)).kind in "biuf"):
+        return True  # a raw table cannot be measured, and shuffling is always safe
+    X = X[np.argsort(strata, kind="stable")]
+    if sparse.issparse(X):
+        X = X[:, fullest_columns(X, _MAX_ORDER_COLUMNS)].toarray()
+    runs = np.split(X, np.unique(strata, return_counts=True)[1].cumsum()[:-1])
+    signs = np.vstack([run > np.median(run, axis=0) for run in runs]).astype(np.float32)
+    for run in np.split(signs, np.cumsum([len(run) for run in runs])[:-1]):
+        run -= run.mean(axis=0)
+    # Each column's autocorrelation times the root of the rows, which is about standard normal.
+    variances = np.maximum((signs**2).mean(axis=0), _MIN_SIGN_VARIANCE)
+    z = (signs[1:] * signs[:-1]).sum(axis=0) / variances / np.sqrt(len(signs))
+    return bool(z.max() > np.sqrt(2 * np.log(len(z))) + _ORDER_LIMIT)
+
+
+def sampling_keys(uniform: Array, weights: Array) -> Array:
+    """Return keys of which the smallest make a sample in proportion to the positive weights.
+
+    After Duffield, Lund and Thorup, "Priority Sampling for Estimation of Arbitrary Subset Sums".
+    """
+    with np.errstate(over="ignore"):
+        return uniform / weights
+
+
+def represented_weights(keys: Array, weights: Array, strata: Array, totals: Array) -> Array:
+    """Return the weight that each sampled row stands for, given the total of each stratum."""
+    represented = np.empty(len(keys))
+    for stratum in np.unique(strata):
+        rows = strata == stratum
+        # Rows above this weight are sure to be drawn; lighter ones stand for others like them.
+        shares = np.maximum(weights[rows], 1 / keys[rows].max())
+        represented[rows] = totals[stratum] * shares / shares.sum()
+    return represented
+
+
+def subsample(
+    weights: Array, size: int, strata: Array | None = None, seed: Seed = None
+) -> tuple[Array, Array]:
+    """Return about ``size`` sorted rows of positive weight, and their new weights.
+
+    A rare class keeps more than its share of rows, at a lower weight, so it is still measured.
+    """
+    rows = np.flatnonzero(weights)
+    if len(rows) <= size:
+        return rows, weights[rows]
+    strata = np.zeros(len(weights), dtype=int) if strata is None else strata
+    weights = weights[rows]
+    _, strata, counts = np.unique(strata[rows], return_inverse=True, return_counts=True)
+    rng = check_random_state(0 if seed is None else seed)
+    keys = sampling_keys(rng.random_sample(len(rows)), weights)
+    order = np.argsort(keys)
+    quotas = np.maximum(counts * size // len(rows), int(_RARE_SHARE * size) // len(counts) + 1)
+    kept = np.sort(np.concatenate([order[strata[order] == k][:n] for k, n in enumerate(quotas)]))
+    totals = np.bincount(strata, weights)
+    represented = represented_weights(keys[kept], weights[kept], strata[kept], totals)
+    return rows[kept], represented * weights[kept].sum() / totals.sum()
+
+
+def typical_weight(weights: Array, strata: Array | None = None) -> float:
+    """Return the weight of a row that matters, which is the natural unit of 1 / C.
+
+    It is the total over Kish's effective number of rows. Counting that within each class makes
+    it the plain mean where only classes are weighted.
+    """
+    used = weights > 0
+    shares = weights[used] / weights.max()
+    codes = np.zeros(len(shares), int) if strata is None else strata[used] - strata.min()
+    sums = np.bincount(codes, shares)
+    squares = np.bincount(codes, shares**2)
+    return float(weights.sum() / (sums[squares > 0] ** 2 / squares[squares > 0]).sum())

@@ -1,0 +1,80 @@
+"""Columns that the labels make: a category's mean target, or a text's ridge score.
+
+A row's own label must not reach its score. So the labelled rows of a fit get theirs from other
+folds, and a held-out row gets its own from the training rows of its split.
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from sidelearn._data.columns import Reader
+from sidelearn._data.held_out import fold_units
+from sidelearn._data.rows import Rows
+from sidelearn._data.splits import deal_folds, typical_weight
+from sidelearn._storage import Part
+from sidelearn._typing import Array
+
+_N_FOLDS = 5
+
+
+class Details(NamedTuple):
+    """The sparse features of one scored column, for some rows."""
+
+    reader: Reader
+    matrix: Any
+
+    def take(self, rows: Array) -> "Details":
+        return Details(self.reader, self.matrix[rows])
+
+
+class LabelScores(Part):
+    """Scores each of some columns, for each coded target. Without ``fill``, an empty row is NaN."""
+
+    def __init__(self, fill: bool = True) -> None:
+        self.fill = fill
+
+    def fit(self, columns: Sequence[Details], rows: Rows) -> Self:
+        self.models_ = _fit(columns, *_labeled(rows))
+        return self
+
+    def append(self, X: Array, columns: Sequence[Details]) -> Array:
+        """Return other rows' numbers, followed by their scores."""
+        return np.hstack([X, self._apply(self.models_, columns)]) if columns else X
+
+    def fit_append(self, X: Array, columns: Sequence[Details], rows: Rows) -> Array:
+        """Fit, and return the same for these rows: held-out scores where they have a label."""
+        if not columns:
+            return X
+        scores = self._apply(self.fit(columns, rows).models_, columns)
+        known, Y, weights = _labeled(rows)
+        units = fold_units(rows[known], _N_FOLDS)
+        folds = deal_folds(rows.strata[known], units, _N_FOLDS, np.random.RandomState(0))
+        for fold in np.unique(folds):
+            rest = folds != fold
+            rest = rest if rest.any() else ~rest  # a single row or group has no other to learn from
+            models = _fit(columns, known[rest], Y[rest], weights[rest])
+            tested = known[folds == fold]
+            scores[tested] = self._apply(models, [column.take(tested) for column in columns])
+        return np.hstack([X, scores])
+
+    def _apply(self, models: list[tuple[Array, Array]], columns: Sequence[Details]) -> Array:
+        blocks = []
+        for (coef, intercept), (_, matrix) in zip(models, columns, strict=True):
+            is_gap = (np.diff(matrix.indptr) == 0) & (not self.fill)
+            blocks.append(np.where(is_gap[:, None], np.nan, matrix @ coef + intercept))
+        return np.hstack(blocks)
+
+
+def _labeled(rows: Rows) -> tuple[Array, Array, Array]:
+    """Return the rows that the scores learn from, with their coded targets and their weights."""
+    known = np.flatnonzero(rows.labeled & (rows.weights > 0))
+    weights = rows.weights[known] / typical_weight(rows.weights[known])
+    return known, rows.target.fit_coding(rows.y[known], weights).encode(rows.y[known]), weights
+
+
+def _fit(
+    columns: Sequence[Details], known: Array, Y: Array, weights: Array
+) -> list[tuple[Array, Array]]:
+    return [reader.fit_score(matrix[known], Y, weights) for reader, matrix in columns]

@@ -1,0 +1,156 @@
+"""The changes that bring the state of a stored object from each format to the next."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from sidelearn._data.categories import Categories
+from sidelearn._data.cells import GAP_MARKS
+from sidelearn._data.columns import LeftOut, Numbers
+from sidelearn._data.encoder import TableEncoder
+from sidelearn._data.features import record_columns
+from sidelearn._data.scaling import RobustScaler
+from sidelearn._data.targets import Calibration, ClassCoding, Classes, ValueCoding, Values
+from sidelearn._data.text import Text
+from sidelearn._legacy.retired import NoReference
+from sidelearn._storage import State
+from sidelearn.elm._classifier import ELMClassifier
+from sidelearn.elm._output import HiddenLayerClassifier, HiddenLayerRegressor
+from sidelearn.elm._regressor import ELMRegressor
+from sidelearn.lupi._distillation import DistillationClassifier
+from sidelearn.lupi._kt import KTLUPIClassifier
+from sidelearn.lupi._kt_regressor import KTLUPIRegressor
+from sidelearn.svm._tuned import ScaledSVC, TunedSVC
+from sidelearn.synergy._blend import Blend
+from sidelearn.synergy._conformal import Intervals, Nonconformity, Sets
+from sidelearn.synergy._regressor import SynergyRegressor
+from sidelearn.synergy._voices import Guest, Rule
+
+
+def _extend_elm_summary(state: State) -> None:
+    if "_summary_" not in state:
+        return
+    summary = state["_summary_"]
+    weights = summary["weights"]
+    summary["keys"] = summary["keys"] / weights
+    summary["groups"] = np.full(len(weights), -1)
+    summary["weight_norm"] = float(np.sqrt(summary["n_rows"] * np.mean(weights**2)))
+    state["_first_rows_"] = None
+    state["_offsets_"] = np.zeros(1)
+
+
+def _add_intercept(state: State) -> None:
+    if "coef_" in state:
+        state["intercept_"] = np.zeros(state["coef_"].shape[:-1])[()]
+        state["_layer_"] = state["hidden_layer_"]
+
+
+def _scale_in_best_estimator(state: State) -> None:
+    if "best_estimator_" not in state:
+        return
+    scaler = state["scaler_"]
+    record_columns(scaler, state["n_features_in_"], state.get("feature_names_in_"), {})
+    scaler._fitted_sparse_ = state.get("_fitted_sparse_", False)
+    svc = ScaledSVC(scale="robust" if isinstance(scaler, RobustScaler) else scaler.enabled)
+    svc.__setstate__(vars(state["best_estimator_"]) | {"scaler_": scaler})
+    state["best_estimator_"] = svc
+
+
+def _move_scalers_into_transfer(state: State) -> None:
+    if "transfer_" in state:
+        transfer = state["transfer_"]
+        transfer.scale = state["scaler_"].enabled
+        transfer.scaler_ = transfer.input_scaler_ = state["scaler_"]
+        transfer.estimate_scaler_ = state.pop("_estimate_scaler_")
+
+
+def _leave_student_uncalibrated(state: State) -> None:
+    if "student_" in state:
+        state["_platt_"] = None
+
+
+def _give_columns_readers(state: State) -> None:
+    kinds = state.pop("kinds_")
+    one_hot = state.pop("one_hot_")
+    n_columns = len(kinds) if kinds else 0 if state["medians_"] is None else len(state["medians_"])
+    if state["reduction_"] is not None:
+        n_columns = max(state["fullest_"].max(), state["used_"].max()) + 1
+    state |= {"titles_": list(range(n_columns)), "gap_shares_": np.ones(n_columns), "scores_": None}
+    categories = _old_categories(one_hot)
+    makers: Any = {"number": Numbers, "ids": partial(LeftOut, "it looks like an id")}
+    state["readers_"] = kinds and [makers[k]() if k in makers else next(categories) for k in kinds]
+
+
+def _old_categories(one_hot: Any) -> Iterator[Categories]:
+    """Yield the readers that do what a ``OneHotEncoder`` did: its rare values share the last."""
+    for values, rare in zip(one_hot.categories_, one_hot.infrequent_categories_, strict=True):
+        reader = Categories()
+        reader.codes_ = {value: code for code, value in enumerate(values)}
+        common = ~np.isin(values, [] if rare is None else rare)
+        reader.indicators_ = np.where(common, np.cumsum(common) - 1, common.sum())
+        reader.novelty_ = 0.5
+        reader.kept_marks_ = sorted(GAP_MARKS)
+        yield reader
+
+
+def _keep_marks(state: State) -> None:
+    """A text such as "N/A" was a value like any other."""
+    state["kept_marks_"] = sorted(GAP_MARKS)
+
+
+def _specialize_coding(state: State) -> None:
+    old = state["coding"]
+    state["coding"] = ValueCoding() if old.order_ is None else ClassCoding()
+    state["coding"].__dict__.update(vars(old))
+
+
+def _give_members_voices(state: State) -> None:
+    classes = state.pop("classes_")
+    target = state["target_"] = Values() if classes is None else Classes(classes)
+    raw_readers = state.pop("raw_readers_")
+    state["voices_"] = {
+        name: model if isinstance(model, Rule) else Guest(model, target, name in raw_readers)
+        for name, model in state.pop("members_").items()
+    }
+    calibrators = state.pop("calibrators_")
+    state["calibrations_"] = {
+        name: calibrators.get(name, Calibration()) for name in state["voices_"]
+    }
+
+
+def _name_real_target(state: State) -> None:
+    if "_blend_" in state:
+        state["target_"] = "real"
+
+
+def _rename_scores(state: State) -> None:
+    state["scores_"] = state.pop("misses_")
+
+
+def _keep_plain_intervals(state: State) -> None:
+    _rename_scores(state)
+    state.update(reference_=NoReference(), power_=0.0, unit_=1.0)
+
+
+OTHER_NAMES = {"Member": Rule, "Misses": Nonconformity}
+
+MIGRATIONS: dict[tuple[int, type], Callable[[State], None]] = {
+    (1, ELMClassifier): _extend_elm_summary,
+    (1, ELMRegressor): _extend_elm_summary,
+    (1, DistillationClassifier): _leave_student_uncalibrated,
+    (1, KTLUPIClassifier): _move_scalers_into_transfer,
+    (1, KTLUPIRegressor): _move_scalers_into_transfer,
+    (2, TableEncoder): _give_columns_readers,
+    (2, Blend): _give_members_voices,
+    (2, SynergyRegressor): _name_real_target,
+    (2, Rule): _specialize_coding,
+    (3, HiddenLayerClassifier): _add_intercept,
+    (3, HiddenLayerRegressor): _add_intercept,
+    (3, TunedSVC): _scale_in_best_estimator,
+    (3, Categories): _keep_marks,
+    (3, Text): _keep_marks,
+    (3, Sets): _rename_scores,
+    (3, Intervals): _keep_plain_intervals,
+}

@@ -1,1 +1,0 @@
-"""Numerical functions on plain arrays."""

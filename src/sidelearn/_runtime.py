@@ -1,0 +1,143 @@
+"""Optional dependencies.
+
+Keeping within memory: row blocks and size guards.
+
+Parallel loops, progress bars and interruption.
+"""
+
+import threading
+import warnings
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future
+from contextlib import ExitStack
+from functools import partial
+from importlib import import_module
+from operator import call
+from types import ModuleType
+from typing import Any, TypeVar
+from uuid import uuid4
+
+import numpy as np
+from joblib import effective_n_jobs
+from joblib.parallel import get_active_backend
+from sklearn import get_config
+from sklearn.utils.parallel import Parallel, delayed
+
+T = TypeVar("T")
+
+_MIN_SLOW_ROWS = 1000  # a native call on fewer rows ends before anyone would interrupt it
+
+
+def import_extra(module: str, extra: str) -> ModuleType:
+    """Import an optional dependency, or name the command that installs it."""
+    try:
+        return import_module(module)
+    except ImportError as error:
+        raise ImportError(
+            f"This needs {module.partition('.')[0]}. Install it from your sidelearn checkout "
+            f'with: pip install ".[{extra}]"'
+        ) from error
+
+
+def row_blocks(n_rows: int, row_bytes: int, megabytes: float = 32) -> Iterator[slice]:
+    """Cut rows into blocks within both ``megabytes`` and scikit-learn's ``working_memory``."""
+    budget = min(megabytes, get_config()["working_memory"]) * 2**20
+    size = max(1, int(budget // max(row_bytes, 1)))
+    return (slice(start, min(start + size, n_rows)) for start in range(0, n_rows, size))
+
+
+def require_memory(n_bytes: int, job: str, alternative: str) -> None:
+    """Refuse a job at once if the system will not grant the memory that it needs."""
+    try:
+        np.empty(n_bytes, dtype=np.uint8)  # reserves addresses, and touches no page
+    except MemoryError:
+        raise MemoryError(
+            f"{job} needs {n_bytes / 2**30:,.1f} GiB, which is not available. {alternative}"
+        ) from None
+
+
+def progress(items: Iterable[T], total: int, label: str, verbose: int) -> Iterable[T]:
+    """Show one progress bar over ``items`` under ``verbose``."""
+    if not verbose:
+        return items
+    return _bar(items, total=total, desc=label)
+
+
+def parallel_map(
+    function: Callable[..., T],
+    tasks: Iterable[tuple[Any, ...]],
+    *,
+    n_jobs: int | None,
+    verbose: int,
+    label: str,
+    prefer: str | None = None,
+    shared: tuple[Any, ...] = (),
+) -> list[T]:
+    """Return ``function(*shared, *task)`` for each task, in order, through joblib.
+
+    A Dask cluster gets the ``shared`` arguments once.
+    """
+    if shared:
+        bound = _sent_once(partial(function, *shared), n_jobs)
+        function, tasks = call, [(bound, *task) for task in tasks]
+    calls = [delayed(function)(*task) for task in tasks]
+    parallel = _Reporting(n_jobs, prefer=prefer)
+    with ExitStack() as stack:
+        if verbose:
+            parallel.bar = stack.enter_context(_bar(total=len(calls), desc=label))
+        if n_jobs not in (None, 1):
+            # scikit-learn's checks change the warning filters, which threads can leave behind.
+            stack.enter_context(warnings.catch_warnings())
+        return parallel(calls)
+
+
+def _sent_once(function: Callable[..., T], n_jobs: int | None) -> Any:
+    """Return the function, or under joblib's Dask back end a future that holds it.
+
+    It is a task's result, which the scheduler makes again if a worker dies. What is scattered would
+    be lost with that worker.
+    """
+    client = getattr(get_active_backend()[0], "client", None)
+    if client is None or effective_n_jobs(n_jobs) == 1:
+        return function
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Sending large graph")
+        return client.submit(partial(_same, function), key=f"sidelearn-rows-{uuid4().hex}")
+
+
+def _same(value: T) -> T:
+    return value
+
+
+class _Reporting(Parallel):
+    """Moves a progress bar as tasks end, on any back end. Not all can yield their results."""
+
+    bar: Any = None
+
+    def print_progress(self) -> None:
+        if self.bar is not None:
+            self.bar.update(self.n_completed_tasks - self.bar.n)
+
+
+def _bar(*items: Any, **options: Any) -> Any:
+    return import_extra("tqdm", "progress").tqdm(*items, **options)
+
+
+def interruptibly(call: Callable[[], T], n_rows: int) -> T:
+    """Run one native call on many rows in a thread, so that Ctrl-C need not wait for it."""
+    if n_rows < _MIN_SLOW_ROWS:
+        return call()
+    outcome: Future[T] = Future()
+
+    def run() -> None:
+        try:
+            outcome.set_result(call())
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    # An executor's threads are joined at exit, which would keep an interrupted script alive.
+    worker = threading.Thread(target=run, daemon=True)
+    worker.start()
+    while worker.is_alive():
+        worker.join(0.1)
+    return outcome.result()

@@ -1,1 +1,0 @@
-"""Memory, parallel work, compilation and optional extras."""

@@ -1,0 +1,1 @@
+"""Numerical methods, as functions on arrays. They know nothing of estimators or tables."""

@@ -1,0 +1,174 @@
+"""Ridge-penalised generalised linear models, with approximate leave-one-out predictions.
+
+After Rahnama Rad and Maleki, "A Scalable Estimate of the Out-of-Sample Prediction Error via
+Approximate Leave-One-Out Cross-Validation".
+
+Softmax regression on class scores, with one slope and an intercept for each class.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+from scipy.linalg import cho_solve, solve_triangular
+
+from sidelearn._solvers.kernels import reference_gamma
+from sidelearn._solvers.ridge import solve_by_group
+from sidelearn._typing import Array
+
+# From the rows' linear scores to the first and second derivatives of their losses.
+Derivatives: TypeAlias = Callable[[Array], tuple[Array, Array]]
+
+_INTERCEPT_PENALTY = 1e-3  # keeps it finite where one class has all the weight
+_MAX_COMPONENTS = 300  # principal ones, since a Newton step is cubic in their number
+_MAX_COMPONENT_ROWS = 2000  # find them well enough
+_MAX_STEPS = 20  # each penalty starts from the solution of the last, and needs a few
+_TOLERANCE = 1e-6  # on the fall in the loss that a Newton step promises
+_MAX_MOVE = 5.0  # of any row's score in one step, so that Newton's method cannot overshoot
+
+_MAX_SOFTMAX_STEPS = 100
+_MAX_HALVINGS = 30
+_SOFTMAX_TOLERANCE = 1e-13  # on the fall in cross-entropy that a Newton step promises
+_DAMPING = 1e-10  # a common shift of the intercepts changes nothing, so the Hessian is singular
+
+
+class GLMPath(NamedTuple):
+    """Solutions for several penalties."""
+
+    coef: Array  # (columns, penalties)
+    intercept: Array  # (penalties,)
+    held_out: Array  # (penalties, rows): each row's score by the fit without its group
+
+
+def principal_axes(centered: Array, count: int = _MAX_COMPONENTS) -> Array:
+    """Return the leading principal axes of some rows, as columns."""
+    sample = centered[:: 1 + len(centered) // _MAX_COMPONENT_ROWS]
+    return np.linalg.svd(sample, full_matrices=False).Vh[:count].T
+
+
+def glm_path(
+    Z: Array, derivatives: Derivatives, weights: Array, penalties: Array, groups: Array | None
+) -> GLMPath:
+    """Minimise the weighted losses plus ``penalty * v * |coef|^2 / 2``, v being Z's variance.
+
+    The penalties should fall.
+    """
+    origin = np.average(Z, axis=0, weights=weights)
+    axes = principal_axes(Z - origin)
+    A = np.column_stack([(Z - origin) @ axes, np.ones(len(Z))])
+    coef = np.zeros((len(penalties), A.shape[1]))
+    held_out = np.empty((len(penalties), len(Z)))
+    for k, penalty in enumerate(penalties / reference_gamma(Z, weights)):
+        ridges = np.append(np.full(axes.shape[1], penalty), _INTERCEPT_PENALTY)
+        coef[k], held_out[k] = _solve(A, derivatives, weights, ridges, coef[max(k - 1, 0)], groups)
+    slopes = axes @ coef[:, :-1].T
+    return GLMPath(slopes, coef[:, -1] - origin @ slopes, held_out)
+
+
+def _solve(
+    A: Array,
+    derivatives: Derivatives,
+    weights: Array,
+    ridges: Array,
+    coef: Array,
+    groups: Array | None,
+) -> tuple[Array, Array]:
+    """Return the coefficients, and each row's score after one Newton step without its group."""
+    for _ in range(_MAX_STEPS):
+        scores = A @ coef
+        first, second = derivatives(scores)
+        root = np.sqrt(weights * np.maximum(second, 1e-10))[:, None]
+        slopes = weights * first
+        gradient = A.T @ slopes + ridges * coef
+        weighted = root * A
+        factor = np.linalg.cholesky(weighted.T @ weighted + np.diag(ridges))
+        step = cho_solve((factor, True), gradient, check_finite=False)
+        coef = coef - step / max(1, np.abs(A @ step).max() / _MAX_MOVE)
+        if step @ gradient < _TOLERANCE:
+            break
+    return coef, step_without_rows(scores, slopes, root, weighted, factor, groups)
+
+
+def step_without_rows(
+    scores: Array, slopes: Array, root: Array, weighted: Array, factor: Array, groups: Array | None
+) -> Array:
+    """Return each row's score after one Newton step of the fit without its group.
+
+    ``slopes`` are the first derivatives of the rows' weighted losses, and the column ``root`` holds
+    the roots of the second. ``weighted`` is that times the features, and ``factor`` is the Cholesky
+    factor of the penalised Hessian.
+    """
+    factors = solve_triangular(factor, weighted.T, lower=True, check_finite=False).T
+    residuals = slopes[:, None] / root
+    gains = np.ones((1, len(factor)))
+    left_out = solve_by_group(factors, gains, residuals[None], groups, from_identity=True)[0]
+    return scores + ((left_out - residuals) / root)[:, 0]
+
+
+def fit_softmax(
+    scores: Array, targets: Array, shares: Array, *, min_slope: float, intercepts: bool = True
+) -> Array:
+    """Minimise the cross-entropy of ``softmax(slope * scores + intercepts)``, for many models.
+
+    ``scores`` is (models, classes, rows), ``targets`` holds (classes, rows) probabilities, and
+    the rows' ``shares`` sum to 1. Each row of the result is a slope and then the intercepts.
+    """
+    n_models, n_classes, _ = scores.shape
+    theta = np.zeros((n_models, 1 + n_classes))
+    if intercepts:
+        theta[:, 1:] = np.log(targets @ shares)
+    free = np.append(True, np.full(n_classes, intercepts))
+    theta = _newton(theta, free, scores, targets, shares)
+    if (low := theta[:, 0] < min_slope).any():  # the problem is convex, so the bound is active
+        theta[low, 0] = min_slope
+        theta[low] = _newton(theta[low], np.append(False, free[1:]), scores[low], targets, shares)
+    return theta
+
+
+def log_probabilities(theta: Array, scores: Array) -> Array:
+    logits = theta[:, :1, None] * scores + theta[:, 1:, None]
+    logits -= logits.max(axis=1, keepdims=True)
+    return logits - np.log(np.exp(logits).sum(axis=1, keepdims=True))
+
+
+def _newton(theta: Array, free: Array, scores: Array, targets: Array, shares: Array) -> Array:
+    """Take damped Newton steps in the ``free`` coordinates, until each model has converged."""
+    result = theta.copy()
+    active = np.arange(len(theta))
+    logs = log_probabilities(theta, scores)
+    for _ in range(_MAX_SOFTMAX_STEPS):
+        gradient, hessian = _derivatives(np.exp(logs), scores, targets, shares)
+        system = hessian * np.outer(free, free) + _DAMPING * np.eye(len(free))
+        step = np.linalg.solve(system, (gradient * free)[..., None])[..., 0]
+        going = (step * gradient).sum(axis=1) > _SOFTMAX_TOLERANCE
+        if not going.any():
+            break
+        if not going.all():
+            active, theta, scores, logs, step = (
+                a[going] for a in (active, theta, scores, logs, step)
+            )
+        before = (logs * targets).sum(axis=1) @ shares
+        for _ in range(_MAX_HALVINGS):
+            logs = log_probabilities(theta - step, scores)
+            worse = (logs * targets).sum(axis=1) @ shares < before - _SOFTMAX_TOLERANCE
+            if not worse.any():
+                break
+            step[worse] /= 2
+        theta = theta - step
+        result[active] = theta
+    return result
+
+
+def _derivatives(proba: Array, scores: Array, targets: Array, shares: Array) -> tuple[Array, Array]:
+    residuals = (proba - targets) * shares
+    gradient = np.column_stack([(residuals * scores).sum(axis=(1, 2)), residuals.sum(axis=2)])
+    weighted = proba * shares
+    centered = scores - (proba * scores).sum(axis=1, keepdims=True)
+    crossed = weighted * centered
+    hessian = np.empty((len(proba), gradient.shape[1], gradient.shape[1]))
+    hessian[:, 0, 0] = (crossed * centered).sum(axis=(1, 2))
+    hessian[:, 0, 1:] = hessian[:, 1:, 0] = crossed.sum(axis=2)
+    hessian[:, 1:, 1:] = -weighted @ proba.transpose(0, 2, 1)
+    diagonal = np.arange(1, gradient.shape[1])
+    hessian[:, diagonal, diagonal] += weighted.sum(axis=2)
+    return gradient, hessian

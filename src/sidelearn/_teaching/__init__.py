@@ -1,1 +1,0 @@
-"""The two ways to pass on privileged columns: a transfer, and a teacher."""

@@ -1,0 +1,353 @@
+"""How much weight the estimate of each privileged column gets in the final model's distances.
+
+The transfer: regressions from the standard features to the privileged ones.
+"""
+
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from functools import cache
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.frozen import FrozenEstimator
+from sklearn.linear_model import LinearRegression
+from sklearn.pipeline import Pipeline
+from sklearn.utils import get_tags
+
+from sidelearn._core.base import Estimator
+from sidelearn._core.children import fit_regressor, learns_from_unlabeled, named_columns
+from sidelearn._data.held_out import pool_held_out, predict_held_out
+from sidelearn._data.labels import as_columns, or_ones
+from sidelearn._data.privileged import measured_means
+from sidelearn._data.rows import Rows
+from sidelearn._data.scaling import RobustScaler, Standardizer, affine_scaler, fit_scaler
+from sidelearn._data.splits import DEFAULT_FOLDS, fold_count, subsample, typical_weight
+from sidelearn._learners.kernel_ridge import TunedKernelRidge
+from sidelearn._learners.ridge import TunedRidge, least_squares_r2
+from sidelearn._solvers.arrays import has_nan, join_columns, signed_targets
+from sidelearn._solvers.moments import column_moments, measured_moments
+from sidelearn._typing import Array
+
+_FULL_SUPPORT = 0.05  # the held-out R² below which an estimate fades to nothing
+_FULL_RELEVANCE = 0.25  # the share of y that an estimate must explain for the greatest weight
+_MAX_LEAK = 0.2  # the share of y that an estimate has memorised, at which it fades to nothing
+# Under scale=False, an estimate that varies so many times more than all of X would drown it.
+_MAX_SPREAD_RATIO = 10
+
+# A regressor whose R² on its training rows is so much above the held-out one has memorised them.
+_MAX_OPTIMISM = 0.1
+_MIN_EVIDENCE = 6  # rows times R² / (1 - R²), which about one column of noise in 100 reaches
+_MIN_LINEARITY = 0.9  # from here a fit counts as linear
+_MIDPOINTS = 200  # that measure it
+_SQUASH_COST = 0.5  # the share of a ridge's held-out error that standardising must get under
+_MAX_TRIAL_ROWS = 1000  # that measure it
+
+
+def weigh_estimates(estimates: Array, r2: Array, optimism: Array, rows: Rows) -> Standardizer:
+    """Return a scaler that weighs estimates by their support in ``X`` and their bearing on ``y``.
+
+    ``rows`` hold the scaled ``X``, and the privileged columns that are estimated. An estimate is
+    measured in its column's own spread, and starts with its held-out ``r2`` as its weight. The
+    relevant ones then share out a further weight, of up to that of all of ``X``.
+
+    ``optimism`` is the part of each column that its estimates for these rows have memorised: their
+    R² less the held-out one. Where the column is close to ``y``, that part is a leak of the label.
+    """
+    weights = rows.sample_weight
+    r2 = np.nan_to_num(r2).clip(0, 1)
+    columns = RobustScaler().fit(rows.X_priv, weights)
+    bearing = _explained_share(columns.transform(rows.X_priv), rows)
+    relevance = r2 * bearing
+    variance_of_X = (measured_moments(rows.X, weights)[1] ** 2).sum()
+    further = variance_of_X * min(1, relevance.max() / _FULL_RELEVANCE) ** 2
+    factors = np.sqrt(r2 + further * relevance / (relevance.sum() or 1.0))
+    factors *= np.minimum(r2 / _FULL_SUPPORT, 1)
+    leak = np.nan_to_num(optimism).clip(0) * bearing
+    factors *= np.maximum(1 - leak / _MAX_LEAK, 0) ** 2
+
+    # Estimates that vary more than their held-out R² accounts for have fitted noise.
+    center, spread = column_moments(estimates, weights)
+    deviation = measured_moments(rows.X_priv, weights)[1]
+    with np.errstate(over="ignore"):
+        claimed = (spread / np.where(deviation > 0, deviation, np.inf)) ** 2
+    factors *= np.minimum(r2 / np.maximum(claimed, 1e-12), 1)
+    with np.errstate(divide="ignore", over="ignore"):
+        return affine_scaler(center, np.maximum(columns.scale_, spread) / factors)
+
+
+def _explained_share(priv: Array, rows: Rows) -> Array:
+    """Return the adjusted R² of ``y``, or of its class indicators, on a cubic in each column."""
+    Y = signed_targets(rows.y, rows.n_classes) if rows.n_classes else as_columns(rows.y)
+    Y = Standardizer().fit(Y, rows.weights).transform(Y)
+    shares = np.zeros(priv.shape[1])
+    for k, column in enumerate(priv.T):
+        known = ~np.isnan(column) & (rows.weights > 0)
+        if not known.any():
+            continue
+        weights = rows.weights[known]
+        root = np.sqrt(weights)[:, None]
+        B = root * (Y[known] - np.average(Y[known], axis=0, weights=weights))
+        A = root * np.vander(column[known], 4)
+        coef, _, rank, _ = np.linalg.lstsq(A, B, rcond=1e-8)
+        n_rows = weights.sum() / typical_weight(weights)
+        if n_rows > rank + 1 and B.any():
+            unexplained = ((B - A @ coef) ** 2).sum() / (B**2).sum()
+            shares[k] = max(0, 1 - unexplained * (n_rows - 1) / (n_rows - rank))
+    return shares
+
+
+def shrink_huge_columns(estimates: Array, rows: Rows) -> Standardizer:
+    """Leave estimates in their units, but give those that would drown X a column's spread."""
+    mean, spread = column_moments(estimates, rows.sample_weight)
+    total = np.hypot.reduce(measured_moments(rows.X, rows.sample_weight)[1])
+    huge = (spread > _MAX_SPREAD_RATIO * total) & (total > 0)
+    units = spread / (total or 1.0) * np.sqrt(rows.X.shape[1])
+    return affine_scaler(np.where(huge, mean, 0.0), np.where(huge, units, 1.0))
+
+
+class Transfer(Estimator):
+    """Estimates each privileged column from the rows in which it was measured, and appends it.
+
+    Attributes
+    ----------
+    estimators_ : list of regressors
+        One for each set of columns measured in the same rows, or one for each column if the
+        regressor takes a single target.
+    columns_ : list of ndarray
+        The privileged columns that each estimates.
+    learned_ : ndarray of bool
+        Which columns had the two measured values that a regression needs.
+    scores_ : ndarray
+        Each column's held-out R².
+    scaler_, input_scaler_, estimate_scaler_ : transformer
+        The scalings of ``X`` for the final model and for the regressors, and of the estimates.
+    """
+
+    def __init__(self, regressor: Any, *, scale: bool | str = True, guarded: bool = False) -> None:
+        self.regressor = regressor
+        self.scale = scale
+        self.guarded = guarded
+
+    def fit_augment(
+        self, rows: Rows, transfer_rows: Array, final_rows: Array, test_rows: Array | None = None
+    ) -> Rows:
+        """Learn the transfer, and return the final model's rows with their estimates appended.
+
+        The masks mark the rows that the regressors learn from, those that the final model learns
+        from, and those that ``scores_`` is measured on. Without ``test_rows``, it is
+        cross-validated. Only the final model's labelled rows decide the scalings.
+        """
+        is_labeled = final_rows & rows.labeled
+        labeled = rows[is_labeled]
+        self.scaler_ = self._fit_scaler(labeled)
+        self.input_scaler_ = self._fit_input_scaler(labeled)
+        source = self._as_regression(rows[transfer_rows])
+        self._fit_regressions(source)
+        estimates = self.estimate(rows.X)
+        held_out = cache(lambda: self._cross_validate(source))
+        if test_rows is None:
+            self.scores_ = self._held_out_r2(source, held_out)
+        else:
+            tested = [(np.flatnonzero(test_rows), estimates[test_rows])]
+            self.scores_ = pooled_r2(rows.X_priv, rows.sample_weight, tested)
+        if isinstance(self.regressor, TunedRidge):
+            self._forget_unpredictable(rows, transfer_rows if test_rows is None else test_rows)
+            estimates = self.estimate(rows.X)
+        if (transfer_rows & final_rows).any() and self._may_leak():
+            estimates[transfer_rows] = self._without_leak(
+                estimates[transfer_rows], source, held_out
+            )
+        optimism = np.zeros(len(self.scores_))
+        if (transfer_rows & is_labeled).any():
+            optimism = self._optimism(estimates[transfer_rows], source)
+
+        estimates = estimates[:, self.learned_]
+        scaled = replace(
+            rows, X=self.scaler_.transform(rows.X), X_priv=rows.X_priv[:, self.learned_]
+        )
+        self.estimate_scaler_ = self._fit_estimate_scaler(
+            estimates[is_labeled], optimism, scaled[is_labeled]
+        )
+        features = join_columns([scaled.X, self.estimate_scaler_.transform(estimates)])
+        return rows.with_features(features)[final_rows]
+
+    def _forget_unpredictable(self, rows: Rows, scored: Array) -> None:
+        """Estimate by its mean over all rows a column whose held-out R² could be chance."""
+        counts = (~np.isnan(rows.X_priv[scored & (rows.weights > 0)])).sum(axis=0)
+        is_chance = counts * self.scores_ <= _MIN_EVIDENCE * (1 - self.scores_)
+        means = measured_means(rows.X_priv, rows.sample_weight)
+        for ridge, columns in zip(self.estimators_, self.columns_, strict=True):
+            ridge.coef_[is_chance[columns]] = 0
+            ridge.intercept_ = np.where(is_chance[columns], means[columns], ridge.intercept_)
+
+    def _fit_scaler(self, rows: Rows) -> Standardizer:
+        """Scale as asked, but do not squash skewed columns that a target is in proportion to."""
+        scaler = fit_scaler(self.scale, rows.X, rows.sample_weight)
+        if self.scale != "robust" or rows.n_classes or has_nan(rows.X):
+            return scaler
+        rows = rows[subsample(rows.weights, _MAX_TRIAL_ROWS)[0]]
+        standard = fit_scaler(True, rows.X, rows.sample_weight)
+
+        def error(candidate: Standardizer) -> float:
+            ridge = TunedRidge(clip=False).fit(candidate.transform(rows.X), rows.y, rows.weights)
+            return 1 - ridge.held_out_r2_[0]
+
+        return standard if error(standard) < _SQUASH_COST * error(scaler) else scaler
+
+    def _fit_input_scaler(self, rows: Rows) -> Standardizer:
+        """A frozen regressor reads raw rows, and only our tuned ones read squashed rows."""
+        if isinstance(self.regressor, FrozenEstimator):
+            return Standardizer(False).fit(rows.X)
+        if self.scale == "robust" and not isinstance(self.regressor, TunedRidge | TunedKernelRidge):
+            return fit_scaler(True, rows.X, rows.sample_weight)
+        return self.scaler_
+
+    def _fit_estimate_scaler(self, estimates: Array, optimism: Array, rows: Rows) -> Standardizer:
+        if not self.scale:
+            return shrink_huge_columns(estimates, rows)
+        if estimates.size and (self.scale == "robust" or isinstance(self.regressor, TunedRidge)):
+            return weigh_estimates(
+                estimates, self.scores_[self.learned_], optimism[self.learned_], rows
+            )
+        return Standardizer().fit(estimates, rows.sample_weight)
+
+    def _as_regression(self, rows: Rows) -> Rows:
+        X = self.input_scaler_.transform(rows.X)
+        # A stratified splitter means nothing for a regression, so only a count carries over.
+        folds = fold_count(rows.cv, DEFAULT_FOLDS)
+        return Rows(X, rows.X_priv, X[:, :0], rows.sample_weight, rows.groups, cv=folds)
+
+    def _fit_regressions(self, rows: Rows) -> Self:
+        if isinstance(self.regressor, FrozenEstimator) and rows.y.size:
+            self.learned_ = np.ones(rows.y.shape[1], dtype=bool)
+            self.columns_ = [np.arange(rows.y.shape[1])]
+            self.estimators_ = [self.regressor]
+            return self
+        measured = ~np.isnan(rows.y) & (rows.weights > 0)[:, None]
+        self.learned_ = measured.sum(axis=0) >= 2
+        accepts = get_tags(self.regressor).target_tags
+        regressor = self.regressor
+        # A pipeline's tags speak for its last step alone.
+        jointly = accepts.multi_output and not isinstance(regressor, Pipeline)
+        if rows.groups is not None and getattr(regressor, "alpha_per_target", False):
+            # RidgeCV has that option only without splits. Column by column it needs none.
+            regressor = clone(regressor).set_params(alpha_per_target=False)
+            jointly = False
+        batches: dict[Any, list[int]] = {}
+        for column in np.flatnonzero(self.learned_).tolist():
+            key = measured[:, column].tobytes() if jointly else column
+            batches.setdefault(key, []).append(column)
+        self.columns_ = [np.array(columns) for columns in batches.values()]
+        self.estimators_ = []
+        for columns in self.columns_:
+            single = len(columns) == 1 and accepts.single_output
+            problem = replace(rows, y=rows.y[:, columns[0] if single else columns])
+            problem = problem[measured[:, columns[0]] | learns_from_unlabeled(regressor)]
+            with np.errstate(over="ignore"):  # least squares also sums residuals, which go unused
+                fitted = fit_regressor(clone(regressor), problem, standardize=bool(self.scale))
+            self.estimators_.append(fitted)
+        return self
+
+    def predict(self, X: Array) -> Array:
+        """Return the estimates for the regressors' inputs, NaN where a column was not learned."""
+        estimates = np.full((X.shape[0], len(self.learned_)), np.nan)
+        for estimator, columns in zip(self.estimators_, self.columns_, strict=True):
+            with np.errstate(over="ignore"):  # standardising brings an infinite estimate back
+                predicted = np.asarray(estimator.predict(named_columns(estimator, X)))
+            if predicted.size != X.shape[0] * len(columns):
+                raise ValueError(
+                    f"regressor predicts {predicted.size // X.shape[0]} columns, but X_priv has "
+                    f"{len(columns)}. Fit a frozen regressor to all columns of X_priv, in order."
+                )
+            estimates[:, columns] = predicted.reshape(X.shape[0], -1)
+        return estimates
+
+    def estimate(self, X: Array) -> Array:
+        """Return the estimates for raw rows."""
+        return self.predict(self.input_scaler_.transform(X))
+
+    def transform(self, X: Array) -> Array:
+        """Return the final model's features for raw rows."""
+        scaled = self.scaler_.transform(X)
+        inputs = scaled if self.input_scaler_ is self.scaler_ else self.input_scaler_.transform(X)
+        estimates = self.predict(inputs)[:, self.learned_]
+        estimates[:, np.isinf(self.estimate_scaler_.scale_)] = 0  # faded, even if infinite
+        return join_columns([scaled, self.estimate_scaler_.transform(estimates)])
+
+    def _cross_validate(self, source: Rows) -> Array:
+        """Return each row's estimates by regressors that did not learn from it."""
+
+        def fit_predict(train: Rows, test: Rows) -> Array:
+            return clone(self)._fit_regressions(train).predict(test.X)
+
+        splits = source.splits()
+        return pool_held_out(predict_held_out(fit_predict, source, splits), splits, len(source))[0]
+
+    def _held_out_r2(self, source: Rows, held_out: Callable[[], Array]) -> Array:
+        """Return each column's R²: in closed form for the built-in transfers."""
+        scores = np.full(len(self.learned_), np.nan)
+        plain = (
+            type(self.regressor) is LinearRegression
+            and self.regressor.fit_intercept
+            and not self.regressor.positive
+        )
+        for estimator, columns in zip(self.estimators_, self.columns_, strict=True):
+            if isinstance(estimator, TunedRidge | TunedKernelRidge):
+                scores[columns] = estimator.held_out_r2_
+            elif plain:
+                problem = replace(source, y=source.y[:, columns])
+                scores[columns] = least_squares_r2(problem[problem.labeled & (problem.weights > 0)])
+            else:
+                return pooled_r2(
+                    source.y, source.sample_weight, [(np.arange(len(source)), held_out())]
+                )
+        return scores
+
+    def _may_leak(self) -> bool:
+        """Tell whether the estimates of the training rows need `_without_leak`."""
+        is_safe = isinstance(self.regressor, TunedRidge | FrozenEstimator)
+        return self.guarded and bool(self.learned_.any()) and not is_safe
+
+    def _optimism(self, fitted: Array, source: Rows) -> Array:
+        """Return each column's R² on the rows that taught it, less its held-out R²."""
+        in_sample = pooled_r2(source.y, source.sample_weight, [(np.arange(len(source)), fitted)])
+        return in_sample - self.scores_
+
+    def _without_leak(self, fitted: Array, source: Rows, held_out: Callable[[], Array]) -> Array:
+        """Replace memorised estimates by held-out ones.
+
+        A memorised column brings its own noise along, and with it the label. A linear fit is
+        left alone: the final model could read that noise from its difference to a held-out one.
+        """
+        memorized = self._optimism(fitted, source) > _MAX_OPTIMISM
+        memorized &= self._linearity(fitted, source.X) < _MIN_LINEARITY
+        if not memorized.any():
+            return fitted
+        return np.where(memorized & ~np.isnan(held_out()), held_out(), fitted)
+
+    def _linearity(self, fitted: Array, X: Array) -> Array:
+        """Return how well, as R², the estimates of two rows give that of their midpoint."""
+        first, second = np.random.RandomState(0).randint(X.shape[0], size=(2, _MIDPOINTS))
+        between = self.predict(X[first] / 2 + X[second] / 2)
+        expected = fitted[first] / 2 + fitted[second] / 2
+        return pooled_r2(expected, None, [(np.arange(_MIDPOINTS), between)])
+
+
+def by_name(rows: Rows, values: Array) -> dict[str, float]:
+    return dict(zip(rows.header.priv_names, values.tolist(), strict=True))
+
+
+def pooled_r2(priv: Array, weights: Array | None, held_out: Iterable[tuple[Array, Array]]) -> Array:
+    """Return each column's R² over pairs of row numbers and their estimates; NaN if undefined."""
+    scaler = Standardizer().fit(priv, weights)
+    weights = or_ones(weights, len(priv))
+    errors, totals = np.zeros((2, priv.shape[1]))
+    for test, estimates in held_out:
+        with np.errstate(invalid="ignore"):
+            truth = scaler.transform(priv[test])
+            residuals = truth - scaler.transform(estimates)
+        known = ~np.isnan(residuals)
+        errors += weights[test] @ np.where(known, residuals, 0) ** 2
+        totals += weights[test] @ np.where(known, truth, 0) ** 2
+    return 1 - errors / np.where(totals > 0, totals, np.nan)
