@@ -88,10 +88,10 @@ def test_baselines_predictions_and_calibration():
     assert "<b>" not in result._repr_html_()
 
     ax = result.plot_calibration()
-    observed, claimed = calibration_curve(
+    observed, predicted = calibration_curve(
         labels == "no", proba[:, 1], n_bins=3, strategy="quantile"
     )
-    assert_allclose(ax.lines[4].get_data(), [claimed, observed])
+    assert_allclose(ax.lines[4].get_data(), [predicted, observed])
     assert ax.get_legend().get_texts()[-1].get_text() == NAME
     ax.figure.canvas.draw()
     result.plot().figure.canvas.draw()
@@ -101,8 +101,8 @@ def test_baselines_predictions_and_calibration():
 def test_calibration_of_three_classes_and_of_a_regression(model):
     X, X_priv, y = make_problem(90, 3)
     result = compare_privileged(model, X, y, X_priv=X_priv, cv=CV)
-    claimed, happened = result.plot_calibration().lines[1].get_data()
-    assert_allclose(claimed, happened, atol=0.2)
+    predicted, observed = result.plot_calibration().lines[1].get_data()
+    assert_allclose(predicted, observed, atol=0.2)
 
 
 class Foreign(RegressorMixin, BaseEstimator):

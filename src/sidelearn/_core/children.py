@@ -127,7 +127,7 @@ def _keep_copies_together(estimator: Any, rows: Rows) -> None:
     """Replace a mere number of folds if rows have copies. Our own estimators find those alone."""
     for part in takes_listed_splits(estimator):
         plain = part.cv is None or isinstance(part.cv, int)
-        if plain and not isinstance(part, Estimator) and rows.units() is not None:
+        if plain and not isinstance(part, Estimator) and rows.groups_or_copies() is not None:
             part.cv = replace(rows, cv=check_cv(part.cv)).splits()
 
 

@@ -47,18 +47,18 @@ def pool_held_out(predictions: Sequence[Array], splits: Splits, n_rows: int) -> 
     return totals / np.maximum(counts, 1)[:, None], counts > 0
 
 
-def fold_units(rows: Rows, n_folds: int) -> Array | None:
+def fold_groups(rows: Rows, n_folds: int) -> Array | None:
     """Return what folds keep whole. Copies are parted only if some fold would else be empty."""
-    units = rows.units()
+    units = rows.groups_or_copies()
     return units if units is None or len(np.unique(units)) >= n_folds else rows.groups
 
 
-def held_out_units(rows: Rows) -> Array | None:
+def held_out_groups(rows: Rows) -> Array | None:
     """Return what leave-one-out error leaves out together.
 
     A class that lies within one unit cannot be learned without it, so its rows go one by one.
     """
-    units = rows.units()
+    units = rows.groups_or_copies()
     if units is None:
         return None
     pairs = np.unique(np.column_stack([rows.strata, units]), axis=0)

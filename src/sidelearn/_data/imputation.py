@@ -46,7 +46,7 @@ class Imputer(Part):
             )
             path = ridge_path(H, values - values.mean(axis=0), np.ones(len(H)), _CS, None)
             errors = values - values.mean(axis=0) - path.held_out
-            best = np.argmin((errors**2).sum(axis=(1, 2)) * path.doubt)
+            best = np.argmin((errors**2).sum(axis=(1, 2)) * path.inflation)
             held_out = values - errors[best]
             estimates = values.mean(axis=0) + new @ path.coef[best]
             nearest = cdist(held_out, estimates).argsort(axis=0, kind="stable")[ranks]

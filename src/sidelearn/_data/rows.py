@@ -202,7 +202,7 @@ class Rows:
         sources = np.repeat(np.arange(len(self)), repeats)
         weights = (counts / repeats)[sources]
         rows = replace(self[sources], sample_weight=None if (weights == 1).all() else weights)
-        n_separate = rows.count_units() - len(self)
+        n_separate = rows.count_groups() - len(self)
         is_table = n_separate > _MIN_SEPARATE_SHARE * (len(rows) - len(self))
         return replace(rows, sources=sources) if is_table else self
 
@@ -218,7 +218,7 @@ class Rows:
         y[rows] = self.target.missing
         return replace(self, y=y)
 
-    def units(self) -> Array | None:
+    def groups_or_copies(self) -> Array | None:
         """Return what must be held out together: the groups, or else the copies of a row."""
         if self.groups is not None:
             return self.groups
@@ -232,18 +232,24 @@ class Rows:
         copies = np.arange(len(self))
         for part in map(np.flatnonzero, (self.labeled, ~self.labeled)):
             part = part[self.weights[part] > 0]
-            if self.groups is None and len(part) and (found := self[part].units()) is not None:
+            if (
+                self.groups is None
+                and len(part)
+                and (found := self[part].groups_or_copies()) is not None
+            ):
                 copies[part] = part[found]
         return replace(self, copies=copies)
 
-    def count_units(self) -> int:
+    def count_groups(self) -> int:
         """Return the number of independent rows: a group, or a row with its copies, counts once."""
-        units = self.units()
+        units = self.groups_or_copies()
         return len(self) if units is None else len(np.unique(units))
 
     def splits(self) -> Splits:
         """Return the (train, test) row numbers that ``cv`` gives."""
-        copies = self.units() if self.groups is None and isinstance(self.cv, int) else None
+        copies = (
+            self.groups_or_copies() if self.groups is None and isinstance(self.cv, int) else None
+        )
         return inner_splits(self.cv, self.X, self.strata, self.groups, copies)
 
 

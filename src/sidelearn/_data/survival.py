@@ -24,7 +24,7 @@ from sidelearn._data.features import (
 )
 from sidelearn._data.labels import or_ones
 from sidelearn._data.scaling import RobustScaler
-from sidelearn._data.targets import Calibration, Claims, Metric, Source, Target
+from sidelearn._data.targets import Calibration, CalibrationData, Metric, Source, Target
 from sidelearn._solvers.survival import (
     RiskSets,
     as_curves,
@@ -345,7 +345,9 @@ class Survival(Target):
     def constant(self, y: Array, weights: Array) -> Array:
         return mean_curve(y[:, 0], y[:, 1], weights, self.times)
 
-    def claims(self, answers: Array, given: Array, horizon: Any = None) -> Claims:
+    def calibration_data(
+        self, answers: Array, given: Array, horizon: Any = None
+    ) -> CalibrationData:
         if horizon is None:
             horizon = self.times[(len(self.times) - 1) // 2]
         (horizon,) = self.read_times(horizon, "horizon")
@@ -358,7 +360,7 @@ class Survival(Target):
         has_ended, weights = self._states(_as_numbers(given), times)
         risks = 1 - self.curves_at(answers, times)
         titles = (f"predicted risk of the event by {horizon:g}", "observed share")
-        return Claims(risks[:, 0], 1.0 * has_ended[:, 0], weights[:, 0], titles)
+        return CalibrationData(risks[:, 0], 1.0 * has_ended[:, 0], weights[:, 0], titles)
 
     @property
     def row_metrics(self) -> dict[str, Metric]:
@@ -369,7 +371,7 @@ class Survival(Target):
         return {self.own_metric: _concordance}
 
     def _neg_brier_scores(self, model: Any, X: Data, y: Array, weights: Array | None) -> Array:
-        answers = self.answer(model, X)
+        answers = self.predictions_of(model, X)
         if not self.is_complete(answers):
             raise ValueError(
                 f"{self.loss_metric} needs survival curves, and one of the estimators gives only "
@@ -385,11 +387,11 @@ class Survival(Target):
                 f"RandomSurvivalForest(), not {estimator!r}."
             )
 
-    def answer(self, model: Any, X: Data) -> Array:
+    def predictions_of(self, model: Any, X: Data) -> Array:
         """Return a model's curves, or if it has none, its risks as one column."""
         model = getattr(model, "best_estimator_", model)
         if isinstance(model, Pipeline):
-            return self.answer(model[-1], model[:-1].transform(X) if len(model) > 1 else X)
+            return self.predictions_of(model[-1], model[:-1].transform(X) if len(model) > 1 else X)
         if hasattr(model, "predict_survival"):
             curves = model.predict_survival(X, np.maximum(self.times, np.finfo(float).tiny))
         elif _gives_step_functions(model):

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from sidelearn._data.columns import Reader
-from sidelearn._data.held_out import fold_units
+from sidelearn._data.held_out import fold_groups
 from sidelearn._data.rows import Rows
 from sidelearn._data.splits import deal_folds, typical_weight
 from sidelearn._storage import Part
@@ -49,7 +49,7 @@ class LabelScores(Part):
             return X
         scores = self._apply(self.fit(columns, rows).models_, columns)
         known, Y, weights = _labeled(rows)
-        units = fold_units(rows[known], _N_FOLDS)
+        units = fold_groups(rows[known], _N_FOLDS)
         folds = deal_folds(rows.strata[known], units, _N_FOLDS, np.random.RandomState(0))
         for fold in np.unique(folds):
             rest = folds != fold

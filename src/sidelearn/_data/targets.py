@@ -53,11 +53,11 @@ _MIN_SKEW = 0.5  # that of a log-normal target whose standard deviation is a six
 _MAX_LEAST_COUNT = 100  # whole numbers that are all larger, as prices are, have no counting noise
 
 
-class Claims(NamedTuple):
-    """For each row, a number that a model claimed and what came of it, to check its calibration."""
+class CalibrationData(NamedTuple):
+    """Predicted and observed values side by side, each with a weight."""
 
-    claimed: Array
-    happened: Array
+    predicted: Array
+    observed: Array
     weights: Array  # that make up for outcomes which are not known
     titles: tuple[str, str]
     are_chances: bool = True
@@ -153,10 +153,12 @@ class Target(Part):
         """Return the one answer that suits these labelled rows best."""
         raise NotImplementedError
 
-    def claims(self, answers: Array, given: Array, horizon: float | None = None) -> Claims:
+    def calibration_data(
+        self, answers: Array, given: Array, horizon: float | None = None
+    ) -> CalibrationData:
         """Return what the answers claim of rows whose ``y`` is `as_given`."""
         titles = ("predicted target", "observed target")
-        return Claims(answers[:, 0], given, np.ones(len(given)), titles, are_chances=False)
+        return CalibrationData(answers[:, 0], given, np.ones(len(given)), titles, are_chances=False)
 
     @property
     def row_metrics(self) -> dict[str, Metric]:
@@ -172,7 +174,7 @@ class Target(Part):
         """Refuse an estimator of the user's that predicts another kind of target."""
         raise NotImplementedError
 
-    def answer(self, model: Any, X: Data) -> Array:
+    def predictions_of(self, model: Any, X: Data) -> Array:
         """Return the answers of a fitted scikit-learn estimator."""
         raise NotImplementedError
 
@@ -322,14 +324,16 @@ class Classes(Target):
     def constant(self, y: Array, weights: Array) -> Array:
         return np.bincount(y, weights, len(self.classes)) / weights.sum()
 
-    def claims(self, answers: Array, given: Array, horizon: float | None = None) -> Claims:
+    def calibration_data(
+        self, answers: Array, given: Array, horizon: float | None = None
+    ) -> CalibrationData:
         weights = np.ones(len(given))
         if len(self.classes) == 2:
             titles = (f"predicted probability of {self.classes[1]}", "observed share")
-            return Claims(answers[:, 1], 1.0 * (given == self.classes[1]), weights, titles)
+            return CalibrationData(answers[:, 1], 1.0 * (given == self.classes[1]), weights, titles)
         right = 1.0 * (given == self.classes[answers.argmax(axis=1)])
         titles = ("probability of the likeliest class", "share right")
-        return Claims(answers.max(axis=1), right, weights, titles)
+        return CalibrationData(answers.max(axis=1), right, weights, titles)
 
     @property
     def row_metrics(self) -> dict[str, Metric]:
@@ -343,7 +347,7 @@ class Classes(Target):
     def check_estimator(self, estimator: Any, name: str) -> None:
         check_classifier(estimator, name)
 
-    def answer(self, model: Any, X: Data) -> Array:
+    def predictions_of(self, model: Any, X: Data) -> Array:
         """Return each class's probability: 0 if the model never saw it, 0 or 1 from a label."""
         if hasattr(model, "predict_proba"):
             return spread_columns(model.predict_proba(X), model.classes_, self.classes)
@@ -427,7 +431,7 @@ class Values(Target):
     def check_estimator(self, estimator: Any, name: str) -> None:
         check_regressor(estimator, name)
 
-    def answer(self, model: Any, X: Data) -> Array:
+    def predictions_of(self, model: Any, X: Data) -> Array:
         return as_columns(np.asarray(model.predict(X), dtype=np.float64))
 
 

@@ -104,7 +104,7 @@ class TunedKernelRidge(MultiOutputMixin, RegressorMixin, Estimator):
         """Return the held-out loss by C, gamma and target."""
         positions, weights = subsample(data.weights, MAX_TUNING_ROWS)
         rows = replace(data[positions], sample_weight=weights if data.is_weighted else None)
-        splits = None if self.cv is None and rows.units() is None else rows.splits()
+        splits = None if self.cv is None and rows.groups_or_copies() is None else rows.splits()
         Y = self._target_scaler_.transform(as_columns(rows.y))
         distances = squared_distances(rows.X)
         losses = []
@@ -150,7 +150,7 @@ def rounded_kernel_ridge(rows: Rows, gamma: float, Y: Array) -> tuple[Array, Arr
     basis = basis[:, -1 - used.sum() // _ROWS_PER_COMPONENT :]
     features = expansion(rows.X[used], rows.X[centers], gamma, basis)
     ridge = TunedRidge(clip=False, rounded=True)
-    ridge.fit(features, Y[used], rows.weights[used], rows[used].units())
+    ridge.fit(features, Y[used], rows.weights[used], rows[used].groups_or_copies())
     return centers, basis @ ridge.coef_.T, ridge.intercept_
 
 

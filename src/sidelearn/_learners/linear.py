@@ -45,7 +45,7 @@ class RidgeAverage(LeaveOutLearner):
         H = np.column_stack([(Z - origin) * unit, np.full(len(Z), np.sqrt(_INTERCEPT))])
         path = ridge_path(H, Y - mean, weights, _CS, groups)
         shares = problem.shares(
-            ((path.held_out + mean - Y) ** 2).mean(axis=2) * path.doubt[:, None]
+            ((path.held_out + mean - Y) ** 2).mean(axis=2) * path.inflation[:, None]
         )
         coef = np.tensordot(shares, path.coef, 1)
         self.coef_ = unit * coef[:-1]

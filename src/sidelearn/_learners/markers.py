@@ -61,7 +61,7 @@ def _separations(rows: Rows, n_marked: int, encode: Callable[[Data], Array]) -> 
     X = encode(rows.X)
     X = densify(X[:, np.flatnonzero(abs(X).sum(axis=0))]).astype(np.float64)
     Z = np.nan_to_num(RobustScaler().fit(X).transform(X))
-    marked, groups = np.arange(len(Z)) < n_marked, rows.with_features(Z).units()
+    marked, groups = np.arange(len(Z)) < n_marked, rows.with_features(Z).groups_or_copies()
     indicators = 1.0 * (rows.y[~marked, None] == np.unique(rows.y[~marked]))
     model = KernelAverage("rbf")
 

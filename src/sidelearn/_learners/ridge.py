@@ -19,14 +19,14 @@ from scipy.sparse.linalg import aslinearoperator, lsqr
 from sklearn.base import MultiOutputMixin, RegressorMixin
 
 from sidelearn._core.base import Estimator
-from sidelearn._data.held_out import held_out_units
+from sidelearn._data.held_out import held_out_groups
 from sidelearn._data.labels import as_columns, take
 from sidelearn._data.rows import Rows
 from sidelearn._data.scaling import RobustScaler, Standardizer
 from sidelearn._data.splits import sampling_keys
 from sidelearn._solvers.arrays import eigh
 from sidelearn._solvers.kernels import inner_products
-from sidelearn._solvers.ridge import chance_factor, solve_by_group
+from sidelearn._solvers.ridge import error_inflation, solve_by_group
 from sidelearn._typing import Array
 
 MAX_EXPOSURE = 1 / 3  # so that what is solved back has a correlation under 0.6 with the noise
@@ -70,7 +70,7 @@ def round_components(fitted: Array, U: Array, gains: Array, noise: Array, rows: 
 
 def _members(rows: Rows) -> Array:
     """Return by group and row the root of the row's weight, where it is in that group."""
-    units = held_out_units(rows)
+    units = held_out_groups(rows)
     codes = np.arange(len(rows)) if units is None else np.unique(units, return_inverse=True)[1]
     return sparse.csr_matrix((np.sqrt(rows.weights), (codes, np.arange(len(rows)))))
 
@@ -104,8 +104,8 @@ class TunedRidge(MultiOutputMixin, RegressorMixin, Estimator):
         U, values = problem.spectrum()
         ridges = _RIDGES * (values.sum() or 1.0)
         scores = problem.held_out_r2(U, values, ridges)
-        doubt = chance_factor(values, ridges, max(len(problem.rows) - 1, 1))
-        best = (doubt[:, None] * (1 - np.nan_to_num(scores))).argmin(axis=0)
+        inflation = error_inflation(values, ridges, max(len(problem.rows) - 1, 1))
+        best = (inflation[:, None] * (1 - np.nan_to_num(scores))).argmin(axis=0)
         self.alpha_ = ridges[best]
         self.held_out_r2_ = scores[best, np.arange(len(best))]
 
@@ -207,7 +207,7 @@ def _tuning_rows(rows: Rows) -> Rows:
 
 def _tested_rows(rows: Rows) -> tuple[Array, Array | None]:
     """Return the rows whose errors are counted, and their units: of many, some whole units."""
-    units = held_out_units(rows)
+    units = held_out_groups(rows)
     codes = np.arange(len(rows)) if units is None else np.unique(units, return_inverse=True)[1]
     uniform = np.random.RandomState(0).random_sample(codes.max() + 1)
     keys = sampling_keys(uniform, np.bincount(codes, rows.weights))

@@ -165,18 +165,18 @@ class Forest(TreeSum):
 class Boosting(TreeSum):
     """Boosts each target apart: by squared error, by log loss for labels, or with a log link.
 
-    ``haste`` divides the number of rounds, and multiplies their rate.
+    ``rate_multiplier`` divides the number of rounds, and multiplies their rate.
     """
 
     def __init__(
         self,
         loss: Literal["squared_error", "log_loss", "poisson"] = "squared_error",
         random_state: Seed = None,
-        haste: int = 1,
+        rate_multiplier: int = 1,
     ) -> None:
         self.loss = loss
         self.random_state = random_state
-        self.haste = haste
+        self.rate_multiplier = rate_multiplier
 
     def fit(self, problem: Problem) -> Self:
         Z, Y, weights, _ = problem
@@ -198,8 +198,8 @@ class Boosting(TreeSum):
         kind = HistGradientBoostingClassifier if is_classifier else HistGradientBoostingRegressor
         return kind(
             self.loss,
-            learning_rate=0.1 * self.haste,
-            max_iter=N_ROUNDS // self.haste,
+            learning_rate=0.1 * self.rate_multiplier,
+            max_iter=N_ROUNDS // self.rate_multiplier,
             max_leaf_nodes=int(np.clip(np.sqrt(n_rows) / 2.5, 4, 48)),  # more rows fill more leaves
             min_samples_leaf=5,
             max_features=0.4,

@@ -75,10 +75,10 @@ class RidgePath(NamedTuple):
     coef: Array  # (C, features, targets)
     held_out: Array  # (C, rows, targets): each row's prediction by the fit without it
     freedom: Array  # (C,): the trace of the hat matrix
-    doubt: Array  # (C,): a factor on the held-out error, from `chance_factor`
+    inflation: Array  # (C,): a factor on the held-out error, from `error_inflation`
 
 
-def chance_factor(values: Array, ridges: Array, n_rows: int) -> Array:
+def error_inflation(values: Array, ridges: Array, n_rows: int) -> Array:
     """Return by ridge a factor on the leave-one-out error, where that may be small by chance.
 
     The held-out residuals are the targets' parts along the eigenvectors, each scaled by
@@ -129,7 +129,7 @@ def kernel_path(
     dual = vectors @ (shrink[:, :, None] * (vectors.T @ (root * T)))
     residuals = solve_by_group(vectors, shrink, dual, units, from_identity=False) / root
     return RidgePath(
-        root * dual, T - residuals, shrink @ values, chance_factor(values, 1 / Cs, len(K))
+        root * dual, T - residuals, shrink @ values, error_inflation(values, 1 / Cs, len(K))
     )
 
 
@@ -152,7 +152,7 @@ def primal_path(
     factors *= root
     residuals = solve_by_group(factors, gains, root * (T - H @ coef), units, from_identity=True)
     values = np.maximum(1 / gains[-1].astype(float) - 1 / Cs[-1], 0)  # the eigenvalues
-    return RidgePath(coef, T - residuals / root, freedom, chance_factor(values, 1 / Cs, len(H)))
+    return RidgePath(coef, T - residuals / root, freedom, error_inflation(values, 1 / Cs, len(H)))
 
 
 def _by_cholesky(gram: Array, moments: Array, H: Array, Cs: Array) -> tuple[Array, ...]:

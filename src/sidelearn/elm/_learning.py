@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from sidelearn._data.held_out import held_out_units
+from sidelearn._data.held_out import held_out_groups
 from sidelearn._data.rows import Rows
 from sidelearn._data.targets import Classes, Values
 from sidelearn._typing import Grid
@@ -49,7 +49,7 @@ def learn(
     if earlier is not None:
         summary = merge(layer, encode, earlier, summary)
     sample = _sampled_rows(summary)
-    units = held_out_units(sample) if is_complete(summary) else None
+    units = held_out_groups(sample) if is_complete(summary) else None
     folds = None
     if earlier is None and not is_complete(summary) and _needs_folds(sample, summary["n_rows"]):
         sums = source.sum_by_fold(layer, encode, summary["width"], summary["single"])
@@ -75,7 +75,7 @@ def _needs_folds(sample: Rows, n_rows: int) -> bool:
     """Tell whether there are groups, or a share of copies that would mislead the choice of C."""
     if sample.groups is not None:
         return True
-    units = sample.units()
+    units = sample.groups_or_copies()
     n_copies = 0 if units is None else len(sample) - len(np.unique(units))
     # A sampled row's copy is in the sample only as often as any row is.
     return n_copies > _MIN_COPIED_SHARE * len(sample) ** 2 / n_rows

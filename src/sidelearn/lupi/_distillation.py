@@ -326,5 +326,5 @@ class DistillationClassifier(ProbabilisticClassifier):
 
     def _proba(self, X: Array) -> Array:
         if self._platt_ is None:
-            return Classes(self.classes_).answer(self.student_, X)
+            return Classes(self.classes_).predictions_of(self.student_, X)
         return self._platt_.predict_proba(student_scores(self.student_, X, self.classes_))

@@ -6,7 +6,7 @@ import numpy as np
 from joblib import effective_n_jobs
 from sklearn.utils import check_random_state
 
-from sidelearn._data.held_out import fold_units
+from sidelearn._data.held_out import fold_groups
 from sidelearn._data.labels import or_ones, take
 from sidelearn._data.parameters import check_count, check_option, draw_seed
 from sidelearn._data.rows import Rows
@@ -29,7 +29,7 @@ def _deal_folds(rows: Rows, n_folds: int, rng: np.random.RandomState) -> Array:
             "Lower n_folds, or use KT, which has no folds."
         )
     folds = np.full(len(rows), -1)
-    folds[used] = deal_folds(rows.strata[used], fold_units(rows[used], n_folds), n_folds, rng)
+    folds[used] = deal_folds(rows.strata[used], fold_groups(rows[used], n_folds), n_folds, rng)
     return folds
 
 

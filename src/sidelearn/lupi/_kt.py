@@ -177,4 +177,4 @@ class KTLUPIClassifier(TransferMixin, ProbabilisticClassifier):
         if type(self.classifier_) is TunedSVC and self.classifier is None:  # needs no second check
             proba = self.classifier_._proba(augmented)
             return spread_columns(proba, self.classifier_.classes_, self.classes_)
-        return Classes(self.classes_).answer(self.classifier_, augmented)
+        return Classes(self.classes_).predictions_of(self.classifier_, augmented)

@@ -76,7 +76,7 @@ class _ClassifierTeacher:
 
     def _fit_predict(self, train: Rows, X: Array) -> Array:
         model = fit_probabilistic(clone(self.classifier), train.with_plain_folds(TUNING_FOLDS))
-        return train.target.answer(model, named_columns(model, X))
+        return train.target.predictions_of(model, named_columns(model, X))
 
 
 def soft_labels(teacher: Any, rows: Rows, *, is_default: bool) -> Array:
@@ -140,7 +140,7 @@ def fit_student(
             part.cv = [
                 tuple(np.flatnonzero(np.isin(origins, side)) for side in split) for split in splits
             ]
-    units = rows.units()
+    units = rows.groups_or_copies()
     copies = replace(copies, groups=origins if units is None else units[origins])
     return fit_probabilistic(student, copies, warn=rows.groups is not None)
 
@@ -161,7 +161,7 @@ def score_students(
 
 def student_scores(student: Any, X: Array, classes: Any) -> Array:
     """Return a student's log probabilities, centred and kept from running to minus infinity."""
-    return centered_logs(Classes(classes).answer(student, X))
+    return centered_logs(Classes(classes).predictions_of(student, X))
 
 
 def centered_logs(proba: Array) -> Array:

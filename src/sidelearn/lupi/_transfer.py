@@ -70,8 +70,8 @@ def weigh_estimates(estimates: Array, r2: Array, optimism: Array, rows: Rows) ->
     center, spread = column_moments(estimates, weights)
     deviation = measured_moments(rows.X_priv, weights)[1]
     with np.errstate(over="ignore"):
-        claimed = (spread / np.where(deviation > 0, deviation, np.inf)) ** 2
-    factors *= np.minimum(r2 / np.maximum(claimed, 1e-12), 1)
+        predicted = (spread / np.where(deviation > 0, deviation, np.inf)) ** 2
+    factors *= np.minimum(r2 / np.maximum(predicted, 1e-12), 1)
     with np.errstate(divide="ignore", over="ignore"):
         return affine_scaler(center, np.maximum(columns.scale_, spread) / factors)
 

@@ -126,7 +126,11 @@ def _fit_transform(head: Pipeline, rows: Rows) -> Data:
 def _search_splits(cv: Any, rows: Rows) -> Any:
     """Return a search's ``cv``, made to respect groups, copies and unlabelled rows."""
     plain = cv is None or isinstance(cv, int)
-    if rows.labeled.all() and rows.groups is None and not (plain and rows.units() is not None):
+    if (
+        rows.labeled.all()
+        and rows.groups is None
+        and not (plain and rows.groups_or_copies() is not None)
+    ):
         return cv
     return lend_unlabeled(replace(rows, cv=check_cv(cv))[rows.labeled].splits(), rows)
 

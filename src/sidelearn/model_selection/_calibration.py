@@ -10,7 +10,7 @@ from scipy.special import expit, logit
 
 from sidelearn._core.report import Report, Table
 from sidelearn._data.labels import as_columns, take
-from sidelearn._data.targets import Claims, Target
+from sidelearn._data.targets import CalibrationData, Target
 from sidelearn._runtime import import_extra
 from sidelearn._typing import Array
 from sidelearn.model_selection._report import range_text
@@ -61,7 +61,7 @@ class CalibrationLines(Report):
 
 def held_out_claims(
     predictions: dict[str, Array], y: Array, target: Target, cells: RowScores | None, horizon: Any
-) -> dict[str, tuple[Claims, Array]]:
+) -> dict[str, tuple[CalibrationData, Array]]:
     """Return by arm its claims about the tested rows whose outcome is known, and their units."""
     units, weights = np.arange(len(y)), np.ones(len(y))
     if cells is not None:
@@ -75,21 +75,21 @@ def held_out_claims(
         if not target.is_complete(answers):
             continue
         tested = ~np.isnan(answers[:, 0])
-        claims = target.claims(answers[tested], y[tested], horizon)
+        claims = target.calibration_data(answers[tested], y[tested], horizon)
         known = claims.weights > 0
         claims = claims._replace(
-            claimed=claims.claimed[known],
-            happened=claims.happened[known],
+            predicted=claims.predicted[known],
+            observed=claims.observed[known],
             weights=(claims.weights * weights[tested])[known],
         )
         found[arm] = (claims, units[tested][known])
     return found
 
 
-def fit_lines(claims: dict[str, tuple[Claims, Array]]) -> CalibrationLines:
+def fit_lines(claims: dict[str, tuple[CalibrationData, Array]]) -> CalibrationLines:
     slopes, intercepts = {}, {}
     for arm, (found, units) in claims.items():
-        scores = found.claimed
+        scores = found.predicted
         if found.are_chances:
             scores = logit(scores.clip(_LEAST_CHANCE, 1 - _LEAST_CHANCE))
         ones = np.ones((len(scores), 1))
@@ -102,22 +102,22 @@ def fit_lines(claims: dict[str, tuple[Claims, Array]]) -> CalibrationLines:
     return CalibrationLines(slopes, intercepts, found.titles[0])
 
 
-def _last_coefficient(A: Array, offsets: Array, claims: Claims, units: Array) -> Interval:
+def _last_coefficient(A: Array, offsets: Array, claims: CalibrationData, units: Array) -> Interval:
     """Regress the outcomes on ``A``. The interval is the sandwich one, for independent units."""
     shares = claims.weights / claims.weights.sum()
     if claims.are_chances:
-        coef = _fit_logistic(A, offsets, claims.happened, shares)
+        coef = _fit_logistic(A, offsets, claims.observed, shares)
         fitted = expit(A @ coef + offsets)
         curvatures = shares * fitted * (1 - fitted)
     else:
         weighted = shares * A.T
-        coef = np.linalg.lstsq(weighted @ A, weighted @ (claims.happened - offsets), rcond=None)[0]
+        coef = np.linalg.lstsq(weighted @ A, weighted @ (claims.observed - offsets), rcond=None)[0]
         fitted = A @ coef + offsets
         curvatures = shares
     information = (curvatures * A.T) @ A
     if np.linalg.eigvalsh(information)[0] < _MIN_INFORMATION:  # as where classes are separated
         return _UNDEFINED
-    influence = shares * (claims.happened - fitted) * (A @ np.linalg.inv(information)[-1])
+    influence = shares * (claims.observed - fitted) * (A @ np.linalg.inv(information)[-1])
     by_unit = np.bincount(np.unique(units, return_inverse=True)[1], influence)
     freedom = max(len(by_unit) - len(coef), 1)
     reach = stats.t.isf(0.025, freedom) * np.sqrt(by_unit @ by_unit * len(by_unit) / freedom)

@@ -8,7 +8,7 @@ import numpy as np
 
 from sidelearn._core.report import Report, Table
 from sidelearn._data.survival import Survival
-from sidelearn._data.targets import Claims, Classes, Target, Values
+from sidelearn._data.targets import CalibrationData, Classes, Target, Values
 from sidelearn._runtime import import_extra
 from sidelearn._typing import Array, Data
 from sidelearn.model_selection._calibration import CalibrationLines, fit_lines, held_out_claims
@@ -264,14 +264,14 @@ class Comparison(PairedScores):
         return fit_lines(self._claims(horizon))
 
     def plot_calibration(self, ax: Any = None, *, horizon: Any = None) -> Any:
-        """Draw each arm's held-out predictions against what happened, and return the axes.
+        """Draw each arm's held-out predictions against what observed, and return the axes.
 
         Two classes show the risk of the second, more classes the confidence in the likeliest, a
         regression the target, and survival curves the risk by the ``horizon`` of `calibration`.
         """
         return plot_calibration(self._claims(horizon), ax)
 
-    def _claims(self, horizon: Any) -> dict[str, tuple[Claims, Array]]:
+    def _claims(self, horizon: Any) -> dict[str, tuple[CalibrationData, Array]]:
         if self.predictions is None or self.y is None:
             raise ValueError("This result holds no predictions. Run the comparison again.")
         if horizon is not None and self.times is None:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from sidelearn._data.targets import Claims
+from sidelearn._data.targets import CalibrationData
 from sidelearn._runtime import import_extra
 from sidelearn._typing import Array
 from sidelearn.model_selection._statistics import Difference
@@ -105,16 +105,16 @@ def plot_gains(
     return _label(ax, title, "labelled training rows", f"gain in {metric}")
 
 
-def plot_calibration(claims: dict[str, tuple[Claims, Array]], ax: Any) -> Any:
+def plot_calibration(claims: dict[str, tuple[CalibrationData, Array]], ax: Any) -> Any:
     """Draw by arm the mean outcome against the mean prediction, in bins of equally many rows."""
     ax = ax or _subplots(1, 4.2)
     colors = arm_colors(list(claims))
     lines = {}
     for arm, (found, _) in claims.items():
-        n_bins = np.clip(len(found.claimed) // _ROWS_PER_BIN, *_BIN_RANGE)
+        n_bins = np.clip(len(found.predicted) // _ROWS_PER_BIN, *_BIN_RANGE)
         # Equal predictions share a bin.
-        edges = np.quantile(found.claimed, np.arange(1, n_bins) / n_bins)
-        bins = np.unique(np.searchsorted(edges, found.claimed), return_inverse=True)[1]
+        edges = np.quantile(found.predicted, np.arange(1, n_bins) / n_bins)
+        bins = np.unique(np.searchsorted(edges, found.predicted), return_inverse=True)[1]
         totals = np.bincount(bins, found.weights)
         means = (np.bincount(bins, found.weights * part) / totals for part in found[:2])
         lines[arm] = ax.plot(*means, marker="o", markersize=4, color=colors[arm])[0]

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from sidelearn._data.held_out import fold_units, with_unlabeled
+from sidelearn._data.held_out import fold_groups, with_unlabeled
 from sidelearn._data.rows import Rows
 from sidelearn._data.splits import check_cv, deal_folds, folds_as_splits, restrict_cv
 from sidelearn._typing import Splits
@@ -31,7 +31,7 @@ def _all_splits(cv: Any, rows: Rows, rng: np.random.RandomState) -> Splits:
         count, unit = (len(known), "rows") if groups is None else (len(set(groups)), "groups")
         if count < cv:
             raise ValueError(f"cv has {cv} folds, more than the {count} {unit}. Lower it.")
-        units = fold_units(known, cv)
+        units = fold_groups(known, cv)
         dealt = [deal_folds(known.strata, units, cv, rng) for _ in range(repeats)]
         return lend_unlabeled([split for folds in dealt for split in folds_as_splits(folds)], rows)
     splits = given_splits(cv, rows)

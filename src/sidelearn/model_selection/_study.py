@@ -165,7 +165,7 @@ class Study:
         """Return for each labelled row what it is not independent of: its group, or its copies."""
         labeled = self.rows.labeled
         units = np.arange(len(labeled))
-        if (shared := self.rows[labeled].units()) is not None:
+        if (shared := self.rows[labeled].groups_or_copies()) is not None:
             units[labeled] = shared
         return units
 

@@ -46,7 +46,7 @@ def run_trial(
             raise
         arm = TestedArm(fitted, tested)
         scores = {key: measure(metric, arm, tested) for key, metric in metrics.items()}
-        answers = rows.target.answer(arm, tested.X)
+        answers = rows.target.predictions_of(arm, tested.X)
         return Trial(scores, answers, getattr(fitted.final, "transfer_scores_", {}))
 
 

@@ -13,7 +13,7 @@ from sklearn.utils import check_random_state
 
 from sidelearn._core.base import Estimator
 from sidelearn._data.features import take_rows
-from sidelearn._data.held_out import fold_units, pool_held_out, with_unlabeled
+from sidelearn._data.held_out import fold_groups, pool_held_out, with_unlabeled
 from sidelearn._data.parameters import draw_seed
 from sidelearn._data.rows import Rows
 from sidelearn._data.splits import deal_folds, folds_as_splits, typical_weight
@@ -166,7 +166,7 @@ def _best_weights(answers: Array, rows: Rows, priors: Array) -> Array:
 
 
 def _weighing_splits(rows: Rows) -> Splits:
-    units = fold_units(rows, _WEIGHING_FOLDS)
+    units = fold_groups(rows, _WEIGHING_FOLDS)
     folds = deal_folds(rows.strata, units, _WEIGHING_FOLDS, np.random.RandomState(0))
     # A single row or group has no other to learn from.
     return [(train if len(train) else test, test) for train, test in folds_as_splits(folds)]

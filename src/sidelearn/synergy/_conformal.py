@@ -34,7 +34,7 @@ class Nonconformity(Estimator):
 
     def fit(self, scores: Array, rows: Rows, missing_mass: float = 0.0) -> Self:
         """Fit. The share ``missing_mass`` of new rows has an infinite score."""
-        units = rows.units()
+        units = rows.groups_or_copies()
         units = np.arange(len(rows)) if units is None else np.unique(units, return_inverse=True)[1]
         shares = or_ones(rows.sample_weight, len(rows)) / np.bincount(units)[units]
         shares = shares / shares.sum()
@@ -87,7 +87,7 @@ class Sets(Estimator):
 
     def fit(self, rows: Rows, tested: Array, proba: Array) -> Self:
         known = rows[rows.labeled & (rows.weights > 0)]
-        units = known.units()
+        units = known.groups_or_copies()
         units = np.arange(len(known)) if units is None else units
         counts = np.bincount(np.unique(np.c_[known.y, units], axis=0)[:, 0])
         missing_mass = np.average(counts[known.y] == 1, weights=known.sample_weight)

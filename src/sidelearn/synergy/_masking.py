@@ -43,7 +43,7 @@ def predictability(rows: Rows) -> Array:
     by_kernels = 1 - np.mean((KernelAverage().fit_held_out(problem) - V) ** 2, axis=0)
     by_ridge = TunedRidge(clip=False).fit(Z, V, weights, groups).held_out_r2_
     r2 = np.fmax(by_kernels, by_ridge) * V.any(axis=0)
-    return np.where(r2 * rows.count_units() > _MIN_EVIDENCE, r2, 0)
+    return np.where(r2 * rows.count_groups() > _MIN_EVIDENCE, r2, 0)
 
 
 def mask(targets: Array, rows: Rows, training: TrainingSet) -> Array:
@@ -74,7 +74,7 @@ def safe_rank(rows: Rows, training: TrainingSet) -> int:
     k functions on n rows reveal the share k / n of the variance that ``X`` leaves unpredicted.
     """
     share = min(_REVEALED_IF_LABELED / training.supply.unpredicted.max(), _MAX_RANK_SHARE)
-    return int(np.clip(share * rows.count_units(), 1, N_CENTERS))
+    return int(np.clip(share * rows.count_groups(), 1, N_CENTERS))
 
 
 def _disclosure(targets: Array, rows: Rows) -> tuple[Array, Array]:
@@ -95,7 +95,7 @@ def _disclosure(targets: Array, rows: Rows) -> tuple[Array, Array]:
 
 def _smooth_basis(rows: Rows) -> Array:
     """Return orthonormal columns that span a constant and the leading kernel components."""
-    count = np.clip(rows.count_units() // _ROWS_PER_FUNCTION, 1, _MAX_FUNCTIONS)
+    count = np.clip(rows.count_groups() // _ROWS_PER_FUNCTION, 1, _MAX_FUNCTIONS)
     components = KernelComponents(count).fit(rows.X, rows.weights)
     return orth(np.column_stack([np.ones(len(rows)), components.transform(rows.X)]), 1e-8)
 

@@ -52,7 +52,7 @@ class Reference(Estimator):
         self.log_settings_ = tune(*problem, _MAX_CENTERS)
 
         mean, variance = np.empty((2, len(rows)))
-        folds = deal_folds(rows.strata, rows.units(), _N_FOLDS, np.random.RandomState(0))
+        folds = deal_folds(rows.strata, rows.groups_or_copies(), _N_FOLDS, np.random.RandomState(0))
         for train, test in folds_as_splits(folds):
             known = np.isin(sample, train)
             known |= not known.any()  # a single group has no other to learn from

@@ -116,7 +116,7 @@ class TrainingSet:
 
 def pose(rows: Rows, Z: Array, Y: Array) -> Problem:
     """Return the regression of ``Y`` on ``Z``, with the weights, groups and copies of the rows."""
-    groups = rows.units()
+    groups = rows.groups_or_copies()
     if groups is not None and np.ptp(groups) == 0:  # holding it out would leave nothing
         groups = None
     return Problem(Z, Y, rows.weights / typical_weight(rows.weights), groups)

@@ -88,12 +88,12 @@ class Guest(Estimator):
     def answer(self, question: Question) -> Array:
         rows = question.table if self.reads_raw else question.X
         if self.guard is None:
-            return self.target.answer(self.model, rows)
+            return self.target.predictions_of(self.model, rows)
         held, rise = question.held(self.guard)
         if self.source == "ours":
-            return self.guard.bound(self.target.answer(self.model, held)) + rise
+            return self.guard.bound(self.target.predictions_of(self.model, held)) + rise
         # The user's estimator sees the rows as they are, and follows a line by itself.
-        return self.guard.bound(self.target.answer(self.model, rows), rise)
+        return self.guard.bound(self.target.predictions_of(self.model, rows), rise)
 
 
 Voice: TypeAlias = Rule | Guest

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sidelearn._data.held_out import held_out_units
+from sidelearn._data.held_out import held_out_groups
 from sidelearn._data.labels import as_columns
 from sidelearn._data.parameters import check_grid
 from sidelearn._data.rows import Rows
@@ -36,7 +36,7 @@ class LabeledProblem:
         self.labeled = rows.labeled
         self.rows = rows[self.labeled]
         self.C = C
-        self.units = held_out_units(self.rows)
+        self.units = held_out_groups(self.rows)
         self.n_labels = len(self.rows if self.units is None else np.unique(self.units))
 
     def fit(

@@ -48,7 +48,7 @@ def correct_label_shift(
 def estimate_shares(rows: Rows) -> Shares | None:
     """Return the posterior of q, or None if the labels' shares may hold."""
     codes = rows.y[rows.labeled]
-    units = rows[rows.labeled].units()
+    units = rows[rows.labeled].groups_or_copies()
     units = np.arange(len(codes)) if units is None else units
     members = [np.flatnonzero(codes == k) for k in range(rows.n_classes)]
     # The rows of a group, and the copies of a row, count once.

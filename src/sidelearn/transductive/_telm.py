@@ -8,7 +8,7 @@ from sklearn.utils import check_random_state
 
 from sidelearn._core.base import GROUPS_REQUESTED, fresh_fit
 from sidelearn._core.search import PlattScaler
-from sidelearn._data.held_out import held_out_units
+from sidelearn._data.held_out import held_out_groups
 from sidelearn._data.parameters import check_count, check_number, check_option
 from sidelearn._data.rows import Rows, read_rows
 from sidelearn._data.targets import Classes
@@ -260,7 +260,7 @@ class TELMClassifier(HiddenLayerClassifier):
         weights = rows.weights[rows.labeled]
         targets = signed_targets(codes, rows.n_classes)
         outputs = start.outputs(coef)
-        units = held_out_units(rows[rows.labeled])
+        units = held_out_groups(rows[rows.labeled])
         residuals = objective.held_out_residuals(targets - outputs[rows.labeled], units)
         self._platt_ = fit_boundary(rows, guesses, class_scores(outputs))
         self._platt_.temper(class_scores(targets - residuals), codes, weights)
