@@ -2,10 +2,12 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy.special import softmax
+from sklearn.svm import SVC
 
+from sidelearn._core import children as probabilities
 from sidelearn._core.search import PlattScaler
 from sidelearn._solvers.arrays import class_scores
-from tests.helpers import logistic_regression
+from tests.helpers import logistic_regression, make_problem
 
 
 def test_recovers_the_true_probabilities():
@@ -41,3 +43,10 @@ def test_tempering_many_small_classes_is_as_sure_as_they_are_right():
     platt = PlattScaler().fit(scores, codes, np.ones(42))
     platt.temper(scores, codes, np.ones(42))
     assert platt.predict_proba(scores).max(axis=1) == pytest.approx(22 / 23, abs=1e-3)
+
+
+def test_platt_classifier_refits_on_every_weighted_row(monkeypatch):
+    monkeypatch.setattr(probabilities, "_MAX_CALIBRATION_ROWS", 30)
+    X, _, y = make_problem(100)
+    model = probabilities.PlattClassifier(SVC()).fit(X, y, 1.0 * (np.arange(100) > 0))
+    assert model.estimator_.shape_fit_ == (99, 4)

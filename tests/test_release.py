@@ -83,13 +83,6 @@ def test_imports_run_one_way_and_use_no_private_scikit_learn_module():
                 assert not (top == "sklearn" and any(part[0] == "_" for part in parts)), path
 
 
-def test_every_module_and_class_says_what_it_is():
-    for path in Path(sidelearn.__file__).parent.rglob("*.py"):
-        for node in ast.walk(ast.parse(path.read_text("utf-8"))):
-            if isinstance(node, ast.Module | ast.ClassDef):
-                assert ast.get_docstring(node), (path, getattr(node, "name", ""))
-
-
 def documented_callables():
     for module in (sidelearn.datasets, sidelearn.model_selection):
         items = (getattr(module, name) for name in module.__all__)

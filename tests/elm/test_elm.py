@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import config_context
-from sklearn.datasets import load_breast_cancer, load_digits, load_wine
+from sklearn.datasets import load_breast_cancer, load_digits, load_iris, load_wine
 from sklearn.frozen import FrozenEstimator
-from sklearn.kernel_approximation import Nystroem
+from sklearn.kernel_approximation import Nystroem, RBFSampler
 from sklearn.linear_model import Ridge, RidgeCV
 from sklearn.model_selection import StratifiedKFold, cross_val_score
 from sklearn.pipeline import make_pipeline
@@ -133,3 +133,31 @@ def test_any_transformer_is_a_hidden_layer_and_a_frozen_one_is_not_refitted():
     layer = RandomHiddenLayer(20).fit(3 * X)
     model = ELMClassifier(hidden_layer=FrozenEstimator(layer)).fit(X, y)
     assert_array_equal(model.hidden_layer_.transform(X), layer.transform(X))
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_elm_keeps_a_rare_class_in_its_sample(seed):
+    X = np.random.default_rng(0).normal(size=(30_000, 3))
+    y = np.arange(30_000) < 8
+    X[y] += 6
+    model = ELMClassifier(50, random_state=seed).fit(X, y)
+    assert model.predict_proba(X[y])[:, 1].mean() > 0.5
+    assert model.predict_proba(X[~y])[:, 1].mean() < 0.002
+
+
+@pytest.mark.parametrize("cls", [ELMClassifier, ELMRegressor])
+def test_short_sorted_stream_is_learned(cls):
+    X, y = load_iris(return_X_y=True)
+    model = cls(50, random_state=0)
+    for rows in np.split(np.arange(150), 30):
+        model.partial_fit(X[rows], y[rows], *[[0, 1, 2]] * (cls is ELMClassifier))
+    assert model.score(X, y) > 0.93
+
+
+@pytest.mark.parametrize("layer", [None, RBFSampler(n_components=20)])
+def test_long_stream_with_a_timestamp_asks_to_be_shuffled(layer):
+    X, _, y = make_problem(6000)
+    X[:, 3] = np.arange(6000)
+    model = ELMClassifier(20, hidden_layer=layer).partial_fit(X[:2500], y[:2500], [0, 1])
+    with pytest.warns(UserWarning, match="column 3 of X.*shuffle"):
+        model.partial_fit(X[2500:], y[2500:])

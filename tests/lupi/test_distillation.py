@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from sklearn.datasets import make_classification
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import KFold, cross_val_predict
 from sklearn.neighbors import KNeighborsClassifier
@@ -96,3 +97,20 @@ def test_trial_students_score_as_libsvm_does_on_the_weighted_copies(n_classes):
     svc = SVC(C=2, gamma=0.2)
     svc.fit(np.tile(X[:40], (n_classes, 1)), np.repeat(range(n_classes), 40), mix.T.ravel())
     assert_allclose(found, _worst_decisions(svc, X[40:]), atol=0.02)
+
+
+@pytest.mark.parametrize("scoring", [None, "roc_auc"])
+def test_distilled_risks_match_the_prevalence_at_any_temperature(scoring):
+    Z, labels = make_classification(3000, 12, n_informative=6, weights=[0.92], random_state=1)
+    model = DistillationClassifier(
+        LogisticRegression(),
+        teacher=LogisticRegression(),
+        temperature=[5, 8],
+        imitation=1,
+        scoring=scoring,
+    ).fit(Z[:400, :8], labels[:400], X_priv=Z[:400, 8:])
+    new = Z[400:, :8]
+    assert model.student_.predict_proba(new)[:, 1].mean() > 2 * labels.mean()
+    assert model.predict_proba(new)[:, 1].mean() == pytest.approx(labels[:400].mean(), abs=0.02)
+    best = model.cv_results_["rank_test_score"].argmin()
+    assert model.cv_results_["params"][best] == model.best_params_

@@ -6,13 +6,15 @@ from scipy import sparse
 from sklearn.base import clone
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.datasets import load_iris, load_wine, make_blobs, make_classification
-from sklearn.metrics import fbeta_score, hinge_loss, make_scorer
+from sklearn.metrics import fbeta_score, get_scorer, hinge_loss, make_scorer
 from sklearn.model_selection import (
     GridSearchCV,
     GroupKFold,
+    LeaveOneOut,
     PredefinedSplit,
     ShuffleSplit,
     StratifiedKFold,
+    cross_val_predict,
 )
 from sklearn.preprocessing import scale
 from sklearn.svm import SVC
@@ -255,3 +257,13 @@ def test_best_estimator_of_format_3_reads_raw_rows_too():
     model = TunedSVC()
     model.__setstate__(state | {"best_estimator_": plain, "_sidelearn_format": 3})
     assert_allclose(model.best_estimator_.decision_function(X), plain.decision_function(scaled))
+
+
+@pytest.mark.parametrize("scoring", ["f1", "matthews_corrcoef", "roc_auc", "precision"])
+def test_metric_of_many_rows_is_pooled_over_tiny_folds(scoring):
+    X, _, y = make_problem(24)
+    X[:, 0] /= 2
+    method = "decision_function" if scoring == "roc_auc" else "predict"
+    held_out = cross_val_predict(SVC(gamma=0.1), X, y, cv=LeaveOneOut(), method=method)
+    model = TunedSVC(1, gamma=0.1, cv=LeaveOneOut(), scoring=scoring, scale=False).fit(X, y)
+    assert model.best_score_ == pytest.approx(get_scorer(scoring)._score_func(y, held_out))

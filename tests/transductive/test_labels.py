@@ -4,6 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.datasets import make_blobs
+from sklearn.utils.class_weight import compute_sample_weight
 
 from sidelearn import SynergyClassifier
 from tests.estimators import TRANSDUCTIVE, quick
@@ -88,3 +90,11 @@ def test_rows_of_weight_zero_are_only_predicted(cls):
     model, without = quick(cls).fit(X, y, sample_weight=used), quick(cls).fit(X[used], y[used])
     assert_allclose(model.predict_proba(X), without.predict_proba(X))
     assert_array_equal(model.transduction_[~used], without.predict(X[~used]))
+
+
+@pytest.mark.parametrize("cls", TRANSDUCTIVE)
+def test_sample_weights_leave_the_expected_class_shares(cls):
+    rows, truth = make_blobs([270, 30], centers=[[0, 0], [7, 7]], random_state=0)
+    weights = np.r_[compute_sample_weight("balanced", truth[:60]), np.ones(240)]
+    model = quick(cls).fit(rows, np.where(np.arange(300) < 60, truth, -1), sample_weight=weights)
+    assert np.mean(model.transduction_ == truth) > 0.98

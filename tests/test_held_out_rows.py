@@ -6,13 +6,10 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
-from sklearn.datasets import load_iris, make_classification
-from sklearn.kernel_approximation import RBFSampler
+from sklearn.datasets import make_classification
 from sklearn.linear_model import Ridge
-from sklearn.metrics import get_scorer
-from sklearn.model_selection import GridSearchCV, LeaveOneOut, cross_val_predict
+from sklearn.model_selection import GridSearchCV
 from sklearn.neighbors import KNeighborsClassifier
-from sklearn.svm import SVC
 
 from sidelearn import (
     ELMClassifier,
@@ -24,14 +21,12 @@ from sidelearn import (
     TSVMClassifier,
     TunedSVC,
 )
-from sidelearn._core import children as probabilities
 from sidelearn._data.copies import find_copies
 from sidelearn._data.splits import subsample
 from sidelearn._solvers.ridge import ridge_path
 from sidelearn.elm import _summary
 from sidelearn.model_selection._compare import compare_privileged
 from tests.estimators import CLASSIFIERS, PREDICTORS, answers, fit, quick
-from tests.helpers import make_problem
 
 SEARCH = {"C": None, "gamma": None, "n_hidden": 300}
 
@@ -142,16 +137,6 @@ def test_rows_sorted_by_cluster(cls):
     assert fit(searching(cls), X[::2], y[::2]).score(X[1::2], y[1::2]) > 0.93
 
 
-@pytest.mark.parametrize("seed", range(4))
-def test_elm_keeps_a_rare_class_in_its_sample(seed):
-    X = np.random.default_rng(0).normal(size=(30_000, 3))
-    y = np.arange(30_000) < 8
-    X[y] += 6
-    model = ELMClassifier(50, random_state=seed).fit(X, y)
-    assert model.predict_proba(X[y])[:, 1].mean() > 0.5
-    assert model.predict_proba(X[~y])[:, 1].mean() < 0.002
-
-
 @pytest.mark.slow
 @pytest.mark.parametrize("cls", [ELMRegressor, ELMClassifier, KTLUPIRegressor, TunedSVC])
 def test_recency_weights_do_as_well_as_the_recent_rows(cls):
@@ -175,38 +160,3 @@ def test_sample_stands_for_the_weights_and_the_classes():
     for values in (strata, weights > 10):
         expected = np.average(values, weights=weights)
         assert np.average(values[rows], weights=kept) == pytest.approx(expected, rel=0.05)
-
-
-def test_platt_classifier_refits_on_every_weighted_row(monkeypatch):
-    monkeypatch.setattr(probabilities, "_MAX_CALIBRATION_ROWS", 30)
-    X, _, y = make_problem(100)
-    model = probabilities.PlattClassifier(SVC()).fit(X, y, 1.0 * (np.arange(100) > 0))
-    assert model.estimator_.shape_fit_ == (99, 4)
-
-
-@pytest.mark.parametrize("scoring", ["f1", "matthews_corrcoef", "roc_auc", "precision"])
-def test_metric_of_many_rows_is_pooled_over_tiny_folds(scoring):
-    X, _, y = make_problem(24)
-    X[:, 0] /= 2
-    method = "decision_function" if scoring == "roc_auc" else "predict"
-    held_out = cross_val_predict(SVC(gamma=0.1), X, y, cv=LeaveOneOut(), method=method)
-    model = TunedSVC(1, gamma=0.1, cv=LeaveOneOut(), scoring=scoring, scale=False).fit(X, y)
-    assert model.best_score_ == pytest.approx(get_scorer(scoring)._score_func(y, held_out))
-
-
-@pytest.mark.parametrize("cls", [ELMClassifier, ELMRegressor])
-def test_short_sorted_stream_is_learned(cls):
-    X, y = load_iris(return_X_y=True)
-    model = cls(50, random_state=0)
-    for rows in np.split(np.arange(150), 30):
-        model.partial_fit(X[rows], y[rows], *[[0, 1, 2]] * (cls is ELMClassifier))
-    assert model.score(X, y) > 0.93
-
-
-@pytest.mark.parametrize("layer", [None, RBFSampler(n_components=20)])
-def test_long_stream_with_a_timestamp_asks_to_be_shuffled(layer):
-    X, _, y = make_problem(6000)
-    X[:, 3] = np.arange(6000)
-    model = ELMClassifier(20, hidden_layer=layer).partial_fit(X[:2500], y[:2500], [0, 1])
-    with pytest.warns(UserWarning, match="column 3 of X.*shuffle"):
-        model.partial_fit(X[2500:], y[2500:])

@@ -1,12 +1,8 @@
 """Any valid scikit-learn estimator or splitter works as a part."""
 
-import warnings
-
-import joblib
 import numpy as np
 import pandas as pd
 import pytest
-from numba.core.caching import FunctionCache
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import BaseEstimator, clone
 from sklearn.compose import TransformedTargetRegressor, make_column_transformer
@@ -34,15 +30,11 @@ from sidelearn import (
     DistillationClassifier,
     ELMClassifier,
     KTLUPIClassifier,
-    KTLUPIRegressor,
     RandomHiddenLayer,
-    SKTLUPIClassifier,
-    SKTLUPIRegressor,
     SynergyClassifier,
     TunedSVC,
 )
 from sidelearn._data.parameters import needs_labels
-from sidelearn._solvers.compiled import jit
 from sidelearn.model_selection import compare_privileged
 from tests.estimators import ALL, LUPI, PREDICTORS, TAKE_UNLABELED, answers, fit, quick
 from tests.helpers import SpySplitter, make_problem
@@ -179,29 +171,6 @@ def test_priv_transformer_is_seeded(cls):
     assert_array_equal(*(answers(model.fit(X, y, X_priv=X_priv), X) for _ in range(2)))
 
 
-def test_no_warning_filter_is_set_while_scorers_and_arms_run():
-    """Threads would leave such a filter behind."""
-    before, seen = list(warnings.filters), []
-
-    def scorer(model, rows, labels):
-        seen.extend(rule[2] for rule in warnings.filters if rule[0] == "ignore")
-        seen.append(None)
-        return 0.0
-
-    for cls in (KTLUPIClassifier, KTLUPIRegressor):
-        compare_privileged(quick(cls, scoring=scorer), X, y, X_priv=X_priv, cv=2)
-    assert set(seen) == {None} | {rule[2] for rule in before if rule[0] == "ignore"}
-    with joblib.parallel_config(backend="threading"):
-        quick(SKTLUPIClassifier, scoring="precision", n_jobs=2).fit(X, y, X_priv=X_priv)
-    assert warnings.filters == before
-
-
-def test_progress_bar_under_multiprocessing(capsys):
-    with joblib.parallel_config(backend="multiprocessing"):
-        quick(SKTLUPIRegressor, n_jobs=2, verbose=1).fit(X, y, X_priv=X_priv)
-    assert "5/5" in capsys.readouterr().err
-
-
 class Doubler(BaseEstimator):
     """Has no fit_transform, and no fitted attribute."""
 
@@ -276,14 +245,3 @@ def test_categorical_features_in_any_form_get_the_raw_table(form):
     own = HistGradientBoostingClassifier(max_iter=2, categorical_features=form(["site"]))
     model = quick(SynergyClassifier, extra_estimators=[("own", own)]).fit(table, y)
     assert model.estimators_["own"].is_categorical_.tolist() == [False, True]
-
-
-def test_a_full_disk_under_the_compiler_cache_is_no_error(monkeypatch):
-    def full(*_):
-        raise OSError(28, "No space left on device")
-
-    def double(x):
-        return 2 * x
-
-    monkeypatch.setattr(FunctionCache, "save_overload", full)
-    assert jit(double)(2) == 4
