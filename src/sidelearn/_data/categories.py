@@ -54,9 +54,9 @@ class Categories(Reader):
         values, counts = values[order], counts[order]
         self.codes_ = {value: code for code, value in enumerate(values)}
         self.novelty_ = float((np.sum(counts == 1) + 1) / (counts.sum() + 2))
-        self.is_scored = len(values) > MAX_INDICATORS
+        self.is_target_encoded = len(values) > MAX_INDICATORS
         marked = np.ones(len(values), dtype=bool)
-        if self.is_scored:
+        if self.is_target_encoded:
             ranks = np.argsort(np.argsort(-counts * (values != ""), kind="stable"))
             common = (counts >= _MIN_ROWS_BESIDE_SCORE) & (ranks < MAX_INDICATORS)
             marked = common | (ranks == 0) | (values == "")
@@ -78,22 +78,24 @@ class Categories(Reader):
 
     def describe(self) -> str:
         count = len(self.codes_.keys() - {""})
-        return f"{count} categories" + (", by the target's mean in each" if self.is_scored else "")
+        return f"{count} categories" + (
+            ", by the target's mean in each" if self.is_target_encoded else ""
+        )
 
-    def details(self, column: Column) -> Any:
+    def sparse_features(self, column: Column) -> Any:
         codes = self._encode(column, warn=False)
         rows = np.flatnonzero((codes >= 0) & ~column.blank)
         shape = (len(codes), len(self.codes_))
         return sparse.csr_matrix((np.ones(len(rows)), (rows, codes[rows])), shape)
 
-    def fit_score(self, details: Any, Y: Array, weights: Array) -> tuple[Array, Array]:
+    def fit_encoding(self, features: Any, Y: Array, weights: Array) -> tuple[Array, Array]:
         """Shrink each value's mean as a random-effects model would.
 
         scikit-learn's ``TargetEncoder`` takes no weights, and does not shrink a value of one row.
         """
         mean = np.average(Y, axis=0, weights=weights)
-        totals = (details.T @ weights)[:, None]
-        sums = details.T @ (weights[:, None] * (Y - mean))
+        totals = (features.T @ weights)[:, None]
+        sums = features.T @ (weights[:, None] * (Y - mean))
         n_values = np.count_nonzero(totals)
         between = (sums**2 / np.where(totals > 0, totals, 1)).sum()
         within = (weights @ (Y - mean) ** 2).sum() - between

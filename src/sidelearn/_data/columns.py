@@ -165,7 +165,7 @@ class Reader(Part):
     # Whether a gap takes the medians of the outputs. Other readers can write gaps themselves.
     is_measurement: ClassVar[bool] = True
     # Whether it has more detail than columns could hold, from which the labels make a score.
-    is_scored = False
+    is_target_encoded = False
     # The texts that stand for a missing value, but for those that named a category in fit.
     gap_marks: ClassVar[set[str]] = NUMBER_GAPS
     kept_marks_: Sequence[str] = ()
@@ -189,12 +189,12 @@ class Reader(Part):
         """Say in a few words how the column is read."""
         raise NotImplementedError
 
-    def details(self, column: Column) -> Any:
+    def sparse_features(self, column: Column) -> Any:
         """Return the sparse features that a scored column's score is linear in."""
         raise NotImplementedError
 
-    def fit_score(self, details: Any, Y: Array, weights: Array) -> tuple[Array, Array]:
-        """Return the coefficients and intercepts that estimate the targets from the details."""
+    def fit_encoding(self, features: Any, Y: Array, weights: Array) -> tuple[Array, Array]:
+        """Return the coefficients and intercepts that estimate the targets from the features."""
         raise NotImplementedError
 
 

@@ -52,7 +52,7 @@ from sidelearn._data.features import (
 from sidelearn._data.imputation import N_DRAWS, Imputer
 from sidelearn._data.labels import read_groups
 from sidelearn._data.rows import Rows
-from sidelearn._data.target_encoding import Details, LabelScores
+from sidelearn._data.target_encoding import SparseColumn, TargetEncoding
 from sidelearn._data.text import Tags, Text, are_tags, is_free_text
 from sidelearn._runtime import row_blocks
 from sidelearn._solvers.arrays import column_counts, fullest_columns
@@ -187,8 +187,8 @@ class TableEncoder(Part):
     ----------
     readers_ : list of Reader, or None
         One for each column. None after a fit to a numeric array.
-    scores_ : LabelScores or None
-        Set by whoever has the labels, if some column `has_scores`.
+    target_encoding_ : TargetEncoding or None
+        Set by whoever has the labels, if some column `needs_targets`.
     gap_shares_ : ndarray
         The chance of a gap in each column.
     imputed_ : ndarray of bool
@@ -205,7 +205,7 @@ class TableEncoder(Part):
         self.titles_ = column_titles(table)
         self.readers_: list[Reader] | None = None
         self.reduction_ = None
-        self.scores_: LabelScores | None = None
+        self.target_encoding_: TargetEncoding | None = None
         if sparse.issparse(table) and table.shape[1] > _MAX_SPARSE_COLUMNS:
             self._fit_reduction(_without_gaps(table))
         elif not _is_numeric(table):
@@ -267,8 +267,8 @@ class TableEncoder(Part):
         return np.repeat(np.arange(len(readers)), sizes)
 
     @property
-    def has_scores(self) -> bool:
-        return any(reader.is_scored for reader in self.readers_ or [])
+    def needs_targets(self) -> bool:
+        return any(reader.is_target_encoded for reader in self.readers_ or [])
 
     def with_known_columns(self, table: Data) -> Data:
         """Return a later table under the names of fit, with the same left-out columns.
@@ -299,7 +299,11 @@ class TableEncoder(Part):
         numbers, indicators, gaps = self._read(table)
         self._warn_of_emptied(gaps)
         X = self._with_medians(numbers, indicators)
-        X = X if self.scores_ is None else self.scores_.append(X, self.details(table))
+        X = (
+            X
+            if self.target_encoding_ is None
+            else self.target_encoding_.append(X, self.sparse_columns(table))
+        )
         return X, gaps & self.imputed_
 
     def imputations(self, X: Array, missing: Array) -> Iterator[tuple[Array, Array]]:
@@ -323,12 +327,14 @@ class TableEncoder(Part):
         filled = np.where(gaps, self.medians_, numbers)
         return np.hstack([filled, gaps[:, self.with_gaps_], *indicators])
 
-    def details(self, table: Data) -> list[Details]:
+    def sparse_columns(self, table: Data) -> list[SparseColumn]:
         """Return what the scores are made from."""
-        if not self.has_scores:
+        if not self.needs_targets:
             return []
         pairs = self._pair(table)
-        return [Details(r, r.details(column)) for r, column in pairs if r.is_scored]
+        return [
+            SparseColumn(r, r.sparse_features(column)) for r, column in pairs if r.is_target_encoded
+        ]
 
     def _pair(self, table: Data) -> list[tuple[Reader, Column]]:
         columns = split_columns(densify(table), self.name)
@@ -384,9 +390,11 @@ class TableEncoder(Part):
         if self.medians_ is not None:
             names += [f"{names[k]} is missing" for k in np.flatnonzero(self.with_gaps_)]
         names += [f"{title}{s}" for title, r in pairs if not r.is_measurement for s in r.suffixes()]
-        if self.scores_ is not None:
-            n_targets = len(self.scores_.models_[0][1])
-            names += [f"{t} score {k}" for t, r in pairs if r.is_scored for k in range(n_targets)]
+        if self.target_encoding_ is not None:
+            n_targets = len(self.target_encoding_.models_[0][1])
+            names += [
+                f"{t} score {k}" for t, r in pairs if r.is_target_encoded for k in range(n_targets)
+            ]
         return np.array(names, dtype=object)
 
 

@@ -19,31 +19,31 @@ from sidelearn._typing import Array
 _N_FOLDS = 5
 
 
-class Details(NamedTuple):
+class SparseColumn(NamedTuple):
     """The sparse features of one scored column, for some rows."""
 
     reader: Reader
     matrix: Any
 
-    def take(self, rows: Array) -> "Details":
-        return Details(self.reader, self.matrix[rows])
+    def take(self, rows: Array) -> "SparseColumn":
+        return SparseColumn(self.reader, self.matrix[rows])
 
 
-class LabelScores(Part):
+class TargetEncoding(Part):
     """Scores each of some columns, for each coded target. Without ``fill``, an empty row is NaN."""
 
     def __init__(self, fill: bool = True) -> None:
         self.fill = fill
 
-    def fit(self, columns: Sequence[Details], rows: Rows) -> Self:
+    def fit(self, columns: Sequence[SparseColumn], rows: Rows) -> Self:
         self.models_ = _fit(columns, *_labeled(rows))
         return self
 
-    def append(self, X: Array, columns: Sequence[Details]) -> Array:
+    def append(self, X: Array, columns: Sequence[SparseColumn]) -> Array:
         """Return other rows' numbers, followed by their scores."""
         return np.hstack([X, self._apply(self.models_, columns)]) if columns else X
 
-    def fit_append(self, X: Array, columns: Sequence[Details], rows: Rows) -> Array:
+    def fit_append(self, X: Array, columns: Sequence[SparseColumn], rows: Rows) -> Array:
         """Fit, and return the same for these rows: held-out scores where they have a label."""
         if not columns:
             return X
@@ -59,7 +59,7 @@ class LabelScores(Part):
             scores[tested] = self._apply(models, [column.take(tested) for column in columns])
         return np.hstack([X, scores])
 
-    def _apply(self, models: list[tuple[Array, Array]], columns: Sequence[Details]) -> Array:
+    def _apply(self, models: list[tuple[Array, Array]], columns: Sequence[SparseColumn]) -> Array:
         blocks = []
         for (coef, intercept), (_, matrix) in zip(models, columns, strict=True):
             is_gap = (np.diff(matrix.indptr) == 0) & (not self.fill)
@@ -75,6 +75,6 @@ def _labeled(rows: Rows) -> tuple[Array, Array, Array]:
 
 
 def _fit(
-    columns: Sequence[Details], known: Array, Y: Array, weights: Array
+    columns: Sequence[SparseColumn], known: Array, Y: Array, weights: Array
 ) -> list[tuple[Array, Array]]:
-    return [reader.fit_score(matrix[known], Y, weights) for reader, matrix in columns]
+    return [reader.fit_encoding(matrix[known], Y, weights) for reader, matrix in columns]

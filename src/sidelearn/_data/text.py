@@ -64,7 +64,7 @@ def is_free_text(texts: Array) -> bool:
 class Text(Reader):
     """Reads TF-IDF weights of words and their pairs, as their leading singular components."""
 
-    is_scored = True
+    is_target_encoded = True
     gap_marks = GAP_MARKS
 
     def fit(self, column: Column) -> Self:
@@ -83,7 +83,7 @@ class Text(Reader):
         return self
 
     def read(self, column: Column, *, fill: bool) -> Array:
-        return np.where(column.blank[:, None], np.nan, self.details(column) @ self.topics_)
+        return np.where(column.blank[:, None], np.nan, self.sparse_features(column) @ self.topics_)
 
     def suffixes(self) -> list[str]:
         return [f" topic {k}" for k in range(self.topics_.shape[1])]
@@ -91,12 +91,12 @@ class Text(Reader):
     def describe(self) -> str:
         return f"free text, by {len(self.topics_):,} words and pairs of words"
 
-    def details(self, column: Column) -> Any:
+    def sparse_features(self, column: Column) -> Any:
         return self.vectorizer_.transform(_texts(column))
 
-    def fit_score(self, details: Any, Y: Array, weights: Array) -> tuple[Array, Array]:
+    def fit_encoding(self, features: Any, Y: Array, weights: Array) -> tuple[Array, Array]:
         """Fit a ridge regression. Its penalty need not be tuned: the members rescale the score."""
-        ridge = Ridge(1.0, tol=1e-6).fit(details, Y, weights)
+        ridge = Ridge(1.0, tol=1e-6).fit(features, Y, weights)
         return np.atleast_2d(ridge.coef_).T, ridge.intercept_
 
 
@@ -142,11 +142,11 @@ class Tags(Text):
         counts = Counter(tag for text in as_texts(column) for tag in set(_tags(text)))
         ranked = sorted(counts, key=lambda tag: (-counts[tag], tag))
         self.codes_ = {tag: code for code, tag in enumerate(ranked)}
-        self.is_scored = len(ranked) > MAX_INDICATORS
+        self.is_target_encoded = len(ranked) > MAX_INDICATORS
         return self
 
     def read(self, column: Column, *, fill: bool) -> Array:
-        indicators = self.details(column)[:, :MAX_INDICATORS].toarray()
+        indicators = self.sparse_features(column)[:, :MAX_INDICATORS].toarray()
         return indicators if fill else np.where(column.blank[:, None], np.nan, indicators)
 
     def suffixes(self) -> list[str]:
@@ -155,7 +155,7 @@ class Tags(Text):
     def describe(self) -> str:
         return f"lists of {len(self.codes_):,} tags"
 
-    def details(self, column: Column) -> Any:
+    def sparse_features(self, column: Column) -> Any:
         matrix = sparse.lil_matrix((len(column.cells), len(self.codes_)))
         for row, text in enumerate(as_texts(column)):
             for tag in self.codes_.keys() & _tags(text):

@@ -12,6 +12,7 @@ from sidelearn._data.columns import LeftOut, Numbers
 from sidelearn._data.encoder import TableEncoder
 from sidelearn._data.features import record_columns
 from sidelearn._data.scaling import RobustScaler
+from sidelearn._data.target_encoding import TargetEncoding
 from sidelearn._data.targets import Calibration, ClassCoding, Classes, ValueCoding, Values
 from sidelearn._data.text import Text
 from sidelearn._legacy.retired import NoReference
@@ -98,6 +99,12 @@ def _old_categories(one_hot: Any) -> Iterator[Categories]:
 def _keep_marks(state: State) -> None:
     """A text such as "N/A" was a value like any other."""
     state["kept_marks_"] = sorted(GAP_MARKS)
+    if "is_scored" in state:
+        state["is_target_encoded"] = state.pop("is_scored")
+
+
+def _rename_target_encoding(state: State) -> None:
+    state["target_encoding_"] = state.pop("scores_")
 
 
 def _specialize_coding(state: State) -> None:
@@ -134,7 +141,7 @@ def _keep_plain_intervals(state: State) -> None:
     state.update(reference_=NoReference(), power_=0.0, unit_=1.0)
 
 
-OTHER_NAMES = {"Member": Rule, "Misses": Nonconformity}
+OTHER_NAMES = {"Member": Rule, "Misses": Nonconformity, "LabelScores": TargetEncoding}
 
 MIGRATIONS: dict[tuple[int, type], Callable[[State], None]] = {
     (1, ELMClassifier): _extend_elm_summary,
@@ -151,6 +158,7 @@ MIGRATIONS: dict[tuple[int, type], Callable[[State], None]] = {
     (3, TunedSVC): _scale_in_best_estimator,
     (3, Categories): _keep_marks,
     (3, Text): _keep_marks,
+    (3, TableEncoder): _rename_target_encoding,
     (3, Sets): _rename_scores,
     (3, Intervals): _keep_plain_intervals,
 }

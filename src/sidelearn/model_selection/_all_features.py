@@ -20,7 +20,7 @@ from sidelearn._data.privileged import (
     transform_privileged,
 )
 from sidelearn._data.rows import Rows
-from sidelearn._data.target_encoding import LabelScores
+from sidelearn._data.target_encoding import TargetEncoding
 from sidelearn._solvers.arrays import join_columns
 from sidelearn._typing import Array, Data
 from sidelearn.synergy._base import Synergy
@@ -58,9 +58,9 @@ def fit_appender(estimator: Any, rows: Rows) -> tuple[Callable[[Data, Data], Dat
 def _fit_encoder(table: Data, name: str, rows: Rows) -> tuple[Callable[[Data], Array], Array]:
     """Return the encoding of new rows, and that of these, whose scores are held out."""
     encoder = TableEncoder(name).fit(table)
-    scores = LabelScores()
-    encoded = scores.fit_append(encoder.transform(table), encoder.details(table), rows)
-    encoder.scores_ = scores
+    scores = TargetEncoding()
+    encoded = scores.fit_append(encoder.transform(table), encoder.sparse_columns(table), rows)
+    encoder.target_encoding_ = scores
     return encoder.transform, encoded
 
 

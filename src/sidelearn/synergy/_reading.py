@@ -10,7 +10,7 @@ from sidelearn._data.encoder import TableEncoder, with_id_groups
 from sidelearn._data.features import feature_names, take_rows
 from sidelearn._data.privileged import Privileged, column_names
 from sidelearn._data.rows import Rows, read_rows
-from sidelearn._data.target_encoding import Details, LabelScores
+from sidelearn._data.target_encoding import SparseColumn, TargetEncoding
 from sidelearn._typing import Array, Data
 from sidelearn.synergy._training import Tables
 
@@ -38,9 +38,9 @@ def read_tables(X: Data, y: Data, X_priv: Data, **arguments: Any) -> tuple[Table
     encoder = TableEncoder().fit(take_rows(table, used), raw.labeled[used])
     raw = with_id_groups(raw, encoder.readers_)
     rows = raw.with_features(encoder.transform(table)).with_copies()
-    details = encoder.details(table)
+    details = encoder.sparse_columns(table)
     if details:
-        encoder.scores_ = LabelScores().fit(details, rows)
+        encoder.target_encoding_ = TargetEncoding().fit(details, rows)
     if X_priv is None or X_priv is Privileged.WITHHELD:
         return Tables(raw, rows, details), encoder
     priv, priv_details, readings = _encode_privileged(raw.X_priv, used)
@@ -48,7 +48,9 @@ def read_tables(X: Data, y: Data, X_priv: Data, **arguments: Any) -> tuple[Table
     return Tables(raw, replace(rows, X_priv=priv), details, priv_details), encoder
 
 
-def _encode_privileged(table: Data, used: Array) -> tuple[Array, list[Details], dict[str, str]]:
+def _encode_privileged(
+    table: Data, used: Array
+) -> tuple[Array, list[SparseColumn], dict[str, str]]:
     column_names(table)  # refuses repeated names
     if not table.shape[1]:
         raise ValueError("X_priv has no columns. Pass at least one privileged feature.")
@@ -57,7 +59,7 @@ def _encode_privileged(table: Data, used: Array) -> tuple[Array, list[Details], 
     measured = ~np.isnan(priv[used]).all(axis=0)
     if not measured.any():
         raise ValueError("X_priv has no value in the rows given to fit. Leave it out.")
-    return priv[:, measured], encoder.details(table), encoder.describe()
+    return priv[:, measured], encoder.sparse_columns(table), encoder.describe()
 
 
 def _check_size(rows: Rows) -> None:

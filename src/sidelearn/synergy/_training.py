@@ -8,7 +8,7 @@ import numpy as np
 
 from sidelearn._data.rows import Rows
 from sidelearn._data.splits import typical_weight
-from sidelearn._data.target_encoding import Details, LabelScores
+from sidelearn._data.target_encoding import SparseColumn, TargetEncoding
 from sidelearn._data.targets import Target
 from sidelearn._learners.base import Problem
 from sidelearn._learners.gaussian_process import GaussianProcess
@@ -25,20 +25,20 @@ class Tables(NamedTuple):
 
     raw: Rows
     encoded: Rows
-    details: Sequence[Details] = ()
-    priv_details: Sequence[Details] = ()
+    details: Sequence[SparseColumn] = ()
+    priv_details: Sequence[SparseColumn] = ()
 
     def take(self, positions: Array) -> "Tables":
         raw, encoded = (rows.with_plain_folds()[positions] for rows in (self.raw, self.encoded))
         details = ([column.take(positions) for column in part] for part in self[2:])
         return Tables(raw, encoded, *details)
 
-    def with_scores(self) -> tuple["Tables", LabelScores]:
+    def with_scores(self) -> tuple["Tables", TargetEncoding]:
         """Return these as training rows, with their scores, and what scores ``X`` in other rows."""
         rows = self.encoded
-        scores = LabelScores()
+        scores = TargetEncoding()
         X = scores.fit_append(rows.X, self.details, rows)
-        X_priv = LabelScores(fill=False).fit_append(rows.X_priv, self.priv_details, rows)
+        X_priv = TargetEncoding(fill=False).fit_append(rows.X_priv, self.priv_details, rows)
         return Tables(self.raw, replace(rows, X=X, X_priv=X_priv)), scores
 
 
