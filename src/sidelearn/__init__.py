@@ -5,10 +5,8 @@ from sidelearn.elm._classifier import ELMClassifier
 from sidelearn.elm._hidden import RandomHiddenLayer
 from sidelearn.elm._regressor import ELMRegressor
 from sidelearn.lupi._distillation import DistillationClassifier
-from sidelearn.lupi._kt import KTLUPIClassifier
-from sidelearn.lupi._kt_regressor import KTLUPIRegressor
-from sidelearn.lupi._skt import SKTLUPIClassifier
-from sidelearn.lupi._skt_regressor import SKTLUPIRegressor
+from sidelearn.lupi._kt import KTLUPIClassifier, KTLUPIRegressor
+from sidelearn.lupi._skt import SKTLUPIClassifier, SKTLUPIRegressor
 from sidelearn.lupi._svm_plus import SVMPlusClassifier
 from sidelearn.svm._tuned import TunedSVC
 from sidelearn.synergy._classifier import SynergyClassifier

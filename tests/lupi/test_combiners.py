@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from sidelearn.lupi._combiners import combine
+from sidelearn.lupi._skt import combine
 
 RULES = np.array([[[0.6, 0.4]], [[0.6, 0.4]], [[0.0, 1.0]]])
 

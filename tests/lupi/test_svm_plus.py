@@ -13,7 +13,7 @@ from sidelearn._data.rows import read_rows
 from sidelearn._data.targets import Classes
 from sidelearn.exceptions import MissingPrivilegedWarning
 from sidelearn.lupi import _svm_plus_solver
-from sidelearn.lupi._svm_plus_search import score_candidates
+from sidelearn.lupi._svm_plus import score_candidates
 from tests.helpers import make_problem, solve_qp
 
 X, X_priv, labels = make_problem(24)

@@ -25,7 +25,7 @@ from sidelearn._core.search import Search
 from sidelearn._data.rows import read_rows
 from sidelearn._data.targets import Classes
 from sidelearn.svm import _tuned
-from sidelearn.svm._grid import held_out_scores
+from sidelearn.svm._tuned import held_out_scores
 from tests.helpers import make_problem
 
 GRID = {"C": [10, 0.3, 1], "gamma": [0.5, 0.02]}

@@ -21,8 +21,7 @@ from sidelearn.elm._classifier import ELMClassifier
 from sidelearn.elm._output import HiddenLayerClassifier, HiddenLayerRegressor
 from sidelearn.elm._regressor import ELMRegressor
 from sidelearn.lupi._distillation import DistillationClassifier
-from sidelearn.lupi._kt import KTLUPIClassifier
-from sidelearn.lupi._kt_regressor import KTLUPIRegressor
+from sidelearn.lupi._kt import KTLUPIClassifier, KTLUPIRegressor
 from sidelearn.svm._tuned import ScaledSVC, TunedSVC
 from sidelearn.synergy._blend import Blend
 from sidelearn.synergy._conformal import Intervals, Nonconformity, Sets

@@ -1,17 +1,34 @@
-"""Generalised distillation: a teacher with privileged features softens the student's labels."""
+"""Generalised distillation: a teacher with privileged features softens the student's labels.
+
+The steps of distillation. In these rows, ``X_priv`` is all that the teacher sees.
+
+Distillation's default student, an SVM, whose many trial fits need only held-out scores.
+"""
 
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, cast
 
 import numpy as np
+from scipy.special import softmax
+from sklearn.base import clone
 from sklearn.utils import Tags, get_tags
 
 from sidelearn._core.base import PRIVILEGED_REQUESTED, ProbabilisticClassifier, fresh_fit
-from sidelearn._core.children import learns_from_unlabeled, require_weights
+from sidelearn._core.children import (
+    fit_child,
+    fit_probabilistic,
+    learns_from_unlabeled,
+    named_columns,
+    require_weights,
+    takes_listed_splits,
+    with_probabilities,
+)
 from sidelearn._core.search import PlattScaler, Search, list_candidates
-from sidelearn._data.held_out import predict_held_out, with_unlabeled
+from sidelearn._data.features import densify
+from sidelearn._data.held_out import pool_held_out, predict_held_out, with_unlabeled
+from sidelearn._data.held_out import teach as teacher_predictions
 from sidelearn._data.labels import or_ones, take
 from sidelearn._data.parameters import (
     allows_nan,
@@ -22,31 +39,25 @@ from sidelearn._data.parameters import (
 )
 from sidelearn._data.privileged import measured_means
 from sidelearn._data.rows import Rows, read_rows
-from sidelearn._data.scaling import RobustScaler
-from sidelearn._data.splits import TUNING_FOLDS, fold_count
+from sidelearn._data.scaling import RobustScaler, fit_scaler, resolve_scale
+from sidelearn._data.splits import TUNING_FOLDS, check_cv, fold_count, restrict_cv, subsample
 from sidelearn._data.targets import Classes
+from sidelearn._learners.kernel_ridge import rounded_kernel_ridge
 from sidelearn._learners.markers import check_minus_one
-from sidelearn._solvers.arrays import join_columns
+from sidelearn._solvers.arrays import join_columns, join_rows, safe_log
+from sidelearn._solvers.kernels import expansion, gram
 from sidelearn._typing import Array, ClassWeight, Data, Grid, Seed
-from sidelearn.lupi._svm_student import (
-    as_student_scores,
-    narrow_search,
-    rounded_soft_labels,
-    score_svm_students,
-    tune_on_sample,
-)
-from sidelearn.lupi._teaching import (
-    fit_student,
-    fix_settings,
-    score_students,
-    soft_labels,
-    student_scores,
-    teacher_view,
-)
-from sidelearn.svm._tuned import TunedSVC
+from sidelearn.svm._path import worst_decisions
+from sidelearn.svm._tuned import MAX_TUNING_ROWS, TunedSVC, held_out_scores
 
 _MAX_TUNING_ROWS = 1000  # each split refits the teacher on each of its own splits
 _MAX_TUNING_UNLABELED = 2000
+
+_MIN_SHARE = 1e-12  # of a row's weight, for a class to get a copy of that row
+_MIN_PROBABILITY = 1e-6
+
+_MAX_SETTING_ROWS = 600  # that choose C and gamma for the teacher and for the trial students
+_MAX_FULL_SEARCH_COPIES = 1000
 
 
 class DistillationClassifier(ProbabilisticClassifier):
@@ -328,3 +339,199 @@ class DistillationClassifier(ProbabilisticClassifier):
         if self._platt_ is None:
             return Classes(self.classes_).predictions_of(self.student_, X)
         return self._platt_.predict_proba(student_scores(self.student_, X, self.classes_))
+
+
+def fix_settings(model: Any, rows: Rows) -> Any:
+    """Tune a `TunedSVC` once, and fix its settings for the many fits that follow."""
+    if not isinstance(model, TunedSVC):
+        return model
+    tuned = fit_child(clone(model), rows[rows.labeled])
+    scale = resolve_scale(model.scale, model.gamma)
+    return clone(model).set_params(scale=scale, **tuned.best_params_)
+
+
+def teacher_view(rows: Rows) -> Rows:
+    return rows.with_features(rows.X_priv).with_class_weight(None)
+
+
+class _ClassifierTeacher:
+    """A classifier as a teacher. The default one is an SVM with fixed settings."""
+
+    def __init__(self, classifier: Any, is_default: bool, all_rows: Rows) -> None:
+        self.classifier = classifier
+        self.is_default = is_default
+        self.all_rows = all_rows
+        self.labeled = np.flatnonzero(all_rows.labeled)
+        self.unlabeled = np.flatnonzero(~all_rows.labeled & learns_from_unlabeled(classifier))
+
+    def fit_held_out(self, rows: Rows) -> Array:
+        if self.is_default and len(rows) <= MAX_TUNING_ROWS:
+            held_out, tested = _calibrate_held_out(self.classifier, rows)
+        else:
+            splits = rows.splits()
+            widened = with_unlabeled(splits, self.labeled, self.unlabeled, self.all_rows)
+            by_split = predict_held_out(
+                lambda train, test: self._fit_predict(train, test.X), self.all_rows, widened
+            )
+            held_out, tested = pool_held_out(by_split, splits, len(rows))
+        # A row that cv never holds out keeps its label.
+        held_out[~tested] = np.eye(rows.n_classes)[rows.y[~tested]]
+        return held_out
+
+    def predict(self, X: Array) -> Array:
+        return self._fit_predict(self.all_rows[np.append(self.labeled, self.unlabeled)], X)
+
+    def _fit_predict(self, train: Rows, X: Array) -> Array:
+        model = fit_probabilistic(clone(self.classifier), train.with_plain_folds(TUNING_FOLDS))
+        return train.target.predictions_of(model, named_columns(model, X))
+
+
+def soft_labels(teacher: Any, rows: Rows, *, is_default: bool) -> Array:
+    """Return for each row the probabilities of teachers that were trained without it.
+
+    They are NaN for a row that has neither a label nor a privileged value.
+    """
+    taught = ~np.isnan(densify(rows.X_priv[:, -1:])[:, 0])
+    seen = teacher_view(rows[taught])
+    proba = np.full((len(rows), rows.n_classes), np.nan)
+    proba[taught] = teacher_predictions(_ClassifierTeacher(teacher, is_default, seen), seen)
+    return proba / proba.sum(axis=1, keepdims=True)
+
+
+def _calibrate_held_out(svm: TunedSVC, rows: Rows) -> tuple[Array, Array]:
+    """Return an SVM's held-out probabilities from one kernel, and which rows have them."""
+    search = Search.plan(rows, len(rows))
+    by_split = held_out_scores(search, np.array([svm.C]), np.array([svm.gamma]))
+    scores, was_held_out = search.pool(by_split, 0)
+    proba = np.zeros((len(rows), rows.n_classes))
+    proba[search.positions] = search.calibrate(by_split, 0, None).predict_proba(scores)
+    return proba, np.isin(np.arange(len(rows)), search.positions[was_held_out])
+
+
+def mixed_copies(
+    rows: Rows, teacher_proba: Array, imitation: float, temperature: float, keep_all: bool = False
+) -> tuple[Array, Rows]:
+    """Return which row each copy is of, and the copies: one for each class with a share of it.
+
+    The shares mix the true label and the teacher's probabilities. An unlabelled row has the
+    teacher's part alone. If that is nothing, ``keep_all`` gives it one copy without a label.
+    """
+    mix = imitation * softmax(safe_log(teacher_proba) / temperature, axis=1)
+    mix[rows.labeled, rows.y[rows.labeled]] += 1 - imitation
+    mix = np.column_stack([keep_all & ~(mix > _MIN_SHARE).any(axis=1), mix])
+    origins, codes = np.nonzero(mix > _MIN_SHARE)
+    weights = or_ones(rows.sample_weight, len(rows))[origins] * mix[origins, codes]
+    return origins, replace(rows[origins], y=codes - 1, sample_weight=weights)
+
+
+def fit_student(
+    student: Any, rows: Rows, teacher_proba: Array | None, imitation: float, temperature: float
+) -> Any:
+    """Fit a student to the `mixed_copies` of the rows."""
+    rows = rows.with_features(rows.X)
+    student = with_probabilities(clone(student), rows.cv)
+    keep_all = learns_from_unlabeled(student)
+    if not imitation or teacher_proba is None:
+        used = np.flatnonzero(rows.labeled | keep_all)
+        for part in takes_listed_splits(student):
+            part.cv = restrict_cv(part.cv, used, len(rows))
+        return fit_probabilistic(student, rows[used])
+    origins, copies = mixed_copies(rows, teacher_proba, imitation, temperature, keep_all)
+    labeled = np.flatnonzero(rows.labeled)
+    unlabeled = np.flatnonzero(~rows.labeled)
+    # The copies of a row must stay together in any split that the student makes.
+    for part in takes_listed_splits(student):
+        if not (part.cv is None or isinstance(part.cv, int)):
+            splits = replace(rows, cv=check_cv(part.cv))[labeled].splits()
+            splits = with_unlabeled(splits, labeled, unlabeled, rows)
+            part.cv = [
+                tuple(np.flatnonzero(np.isin(origins, side)) for side in split) for split in splits
+            ]
+    units = rows.groups_or_copies()
+    copies = replace(copies, groups=origins if units is None else units[origins])
+    return fit_probabilistic(student, copies, warn=rows.groups is not None)
+
+
+def score_students(
+    student: Any,
+    candidates: list[dict[str, float]],
+    teach: Callable[[Rows], Array],
+    train: Rows,
+    test: Rows,
+) -> Array:
+    """Return each candidate's class scores for the test rows, which no teacher saw either."""
+    teacher_proba = teach(train)
+    train = train.with_plain_folds(TUNING_FOLDS)
+    students = (fit_student(student, train, teacher_proba, **settings) for settings in candidates)
+    return np.array([student_scores(model, test.X, test.classes) for model in students])
+
+
+def student_scores(student: Any, X: Array, classes: Any) -> Array:
+    """Return a student's log probabilities, centred and kept from running to minus infinity."""
+    return centered_logs(Classes(classes).predictions_of(student, X))
+
+
+def centered_logs(proba: Array) -> Array:
+    logs = np.log(proba + _MIN_PROBABILITY)
+    return logs - logs.mean(axis=1, keepdims=True)
+
+
+def tune_on_sample(svm: TunedSVC, rows: Rows) -> TunedSVC:
+    """Return a copy of a default SVM, with C and gamma fixed for the many fits that follow."""
+    rows = rows[rows.labeled]
+    sample, weights = subsample(rows.weights, _MAX_SETTING_ROWS, rows.y)
+    return fix_settings(svm, replace(rows[sample], sample_weight=weights, class_weights=None))
+
+
+def rounded_soft_labels(svm: TunedSVC, teach: Callable[[Rows], Array], rows: Rows) -> Array:
+    """Return what ``X`` predicts of the teacher's probabilities, with the student's kernel.
+
+    An SVM's multipliers at their bound are C times its rows' weights, which are the soft labels.
+    The teacher's own would thus be stored, and each is a function of a row's privileged values.
+    """
+    proba = teach(rows)
+    X = fit_scaler(svm.scale, rows.X, rows.sample_weight).transform(rows.X)
+    scaled = rows.with_features(X).with_class_weight(None)
+    gamma = cast(float, svm.gamma)
+    centers, coef, intercept = rounded_kernel_ridge(scaled, gamma, centered_logs(proba))
+    return softmax(expansion(X, X[centers], gamma, coef) + intercept, axis=1)
+
+
+def score_svm_students(
+    svm: TunedSVC,
+    candidates: list[dict[str, Any]],
+    teach: Callable[[Rows], Array],
+    train: Rows,
+    test: Rows,
+) -> Array:
+    """Return each candidate's uncalibrated class scores for the test rows, from one kernel."""
+    teacher_proba = teach(train)
+    scaler = fit_scaler(svm.scale, train.X, train.sample_weight)
+    K = gram(scaler.transform(join_rows([train.X, test.X])), cast(float, svm.gamma))
+    tested = len(train) + np.arange(len(test))
+    Cs = np.array([svm.C], dtype=float)
+    labels = train.with_features(np.empty((len(train), 0)))  # quick to copy
+    scores = []
+    for settings in candidates:
+        origins, copies = mixed_copies(labels, teacher_proba, **settings)
+        scores.append(
+            worst_decisions(K, origins, copies.y, copies.weights, tested, Cs, train.n_classes)
+        )
+    return np.concatenate(scores)
+
+
+def as_student_scores(
+    scores: Array, rows: Rows, teacher_proba: Array | None, settings: dict[str, Any]
+) -> Array:
+    """Turn held-out SVM scores into those of a student that is calibrated on its soft labels."""
+    if teacher_proba is None:
+        teacher_proba = np.ones_like(scores)
+    origins, copies = mixed_copies(rows, teacher_proba, **settings)
+    platt = PlattScaler().fit(scores[origins], copies.y, copies.weights)
+    return centered_logs(platt.predict_proba(scores))
+
+
+def narrow_search(svm: TunedSVC, trial: TunedSVC, rows: Rows) -> None:
+    """Keep a student of many soft labels to the trial students' kernel, and one wider."""
+    if len(rows) * rows.n_classes > _MAX_FULL_SEARCH_COPIES:
+        svm.set_params(gamma=np.array([0.25, 1]) * trial.gamma, scale=trial.scale)

@@ -1,19 +1,191 @@
-"""Knowledge transfer for classification."""
+"""What KT and SKT share, in classification and in regression.
 
-from typing import Any, Self
+Knowledge transfer for classification.
+
+Knowledge transfer for regression.
+"""
+
+from functools import partial
+from typing import Any, ClassVar, Self
 
 import numpy as np
+from scipy import sparse
+from sklearn.linear_model import LinearRegression
+from sklearn.utils import Tags, get_tags
 
-from sidelearn._core.base import ProbabilisticClassifier, fresh_fit
-from sidelearn._core.children import fit_probabilistic
+from sidelearn._core.base import (
+    PRIVILEGED_REQUESTED,
+    ProbabilisticClassifier,
+    Regressor,
+    fresh_fit,
+    takes_only_X,
+)
+from sidelearn._core.children import fit_probabilistic, fit_regressor, learns_from_unlabeled
 from sidelearn._core.search import HINGE
-from sidelearn._data.parameters import seeded_clone
-from sidelearn._data.rows import Rows
-from sidelearn._data.targets import Classes
+from sidelearn._data.features import check_new_rows, densify
+from sidelearn._data.parameters import (
+    allows_nan,
+    check_grid,
+    check_option,
+    check_regressor,
+    check_scoring,
+    check_unused,
+    seeded_clone,
+)
+from sidelearn._data.rows import Rows, read_rows
+from sidelearn._data.scaling import resolve_scale
+from sidelearn._data.targets import Classes, Target, Values
+from sidelearn._learners.guard import Guard
+from sidelearn._learners.kernel_ridge import TunedKernelRidge
+from sidelearn._learners.markers import check_minus_one
+from sidelearn._learners.ridge import RANK_TOLERANCE, TunedRidge
 from sidelearn._solvers.arrays import spread_columns
 from sidelearn._typing import Array, ClassWeight, Data, Grid, Seed
-from sidelearn.lupi._rules import TransferMixin
+from sidelearn.lupi._transfer import Transfer, by_name
 from sidelearn.svm._tuned import TunedSVC
+
+
+def _least_squares() -> LinearRegression:
+    model = LinearRegression()
+    # Since scikit-learn 1.9, the default tol drops directions below 1e-6 of the largest.
+    return model.set_params(tol=RANK_TOLERANCE) if "tol" in model.get_params() else model
+
+
+_NAMED: dict[str, Any] = {
+    "ridge": partial(TunedRidge, rounded=True),
+    "linear": _least_squares,
+    "kernel_ridge": TunedKernelRidge,
+    "drop": _least_squares,
+}
+
+
+def make_regressor(regressor: Any, random_state: Seed) -> Any:
+    """Return a fresh estimator for the ``regressor`` parameter."""
+    if isinstance(regressor, str):
+        check_option(regressor, "regressor", _NAMED)
+        return _NAMED[regressor]()
+    check_regressor(regressor, "regressor")
+    return seeded_clone(regressor, random_state)
+
+
+class TransferMixin:
+    """Reads the parameters and the rows of an estimator that has a transfer and a final model."""
+
+    __metadata_request__fit: ClassVar[dict[str, bool]] = PRIVILEGED_REQUESTED
+    _takes_unlabeled: ClassVar[bool] = True
+    _final_parameter: ClassVar[str]  # the name of the parameter that holds the final model
+
+    def __sklearn_tags__(self: Any) -> Tags:
+        tags = super().__sklearn_tags__()  # type: ignore[misc]
+        final = getattr(self, self._final_parameter)
+        tags.input_tags.allow_nan = allows_nan(final) and (
+            self.regressor == "drop" or allows_nan(self.regressor)
+        )
+        return tags
+
+    def fit(
+        self,
+        X: Data,
+        y: Data,
+        *,
+        X_priv: Data = None,
+        sample_weight: Data = None,
+        groups: Data = None,
+    ) -> Self:
+        """Learn the transfer and the final model: once, or in SKT once for each fold.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            Standard features.
+        y : array-like of shape (n_samples,)
+            Target. A missing value marks an unlabelled row, from which the transfer learns, and
+            a semi-supervised final model too.
+        X_priv : array-like of shape (n_samples, n_privileged) or (n_samples,), optional
+            Privileged features, row for row with ``X``. NaN means "not measured". Without
+            them, fit warns and learns from ``X`` alone.
+        sample_weight : array-like of shape (n_samples,), optional
+            Weighs the rows in the transfer and in the final model.
+        groups : array-like of shape (n_samples,), optional
+            Rows of one group stay on one side of every inner split.
+        """
+        raise NotImplementedError
+
+    def _read(self: Any, X: Data, y: Data, X_priv: Data, target: Target, **arguments: Any) -> Rows:
+        """Check the parameters and the arguments of ``fit``, and record the columns."""
+        make_regressor(self.regressor, None)
+        resolve_scale(self.scale, self.gamma)
+        check_scoring(self.scoring)
+        check_grid(self.C, "C", 1)
+        check_grid(self.gamma, "gamma", 1)
+        final = getattr(self, self._final_parameter)
+        if final is not None:
+            target.check_estimator(final, self._final_parameter)
+            check_unused(self._final_parameter, C=self.C, gamma=self.gamma)
+        rows = read_rows(
+            X,
+            y,
+            target=target,
+            X_priv=None if self.regressor == "drop" else X_priv,
+            cv=self.cv,
+            priv_transformer=self.priv_transformer,
+            children={"regressor": self.regressor, self._final_parameter: final},
+            allow_nan=get_tags(self).input_tags.allow_nan,
+            random_state=self.random_state,
+            **arguments,
+        )
+        if self.regressor != "drop":
+            self._warn_if_missing(X_priv, stacklevel=5)
+        check_minus_one(rows)
+        self._record_inputs(rows)
+        self._record_privileged(rows)
+        return rows
+
+    def _is_as_published(self: Any) -> bool:
+        """Tell whether the arguments name the papers' method, which has no guards."""
+        return self.regressor in ("linear", "kernel_ridge") and self.scale in (True, False)
+
+    def _has_own_defaults(self: Any) -> bool:
+        """Tell whether the final model and its scaling are ours, not the papers' or a user's."""
+        is_robust = resolve_scale(self.scale, self.gamma) == "robust"
+        return is_robust and getattr(self, self._final_parameter) is None
+
+    def _fit_transfer(
+        self: Any, rows: Rows, transfer_rows: Array, final_rows: Array, test_rows: Array | None
+    ) -> Rows:
+        """Fit one rule's transfer, and return what `Transfer.fit_augment` does."""
+        if learns_from_unlabeled(getattr(self, self._final_parameter)):
+            final_rows = final_rows | ~rows.labeled
+        self.transfer_ = Transfer(
+            make_regressor(self.regressor, self.random_state),
+            scale=resolve_scale(self.scale, self.gamma),
+            guarded=not self._is_as_published(),
+        )
+        augmented = self.transfer_.fit_augment(rows, transfer_rows, final_rows, test_rows)
+        self.scaler_ = self.transfer_.scaler_
+        self.transfer_scores_ = by_name(rows, self.transfer_.scores_)
+        return augmented
+
+    @takes_only_X
+    def predict_privileged(self, X: Data) -> Array:
+        """Estimate the privileged features of new rows, in their own units.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            Standard features.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_privileged)
+            Columns in the order of ``transfer_scores_``. SKT averages its rules. A column is NaN
+            if no transfer had two measured values of it to learn from.
+        """
+        X = check_new_rows(self, X)
+        transfers = [rule.transfer_ for rule in getattr(self, "estimators_", [self])]
+        total = sum(np.where(transfer.learned_, transfer.estimate(X), 0) for transfer in transfers)
+        counts = np.sum([transfer.learned_ for transfer in transfers], axis=0)
+        return total / np.where(counts > 0, counts, np.nan)
 
 
 class KTLUPIClassifier(TransferMixin, ProbabilisticClassifier):
@@ -178,3 +350,134 @@ class KTLUPIClassifier(TransferMixin, ProbabilisticClassifier):
             proba = self.classifier_._proba(augmented)
             return spread_columns(proba, self.classifier_.classes_, self.classes_)
         return Classes(self.classes_).predictions_of(self.classifier_, augmented)
+
+
+class KTLUPIRegressor(TransferMixin, Regressor):
+    """Knowledge transfer: regress on the features plus estimates of the privileged ones.
+
+    Parameters
+    ----------
+    regressor : {"ridge", "linear", "kernel_ridge", "drop"} or regressor, default="ridge"
+        The transfer: ridge or RBF kernel ridge tuned for each column, least squares ("linear"),
+        or any regressor. A ``FrozenEstimator`` reads raw rows. "drop" ignores ``X_priv``, which
+        gives the baseline.
+    scale : {"auto", "robust"} or bool, default="auto"
+        "robust" scales ``X`` by quantiles, True standardises, and False changes
+        nothing. "auto" is "robust", or True where ``gamma`` is given.
+    priv_transformer : transformer or None, default=None
+        Fitted to the training rows of ``X_priv``, for example to encode text.
+    random_state : int, RandomState or None, default=None
+        Seeds any regressor that has no seed of its own.
+    final_regressor : regressor or None, default=None
+        None is RBF kernel ridge regression on the centred target, tuned by cross-validation.
+        It is tuned on at most 1,000 rows, and past 2,000 is a Nyström approximation of that rank.
+        Any other, like a ``regressor``, learns its target standardised, unless ``scale=False``.
+    C : float, sequence of float or None, default=None
+        Its inverse ridge: a value, a grid, or None for a default grid.
+    gamma : float, sequence of float or None, default=None
+        Its kernel coefficient, likewise.
+    cv : int, splitter or list of splits, default=6
+        The splits that tune it.
+    scoring : str, scorer or None, default=None
+        The metric that tunes it. None is squared error.
+    verbose : int, default=0
+        Whether to show a progress bar while it is tuned.
+
+    Attributes
+    ----------
+    final_regressor_ : regressor
+        Fitted to the augmented features. It predicts in the units of ``y``.
+    transfer_ : estimator
+        Its ``estimators_`` are the fitted regressors, and ``columns_`` what each estimates.
+    transfer_scores_ : dict of str to float
+        Held-out R² of each privileged column. Near 0 or below, ``X`` does not predict it.
+    best_params_ : dict
+        What the final regressor's search chose; empty if it has none.
+    scaler_ : transformer
+        The scaling of ``X``.
+    priv_feature_names_in_ : ndarray of str
+        The columns of ``X_priv``: "priv0", "priv1" and so on where it has no names.
+    priv_transformer_ : transformer or None
+        The fitted ``priv_transformer``.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sidelearn import KTLUPIRegressor
+    >>> from sidelearn.datasets import make_diagonal
+    >>> X, X_priv, _ = make_diagonal(80, random_state=0)
+    >>> model = KTLUPIRegressor().fit(X, np.sin(3 * X_priv[:, 0]), X_priv=X_priv)
+    >>> model.predict([[0.25, 0.25]]).round(1)
+    array([1.])
+    """
+
+    _final_parameter = "final_regressor"
+    _guard_: Guard | None = None
+
+    def __init__(
+        self,
+        regressor: Any = "ridge",
+        *,
+        final_regressor: Any = None,
+        C: Grid = None,
+        gamma: Grid = None,
+        cv: Any = 6,
+        scoring: Any = None,
+        scale: bool | str = "auto",
+        priv_transformer: Any = None,
+        random_state: Seed = None,
+        verbose: int = 0,
+    ) -> None:
+        self.regressor = regressor
+        self.final_regressor = final_regressor
+        self.C = C
+        self.gamma = gamma
+        self.cv = cv
+        self.scoring = scoring
+        self.scale = scale
+        self.priv_transformer = priv_transformer
+        self.random_state = random_state
+        self.verbose = verbose
+
+    @fresh_fit
+    def fit(
+        self,
+        X: Data,
+        y: Data,
+        *,
+        X_priv: Data = None,
+        sample_weight: Data = None,
+        groups: Data = None,
+    ) -> Self:
+        target = Values(allow_unlabeled=True)
+        rows = self._read(X, y, X_priv, target, sample_weight=sample_weight, groups=groups)
+        self._fit_rule(rows, np.ones(len(rows), dtype=bool), rows.labeled)
+        return self
+
+    def _fit_rule(
+        self, rows: Rows, transfer_rows: Array, final_rows: Array, test_rows: Array | None = None
+    ) -> None:
+        """Fit the transfer and the final model, each to its rows; see `Transfer.fit_augment`."""
+        augmented = self._fit_transfer(rows, transfer_rows, final_rows, test_rows)
+        final = self._new_final_regressor(augmented.cv)
+        self.final_regressor_ = fit_regressor(final, augmented, standardize=bool(self.scale))
+        self.best_params_ = dict(getattr(self.final_regressor_, "best_params_", {}))
+        if self._has_own_defaults() and not sparse.issparse(rows.X):
+            known = rows[final_rows & (rows.weights > 0)]
+            self._guard_ = Guard().fit(known.X, known.y, known.weights)
+
+    def _new_final_regressor(self, cv: Any) -> Any:
+        if self.final_regressor is not None:
+            return seeded_clone(self.final_regressor, self.random_state)
+        return TunedKernelRidge(
+            self.C, gamma=self.gamma, cv=cv, scoring=self.scoring, verbose=self.verbose
+        )
+
+    def _predict(self, X: Array) -> Array:
+        if self._guard_ is None:
+            return self._unguarded(X)
+        held, rise = self._guard_.hold(densify(X))
+        return self._guard_.bound(self._unguarded(held)) + rise[:, 0]
+
+    def _unguarded(self, X: Array) -> Array:
+        return np.ravel(self.final_regressor_.predict(self.transfer_.transform(X)))

@@ -8,12 +8,22 @@ each multiplier times its label. ``fitted`` is always ``K @ beta``, so the gradi
 Each round picks the rows that can still move and works on them in single precision, eight or
 more to an instruction. It then brings ``fitted`` up to date in double precision, so rounding in
 a round can cost steps but not accuracy.
+
+Importing this module loads numba, which is slow, so `sidelearn.svm._path` does it on first use.
+Loops stand in place of array expressions because they compile several times faster.
 """
 
 import numpy as np
 
 from sidelearn._solvers.compiled import jit
 from sidelearn._typing import Array
+from sidelearn.svm._path import MAX_STEPS, TOLERANCE
+
+# K, target, lower, upper, beta and fitted. The solver changes the last two in place.
+Dual = tuple[Array, Array, Array, Array, Array, Array]
+# The rising values of C; for each, its (beta, fitted); and for each, its intercept.
+Path = tuple[Array, Array, Array]
+Span = tuple[int, int]
 
 _BLOCKED = np.float32(-1e30)  # added to the gradient of a row that cannot move that way
 _MIN_CURVATURE = np.float32(1e-7)
@@ -77,13 +87,12 @@ def add_row(fitted: Array, row: Array, amount: float) -> None:
 
 
 @jit
-def gradient_range(
-    target: Array, lower: Array, upper: Array, beta: Array, fitted: Array
-) -> tuple[float, float]:
+def gradient_range(dual: Dual) -> tuple[float, float]:
     """Return the largest gradient that can rise and the smallest that can fall.
 
     At the optimum the first is no larger than the second.
     """
+    _, target, lower, upper, beta, fitted = dual
     top = -np.inf
     bottom = np.inf
     for t in range(len(beta)):
@@ -94,20 +103,9 @@ def gradient_range(
 
 
 @jit
-def _round(
-    K: Array,
-    target: Array,
-    lower: Array,
-    upper: Array,
-    beta: Array,
-    fitted: Array,
-    active: Array,
-    center: float,
-    tol: float,
-    max_steps: int,
-    scratch: Array,
-) -> int:
+def _round(dual: Dual, active: Array, center: float, max_steps: int, scratch: Array) -> int:
     """Take up to ``max_steps`` steps among the ``active`` rows, and return how many."""
+    K, target, lower, upper, beta, fitted = dual
     size = len(active)
     width = (size + 31) // 32 * 32  # padded, so that the vector loops have no remainder
     gradient = np.zeros(width, np.float32)
@@ -146,7 +144,7 @@ def _round(
             _gather(K[active[i]], active, scratch[slot[i] : slot[i] + size])
         row_i = scratch[slot[i] : slot[i] + width]
         j, widest = _pick_falling(gradient, row_i, diagonal, i, fall, mask)
-        if widest < _bits(np.float32(tol)):
+        if widest < _bits(np.float32(0.9 * TOLERANCE)):
             break
         if slot[j] < 0:
             slot[j] = n_cached * width
@@ -176,22 +174,13 @@ def _round(
 
 
 @jit
-def descend(
-    K: Array,
-    target: Array,
-    lower: Array,
-    upper: Array,
-    beta: Array,
-    fitted: Array,
-    tol: float,
-    budget: int,
-    scratch: Array,
-) -> int:
+def descend(dual: Dual, budget: int, scratch: Array) -> int:
     """Improve ``beta`` in place for about ``budget`` steps. Return 0 once optimal, else 1."""
+    _, target, lower, upper, beta, fitted = dual
     active = np.empty(len(beta), np.uint32)
     while budget > 0:
-        top, bottom = gradient_range(target, lower, upper, beta, fitted)
-        if top - bottom < tol:
+        top, bottom = gradient_range(dual)
+        if top - bottom < TOLERANCE:
             return 0
         size = 0
         for t in range(len(beta)):
@@ -201,16 +190,14 @@ def descend(
             active[size] = t
             size += (rises & (gradient >= bottom)) | (falls & (gradient <= top))
         steps = min(budget, 10 * size + 100)
-        center = (top + bottom) / 2
-        budget -= 1 + _round(
-            K, target, lower, upper, beta, fitted, active[:size], center, 0.9 * tol, steps, scratch
-        )
+        budget -= 1 + _round(dual, active[:size], (top + bottom) / 2, steps, scratch)
     return 1
 
 
 @jit
-def intercept(target: Array, lower: Array, upper: Array, beta: Array, fitted: Array) -> float:
+def intercept(dual: Dual) -> float:
     """Return the mean gradient of the free rows, or with none the middle of its optimal range."""
+    _, target, lower, upper, beta, fitted = dual
     total = 0.0
     count = 0
     top = -np.inf
@@ -230,10 +217,9 @@ def intercept(target: Array, lower: Array, upper: Array, beta: Array, fitted: Ar
 
 
 @jit
-def project(
-    K: Array, target: Array, lower: Array, upper: Array, beta: Array, fitted: Array
-) -> None:
+def project(dual: Dual) -> None:
     """Move ``beta`` into its box, then to a sum of 0, changing as few rows as it can."""
+    K, target, lower, upper, beta, fitted = dual
     excess = 0.0
     for t in range(len(beta)):
         slack = 1e-9 * (upper[t] - lower[t])
@@ -260,27 +246,17 @@ def project(
 
 @jit
 def follow_path(
-    K: Array,
-    labels: Array,
-    weights: Array,
-    Cs: Array,
-    states: Array,
-    intercepts: Array,
-    start: int,
-    stop: int,
-    tol: float,
-    budget: int,
-    scratch: Array,
+    K: Array, labels: Array, weights: Array, path: Path, span: Span, budget: int, scratch: Array
 ) -> tuple[int, bool]:
-    """Solve the SVM for ``Cs[start:stop]``, each from the solutions before it.
+    """Solve the SVM for the positions ``range(*span)`` of the path, each from those before it.
 
-    ``states[k]`` is beta and ``fitted``. Return the next position, and whether the solver ran out
-    of its budget there and must go on.
+    Return the next position, and whether the solver ran out of its budget there.
     """
+    Cs, states, intercepts = path
     n_rows = len(labels)
     lower = np.empty(n_rows)
     upper = np.empty(n_rows)
-    for k in range(start, stop):
+    for k in range(span[0], span[1]):
         beta = states[k, 0]
         fitted = states[k, 1]
         # The path is piecewise linear in C, so the line through two solutions aims well.
@@ -293,10 +269,12 @@ def follow_path(
             signed = labels[t] * (Cs[k] * weights[t])
             lower[t] = min(signed, 0.0)
             upper[t] = max(signed, 0.0)
-        project(K, labels, lower, upper, beta, fitted)
-        if descend(K, labels, lower, upper, beta, fitted, tol, budget, scratch):
+        dual = (K, labels, lower, upper, beta, fitted)
+        project(dual)
+        unfinished = descend(dual, budget, scratch)
+        intercepts[k] = intercept(dual)
+        if unfinished:
             return k, True
-        intercepts[k] = intercept(labels, lower, upper, beta, fitted)
         at_bound = False
         for t in range(n_rows):
             at_bound |= weights[t] > 0 and abs(beta[t]) >= Cs[k] * weights[t]
@@ -307,4 +285,73 @@ def follow_path(
                     states[later, 0, t] = beta[t]
                     states[later, 1, t] = fitted[t]
             return len(Cs), False
-    return stop, False
+    return span[1], False
+
+
+@jit
+def against_later_classes(a: int, problem: tuple[Array, ...], scores: Array) -> bool:
+    """Solve the path of class ``a`` against each later class, on the rows of that pair alone.
+
+    ``rows`` index the kernels and are sorted by class; each class begins at its entry in
+    ``starts``. The (classes, C, test rows) ``scores`` are lowered to the pairs' decision values.
+    Return whether every solve converged.
+    """
+    K, K_test, rows, weights, starts, Cs = problem
+    converged = True
+    n_first = starts[a + 1] - starts[a]
+    decisions = np.empty(K_test.shape[1])
+    for b in range(a + 1, len(starts) - 1):
+        size = n_first + starts[b + 1] - starts[b]
+        members = np.empty(size, np.uint32)
+        labels = np.empty(size)
+        costs = np.empty(size)
+        for t in range(size):
+            position = starts[a] + t if t < n_first else starts[b] + t - n_first
+            members[t] = rows[position]
+            costs[t] = weights[position]
+            labels[t] = 1.0 if t < n_first else -1.0
+        states = np.zeros((len(Cs), 2, size))
+        intercepts = np.zeros(len(Cs))
+        converged &= _solve_pair(K, members, labels, costs, (Cs, states, intercepts))
+        for k in range(1, len(Cs)):
+            if k == 1 or _differ(states[k, 0], states[k - 1, 0]):
+                decisions[:] = 0
+                for t in range(size):
+                    if states[k, 0, t] != 0:
+                        add_row(decisions, K_test[members[t]], states[k, 0, t])
+            _lower(scores[a, k - 1], decisions, intercepts[k], 1.0)
+            _lower(scores[b, k - 1], decisions, intercepts[k], -1.0)
+    return converged
+
+
+@jit
+def _solve_pair(K: Array, members: Array, labels: Array, weights: Array, path: Path) -> bool:
+    """Fill in the whole path for the rows ``members`` of K. Return whether it converged."""
+    size = len(members)
+    part = np.empty((size, size), np.float32)
+    for t in range(size):
+        _gather(K[members[t]], members, part[t])
+    scratch = np.empty(size * (size + 32), np.float32)
+    budget = np.int64(MAX_STEPS)  # not a literal, for which numba would compile the solver again
+    converged = True
+    k = np.int64(1)
+    while k < len(path[0]):
+        k, unfinished = follow_path(part, labels, weights, path, (k, len(path[0])), budget, scratch)
+        converged &= not unfinished
+        k += unfinished
+    return converged
+
+
+@jit
+def _differ(first: Array, second: Array) -> bool:
+    count = 0
+    for t in range(len(first)):
+        count += first[t] != second[t]
+    return count > 0
+
+
+@jit
+def _lower(scores: Array, decisions: Array, offset: float, sign: float) -> None:
+    for t in range(len(scores)):
+        value = sign * (decisions[t] + offset)
+        scores[t] = value if value < scores[t] else scores[t]

@@ -1,4 +1,9 @@
-"""An RBF support vector classifier that tunes and calibrates itself."""
+"""An RBF support vector classifier that tunes and calibrates itself.
+
+For each gamma the kernel is computed once. On each split the SVM is then solved for all values of
+C, as a path (`sidelearn.svm._path`). The held-out decision values choose C and gamma, and fit the
+Platt scaling. libsvm refits the chosen setting to all rows.
+"""
 
 from itertools import pairwise
 from typing import Any, Self
@@ -10,19 +15,30 @@ from sklearn.utils.validation import check_is_fitted
 
 from sidelearn._core.base import ProbabilisticClassifier, fresh_fit
 from sidelearn._core.search import Search, list_candidates
+from sidelearn._data.copies import number_equal_rows
 from sidelearn._data.features import check_new_rows, densify, record_columns
 from sidelearn._data.parameters import check_grid
 from sidelearn._data.rows import Rows, read_rows
 from sidelearn._data.scaling import Standardizer, fit_scaler, resolve_scale
+from sidelearn._data.splits import typical_weight
 from sidelearn._data.targets import Classes
 from sidelearn._learners.markers import check_minus_one
-from sidelearn._runtime import interruptibly, row_blocks
+from sidelearn._runtime import interruptibly, parallel_map, require_memory, row_blocks
 from sidelearn._solvers.arrays import class_scores
-from sidelearn._solvers.kernels import expansion
+from sidelearn._solvers.kernels import (
+    LINEAR,
+    expansion,
+    gram,
+    rbf,
+    reference_gamma,
+    squared_distances,
+)
 from sidelearn._storage import Stored
-from sidelearn._typing import Array, ClassWeight, Data, Grid, Seed
-from sidelearn.svm._grid import MAX_TUNING_ROWS, default_grid, held_out_scores
-from sidelearn.svm._path import ABSENT, MAX_STEPS
+from sidelearn._typing import Array, ClassWeight, Data, Grid, Seed, Splits
+from sidelearn.svm._path import ABSENT, MAX_STEPS, DualSolver, worst_decisions
+
+MAX_TUNING_ROWS = 3000  # their kernel takes 36 MB, and more rows seldom change the choice
+_MAX_CLASSES = 1000  # the work grows with the number of their pairs
 
 
 class TunedSVC(ProbabilisticClassifier):
@@ -213,9 +229,8 @@ def _worst_decisions(svc: SVC, X: Array) -> Array:
     n_classes = len(svc.classes_)
     dual_coef = densify(svc.dual_coef_)
     if n_classes == 2:
-        return class_scores(
-            expansion(X, svc.support_vectors_, svc.gamma, dual_coef.T) + svc.intercept_
-        )
+        decisions = expansion(X, svc.support_vectors_, svc.gamma, dual_coef.T)
+        return class_scores(decisions + svc.intercept_)
     # sums[a, b] is what the support vectors of class a add to the decision between a and b.
     sums = np.zeros((n_classes, n_classes, X.shape[0]))
     for a, (start, stop) in enumerate(pairwise(np.append(0, svc.n_support_.cumsum()))):
@@ -228,3 +243,87 @@ def _worst_decisions(svc: SVC, X: Array) -> Array:
     sums[second, first] = -decisions
     sums[np.diag_indices(n_classes)] = np.inf
     return sums.min(axis=1).T
+
+
+def default_grid(rows: Rows, kernel: str = "rbf") -> tuple[Array, Array]:
+    """Return powers of two for C and gamma, with more widths the more labelled rows there are.
+
+    A few rows cannot tell extreme widths apart, and pick them by chance. The narrowest useful
+    kernel spans the gap between neighbours, whose square shrinks as rows ** (-2 / columns).
+    """
+    weights = rows.weights
+    gamma = reference_gamma(rows.X, weights)
+    Cs = 2.0 ** np.arange(-1, 9) / typical_weight(weights, rows.y)
+    if kernel == "linear":
+        return Cs * gamma / 2, np.array([LINEAR])
+    octaves = np.log2(np.count_nonzero(weights[rows.labeled]))
+    widest = int(np.clip(octaves - 4, 3, 5))
+    narrowest = int(np.clip(2 * octaves / rows.X.shape[1] - 2, 3, 9))
+    return Cs, 2.0 ** np.arange(-widest, narrowest + 1) * gamma
+
+
+def held_out_scores(
+    search: Search, Cs: Array, gammas: Array, *, n_jobs: int | None = None, verbose: int = 0
+) -> list[Array]:
+    """Return per split the (cells, test rows, classes) scores, gamma varying fastest.
+
+    One SVM is fitted for each pair of classes. A class's score is the least of its decision
+    values against the other classes.
+    """
+    X = search.rows.X
+    codes = search.rows.y
+    n_classes = search.rows.n_classes
+    _check_size(search, len(Cs) * len(gammas))
+    first, merged = _merge_duplicates(X, codes)
+    X = X[first]
+    distances = squared_distances(X, dtype=np.float32)
+    folds = [
+        (np.bincount(merged[train], search.rows.weights[train], len(first)), merged[test])
+        for train, test in search.splits
+    ]
+    rising, position = np.unique(Cs, return_inverse=True)
+    tasks = [(X, distances, gamma, codes[first], n_classes, folds, rising) for gamma in gammas]
+    by_gamma = parallel_map(
+        _scores_at_gamma, tasks, n_jobs=n_jobs, verbose=verbose, label="Tuning", prefer="threads"
+    )
+    return [
+        np.stack(split, axis=1)[position].reshape(-1, *split[0].shape[1:])
+        for split in zip(*by_gamma, strict=True)
+    ]
+
+
+def _check_size(search: Search, n_cells: int) -> None:
+    n_classes = search.rows.n_classes
+    remedy = "Merge rare classes, or use ELMClassifier; if y is a quantity, use a regressor."
+    if n_classes > _MAX_CLASSES:
+        raise ValueError(
+            f"y has {n_classes:,} classes, and the SVM takes at most {_MAX_CLASSES:,}. {remedy}"
+        )
+    n_tested = sum(len(test) for _, test in search.splits)
+    job = f"Tuning an SVM on {n_classes:,} classes"
+    require_memory(16 * n_cells * n_tested * n_classes, job, remedy)
+
+
+def _merge_duplicates(X: Array, codes: Array) -> tuple[Array, Array]:
+    """Return the first of each set of equal labelled rows, and every row's place among them.
+
+    Equal rows act as one row with their summed weight, and make a slow, singular problem apart.
+    """
+    table = np.column_stack([number_equal_rows(X) if sparse.issparse(X) else X, codes])
+    keys = np.ascontiguousarray(table).view(f"V{table.shape[1] * table.itemsize}").ravel()
+    _, first, merged = np.unique(keys, return_index=True, return_inverse=True)
+    return np.sort(first), first.argsort().argsort()[merged]
+
+
+def _scores_at_gamma(
+    X: Array, distances: Array, gamma: float, codes: Array, n_classes: int, folds: Splits, Cs: Array
+) -> list[Array]:
+    K = gram(X, LINEAR) if gamma == LINEAR else rbf(distances, gamma)
+    if n_classes > 2:
+        train = np.arange(len(K))
+        return [worst_decisions(K, train, codes, w, test, Cs, n_classes) for w, test in folds]
+    # The first row's class is the positive one, so that the classes' names cannot matter.
+    labels = np.where(codes == codes[0], 1.0, -1.0)
+    signs = np.where(np.arange(2) == codes[0], 1.0, -1.0)
+    solver = DualSolver(K)
+    return [solver.path(labels, w, Cs)[1][:, test, None] * signs for w, test in folds]

@@ -17,7 +17,7 @@ from sidelearn._runtime import require_memory
 from sidelearn._solvers.arrays import class_scores
 from sidelearn._solvers.kernels import LINEAR, expansion, gram
 from sidelearn._typing import Array, ClassWeight, Data, Grid, Seed
-from sidelearn.svm._grid import MAX_TUNING_ROWS, default_grid, held_out_scores
+from sidelearn.svm._tuned import MAX_TUNING_ROWS, default_grid, held_out_scores
 from sidelearn.transductive._balance import Balance, class_balance
 from sidelearn.transductive._guesses import choose_C_unlabeled, complete_labels, fit_boundary
 from sidelearn.transductive._label_switching import anneal
