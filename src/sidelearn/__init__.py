@@ -1,9 +1,8 @@
 """Learning from what is known only at training time."""
 
 from sidelearn import _legacy, datasets, exceptions, model_selection
-from sidelearn.elm._classifier import ELMClassifier
+from sidelearn.elm._elm import ELMClassifier, ELMRegressor
 from sidelearn.elm._hidden import RandomHiddenLayer
-from sidelearn.elm._regressor import ELMRegressor
 from sidelearn.lupi._distillation import DistillationClassifier
 from sidelearn.lupi._kt import KTLUPIClassifier, KTLUPIRegressor
 from sidelearn.lupi._skt import SKTLUPIClassifier, SKTLUPIRegressor
@@ -12,8 +11,7 @@ from sidelearn.svm._tuned import TunedSVC
 from sidelearn.synergy._classifier import SynergyClassifier
 from sidelearn.synergy._regressor import SynergyRegressor
 from sidelearn.synergy._survival import SynergySurvival
-from sidelearn.transductive._telm import TELMClassifier
-from sidelearn.transductive._telm_regressor import TELMRegressor
+from sidelearn.transductive._telm import TELMClassifier, TELMRegressor
 from sidelearn.transductive._tsvm import TSVMClassifier
 
 __version__ = "0.3.0"

@@ -10,8 +10,8 @@ from sklearn.datasets import load_breast_cancer
 from sidelearn import TELMClassifier, TSVMClassifier
 from sidelearn._data.rows import read_rows
 from sidelearn._data.targets import Classes
-from sidelearn.transductive import _constants
-from sidelearn.transductive._shift import estimate_shares
+from sidelearn.transductive import _telm
+from sidelearn.transductive._balance import estimate_shares
 
 each = pytest.mark.parametrize("cls", [TELMClassifier, TSVMClassifier])
 
@@ -112,6 +112,6 @@ def test_balanced_class_weight_still_finds_the_rare_class(cls):
 
 
 def test_rows_beyond_the_sample_follow_the_estimate(monkeypatch):
-    monkeypatch.setattr(_constants, "MAX_UNLABELED", 200)
+    monkeypatch.setattr(_telm, "MAX_UNLABELED", 200)
     X, truth, y = clouds([20, 20], [900, 100])
     assert np.mean(TELMClassifier(50, random_state=0).fit(X, y).transduction_ == truth) > 0.98

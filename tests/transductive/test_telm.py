@@ -11,9 +11,8 @@ from sidelearn import (
     TELMRegressor,
     TSVMClassifier,
 )
-from sidelearn.transductive import _constants
-from sidelearn.transductive._features import FeatureSpace, Prior, mix_priors
-from sidelearn.transductive._graph import Graph
+from sidelearn.transductive import _telm
+from sidelearn.transductive._priors import FeatureSpace, Graph, Prior, mix_priors
 from tests.helpers import make_problem
 
 
@@ -128,14 +127,14 @@ def test_mixed_prior_is_the_weighted_sum_of_the_kernels():
 
 @pytest.mark.parametrize("cls", [TELMClassifier, TELMRegressor])
 def test_many_unlabeled_rows_are_sampled_and_all_get_an_answer(cls, monkeypatch):
-    monkeypatch.setattr(_constants, "MAX_UNLABELED", 200)
+    monkeypatch.setattr(_telm, "MAX_UNLABELED", 200)
     X, _, truth = make_problem(20_000)
     model = cls(100, random_state=0).fit(X, np.where(np.arange(20_000) < 40, truth, np.nan))
     assert np.mean(np.round(model.transduction_) == truth) > 0.95
 
 
 def test_rows_beyond_the_sample_keep_the_class_balance(monkeypatch):
-    monkeypatch.setattr(_constants, "MAX_UNLABELED", 200)
+    monkeypatch.setattr(_telm, "MAX_UNLABELED", 200)
     X, _, truth = make_problem(1040)
     model = TELMClassifier(50, class_balance=[0.75, 0.25], random_state=0)
     assert model.fit(X, np.where(np.arange(1040) < 40, truth, -1)).transduction_[40:].sum() == 250

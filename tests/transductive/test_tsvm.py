@@ -6,7 +6,7 @@ from sklearn.svm import SVC
 
 from benchmarks.transduction import METHODS, PROBLEMS, measure
 from sidelearn import TSVMClassifier
-from sidelearn.transductive import _label_switching
+from sidelearn.transductive import _tsvm
 from tests.helpers import make_problem
 
 X, _, truth = make_problem(80)
@@ -49,6 +49,6 @@ def test_several_classes_and_a_grid_of_weights():
 
 
 def test_iteration_limit_warns(monkeypatch):
-    monkeypatch.setattr(_label_switching, "MAX_SWITCHES", 1)
+    monkeypatch.setattr(_tsvm, "MAX_SWITCHES", 1)
     with pytest.warns(ConvergenceWarning, match="iteration limit"):
         TSVMClassifier().fit(X, y)

@@ -17,9 +17,8 @@ from sidelearn._data.targets import Calibration, ClassCoding, Classes, ValueCodi
 from sidelearn._data.text import Text
 from sidelearn._legacy.retired import NoReference
 from sidelearn._storage import State
-from sidelearn.elm._classifier import ELMClassifier
-from sidelearn.elm._output import HiddenLayerClassifier, HiddenLayerRegressor
-from sidelearn.elm._regressor import ELMRegressor
+from sidelearn.elm._elm import ELMClassifier, ELMRegressor
+from sidelearn.elm._output import HiddenLayerModel
 from sidelearn.lupi._distillation import DistillationClassifier
 from sidelearn.lupi._kt import KTLUPIClassifier, KTLUPIRegressor
 from sidelearn.svm._tuned import ScaledSVC, TunedSVC
@@ -38,13 +37,15 @@ def _extend_elm_summary(state: State) -> None:
     summary["groups"] = np.full(len(weights), -1)
     summary["weight_norm"] = float(np.sqrt(summary["n_rows"] * np.mean(weights**2)))
     state["_first_rows_"] = None
-    state["_offsets_"] = np.zeros(1)
 
 
 def _add_intercept(state: State) -> None:
     if "coef_" in state:
         state["intercept_"] = np.zeros(state["coef_"].shape[:-1])[()]
         state["_layer_"] = state["hidden_layer_"]
+        state.setdefault("_offsets_", np.zeros(1))
+        state.setdefault("_single_", False)
+        state.setdefault("_formats_", {})
 
 
 def _scale_in_best_estimator(state: State) -> None:
@@ -152,8 +153,7 @@ MIGRATIONS: dict[tuple[int, type], Callable[[State], None]] = {
     (2, Blend): _give_members_voices,
     (2, SynergyRegressor): _name_real_target,
     (2, Rule): _specialize_coding,
-    (3, HiddenLayerClassifier): _add_intercept,
-    (3, HiddenLayerRegressor): _add_intercept,
+    (3, HiddenLayerModel): _add_intercept,
     (3, TunedSVC): _scale_in_best_estimator,
     (3, Categories): _keep_marks,
     (3, Text): _keep_marks,

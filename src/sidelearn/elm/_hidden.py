@@ -1,16 +1,23 @@
-"""The random hidden layer of every ELM."""
+"""The hidden layer h of an ELM: `RandomHiddenLayer`, or any other transformer in its place.
 
-from collections.abc import Callable
+A random unit is ``g(a'x + b)`` for an activation g, with a and b drawn once and never trained.
+The model has no intercept of its own. Where it needs one, the layer gets a constant unit, so large
+that the ridge penalty hardly acts on its weight.
+"""
+
+from collections.abc import Callable, Iterator
 from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
-from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin, is_regressor
+from sklearn.frozen import FrozenEstimator
 from sklearn.preprocessing import KernelCenterer
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.extmath import row_norms
 
 from sidelearn._core.base import Estimator, fresh_fit
+from sidelearn._core.children import named_columns
 from sidelearn._data.features import (
     Formats,
     check_features,
@@ -19,14 +26,20 @@ from sidelearn._data.features import (
     feature_names,
     record_columns,
 )
-from sidelearn._data.parameters import check_count, check_number, check_option
+from sidelearn._data.parameters import (
+    check_count,
+    check_estimator_parameter,
+    check_number,
+    check_option,
+    seeded_clone,
+)
 from sidelearn._data.scaling import RobustScaler, Standardizer
-from sidelearn._runtime import require_memory
+from sidelearn._runtime import require_memory, row_blocks
 from sidelearn._solvers.arrays import eigh, is_mostly_zero
-from sidelearn._solvers.moments import column_moments
+from sidelearn._solvers.moments import column_moments, far_offsets
 from sidelearn._typing import Array, Data, Seed
 
-_MAX_QUANTILE_ROWS = 50_000
+_INTERCEPT_UNIT = 1000.0  # the constant unit of a regressor's default layer
 
 
 class RandomHiddenLayer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
@@ -113,7 +126,7 @@ class RandomHiddenLayer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estim
         moments: Callable[[], tuple[Array, Array]],
         read: Callable[[Array], Array],
     ) -> Self:
-        """Fit to data of this size, wherever it lies, from its column moments and a few rows."""
+        """Fit from the shape, the column moments and a few rows of a table, which may be remote."""
         n_hidden = check_count(self.n_hidden, "n_hidden")
         check_option(self.activation, "activation", _ACTIVATIONS)
         check_option(self.init, "init", ("data", "robust", "span", "uniform"))
@@ -122,10 +135,11 @@ class RandomHiddenLayer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estim
         n_rows, self.n_features_in_ = size
         rng = check_random_state(self.random_state)
         shape = (size[1], n_hidden)
+        self._gamma_ = 0.0
         job = f"A hidden layer of {n_hidden:,} units on {size[1]:,} columns"
         require_memory(40 * size[1] * n_hidden, job, "Lower n_hidden, or apply TruncatedSVD first.")
         if self.init == "robust":
-            sample = read(np.arange(0, n_rows, 1 + n_rows // _MAX_QUANTILE_ROWS))
+            sample = read(np.arange(0, n_rows, 1 + n_rows // 50_000))  # enough for the quantiles
             self.scaler_: Standardizer = RobustScaler().fit(densify(sample).astype(np.float64))
         else:
             self.scaler_ = Standardizer(self.init != "uniform").fit_moments(size[1], moments)
@@ -134,16 +148,14 @@ class RandomHiddenLayer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estim
             self.biases_ = rng.uniform(-1, 1, n_hidden)
             centers = self.weights_
         elif self.init == "span":
-            centers = self._draw_in_span(
-                read(np.sort(rng.permutation(n_rows)[: 2 * n_hidden])), rng
-            )
+            sample = read(np.sort(rng.permutation(n_rows)[: 2 * n_hidden]))
+            centers = self._draw_in_span(sample, rng)
         else:
             noise = rng.standard_normal(shape)
             anchors = self.scaler_.transform(densify(read(rng.randint(n_rows, size=n_hidden)))).T
             self.weights_ = _spread_evenly(noise) * (self.weight_scale / np.sqrt(size[1]))
             self.biases_ = -(self.weights_ * anchors).sum(axis=0)
             centers = anchors + 0.1 * noise
-        self._gamma_ = 0.0
         if self.activation == "rbf":  # -gamma |x - c|^2 is linear in x, but for -gamma |x|^2
             self._gamma_ = self.weight_scale**2 / (9 * size[1])
             self.weights_ = 2 * self._gamma_ * centers
@@ -152,7 +164,7 @@ class RandomHiddenLayer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estim
 
     def _draw_in_span(self, X: Any, rng: np.random.RandomState) -> Any:
         """Draw the weights and biases from some rows, and return any RBF centers."""
-        if is_mostly_zero(X):  # words or fingerprints, whose rare columns are not the telling ones
+        if is_mostly_zero(X):  # words or fingerprints, whose rare columns must not be scaled up
             spreads = np.nan_to_num(self.scaler_.scale_, posinf=0.0)
             unit = np.hypot.reduce(spreads) / np.sqrt(len(spreads))
             self.scaler_.scale_ = np.where(spreads > 0, unit, np.inf)
@@ -166,7 +178,6 @@ class RandomHiddenLayer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estim
         self.weights_ = Z.T @ (size * mixing)
         anchors = rng.randint(Z.shape[0], size=self.n_hidden)
         self.biases_ = np.zeros(self.n_hidden)
-        self._gamma_ = 0.0
         self.biases_ = -self._inputs(X)[anchors, np.arange(self.n_hidden)]
         return self.scaler_.transform(densify(X[anchors])).T if self.activation == "rbf" else None
 
@@ -201,10 +212,9 @@ class RandomHiddenLayer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estim
             offsets = self._gamma_ * (row_norms(Z, squared=True) + shift @ shift - 2 * (Z @ shift))
             H[:] = Z @ self.weights_ + (self.biases_ - shift @ self.weights_) - offsets[:, None]
         else:  # two more columns put the bias and the RBF's |x|^2 into the one matrix product
-            squares = (
-                row_norms(Z.astype(np.float64), squared=True) if self._gamma_ else np.zeros(len(Z))
-            )
-            inputs = np.column_stack([Z, np.ones(len(Z)), -self._gamma_ * squares])
+            ones = np.ones(len(Z))
+            squares = row_norms(Z.astype(np.float64), squared=True) if self._gamma_ else ones
+            inputs = np.column_stack([Z, ones, -self._gamma_ * squares])
             weights = np.vstack([self.weights_, self.biases_, np.ones(H.shape[1])])
             np.matmul(np.ascontiguousarray(inputs, dtype), weights.astype(dtype), out=H)
         return H
@@ -241,3 +251,83 @@ _ACTIVATIONS: dict[str, Callable[[Array], Any]] = {
     "relu": lambda Z: np.maximum(Z, 0, out=Z),
     "rbf": lambda Z: np.exp(np.clip(Z, -40, 0, out=Z), out=Z),
 }
+
+
+class WithConstant(Estimator):
+    """A fitted layer and one more unit, of a constant value, whose weight gives the intercept."""
+
+    def __init__(self, layer: Any, constant: float) -> None:
+        self.layer = layer
+        self.constant = constant
+
+
+def make_layer(model: Any, n_hidden: int, **options: Any) -> Any:
+    """Return the unfitted layer of an estimator. The ``options`` are for the default layer."""
+    constant = _INTERCEPT_UNIT if is_regressor(model) else None
+    if model.hidden_layer is None:
+        n_hidden = check_count(n_hidden, "n_hidden")
+        seed = model.random_state
+        return RandomHiddenLayer(n_hidden, constant=constant, random_state=seed, **options)
+    check_estimator_parameter(model.hidden_layer, "hidden_layer", "transform", "Nystroem()")
+    layer = seeded_clone(model.hidden_layer, model.random_state)
+    if isinstance(layer, RandomHiddenLayer) and layer.constant is None:
+        layer.constant = constant
+    return layer
+
+
+def options_for_shape(n_rows: int, n_columns: int) -> dict[str, Any]:
+    """Return the default layer's options for wide data, where a linear model is hard to beat.
+
+    A small weight scale keeps the units nearly linear. Up to 500 columns need no such care, since
+    1000 random units lose nothing of them.
+    """
+    return {"init": "span", "weight_scale": 1.0} if n_columns > max(n_rows, 500) else {}
+
+
+def with_intercept(layer: Any, read_rows: Callable[[], Array], classify: bool) -> Any:
+    """Add a constant unit to a fitted layer that needs one.
+
+    The units of a `RandomHiddenLayer` span a constant well enough for targets of +1 and -1. The
+    new unit is 50 times the typical norm of the other outputs, as in a regressor's default layer.
+    """
+    bare = layer.estimator if isinstance(layer, FrozenEstimator) else layer
+    if isinstance(bare, RandomHiddenLayer) and (classify or constant_unit(bare) >= _INTERCEPT_UNIT):
+        return layer
+    H = hidden_features(layer, read_rows(), single=True).astype(np.float64, copy=False)
+    return WithConstant(layer, 50 * float(np.linalg.norm(H) / np.sqrt(len(H)) or 1))
+
+
+def constant_unit(layer: Any) -> float:
+    """Return the value of the layer's last unit if that is constant, and else 0."""
+    layer = layer.estimator if isinstance(layer, FrozenEstimator) else layer
+    return float(isinstance(layer, RandomHiddenLayer | WithConstant) and (layer.constant or 0))
+
+
+def target_offsets(layer: Any, mean: Array, spread: Array) -> Array:
+    """Return what to take off the targets before a fit, for the constant unit to add again."""
+    return mean if isinstance(layer, WithConstant) else far_offsets(mean, spread)
+
+
+def hidden_features(layer: Any, X: Array, single: bool = False) -> Array:
+    """Return H, any fitted layer's outputs for checked rows, as a new dense array of floats.
+
+    Rows in single precision stay so only with ``single``.
+    """
+    if isinstance(layer, WithConstant):
+        H = hidden_features(layer.layer, X, single)
+        return np.insert(H, H.shape[1], layer.constant, axis=1)
+    X = X if single else X.astype(np.float64, copy=False)
+    layer = layer.estimator if isinstance(layer, FrozenEstimator) else layer
+    if isinstance(layer, RandomHiddenLayer) and layer.n_features_in_ == X.shape[1]:
+        return layer._activate(X)
+    H = np.asarray(densify(layer.transform(named_columns(layer, X))))
+    if not np.isfinite(H).all():
+        raise ValueError("hidden_layer gave NaN or infinite outputs. Use one that stays finite.")
+    return np.array(H, dtype=np.float32 if H.dtype == np.float32 else np.float64, order="C")
+
+
+def layer_blocks(X: Array, width: int, megabytes: float) -> Iterator[slice]:
+    """Cut rows into blocks whose inputs and outputs both fit in ``megabytes``."""
+    input_bytes = 0 if sparse.issparse(X) else 24 * X.shape[1]
+    output_bytes = width * (4 if X.dtype == np.float32 else 8)
+    return row_blocks(X.shape[0], max(input_bytes, output_bytes), megabytes)

@@ -1,62 +1,78 @@
-"""Bases of the estimators that predict from a hidden layer and output weights."""
+"""Prediction from a hidden layer and output weights, ``f(x) = h(x)' B``, for the ELM and T-ELM."""
 
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import numpy as np
-from sklearn.base import MultiOutputMixin
+from sklearn.base import MultiOutputMixin, is_regressor
 
-from sidelearn._core.base import ProbabilisticClassifier, Regressor
-from sidelearn._core.search import PlattScaler
+from sidelearn._core.base import Estimator, ProbabilisticClassifier, Regressor
 from sidelearn._data.features import check_new_rows, is_lazy
 from sidelearn._solvers.arrays import class_scores
 from sidelearn._typing import Array, Data
-from sidelearn.elm._dask import predict_lazily
-from sidelearn.elm._layers import apply_weights
+from sidelearn.elm._blocks import lazy_predictions
+from sidelearn.elm._hidden import WithConstant, constant_unit, hidden_features, layer_blocks
 
 
-class HiddenLayerClassifier(ProbabilisticClassifier):
-    """Predicts from a hidden layer, output weights and their calibration, in row blocks."""
+class HiddenLayerModel(Estimator):
+    """Stores B, and predicts in blocks of rows. A subclass turns the outputs into predictions."""
 
-    hidden_layer_: Any
-    coef_: Array
-    intercept_: Array
-    _single_ = False  # whether it was fitted in single precision
-    _platt_: PlattScaler
+    def _set_weights(
+        self, layer: Any, coef: Array, offsets: Array, y: Array, single: bool = False
+    ) -> None:
+        """Store (targets, units) weights that were fitted to the targets ``y`` less ``offsets``.
 
-    def _map_proba(self, X: Data, convert: Callable[[Array], Array]) -> Array:
+        ``single`` says whether they were found in single precision. Those found in double
+        precision can cancel beyond the digits of single precision, and so are never applied in it.
+        """
+        coef = coef.copy()
+        coef[:, -1] += offsets / (constant_unit(layer) or 1.0)
+        if is_regressor(self) and y.ndim == 1:
+            coef = coef[0]
+        self.intercept_ = np.zeros(coef.shape[:-1])[()]
+        if isinstance(layer, WithConstant):
+            self.intercept_ = layer.constant * coef[..., -1]
+            coef = coef[..., :-1]
+            layer = layer.layer
+        self.hidden_layer_ = layer
+        self.coef_ = coef
+        self._single_ = single
+
+    def _check_and_predict(self, X: Data, convert: Callable[[Array], Array] = np.asarray) -> Array:
         if is_lazy(X):
-            return predict_lazily(self, X, partial(type(self)._answer, convert=convert))
-        return self._answer(check_new_rows(self, X, as_stored=True), convert)
+            return lazy_predictions(self, X, convert)
+        return self._predict(check_new_rows(self, X, as_stored=True), convert)
 
-    def _proba(self, X: Array) -> Array:
-        return self._answer(X, np.asarray)
+    def _predict(self, X: Array, convert: Callable[[Array], Array] = np.asarray) -> Array:
+        """Return ``convert`` of the predicted targets or class probabilities of checked rows."""
+        coef = np.array(self.coef_, ndmin=2)
+        constant = constant_unit(self.hidden_layer_)
+        intercept = self.intercept_ + constant * coef[:, -1]  # apart, as it can dwarf the rest
+        coef[:, -1] *= not constant
+        scale = np.abs(coef).max() or 1.0  # so that single precision can hold any weights
+        result = None
+        for block in layer_blocks(X, coef.shape[1], megabytes=8):
+            H = hidden_features(self.hidden_layer_, X[block], self._single_)
+            outputs = scale * (H @ (coef.T / scale).astype(H.dtype)).astype(np.float64) + intercept
+            part = convert(self._from_outputs(outputs))
+            if result is None:
+                result = np.empty((X.shape[0], *part.shape[1:]), dtype=part.dtype)
+            result[block] = part
+        return np.asarray(result)
 
-    def _answer(self, X: Array, convert: Callable[[Array], Array]) -> Array:
-        def finish(outputs: Array) -> Array:
-            return convert(self._platt_.predict_proba(class_scores(outputs)))
 
-        return apply_weights(
-            self.hidden_layer_, self.coef_, self.intercept_, X, single=self._single_, convert=finish
-        )
+class HiddenLayerClassifier(HiddenLayerModel, ProbabilisticClassifier):
+    """Predicts class probabilities, by Platt scaling of the outputs."""
+
+    _map_proba = HiddenLayerModel._check_and_predict
+    _proba = HiddenLayerModel._predict
+
+    def _from_outputs(self, outputs: Array) -> Array:
+        return self._platt_.predict_proba(class_scores(outputs))
 
 
-class HiddenLayerRegressor(MultiOutputMixin, Regressor):
-    """Predicts from a hidden layer and output weights, in row blocks."""
+class HiddenLayerRegressor(MultiOutputMixin, HiddenLayerModel, Regressor):
+    """Predicts the outputs themselves, in the shape of the ``y`` of the fit."""
 
-    hidden_layer_: Any
-    coef_: Array
-    intercept_: Array
-    _single_ = False  # whether it was fitted in single precision
-
-    def _check_and_predict(self, X: Data) -> Array:
-        if is_lazy(X):
-            return predict_lazily(self, X, type(self)._predict)
-        return self._predict(check_new_rows(self, X, as_stored=True))
-
-    def _predict(self, X: Array) -> Array:
-        outputs = apply_weights(
-            self.hidden_layer_, self.coef_, self.intercept_, X, single=self._single_
-        )
+    def _from_outputs(self, outputs: Array) -> Array:
         return outputs.reshape(-1, *self.coef_.shape[:-1])

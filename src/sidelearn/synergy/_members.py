@@ -17,8 +17,7 @@ from sidelearn.synergy._entry import Member, Taught
 from sidelearn.synergy._teacher import linear_learner
 from sidelearn.synergy._training import Supply, TrainingSet
 from sidelearn.synergy._voices import Guest, Voice
-from sidelearn.transductive._telm import TELMClassifier
-from sidelearn.transductive._telm_regressor import TELMRegressor
+from sidelearn.transductive._telm import TELMClassifier, TELMRegressor
 
 N_TREES = 150
 N_TREES_ON_SPLITS = 30  # enough to rank and calibrate a forest

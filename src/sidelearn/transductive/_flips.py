@@ -1,7 +1,8 @@
-"""Compiled local search over labels, by flips and swaps.
+"""The compiled local search over labels, by flips of one label and swaps of two.
 
 It maximises ``sum_ij G_ij [labels_i == labels_j] / 2 + sum_i outside[i, labels_i]`` over i != j.
-``field[k, i]`` is what row i would add to that in class k.
+``field[k, i]`` is what row i would add to that in class k. This file stands apart from `_search`
+so that numba is imported only when a search runs.
 """
 
 import numpy as np
@@ -24,13 +25,13 @@ def _move(G: Array, field: Array, labels: Array, counts: Array, i: int, to: int)
 
 
 @jit
-def polish(
+def flip_and_swap(
     G: Array, field: Array, labels: Array, counts: Array, lower: Array, upper: Array, tol: float
 ) -> None:
     """Make the best flip, or failing that swap, until none gains ``tol``. G has a 0 diagonal."""
     n_classes, n_rows = field.shape
     gains = np.empty((n_classes, n_classes))
-    movers = np.empty((n_classes, n_classes), np.int64)
+    movers = np.zeros((n_classes, n_classes), np.int64)
     for _ in range(10 * n_rows):
         gains[:] = -np.inf  # of the best row to move from one class to another
         for t in range(n_rows):
@@ -50,19 +51,16 @@ def polish(
                     best = gains[own, k]
                     i = movers[own, k]
                     to = k
-        if i < 0:
+        if i < 0:  # swap row t with the best row to move the other way
             for t in range(n_rows):
                 own = labels[t]
                 for k in range(n_classes):
-                    if gains[k, own] > -np.inf:
-                        gain = (
-                            gains[k, own] + field[k, t] - field[own, t] - 2 * G[movers[k, own], t]
-                        )
-                        if gain > best:
-                            best = gain
-                            i = movers[k, own]
-                            j = t
-                            to = own
+                    gain = gains[k, own] + field[k, t] - field[own, t] - 2 * G[movers[k, own], t]
+                    if gain > best:
+                        best = gain
+                        i = movers[k, own]
+                        j = t
+                        to = own
         if i < 0:
             return
         if j >= 0:

@@ -1,4 +1,26 @@
-"""The transductive extreme learning machine for classification."""
+"""The transductive extreme learning machine (T-ELM).
+
+After Scardapane, Comminiello, Scarpiniti and Uncini, "A Preliminary Study on Transductive Extreme
+Learning Machines". An ELM is ``f(x) = h(x)' B`` for a fixed random layer h. Given N rows with
+labels y and M without, T-ELM seeks the output weights B together with the missing labels y*:
+
+    min over B, y* of  |B|^2 / 2 + C_S sum_{i <= N} (h(x_i)' B - y_i)^2 / 2
+                                 + C_U sum_{i > N} (h(x_i)' B - y*_i)^2 / 2.
+
+The paper's C_S and C_U are the parameters ``C`` and ``C_unlabeled``. Labels are coded as +1 and -1,
+in one column for each class if there are more than two. Let H hold the outputs h(x_i)' of all
+rows, and the diagonal matrix C each row's C_S or C_U. For any y*, the best weights are
+
+    B = H' inv(inv(C) + HH') [y; y*].
+
+Substituting them leaves a combinatorial problem in y* alone, which a genetic algorithm solves.
+`_search` has both. `TELMClassifier` fits in that order, with three additions to the paper:
+
+- `_priors` replaces ``|B|^2`` by a penalty that the unlabelled rows shape, which amounts to a
+  linear map of H. It also chooses C_S.
+- `_balance` bounds how many of the y* each class gets.
+- `_unlabeled` leaves out extreme outliers, searches a grid of C_U, and calibrates.
+"""
 
 from functools import partial
 from typing import Any, ClassVar, Self
@@ -9,31 +31,24 @@ from sklearn.utils import check_random_state
 from sidelearn._core.base import GROUPS_REQUESTED, fresh_fit
 from sidelearn._core.search import PlattScaler
 from sidelearn._data.held_out import held_out_groups
-from sidelearn._data.parameters import check_count, check_number, check_option
 from sidelearn._data.rows import Rows, read_rows
-from sidelearn._data.targets import Classes
-from sidelearn._learners.markers import check_minus_one
+from sidelearn._data.targets import Values
 from sidelearn._solvers.arrays import class_scores, signed_targets
 from sidelearn._typing import Array, ClassWeight, Data, Grid, Seed
-from sidelearn.elm._layers import split_intercept
-from sidelearn.elm._output import HiddenLayerClassifier
-from sidelearn.transductive._balance import Balance, class_balance
-from sidelearn.transductive._exact import check_enumerable, exact_search
-from sidelearn.transductive._genetic import GeneticSearch
-from sidelearn.transductive._guesses import choose_C_unlabeled, complete_labels, fit_boundary
-from sidelearn.transductive._objective import LabelObjective
-from sidelearn.transductive._outliers import without_wild_rows
-from sidelearn.transductive._settings import (
-    Choice,
-    Request,
-    choose,
-    default_C_unlabeled,
-    limit_unlabeled,
+from sidelearn.elm._output import HiddenLayerClassifier, HiddenLayerRegressor
+from sidelearn.transductive._balance import Balance, class_balance, correct_label_shift
+from sidelearn.transductive._priors import ENOUGH_LABELS, Candidate, PriorSelection
+from sidelearn.transductive._search import LabelObjective, check_search, search_labels
+from sidelearn.transductive._unlabeled import (
+    TransductiveClassifier,
+    calibrate_on_all_rows,
+    without_outliers,
 )
-from sidelearn.transductive._shift import correct_label_shift
+
+MAX_UNLABELED = 30_000  # rows that shape the model; more are only predicted
 
 
-class TELMClassifier(HiddenLayerClassifier):
+class TELMClassifier(TransductiveClassifier, HiddenLayerClassifier):
     """Transductive ELM: learns the output weights together with the missing labels.
 
     It minimises ``(|B|^2 + C |errors on labelled rows|^2 + C_unlabeled |errors on the rest|^2)
@@ -122,9 +137,6 @@ class TELMClassifier(HiddenLayerClassifier):
     1.0
     """
 
-    _takes_unlabeled = True
-    __metadata_request__fit: ClassVar[dict[str, bool]] = GROUPS_REQUESTED
-
     def __init__(
         self,
         n_hidden: int | None = None,
@@ -177,121 +189,178 @@ class TELMClassifier(HiddenLayerClassifier):
         groups : array-like of shape (n_samples,), optional
             Rows of one group are held out together when settings are chosen and calibrated.
         """
-        given = read_rows(
-            X,
-            y,
-            target=Classes(allow_unlabeled=True, unlabeled=self.unlabeled),
-            sample_weight=sample_weight,
-            groups=groups,
-            class_weight=self.class_weight,
-            form="stored",
-        )
-        check_minus_one(given)
-        return self._fit_rows(given)
+        return self._fit_rows(self._read_rows(X, y, sample_weight, groups, form="stored"))
+
+    def _fit_rows(self, given: Rows) -> Self:
+        # Our safeguards: which rows take part, and how many of them each class may get.
+        self._record_inputs(given)
+        given = without_outliers(given)
+        used = _limit_unlabeled(given, self.random_state)
+        rows, shares = correct_label_shift(self, given[used])
+        balance = class_balance(shares, rows)
+        check_search(self, rows)
+
+        # Draw the hidden layer, and choose the prior, C_S and C_U.
+        start = PriorSelection(self, rows, self.sharpen).choose(balance)
+        default = _default_C_unlabeled(start, rows)
+        C_unlabeled = self._choose_C_unlabeled(default, rows, balance, partial(_guess, start))
+        settings = {"manifold": start.prior.manifold, "sharpen": start.prior.sharpen}
+        self.best_params_ = {"C": start.C, "C_unlabeled": C_unlabeled} | settings
+
+        labeled = rows[rows.labeled]
+        targets = signed_targets(labeled.y, rows.n_classes)
+        outputs = start.outputs(start.coef)
+        guesses = None
+        if C_unlabeled and not rows.labeled.all():
+            # Eliminate B, search for y*, and solve for the B that goes with it.
+            objective = _objective(start, rows, balance, C_unlabeled)
+            first_scores = class_scores(outputs[~rows.labeled])
+            guesses, self.search_history_ = search_labels(self, objective, first_scores)
+            coef = objective.coef(guesses)
+
+            outputs = start.outputs(coef)
+            residuals = targets - outputs[rows.labeled]
+            held_out = targets - objective.held_out_residuals(residuals, held_out_groups(labeled))
+            self._platt_ = calibrate_on_all_rows(rows, guesses, class_scores(outputs))
+            self._platt_.temper(class_scores(held_out), labeled.y, labeled.weights)
+        else:  # without the last term of the objective, the fit to the labelled rows is final
+            coef = start.coef
+            losses = labeled.weights @ (targets * (targets - outputs[rows.labeled]))
+            self.search_history_ = np.array([start.C / 2 * losses.sum()])
+            self._platt_ = PlattScaler()
+            self._platt_.fit(class_scores(start.held_out), labeled.y, labeled.weights)
+        self._set_weights(start.space.layer, start.layer_weights(coef), start.offsets, rows.y)
+        self.objective_ = float(self.search_history_[-1])
+        self.transduction_ = self._complete_labels(given, used, guesses, shares)
+        return self
+
+
+class TELMRegressor(HiddenLayerRegressor):
+    """An ELM whose outputs are kept smooth along the neighbour graph of all rows.
+
+    Free real targets for the unlabelled rows would simply equal the predictions, and leave the
+    plain ELM. So those rows act through the graph term of `TELMClassifier` alone. Past 30,000
+    of them, a sample of that size makes the graph.
+
+    Parameters
+    ----------
+    n_hidden : int or None, default=None
+        Units of the default hidden layer. None is the ELM's 1000, or 2000 for between 500 and
+        10,000 rows of which some are unlabelled.
+    C : float, sequence of float or None, default=None
+        Weight of a labelled row's squared error.
+    hidden_layer : transformer or None, default=None
+        Replaces the default `RandomHiddenLayer`. A ``FrozenEstimator`` is used as fitted.
+    random_state : int, RandomState or None, default=None
+        Seeds the hidden layer.
+    manifold : float, sequence of float or None, default=None
+        Weight of the outputs' roughness on the graph: a value, a grid to search, or None to
+        average several, 0 among them, by their leave-one-out error.
+
+    Attributes
+    ----------
+    transduction_ : ndarray of shape (n_samples,) or (n_samples, n_targets)
+        The given target of each labelled row, and the prediction for the others.
+    best_params_ : dict
+        The chosen ``C`` and ``manifold``.
+    hidden_layer_ : transformer
+        The fitted layer.
+    coef_ : ndarray of shape (n_hidden,) or (n_targets, n_hidden)
+        The output weights.
+    intercept_ : float or ndarray of shape (n_targets,)
+        Added to the outputs. It is 0 where the layer has its own constant unit, as the default has.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn.datasets import make_swiss_roll
+    >>> from sidelearn import TELMRegressor
+    >>> X, position = make_swiss_roll(500, random_state=0)
+    >>> y = np.where(np.arange(500) < 30, position, np.nan)
+    >>> TELMRegressor(random_state=0).fit(X, y).score(X, position) > 0.9
+    True
+    """
+
+    _takes_unlabeled = True
+    __metadata_request__fit: ClassVar[dict[str, bool]] = GROUPS_REQUESTED
+
+    def __init__(
+        self,
+        n_hidden: int | None = None,
+        *,
+        C: Grid = None,
+        manifold: Grid = None,
+        hidden_layer: Any = None,
+        random_state: Seed = None,
+    ) -> None:
+        self.n_hidden = n_hidden
+        self.C = C
+        self.manifold = manifold
+        self.hidden_layer = hidden_layer
+        self.random_state = random_state
+
+    @fresh_fit
+    def fit(self, X: Data, y: Data, sample_weight: Data = None, *, groups: Data = None) -> Self:
+        """Choose the settings, and solve for the output weights.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            Labelled and unlabelled rows together.
+        y : array-like of shape (n_samples,) or (n_samples, n_targets)
+            Targets, missing in the unlabelled rows.
+        sample_weight : array-like of shape (n_samples,), optional
+            Weighs each labelled row's loss. A row of weight 0 is left out of the graph too.
+        groups : array-like of shape (n_samples,), optional
+            Rows of one group are held out together when settings are chosen.
+        """
+        read = partial(read_rows, target=Values(several=True, allow_unlabeled=True), form="stored")
+        return self._fit_rows(read(X, y, sample_weight=sample_weight, groups=groups))
 
     def _fit_rows(self, given: Rows) -> Self:
         self._record_inputs(given)
-        given = without_wild_rows(given)
-        used = limit_unlabeled(given, self.random_state)
-        rows = given[used]
-        rows, shares = correct_label_shift(
-            rows, self.class_balance, self.class_weight, self.C_unlabeled
-        )
-        balance = class_balance(shares, rows)
-        self._check_search(int((~rows.labeled).sum()))
-
-        request = Request(
-            self.n_hidden, self.C, self.manifold, self.sharpen, self.hidden_layer, self.random_state
-        )
-        start = choose(rows, request, balance)
-        default = default_C_unlabeled(start, rows)
-        C_unlabeled = choose_C_unlabeled(
-            self.C_unlabeled, default, rows, balance, partial(_guess, start)
-        )
-        self.best_params_ = {
-            "C": start.fit.C,
-            "C_unlabeled": C_unlabeled,
-            "manifold": start.prior.manifold,
-            "sharpen": start.prior.sharpen,
-        }
-
-        guesses = None
-        if C_unlabeled and not rows.labeled.all():
-            guesses = self._fit_all_rows(start, rows, balance, C_unlabeled)
-        else:
-            self._fit_labeled_rows(start, rows)
-        self.objective_ = float(self.search_history_[-1])
-        labels = complete_labels(given, used, guesses, self._proba, shares)
-        self.transduction_ = given.by_given_row(labels)
+        given = without_outliers(given)
+        rows = given[_limit_unlabeled(given, self.random_state)]
+        best = PriorSelection(self, rows, sharpen=0).choose()
+        self._set_weights(best.space.layer, best.layer_weights(best.coef), best.offsets, rows.y)
+        self.best_params_ = {"C": best.C, "manifold": best.prior.manifold}
+        completed = self._predict(given.X)
+        completed[given.labeled] = given.y[given.labeled]
+        self.transduction_ = given.by_given_row(completed)
         return self
 
-    def _check_search(self, n_unlabeled: int) -> None:
-        check_option(self.solver, "solver", ("genetic", "plain_genetic", "exact"))
-        check_count(self.population_size, "population_size", 2)
-        check_count(self.max_generations, "max_generations")
-        if self.n_iter_no_change is not None:
-            check_count(self.n_iter_no_change, "n_iter_no_change")
-        if check_number(self.mutation_rate, "mutation_rate", allow_zero=True) > 1:
-            raise ValueError(f"mutation_rate must be between 0 and 1, not {self.mutation_rate}.")
-        if self.solver == "exact":
-            check_enumerable(n_unlabeled, len(self.classes_))
 
-    def _fit_labeled_rows(self, start: Choice, rows: Rows) -> None:
-        """Keep the fit that ignores the unlabelled rows' errors."""
-        codes = rows.y[rows.labeled]
-        weights = rows.weights[rows.labeled]
-        targets = signed_targets(codes, rows.n_classes)
-        residuals = targets - start.outputs()[rows.labeled]
-        self._store_weights(start, start.fit.coef)
-        self.search_history_ = np.array([start.fit.C / 2 * (weights @ (targets * residuals)).sum()])
-        self._platt_ = PlattScaler().fit(class_scores(start.fit.held_out), codes, weights)
-
-    def _fit_all_rows(
-        self, start: Choice, rows: Rows, balance: Balance, C_unlabeled: float
-    ) -> Array:
-        """Find the missing labels, and store the weights and calibration that go with them."""
-        objective = _objective(start, rows, balance, C_unlabeled)
-        first_scores = class_scores(start.outputs()[~rows.labeled])
-        guesses, self.search_history_ = self._search(objective, first_scores)
-        coef = objective.coef(guesses)
-        self._store_weights(start, coef)
-
-        codes = rows.y[rows.labeled]
-        weights = rows.weights[rows.labeled]
-        targets = signed_targets(codes, rows.n_classes)
-        outputs = start.outputs(coef)
-        units = held_out_groups(rows[rows.labeled])
-        residuals = objective.held_out_residuals(targets - outputs[rows.labeled], units)
-        self._platt_ = fit_boundary(rows, guesses, class_scores(outputs))
-        self._platt_.temper(class_scores(targets - residuals), codes, weights)
-        return guesses
-
-    def _store_weights(self, start: Choice, coef: Array) -> None:
-        coef = start.unit_weights(coef)
-        self.hidden_layer_, self.coef_, self.intercept_ = split_intercept(start.space.layer, coef)
-
-    def _search(self, objective: LabelObjective, first_scores: Array) -> tuple[Array, Array]:
-        if self.solver == "exact":
-            return exact_search(objective)
-        search = GeneticSearch(
-            objective,
-            self.population_size,
-            self.max_generations,
-            self.mutation_rate,
-            self.n_iter_no_change,
-            check_random_state(self.random_state),
-            self.verbose,
-        )
-        return search.guided(first_scores) if self.solver == "genetic" else search.plain()
-
-
-def _objective(start: Choice, rows: Rows, balance: Balance, C_unlabeled: float) -> LabelObjective:
-    costs = rows.weights * np.where(rows.labeled, start.fit.C, C_unlabeled)
+def _objective(start: Candidate, rows: Rows, balance: Balance, C_U: float) -> LabelObjective:
+    """Return the objective as a function of y* alone."""
+    costs = rows.weights * np.where(rows.labeled, start.C, C_U)
     return LabelObjective(start.prior.features(start.space.F), costs, rows.y, balance)
 
 
-def _guess(start: Choice, rows: Rows, balance: Balance, C_unlabeled: float) -> Array:
-    """Return the unlabelled rows' class scores after one local search."""
-    objective = _objective(start, rows, balance, max(C_unlabeled, 1e-12 * start.fit.C))
+def _guess(start: Candidate, rows: Rows, balance: Balance, C_U: float) -> Array:
+    """Return the unlabelled rows' class scores after one local search, to compare values of C_U."""
+    objective = _objective(start, rows, balance, max(C_U, 1e-12 * start.C))
     labels = balance.assign(objective.first_decisions())
     return objective.decisions(objective.refine(labels[None]))[0]
+
+
+def _default_C_unlabeled(start: Candidate, rows: Rows) -> float:
+    """Let the unlabelled rows together weigh as the labelled ones do, times the held-out R²."""
+    if rows.labeled.all():
+        return 0.0
+    weights = rows.weights[rows.labeled]
+    parity = weights.sum() / rows.weights[~rows.labeled].sum() / (rows.n_classes - 1)
+    # A flexible model would fit any guess, right or wrong. The graph makes it less flexible.
+    cap = (15.0 if start.prior.manifold else 1.0) / start.variance / weights.mean()
+    # Above 0, so that the search and the class balance still apply.
+    r_squared = max(1 - start.error, 0.01) if len(weights) >= ENOUGH_LABELS else 1.0
+    return float(min(start.C, cap) * min(parity, 1.0) * r_squared)
+
+
+def _limit_unlabeled(rows: Rows, random_state: Seed) -> Array:
+    """Mark the rows that shape the model: those with weight, but of many unlabelled a sample."""
+    used = rows.weights > 0
+    unlabeled = np.flatnonzero(used & ~rows.labeled)
+    if len(unlabeled) > MAX_UNLABELED:
+        shuffled = check_random_state(random_state).permutation(unlabeled)
+        used[shuffled[MAX_UNLABELED:]] = False
+    return used

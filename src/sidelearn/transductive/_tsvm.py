@@ -1,31 +1,45 @@
-"""The transductive support vector machine."""
+"""The transductive support vector machine (T-SVM).
 
+After Joachims, "Transductive Inference for Text Classification Using Support Vector Machines". It
+seeks a function f together with the missing labels y*:
+
+    min over f, y* of  |f|^2 / 2 + C sum_labelled max(0, 1 - y_i f(x_i))
+                       + C_unlabeled sum_unlabelled max(0, 1 - y*_i f(x_i)).
+
+`_anneal` alternates between f and y* while the weight of the last term rises. The class balance
+and the handling of unlabelled rows are those of T-ELM, in `_balance` and `_unlabeled`.
+"""
+
+import warnings
 from functools import partial
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
+from sklearn.exceptions import ConvergenceWarning
 
-from sidelearn._core.base import GROUPS_REQUESTED, ProbabilisticClassifier, fresh_fit
+from sidelearn._core.base import fresh_fit
 from sidelearn._core.search import Search, list_candidates
 from sidelearn._data.parameters import check_grid, check_option
-from sidelearn._data.rows import Rows, read_rows
+from sidelearn._data.rows import Rows
 from sidelearn._data.scaling import fit_scaler, resolve_scale
 from sidelearn._data.splits import TUNING_FOLDS
-from sidelearn._data.targets import Classes
-from sidelearn._learners.markers import check_minus_one
-from sidelearn._runtime import require_memory
-from sidelearn._solvers.arrays import class_scores
+from sidelearn._runtime import progress, require_memory
+from sidelearn._solvers.arrays import class_scores, signed_targets
 from sidelearn._solvers.kernels import LINEAR, expansion, gram
 from sidelearn._typing import Array, ClassWeight, Data, Grid, Seed
+from sidelearn.svm._path import DualSolver
 from sidelearn.svm._tuned import MAX_TUNING_ROWS, default_grid, held_out_scores
-from sidelearn.transductive._balance import Balance, class_balance
-from sidelearn.transductive._guesses import choose_C_unlabeled, complete_labels, fit_boundary
-from sidelearn.transductive._label_switching import anneal
-from sidelearn.transductive._outliers import without_wild_rows
-from sidelearn.transductive._shift import correct_label_shift
+from sidelearn.transductive._balance import Balance, class_balance, correct_label_shift
+from sidelearn.transductive._unlabeled import (
+    TransductiveClassifier,
+    calibrate_on_all_rows,
+    without_outliers,
+)
+
+MAX_SWITCHES = 200  # rounds of relabelling at each weight
 
 
-class TSVMClassifier(ProbabilisticClassifier):
+class TSVMClassifier(TransductiveClassifier):
     """Transductive SVM: seeks a wide margin on the labelled and the unlabelled rows.
 
     It suits classes that form separate clouds, also in many dimensions. For curved shapes and
@@ -87,9 +101,6 @@ class TSVMClassifier(ProbabilisticClassifier):
     1.0
     """
 
-    _takes_unlabeled = True
-    __metadata_request__fit: ClassVar[dict[str, bool]] = GROUPS_REQUESTED
-
     def __init__(
         self,
         C: Grid = None,
@@ -132,41 +143,31 @@ class TSVMClassifier(ProbabilisticClassifier):
         """
         check_option(self.kernel, "kernel", ("rbf", "linear"))
         scale = resolve_scale(self.scale, self.gamma)
-        given = read_rows(
-            X,
-            y,
-            target=Classes(allow_unlabeled=True, unlabeled=self.unlabeled),
-            sample_weight=sample_weight,
-            groups=groups,
-            class_weight=self.class_weight,
-            cv=TUNING_FOLDS,
-        )
+        given = self._read_rows(X, y, sample_weight, groups, cv=TUNING_FOLDS)
         self._record_inputs(given)
-        check_minus_one(given)
-        given = without_wild_rows(given)
-        rows = given[given.weights > 0]
-        rows, shares = correct_label_shift(
-            rows, self.class_balance, self.class_weight, self.C_unlabeled
-        )
+        given = without_outliers(given)
+        rows, shares = correct_label_shift(self, given[given.weights > 0])
         balance = class_balance(shares, rows)
         job = f"A transductive SVM on {len(rows):,} rows"
         require_memory(8 * len(rows) ** 2, job, "Use TELMClassifier, which is linear in rows.")
         self.scaler_ = fit_scaler(scale, rows.X, rows.sample_weight, self.kernel)
         rows = rows.with_features(self.scaler_.transform(rows.X))
 
+        # Choose C and gamma on the labelled rows, and then C_unlabeled.
         search = Search.plan(rows[rows.labeled], MAX_TUNING_ROWS, random_state=self.random_state)
-        grids = self._grids(rows)
+        Cs, gammas = default_grid(rows, self.kernel)
+        grids = {"C": check_grid(self.C, "C", Cs)}
+        if self.kernel == "rbf":
+            grids["gamma"] = check_grid(self.gamma, "gamma", gammas)
         candidates = list_candidates(grids)
         held_out = held_out_scores(search, grids["C"], grids.get("gamma", np.array([LINEAR])))
         best, _ = search.choose(candidates, held_out)
         C = candidates[best]["C"]
         K = gram(rows.X, candidates[best].get("gamma", LINEAR))
-        C_unlabeled = choose_C_unlabeled(self.C_unlabeled, C, rows, balance, partial(_guess, K, C))
+        C_unlabeled = self._choose_C_unlabeled(C, rows, balance, partial(_guess, K, C))
         self.best_params_ = candidates[best] | {"C_unlabeled": C_unlabeled}
 
-        codes, coef, self.intercept_ = anneal(
-            K, rows.y, rows.weights, balance, C, C_unlabeled, self.verbose
-        )
+        codes, coef, self.intercept_ = _anneal(K, rows, balance, C, C_unlabeled, self.verbose)
         support = coef.any(axis=0)
         self.support_vectors_ = rows.X[support]
         self.dual_coef_ = coef[:, support]
@@ -174,38 +175,85 @@ class TSVMClassifier(ProbabilisticClassifier):
         if C_unlabeled and not rows.labeled.all():
             guesses = codes[~rows.labeled]
             scores = self._scores(rows.X)
-            self._platt_ = fit_boundary(rows, guesses, scores)
-            # The final machine pushes rows out of its margin, and is no more right for that.
+            self._platt_ = calibrate_on_all_rows(rows, guesses, scores)
+            # The final machine pushes rows out of its margin, and is no more accurate for that.
+            # So the held-out scores are stretched to match before they set the confidence.
             mix = balance.shares[search.rows.y] / np.bincount(search.rows.y)[search.rows.y]
             stretched = _match_spread(search.pool(held_out, best)[0], mix, scores[~rows.labeled])
             self._platt_.temper(stretched, search.rows.y, search.rows.weights)
         else:
             self._platt_ = search.calibrate(held_out, best, self._scores(search.rows.X))
-        labels = complete_labels(given, given.weights > 0, guesses, self._proba, None)
-        self.transduction_ = given.by_given_row(labels)
+        self.transduction_ = self._complete_labels(given, given.weights > 0, guesses, shares)
         return self
-
-    def _grids(self, rows: Rows) -> dict[str, Array]:
-        """Return the grid of each setting that applies."""
-        Cs, gammas = default_grid(rows, self.kernel)
-        grids = {"C": check_grid(self.C, "C", Cs)}
-        if self.kernel == "rbf":
-            grids["gamma"] = check_grid(self.gamma, "gamma", gammas)
-        return grids
 
     def _scores(self, X: Array) -> Array:
         gamma = self.best_params_.get("gamma", LINEAR)
-        return class_scores(
-            expansion(X, self.support_vectors_, gamma, self.dual_coef_.T) + self.intercept_
-        )
+        decisions = expansion(X, self.support_vectors_, gamma, self.dual_coef_.T)
+        return class_scores(decisions + self.intercept_)
 
     def _proba(self, X: Array) -> Array:
         return self._platt_.predict_proba(self._scores(self.scaler_.transform(X)))
 
 
+def _anneal(
+    K: Array, rows: Rows, balance: Balance, C: float, C_unlabeled: float, verbose: int = 0
+) -> tuple[Array, Array, Array]:
+    """Return each row's class, and the one-against-rest coefficients and intercepts.
+
+    While the unlabelled rows' weight is small the machines cannot fit wrong guesses, so those can
+    still be switched. Each switch lowers the objective.
+    """
+    free = ~rows.labeled
+    weights = rows.weights
+    n_classes = rows.n_classes
+    solver = DualSolver(K)
+    codes = np.maximum(rows.y, 0)
+    # For each machine, the multipliers and the decision values, from which the next solve starts.
+    states = np.zeros((signed_targets(codes, n_classes).shape[1], 2, len(codes)))
+    intercepts = np.zeros(len(states))
+
+    def refit(cost: float) -> Array:
+        bounds = weights * np.where(free, cost, C)
+        for k, labels in enumerate(signed_targets(codes, n_classes).T.copy()):
+            intercepts[k] = solver.solve_svm(labels, bounds, *states[k])
+        return states[:, 1, free].T + intercepts
+
+    def loss(guesses: Array, decisions: Array) -> float:
+        hinges = np.maximum(1 - signed_targets(guesses, n_classes) * decisions, 0)
+        return float((weights[free] @ hinges).sum())
+
+    decisions = refit(0.0)
+    if not (C_unlabeled and free.any()):
+        return codes, states[:, 0], intercepts
+    # Until the unlabelled rows outweigh the labelled ones, the decisions are too biased towards
+    # the larger class to move the shares, which stay at their expected values.
+    held = Balance.around(balance.shares, 0.0, int(free.sum()))
+    parity = np.abs(states[:, 0]).sum(axis=1).mean() / weights[free].sum()
+    n_stages = max(0, int(np.ceil(np.log2(C_unlabeled / (0.05 * parity)))))
+    codes[free] = held.assign(class_scores(decisions))
+    for stage in progress(range(n_stages, -1, -1), n_stages + 1, "Annealing", verbose):
+        cost = C_unlabeled / 2.0**stage
+        for _ in range(MAX_SWITCHES):
+            decisions = refit(cost)
+            limits = held if cost < parity and stage else balance
+            guesses = limits.assign(class_scores(decisions))
+            if loss(guesses, decisions) > loss(codes[free], decisions) - 1e-2 * weights[free].min():
+                break
+            codes[free] = guesses
+        else:
+            refit(cost)
+            warnings.warn(
+                "The transductive SVM stopped switching labels at its iteration limit. Use "
+                "scale=True, or a smaller C_unlabeled.",
+                ConvergenceWarning,
+                stacklevel=2,
+            )
+    return codes, states[:, 0], intercepts
+
+
 def _guess(K: Array, C: float, rows: Rows, balance: Balance, C_unlabeled: float) -> Array:
     """Return the unlabelled rows' class scores."""
-    _, coef, intercept = anneal(K, rows.y, rows.weights, balance, C, C_unlabeled)
+    _, coef, intercept = _anneal(K, rows, balance, C, C_unlabeled)
     return class_scores(K[~rows.labeled] @ coef.T + intercept)
 
 

@@ -1,0 +1,436 @@
+"""The extreme learning machine (ELM): ridge regression on a random hidden layer.
+
+The model is ``f(x) = h(x)' B``. The hidden layer h is drawn at random and never trained. With
+its outputs on the training rows as the rows of H, targets T and sample weights W, the output
+weights are
+
+    B = argmin |B|^2 / 2 + C sum_i w_i |h(x_i)' B - t_i|^2 / 2
+      = inv(I / C + H'WH) H'WT.
+
+A classifier's targets are +1 for a row's own class and -1 for the others.
+
+B depends on the rows only through the sums H'WH and H'WT. So the rows can be read in blocks,
+whether those come from one array, from calls of ``partial_fit``, or from the workers of a Dask
+cluster. `_summary` takes those sums, `_blocks` supplies the blocks, `_hidden` has h, and `_output`
+evaluates f.
+"""
+
+import warnings
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import is_classifier
+from sklearn.frozen import FrozenEstimator
+
+from sidelearn._core.base import GROUPS_REQUESTED, fresh_fit
+from sidelearn._core.search import PlattScaler
+from sidelearn._data.features import check_same_columns, is_lazy, record_columns
+from sidelearn._data.held_out import held_out_groups
+from sidelearn._data.labels import (
+    check_classes,
+    class_factors,
+    encode_labels,
+    may_be_marker,
+    require_two_weighted_classes,
+)
+from sidelearn._data.parameters import check_grid, draw_seed
+from sidelearn._data.rows import Rows
+from sidelearn._data.scaling import Standardizer
+from sidelearn._data.targets import Classes
+from sidelearn._learners.markers import check_minus_one
+from sidelearn._solvers.arrays import class_scores, full_columns
+from sidelearn._solvers.ridge import (
+    by_spectrum,
+    default_Cs,
+    held_out_error,
+    least_error,
+    primal_path,
+    ridge_path,
+    variation,
+)
+from sidelearn._typing import Array, ClassWeight, Data, Grid, Seed
+from sidelearn.elm._blocks import RowBlocks, lazy_score
+from sidelearn.elm._hidden import (
+    RandomHiddenLayer,
+    hidden_features,
+    make_layer,
+    options_for_shape,
+    target_offsets,
+    with_intercept,
+)
+from sidelearn.elm._output import HiddenLayerClassifier, HiddenLayerModel, HiddenLayerRegressor
+from sidelearn.elm._summary import (
+    Summarizer,
+    Summary,
+    calibration_weights,
+    fold_of,
+    is_complete,
+    needs_folds,
+    sampled_rows,
+)
+
+
+class _ELM(HiddenLayerModel):
+    """The training that `ELMClassifier` and `ELMRegressor` share."""
+
+    __metadata_request__fit: ClassVar[dict[str, bool]] = GROUPS_REQUESTED
+
+    @fresh_fit
+    def fit(self, X: Data, y: Data, sample_weight: Data = None, *, groups: Data = None) -> Self:
+        """Draw the hidden layer, and solve for the output weights.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix, or Dask array or DataFrame
+            Training rows. Dask data stays on the workers.
+        y : array-like of shape (n_samples,), or (n_samples, n_targets) for a regressor
+            Labels or targets.
+        sample_weight : array-like of shape (n_samples,), optional
+            Weighs the loss, the choice of C and a classifier's calibration.
+        groups : array-like of shape (n_samples,), optional
+            Rows of one group are held out together when settings are chosen and calibrated.
+        """
+        blocks = RowBlocks(X, y, sample_weight, groups, classify=is_classifier(self))
+        self._read_targets(blocks)
+        record_columns(self, *blocks.columns)
+        self._draw_hidden_layer(blocks, **options_for_shape(blocks.n_used, blocks.n_columns))
+        self._fit_output_weights(blocks)
+        return self
+
+    def _read_targets(self, blocks: RowBlocks) -> None:
+        blocks.read()
+
+    def _draw_hidden_layer(self, blocks: RowBlocks, **options: Any) -> None:
+        """Fix h. The ``options`` are for the default layer."""
+        check_grid(self.C, "C", 1)
+        layer = make_layer(self, self.n_hidden, **options)
+        if type(layer) is RandomHiddenLayer:
+            shape = blocks.n_used, blocks.n_columns
+            layer._draw(shape, blocks.column_moments, lambda rows: blocks.take(rows)[0])
+        else:  # it is fitted on the client, and so to at most 10,000 rows of a Dask table
+            step = 1 + blocks.n_used // 10_000 if blocks.is_lazy else 1
+            layer = layer.fit(*blocks.take(np.arange(0, blocks.n_used, step)))
+        sample = np.arange(0, blocks.n_used, 1 + blocks.n_used // 100)
+        self._layer_ = with_intercept(layer, lambda: blocks.take(sample)[0], is_classifier(self))
+        self._seed_ = draw_seed(self.random_state)
+        self._offsets_ = np.zeros(1)
+        if not is_classifier(self):
+            self._offsets_ = target_offsets(self._layer_, *blocks.target_moments())
+        # The scale of the rows that shaped the layer, for `_drifted_columns`.
+        self._first_rows_ = None
+        if not isinstance(layer, FrozenEstimator) and getattr(layer, "init", None) != "uniform":
+            self._first_rows_ = Standardizer().fit_moments(blocks.n_columns, blocks.column_moments)
+
+    def _fit_output_weights(self, blocks: RowBlocks, earlier: Summary | None = None) -> None:
+        """Sum H'WH and H'WT over these rows and any ``earlier`` ones, choose C, and solve for B."""
+        n_classes = len(self.classes_) if is_classifier(self) else 0
+        summarizer = Summarizer(self._layer_, n_classes, self._offsets_, self._seed_)
+        summary = blocks.summarize(summarizer, earlier["n_rows"] if earlier else 0, self.verbose)
+        fold_sums = None
+        if earlier:
+            summary = summarizer.merge(earlier, summary)
+        elif needs_folds(summary):
+            fold_sums = blocks.sum_by_fold(summarizer, summary)
+        C, coef, held_out = _solve(summarizer, summary, self.C, fold_sums)
+        if n_classes:
+            weights = calibration_weights(summary)
+            self._platt_ = PlattScaler().fit(class_scores(held_out), summary["y"], weights)
+        self._set_weights(self._layer_, coef, self._offsets_, summary["y"], summary["single"])
+        self.best_params_ = {"C": C}
+        self._summary_ = summary
+
+    def _partial_fit(self, X: Data, y: Data, sample_weight: Data, *class_data: Array) -> Self:
+        """Add rows to the summary, and solve again. ``class_data`` is for `RowBlocks.read`."""
+        first = not self.__sklearn_is_fitted__()
+        formats = None if first else self._formats_
+        blocks = RowBlocks(X, y, sample_weight, classify=is_classifier(self), formats=formats)
+        blocks.read(*class_data)
+        if first:
+            record_columns(self, *blocks.columns)
+            self._draw_hidden_layer(blocks)
+        else:
+            check_same_columns(self, blocks.header)
+            layer = self.hidden_layer_
+            if blocks.n_used and isinstance(layer, RandomHiddenLayer):
+                layer.scaler_.scale_newly_varying(blocks.column_moments)
+        self._fit_output_weights(blocks, None if first else self._summary_)
+        if self._first_rows_ is not None:
+            self._handle_drift(blocks, self._first_rows_)
+        return self
+
+    def _handle_drift(self, blocks: RowBlocks, first_rows: Standardizer) -> None:
+        """Start again if the rows that shaped the layer prove untypical, or warn if too late."""
+        if blocks.n_used:
+            first_rows.scale_newly_varying(blocks.column_moments)
+        drifted = _drifted_columns(self._summary_["X"], first_rows)
+        if len(drifted) and is_complete(self._summary_):
+            rows = sampled_rows(self._summary_)
+            blocks = RowBlocks(rows.X, rows.y, rows.weights, classify=is_classifier(self))
+            blocks.read(rows.classes)
+            self._draw_hidden_layer(blocks)
+            self._fit_output_weights(blocks)
+        elif len(drifted):
+            warnings.warn(
+                "The first rows given to partial_fit, which fixed the hidden layer, are unlike "
+                f"later ones in column {drifted[0]} of X, so the model may be poor: shuffle the "
+                "stream, or fit a layer to a sample of it and pass "
+                "hidden_layer=FrozenEstimator(layer).",
+                UserWarning,
+                stacklevel=4,
+            )
+
+    def _score(self, X: Data, y: Data, sample_weight: Data) -> float:
+        if is_lazy(X):
+            return lazy_score(self, X, y, sample_weight)
+        return super()._score(X, y, sample_weight)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "coef_")
+
+
+class ELMClassifier(_ELM, HiddenLayerClassifier):
+    """Extreme learning machine: ridge regression of +1 and -1 on a random hidden layer.
+
+    Time is linear in the rows, which are read in blocks. Platt scaling of leave-one-out outputs,
+    on a sample of 2,000 rows where there are more, gives the probabilities.
+
+    Parameters
+    ----------
+    n_hidden : int, default=1000
+        Units of the default hidden layer.
+    C : float, sequence of float or None, default=None
+        The inverse of the ridge: a value, a grid, or None for a default grid. A grid is searched
+        in closed form, by leave-one-out error, or past 2,000 rows by generalised cross-validation.
+    hidden_layer : transformer or None, default=None
+        Replaces the default `RandomHiddenLayer`. A ``FrozenEstimator`` is used as fitted.
+    class_weight : dict, "balanced" or None, default=None
+        Weighs the loss, the choice of C and the calibration.
+    random_state : int, RandomState or None, default=None
+        Seeds the hidden layer and the calibration sample.
+    verbose : int, default=0
+        Whether to show a progress bar over the blocks, when local rows outnumber the units.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The labels.
+    hidden_layer_ : transformer
+        The fitted layer.
+    coef_ : ndarray of shape (n_classes, n_hidden), or (1, n_hidden) for two classes
+        The output weights.
+    intercept_ : ndarray of shape (n_classes,), or (1,) for two classes
+        Added to the outputs. It is 0 with a `RandomHiddenLayer`, whose units span a constant.
+    best_params_ : dict
+        The chosen ``C``.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> from sidelearn import ELMClassifier
+    >>> X, y = load_wine(return_X_y=True)
+    >>> ELMClassifier(random_state=0).fit(X[::2], y[::2]).score(X[1::2], y[1::2]) > 0.9
+    True
+    """
+
+    def __init__(
+        self,
+        n_hidden: int = 1000,
+        *,
+        C: Grid = None,
+        hidden_layer: Any = None,
+        class_weight: ClassWeight = None,
+        random_state: Seed = None,
+        verbose: int = 0,
+    ) -> None:
+        self.n_hidden = n_hidden
+        self.C = C
+        self.hidden_layer = hidden_layer
+        self.class_weight = class_weight
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def _read_targets(self, blocks: RowBlocks) -> None:
+        check_classes(blocks.classes)
+        class_weights = class_factors(self.class_weight, blocks.classes, blocks.totals)
+        require_two_weighted_classes(blocks.totals * class_weights)
+        self.classes_ = blocks.classes
+        blocks.read(self.classes_, class_weights)
+        if may_be_marker(self.classes_.tolist()):  # -1 may be meant to mark unlabelled rows
+            X, y = blocks.take(np.random.RandomState(0).permutation(blocks.n_used)[:1000])
+            check_minus_one(Rows(X, y, X[:, :0], target=Classes(self.classes_)))
+
+    def partial_fit(
+        self, X: Data, y: Data, classes: Data = None, sample_weight: Data = None
+    ) -> Self:
+        """Add rows, and solve as one fit to all rows so far would with the same hidden layer.
+
+        The first call fixes the layer, so its rows should be typical of the rest. If they prove
+        not to be, the layer is drawn again within the first 2,000 rows; later, this warns.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            More training rows.
+        y : array-like of shape (n_samples,)
+            Their labels.
+        classes : array-like, optional
+            Every label that will occur. The first call needs it.
+        sample_weight : array-like of shape (n_samples,), optional
+            Weighs the loss, the choice of C and the calibration.
+        """
+        if self.class_weight == "balanced":
+            raise ValueError(
+                "class_weight='balanced' needs all labels at once, which partial_fit lacks. Pass "
+                "a dict of weights, for example from sklearn.utils.compute_class_weight."
+            )
+        first = not self.__sklearn_is_fitted__()
+        if first and classes is None:
+            raise ValueError("The first call of partial_fit needs classes: every label to come.")
+        known = self.classes_ if classes is None else encode_labels(np.asarray(list(classes)))[0]
+        if not first and not np.array_equal(known, self.classes_):
+            raise ValueError(f"classes is {known}, not {self.classes_} as before. Omit it.")
+        class_weights = class_factors(self.class_weight, known, np.ones(len(known)))
+        self.classes_ = known if first else self.classes_
+        return self._partial_fit(X, y, sample_weight, known, class_weights)
+
+
+class ELMRegressor(_ELM, HiddenLayerRegressor):
+    """Extreme learning machine: ridge regression on a random hidden layer.
+
+    Time is linear in the rows, which are read in blocks. Several targets share one C.
+
+    Parameters
+    ----------
+    n_hidden : int, default=1000
+        Units of the default hidden layer. The last is a constant, which serves as the intercept.
+    C : float, sequence of float or None, default=None
+        The inverse of the ridge: a value, a grid, or None for a default grid. A grid is searched
+        in closed form, by leave-one-out error, or past 2,000 rows by generalised cross-validation.
+    hidden_layer : transformer or None, default=None
+        Replaces the default `RandomHiddenLayer`. A ``FrozenEstimator`` is used as fitted.
+    random_state : int, RandomState or None, default=None
+        Seeds the hidden layer and the sample of rows that is kept.
+    verbose : int, default=0
+        Whether to show a progress bar over the blocks, when local rows outnumber the units.
+
+    Attributes
+    ----------
+    hidden_layer_ : transformer
+        The fitted layer.
+    coef_ : ndarray of shape (n_hidden,) or (n_targets, n_hidden)
+        The output weights.
+    intercept_ : float or ndarray of shape (n_targets,)
+        Added to the outputs. It is 0 where the layer has its own constant unit, as the default has.
+    best_params_ : dict
+        The chosen ``C``.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sidelearn import ELMRegressor
+    >>> X = np.linspace(0, 6, 50)[:, None]
+    >>> ELMRegressor(random_state=0).fit(X, np.sin(X[:, 0])).predict([[np.pi / 2]]).round(2)
+    array([1.])
+    """
+
+    def __init__(
+        self,
+        n_hidden: int = 1000,
+        *,
+        C: Grid = None,
+        hidden_layer: Any = None,
+        random_state: Seed = None,
+        verbose: int = 0,
+    ) -> None:
+        self.n_hidden = n_hidden
+        self.C = C
+        self.hidden_layer = hidden_layer
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def partial_fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
+        """Add rows, and solve as one fit to all rows so far would with the same hidden layer.
+
+        The first call fixes the layer, so its rows should be typical of the rest. If they prove
+        not to be, the layer is drawn again within the first 2,000 rows; later, this warns.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix, or Dask array or DataFrame
+            Training rows. Dask data stays on the workers.
+        y : array-like of shape (n_samples,) or (n_samples, n_targets)
+            Targets.
+        sample_weight : array-like of shape (n_samples,), optional
+            Weighs the loss and the choice of C.
+        """
+        if self.__sklearn_is_fitted__() and np.shape(y)[1:] != self.coef_.shape[:-1]:
+            raise ValueError(f"y has shape {np.shape(y)}, unlike before. Pass the same targets.")
+        return self._partial_fit(X, y, sample_weight)
+
+
+def _solve(
+    summarizer: Summarizer, summary: Summary, C: Grid, fold_sums: Array | None
+) -> tuple[float, Array, Array]:
+    """Return the best C, its B as (targets, units), and the sampled rows' held-out outputs.
+
+    While the sample holds all rows, C has the least leave-one-out error, with groups and copies
+    left out whole. Beyond, it has the least cross-validated error if the sums of each fold are
+    given, and else the least by generalised cross-validation.
+    """
+    rows = sampled_rows(summary)
+    groups = held_out_groups(rows) if is_complete(summary) else None
+    H = hidden_features(summarizer.layer, rows.X, summary["single"])
+    T = summarizer.targets(rows.y)
+    sums = summary["sums"]
+    width = H.shape[1]
+    if sums is None:
+        Cs = np.unique(check_grid(C, "C", default_Cs(variation(H, rows.weights))))
+        path = ridge_path(H, T, rows.weights, Cs, groups)
+    else:
+        # Each column's sum of squared deviations from its mean, or 0 if that is rounding error.
+        deviations = np.maximum(sums.diagonal() - sums[-1] * (sums[-1] / sums[-1, -1]), 0)
+        deviations *= deviations > 1e-14 * sums.diagonal()
+        Cs = np.unique(check_grid(C, "C", default_Cs(deviations[:width].sum(), summary["single"])))
+        path = primal_path(*_normal_equations(sums, width), H, T, rows.weights, Cs, groups)
+
+    held_out = path.held_out
+    if is_complete(summary):
+        errors = held_out_error(held_out, T, rows.weights)
+    else:
+        if fold_sums is None:
+            n_effective = (sums[-1, -1] / summary["weight_norm"]) ** 2  # Kish's sample size
+            free_share = np.maximum(1 - path.freedom / n_effective, 1e-6)
+            squares = _squared_errors(path.coef, sums) / free_share[:, None] ** 2
+        else:
+            squares = 0
+            folds = fold_of(rows)
+            for k, own in enumerate(fold_sums):
+                coef = by_spectrum(*_normal_equations(sums - own, width), H[:0], Cs)[0]
+                squares += _squared_errors(coef, own)
+                held_out[:, folds == k] = H[folds == k] @ coef
+        errors = (squares / np.where(deviations > 0, deviations, np.inf)[width:-1]).mean(axis=1)
+    best = least_error(errors)
+    return float(Cs[best]), path.coef[best].T, held_out[best]
+
+
+def _normal_equations(sums: Array, width: int) -> tuple[Array, Array]:
+    """Return H'WH and H'WT."""
+    return sums[:width, :width], sums[:width, width:-1]
+
+
+def _squared_errors(coef: Array, sums: Array) -> Array:
+    """Return by C and target the weighted squared error on the rows that ``sums`` covers."""
+    width = coef.shape[1]
+    gram, moments = _normal_equations(sums, width)
+    return sums.diagonal()[width:-1] - (coef * (2 * moments - gram @ coef)).sum(axis=1)
+
+
+def _drifted_columns(X: Array, first_rows: Standardizer) -> Array:
+    """Return the columns in which a quarter of ``X`` lies far from the mean of the first rows.
+
+    Far is 2.5 of their standard deviations. Without drift, a normal column would have 1.15.
+    """
+    columns, X = full_columns(X)
+    with np.errstate(over="ignore"):
+        distances = np.abs(X - first_rows.mean_[columns]) / first_rows.scale_[columns]
+    return columns[np.quantile(distances, 0.75, axis=0, method="lower") > 2.5]

@@ -1,0 +1,379 @@
+"""T-ELM's priors on the output weights, and the automatic choice among them.
+
+The paper penalises ``|B|^2``, which is a prior of covariance I on B. Here the rows, labelled or
+not, can shape that covariance S in two ways:
+
+- ``sharpen`` raises the layer's kernel HH' to the power ``1 + sharpen``.
+- ``manifold`` adds a penalty on the outputs' roughness along a nearest-neighbour `Graph`.
+
+`FeatureSpace` turns H to its principal axes, as F. Ridge regression under a `Prior` has the kernel
+F S F'. With a root, S = R R', it is plain ridge regression on the features F R, so the rest of
+T-ELM sees only those. `PriorSelection` fits the labelled rows under each candidate prior, and
+picks one or averages several.
+"""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import product
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from scipy import sparse
+from scipy.linalg import blas, lapack, solve_triangular
+from sklearn.neighbors import NearestNeighbors
+from sklearn.preprocessing import normalize
+
+from sidelearn._data.features import densify
+from sidelearn._data.held_out import held_out_groups
+from sidelearn._data.labels import as_columns
+from sidelearn._data.parameters import check_grid
+from sidelearn._data.privileged import fit_transformer
+from sidelearn._data.rows import Rows
+from sidelearn._data.scaling import Standardizer
+from sidelearn._data.splits import typical_weight
+from sidelearn._runtime import require_memory, row_blocks
+from sidelearn._solvers.arrays import class_scores, eigh, is_mostly_zero, lower_root, signed_targets
+from sidelearn._solvers.moments import column_moments
+from sidelearn._solvers.ridge import default_Cs, held_out_error, least_error, ridge_path, variation
+from sidelearn._typing import Array, Grid
+from sidelearn.elm._hidden import (
+    RandomHiddenLayer,
+    hidden_features,
+    make_layer,
+    options_for_shape,
+    target_offsets,
+    with_intercept,
+)
+from sidelearn.transductive._balance import Balance
+from sidelearn.transductive._unlabeled import with_guesses
+
+ENOUGH_LABELS = 30  # for leave-one-out error to tell candidates apart
+_POWERS = (0.0, 1.0, 3.0)  # the candidates for sharpen; 0 is the supervised model
+_STRENGTHS = (1e3, 1e6)  # the candidates for manifold, over the variance of the features
+_MIN_WEIGHT = 0.01  # in the average, below which a candidate is not worth its computation
+
+
+class FeatureSpace:
+    """A fitted layer's outputs H, as ``F = H @ axes`` for the eigenvectors of H'H, largest last."""
+
+    def __init__(self, layer: Any, X: Array) -> None:
+        self.layer = layer
+        H = hidden_features(layer, X).astype(np.float64, copy=False)
+        wide = len(H) < H.shape[1]
+        values, vectors = eigh(H @ H.T if wide else H.T @ H)
+        kept = values > 1e-15 * values[-1]  # the rest is rounding error
+        self.values = values[kept]
+        self._vectors = vectors[:, kept.argmax() :]
+        self._H = H if wide else None
+        self.F = self._vectors * np.sqrt(self.values) if wide else H @ self._vectors
+        self.sample = self.F[:: 1 + len(self.F) // 150]  # enough rows to measure a variance
+        self.variance = total_variance(self.sample)
+
+    def layer_weights(self, coef: Array) -> Array:
+        """Return ``axes @ coef``: the weights on H that give the outputs ``F @ coef``."""
+        if self._H is None:
+            return self._vectors @ coef
+        return self._H.T @ (self._vectors @ (coef / np.sqrt(self.values)[:, None]))
+
+    def gains(self, power: float) -> Array:
+        """Return the factors on F that raise the kernel FF' to ``1 + power``, keeping its trace.
+
+        The leading direction is the units' common mean. It is left as it is, or it would swamp
+        all others.
+        """
+        if not power or len(self.values) < 2:
+            return np.ones(len(self.values))
+        others = self.values[:-1]
+        squares = (others / others[-1]) ** power
+        squares *= others.sum() / (others @ squares)
+        return np.sqrt(np.append(squares, 1.0))
+
+
+@dataclass
+class Prior:
+    """A root R, which is ``diag(gains)`` times ``inv(L')``, or times M for a mixture of priors."""
+
+    sharpen: float
+    manifold: float
+    gains: Array
+    L: Array | None = None  # lower triangular, like M
+    M: Array | None = None
+
+    @classmethod
+    def build(
+        cls, space: FeatureSpace, sharpen: float, manifold: float, roughness: Array | None
+    ) -> Self:
+        """Sharpen the kernel, and make weights w on F cost ``manifold * w' roughness w``."""
+        gains = space.gains(sharpen)
+        if roughness is None or not manifold:
+            return cls(sharpen, 0.0, gains)
+        penalty = roughness * manifold
+        if sharpen:
+            penalty *= np.outer(gains, gains)
+        return cls(sharpen, manifold, gains, L=cholesky(penalty, 1.0))
+
+    def features(self, F: Array) -> Array:
+        """Return ``F @ R``."""
+        scaled = F * self.gains
+        if self.L is not None:
+            return blas.dtrsm(1.0, self.L.T, scaled.T, trans_a=True, overwrite_b=True).T
+        if self.M is not None:
+            return blas.dtrmm(1.0, self.M.T, scaled.T, overwrite_b=True).T
+        return scaled
+
+    def weights(self, coef: Array) -> Array:
+        """Return ``R @ coef``."""
+        if self.L is not None:
+            coef = solve_triangular(self.L.T, coef, check_finite=False)
+        return self.gains[:, None] * (coef if self.M is None else self.M @ coef)
+
+
+def mix_priors(priors: list[Prior], shares: Array, leading: Prior) -> Prior:
+    """Return the weighted sum of some priors' covariances, under the settings of one of them."""
+    pairs = list(zip(priors, shares, strict=True))
+    ones = np.ones(len(leading.gains))
+    diagonal = sum((share * prior.gains**2 for prior, share in pairs if prior.L is None), 0 * ones)
+    if all(prior.L is None for prior in priors):
+        return Prior(leading.sharpen, leading.manifold, np.sqrt(diagonal))
+    lower = np.diag(diagonal)  # the only half that a Cholesky factorisation reads
+    for prior, share in pairs:
+        if prior.L is not None:
+            covariance = lapack.dpotri(prior.L.T)[0].T
+            covariance *= share * np.outer(prior.gains, prior.gains) if prior.sharpen else share
+            lower += covariance
+    return Prior(leading.sharpen, leading.manifold, ones, M=cholesky(lower, 0.0))
+
+
+def cholesky(matrix: Array, ridge: float) -> Array:
+    """Return the lower root of a semi-definite matrix plus a ridge, overwriting the matrix.
+
+    If rounding error breaks the factorisation, it is tried again with a slightly larger diagonal.
+    """
+    diagonal = matrix.diagonal() + ridge
+    for jitter in (0.0, 1e-13 * len(matrix) * diagonal.max()):
+        np.fill_diagonal(matrix, diagonal + jitter)
+        with suppress(np.linalg.LinAlgError):
+            return lower_root(matrix)
+    raise ValueError("T-ELM's problem is singular at these settings. Use a smaller C or manifold.")
+
+
+def total_variance(features: Array) -> float:
+    """Return the mean squared distance of rows from their center: the natural unit of 1 / C."""
+    variance = features.var(axis=0).sum()
+    return float(variance) if variance > 1e-20 * (features[0] @ features[0]) else 1.0
+
+
+class Graph:
+    """Joins each row to its ten nearest, with weights exp(-4 d^2 / (r_i r_j)).
+
+    r is a row's distance to the last of them, so the weights follow the local density.
+    """
+
+    def __init__(self, X: Array) -> None:
+        if options_for_shape(*X.shape) and is_mostly_zero(X):  # words or fingerprints
+            X = normalize(X) * np.sqrt(X.shape[1])
+        else:
+            X = _weigh_by_range(Standardizer().fit(X).rescale(X))
+        n_rows, self.n_features = X.shape
+        k = min(10, n_rows - 1)
+        index = NearestNeighbors(n_neighbors=k + 1).fit(X)
+        # In blocks, between which Ctrl-C is seen.
+        found = [index.kneighbors(X[rows]) for rows in row_blocks(n_rows, X.size, megabytes=1000)]
+        distances, neighbors = (np.concatenate(part) for part in zip(*found, strict=True))
+        radii = distances[:, -1]
+        apart = radii > 1e-6  # not a row with ten copies
+        self.radius = float(np.median(radii[apart])) if apart.any() else 1.0
+        radii = np.where(apart, radii, self.radius)
+        # The cap keeps an isolated row attached to its neighbours.
+        weights = np.exp(-4 * np.minimum(distances**2 / (radii[:, None] * radii[neighbors]), 4))
+        rows = np.repeat(np.arange(n_rows), k + 1)
+        weights = weights.ravel() * (rows != neighbors.ravel())
+        edges = sparse.csr_array((weights, (rows, neighbors.ravel())), shape=(n_rows, n_rows))
+        self.edges: Any = edges.maximum(edges.T)
+        self.degrees = self.edges.sum(axis=1)
+
+    def roughness(self, H: Array) -> Array:
+        """Return H'SH, S being the square of the Laplacian over the mean degree."""
+        laplacian = sparse.csr_array(sparse.diags(self.degrees) - self.edges) / self.degrees.mean()
+        total = np.zeros((H.shape[1], H.shape[1]))
+        for block in row_blocks(len(H), 8 * H.shape[1]):
+            differences = laplacian[block] @ H
+            total += differences.T @ differences
+        return total
+
+    def cut(self, codes: Array) -> float:
+        """Return the normalised cut: the mean share of a class's edge weight that leaves it."""
+        members = (codes[:, None] == np.unique(codes)).astype(float)
+        inside = (members * (self.edges @ members)).sum(axis=0)
+        volumes = self.degrees @ members
+        return float(np.mean(1 - inside / volumes))
+
+
+def _weigh_by_range(Z: Any) -> Any:
+    """Divide standardised columns by the cube of their range, keeping their total variance.
+
+    That favours shapes and clusters over bell-shaped noise and near-blank pixels.
+    """
+    ranges = np.ravel(densify(Z.max(axis=0) - Z.min(axis=0)))
+    factors = 1 / np.where(ranges > 0, ranges, np.inf) ** 3.0
+    return Z @ sparse.diags(factors / (np.sqrt(np.mean(factors**2)) or 1.0))
+
+
+class Candidate(NamedTuple):
+    """Ridge regression of the labelled rows alone, under one prior and at its best C."""
+
+    space: FeatureSpace
+    prior: Prior
+    offsets: Array  # taken off targets that lie far from 0
+    variance: float  # of the prior's features, over all rows
+    C: float
+    coef: Array  # (features, targets)
+    held_out: Array  # leave-one-out outputs
+    error: float  # their squared error, over the variance of the targets
+
+    def outputs(self, coef: Array) -> Array:
+        """Return the outputs of all rows, for weights on the prior's features."""
+        return self.space.F @ self.prior.weights(coef)
+
+    def layer_weights(self, coef: Array) -> Array:
+        """Return B, as (targets, units), for weights on the prior's features."""
+        return self.space.layer_weights(self.prior.weights(coef)).T
+
+
+class PriorSelection:
+    """Draws the hidden layer of a T-ELM, and chooses its prior and C.
+
+    It reads the parameters ``n_hidden``, ``hidden_layer``, ``C``, ``manifold`` and
+    ``random_state`` from the estimator ``model``. A regressor has no ``sharpen``, and passes 0.
+    """
+
+    def __init__(self, model: Any, rows: Rows, sharpen: Grid) -> None:
+        self.model = model
+        self.rows = rows
+        self.sharpen: Any = sharpen
+        self.transductive = not rows.labeled.all()
+        default = [0, 1] if self.transductive else 0
+        strengths = check_grid(model.manifold, "manifold", default, allow_zero=True)
+        self.graph_required = strengths.all()
+        self.X = rows.X.astype(np.float64, copy=False)
+        self.graph = Graph(self.X) if strengths.any() else None
+        self.labeled = rows[rows.labeled]
+        self.groups = held_out_groups(self.labeled)
+
+    def choose(self, balance: Balance | None = None) -> Candidate:
+        """Return the fit under the chosen prior. A regression has no ``balance``."""
+        if balance is not None and self.transductive and len(self.labeled) < ENOUGH_LABELS:
+            return self._choose_by_cut(balance)
+        return self._choose_by_error()
+
+    def _choose_by_cut(self, balance: Balance) -> Candidate:
+        """With few labels, use the graph if the classes that it gives are its clusters.
+
+        They are if they cut under a fifth of the edge weight. Else sharpen the kernel. C is not
+        searched. The graph leaves so few smooth functions that it can have the larger one.
+        """
+        if self.graph is not None:
+            space = self._steep_space(self.graph) or self._space
+            priors = self._graph_priors(space, self.graph, _STRENGTHS[-1:])
+            fits = [self._fit(space, prior, relative_C=100) for prior in priors]
+            scores = [class_scores(fit.outputs(fit.coef)[~self.rows.labeled]) for fit in fits]
+            cuts = [self.graph.cut(with_guesses(self.rows, balance.assign(s)).y) for s in scores]
+            if min(cuts) < 0.2 or self.graph_required:
+                return fits[int(np.argmin(cuts))]
+        fits = [self._fit(self._space, prior, relative_C=1) for prior in self._kernel_priors(1)]
+        return min(fits, key=lambda fit: fit.error)
+
+    def _choose_by_error(self) -> Candidate:
+        """Combine the priors by leave-one-out error. Use steeper units only if far better."""
+        powers = _POWERS if self.transductive else 0
+        priors = [] if self.graph_required else self._kernel_priors(powers)
+        if self.graph is None:
+            return self._combine(self._space, priors)
+        priors += self._graph_priors(self._space, self.graph, _STRENGTHS)
+        usual = self._combine(self._space, priors)
+        if (space := self._steep_space(self.graph)) is None:
+            return usual
+        steep = self._combine(space, self._graph_priors(space, self.graph, _STRENGTHS))
+        return steep if self._evidence([usual, steep])[0] < _MIN_WEIGHT else usual
+
+    def _combine(self, space: FeatureSpace, priors: list[Prior]) -> Candidate:
+        """Average the priors, each at the variance of the best. Of a user's grid, take the best."""
+        fits = [self._fit(space, prior) for prior in priors]
+        weights = self._evidence(fits)
+        best = fits[weights.argmax()]
+        kept = np.flatnonzero(weights >= _MIN_WEIGHT)
+        if len(kept) == 1 or np.size(self.model.manifold) > 1 or np.size(self.sharpen) > 1:
+            return best
+        rescaling = np.array([best.variance / fits[k].variance for k in kept])
+        shares = rescaling * weights[kept] / weights[kept].sum()
+        return self._fit(space, mix_priors([priors[k] for k in kept], shares, best.prior))
+
+    def _evidence(self, fits: list[Candidate]) -> Array:
+        """Weigh each fit by its leave-one-out error to the power -n / 4, for n independent labels.
+
+        The best has 1. A likelihood would have -n / 2, but these errors are too noisy for that.
+        """
+        n_labels = len(self.labeled if self.groups is None else np.unique(self.groups))
+        errors = np.array([fit.error for fit in fits]) + np.finfo(float).eps
+        return (errors.min() / errors) ** (n_labels / 4)
+
+    def _fit(self, space: FeatureSpace, prior: Prior, relative_C: float = 0) -> Candidate:
+        """Fit the labelled rows. Unless 0, ``relative_C`` over the variance is the default C."""
+        if self.rows.n_classes:
+            offsets = np.zeros(1)
+            T = signed_targets(self.labeled.y, self.rows.n_classes)
+        else:
+            offsets = target_offsets(space.layer, *column_moments(as_columns(self.labeled.y), None))
+            T = as_columns(self.labeled.y) - offsets
+        weights = self.labeled.weights
+        A = prior.features(space.F[self.rows.labeled])
+        variance = total_variance(prior.features(space.sample))
+        fixed = relative_C / variance / typical_weight(weights)
+        Cs = np.unique(check_grid(self.model.C, "C", fixed or default_Cs(variation(A, weights))))
+        path = ridge_path(A, T, weights, Cs, self.groups)
+        errors = held_out_error(path.held_out, T, weights)
+        best = least_error(errors)
+        solution = float(Cs[best]), path.coef[best], path.held_out[best], errors[best]
+        return Candidate(space, prior, offsets, variance, *solution)
+
+    def _kernel_priors(self, default_powers: Any) -> list[Prior]:
+        powers = check_grid(self.sharpen, "sharpen", default_powers, allow_zero=True)
+        return [Prior.build(self._space, power, 0.0, None) for power in powers.tolist()]
+
+    def _graph_priors(self, space: FeatureSpace, graph: Graph, relative: Any) -> list[Prior]:
+        """Return the graph's priors. By default, manifold is ``relative`` over the variance."""
+        default = np.divide(relative, space.variance)
+        strengths = check_grid(self.model.manifold, "manifold", default, allow_zero=True)
+        powers = check_grid(self.sharpen, "sharpen", 0, allow_zero=True)
+        roughness = graph.roughness(space.F)
+        cells = product(powers.tolist(), strengths[strengths > 0].tolist())
+        return [Prior.build(space, power, strength, roughness) for power, strength in cells]
+
+    @cached_property
+    def _space(self) -> FeatureSpace:
+        return self._draw_layer()
+
+    def _steep_space(self, graph: Graph) -> FeatureSpace | None:
+        """Draw units that vary within a neighbourhood, if the usual ones are far too smooth."""
+        usual = RandomHiddenLayer().weight_scale
+        scale = min(usual * np.sqrt(graph.n_features) / graph.radius, 40.0)  # by 40, a step
+        is_needed = self.model.hidden_layer is None and scale > 2 * usual
+        return self._draw_layer(weight_scale=scale) if is_needed else None
+
+    def _draw_layer(self, **options: Any) -> FeatureSpace:
+        rows = self.rows
+        options = options_for_shape(*self.X.shape) | options
+        if self.transductive and self.X.shape[1] <= 500:  # robust scaling makes sparse rows dense
+            options["init"] = "robust"
+        n_hidden = self.model.n_hidden
+        if n_hidden is None:  # the graph needs more units than rows, where that is affordable
+            doubled = self.transductive and 500 < len(rows) <= 10_000
+            n_hidden = 2000 if doubled and options.get("init") != "span" else 1000
+        layer = make_layer(self.model, n_hidden, **options)
+        width = getattr(layer, "n_hidden", n_hidden)
+        job = f"T-ELM on {len(rows):,} rows with {width:,} units"
+        remedy = "Lower n_hidden, or fit on a sample of the unlabelled rows and predict the rest."
+        require_memory(8 * width * (3 * len(rows) + 6 * min(width, len(rows))), job, remedy)
+        layer = fit_transformer(layer, self.X, self.labeled.y, rows.labeled)
+        return FeatureSpace(with_intercept(layer, lambda: self.X, rows.n_classes > 0), self.X)

@@ -1,0 +1,127 @@
+"""The handling of unlabelled rows that T-ELM and the T-SVM share, none of it from their papers.
+
+Before the search for the missing labels, extreme outliers are left out and ``C_unlabeled`` is
+chosen. After it, probabilities are calibrated and any rows that took no part are labelled. A
+"guess" is the class that the search gives an unlabelled row.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, ClassVar
+
+import numpy as np
+
+from sidelearn._core.base import GROUPS_REQUESTED, ProbabilisticClassifier
+from sidelearn._core.search import PlattScaler
+from sidelearn._data.labels import or_ones
+from sidelearn._data.parameters import check_grid
+from sidelearn._data.rows import Rows, read_rows
+from sidelearn._data.splits import DEFAULT_FOLDS
+from sidelearn._data.targets import Classes
+from sidelearn._learners.markers import check_minus_one
+from sidelearn._runtime import row_blocks
+from sidelearn._solvers.arrays import full_columns
+from sidelearn._typing import Array, Data
+from sidelearn.transductive._balance import Balance, class_balance
+
+
+class TransductiveClassifier(ProbabilisticClassifier):
+    """Base of the classifiers that search for the missing labels."""
+
+    _takes_unlabeled = True
+    __metadata_request__fit: ClassVar[dict[str, bool]] = GROUPS_REQUESTED
+
+    def _read_rows(self, X: Data, y: Data, weights: Data, groups: Data, **options: Any) -> Rows:
+        target = Classes(allow_unlabeled=True, unlabeled=self.unlabeled)
+        options |= {"sample_weight": weights, "groups": groups, "class_weight": self.class_weight}
+        rows = read_rows(X, y, target=target, **options)
+        check_minus_one(rows)
+        return rows
+
+    def _choose_C_unlabeled(
+        self, default: float, rows: Rows, balance: Balance, guess: Callable[..., Array]
+    ) -> float:
+        """Search a grid by withholding folds of labels. Ties go to the value nearest the default.
+
+        ``guess(rows, balance, C_unlabeled)`` returns the class scores of the unlabelled rows.
+        """
+        grid = np.unique(check_grid(self.C_unlabeled, "C_unlabeled", default, allow_zero=True))
+        errors = np.zeros(len(grid))
+        labeled = np.flatnonzero(rows.labeled)
+        splits = replace(rows[labeled], cv=DEFAULT_FOLDS).splits() if len(grid) > 1 else []
+        for train, test in splits:
+            withheld = labeled[np.setdiff1d(test, train)]
+            if not len(withheld):
+                continue
+            masked = rows.without_labels(withheld)
+            places = np.searchsorted(np.flatnonzero(~masked.labeled), withheld)
+            for k, value in enumerate(grid.tolist()):
+                scores = guess(masked, balance.with_more_rows(len(withheld)), value)[places]
+                errors[k] += rows.weights[withheld] @ (scores.argmax(axis=1) != rows.y[withheld])
+        return float(grid[np.lexsort((np.abs(grid - default), errors))[0]])
+
+    def _complete_labels(self, rows: Rows, used: Array, guesses: Any, shares: Any) -> Array:
+        """Return each row's given label, else its guess, else its prediction.
+
+        ``guesses`` are for the unlabelled rows among those ``used``, or None without a search. The
+        other unlabelled rows of positive weight then keep the class balance of ``shares`` too.
+        """
+        codes = rows.y.copy()
+        if guesses is not None:
+            codes[~rows.labeled & used] = guesses
+        rest = codes < 0
+        if rest.any():
+            proba = self._proba(rows.X[rest])
+            codes[rest] = proba.argmax(axis=1)
+            balanced = rest & (rows.weights > 0)
+            if guesses is not None and balanced.any():
+                counted = rows.with_features(rows.X_priv)[balanced | (rows.labeled & used)]
+                codes[balanced] = class_balance(shares, counted).assign(proba[balanced[rest]])
+        return rows.by_given_row(replace(rows, y=codes).labels)
+
+
+def with_guesses(rows: Rows, guesses: Array) -> Rows:
+    """Return the rows with the guesses in place of the missing labels."""
+    codes = rows.y.copy()
+    codes[~rows.labeled] = guesses
+    return replace(rows, y=codes)
+
+
+def calibrate_on_all_rows(rows: Rows, guesses: Array, scores: Array) -> PlattScaler:
+    """Fit Platt scaling to the scores of all rows, since a few labels place the boundary badly.
+
+    A model is always sure of its own guesses, so the caller must then temper the result with
+    held-out scores of labelled rows.
+    """
+    completed = with_guesses(rows, guesses)
+    return PlattScaler().fit(scores, completed.y, completed.weights)
+
+
+def without_outliers(rows: Rows) -> Rows:
+    """Give weight 0 to the unlabelled rows that lie far outside all others in some column.
+
+    One such value would squeeze that column's other values together when it is scaled. A column's
+    usual range holds all labelled rows, and all rows but 2% at either end. Far is five times its
+    width beyond it. At most 2% of the rows are left out.
+    """
+    used = rows.weights > 0
+    candidates = used & ~rows.labeled
+    if not candidates.any():
+        return rows
+    X = full_columns(rows.X)[1]
+    sample = X[np.flatnonzero(used)[:: 1 + len(X) // 20_000]]  # enough for the quantiles
+    labeled = X[used & rows.labeled]
+    low = np.minimum(np.quantile(sample, 0.02, 0, method="higher"), labeled.min(0), dtype=float)
+    high = np.maximum(np.quantile(sample, 0.98, 0, method="lower"), labeled.max(0), dtype=float)
+    widths = np.where(high > low, high - low, np.inf)  # a rare flag is no outlier
+    distances = np.empty(len(X))
+    for block in row_blocks(len(X), 32 * X.shape[1]):
+        with np.errstate(over="ignore"):
+            beyond = np.maximum(low - X[block], X[block] - high) / widths
+        distances[block] = beyond.max(axis=1, initial=0)
+    outliers = np.flatnonzero(candidates & (distances > 5))
+    if not len(outliers):
+        return rows
+    weights = or_ones(rows.sample_weight, len(rows)).copy()
+    weights[outliers[np.argsort(-distances[outliers])[: 1 + int(0.02 * len(X))]]] = 0
+    return replace(rows, sample_weight=weights)
