@@ -5,8 +5,8 @@ import pytest
 from sklearn import config_context
 
 from benchmarks.data import DEFAULT_FOLDER
-from sidelearn._learners import trees as boosting
-from sidelearn.synergy import _members
+from sidelearn._learners import trees
+from sidelearn.synergy import _students
 
 
 @pytest.fixture(autouse=True)
@@ -19,9 +19,9 @@ def _seed_global_generator():
 def _small_forests(request, monkeypatch):
     """Trees take most of a small Synergy fit, and only its accuracy depends on their number."""
     if not request.node.get_closest_marker("full_size"):
-        monkeypatch.setattr(_members, "N_TREES", 8)
-        monkeypatch.setattr(_members, "N_TREES_ON_SPLITS", 4)
-        monkeypatch.setattr(boosting, "N_ROUNDS", 30)
+        monkeypatch.setattr(_students, "N_TREES", 8)
+        monkeypatch.setattr(_students, "N_TREES_ON_SPLITS", 4)
+        monkeypatch.setattr(trees, "N_ROUNDS", 30)
 
 
 @pytest.fixture(params=[False, True], ids=["routing_off", "routing_on"])

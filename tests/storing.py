@@ -23,7 +23,7 @@ from sidelearn.model_selection import (
     privileged_importance,
     privileged_learning_curve,
 )
-from sidelearn.synergy import _members
+from sidelearn.synergy import _students
 from tests.estimators import ALL, ALL_SYNERGY, TAKE_UNLABELED, answers, fit, quick, target_for
 from tests.helpers import FirstColumnAsRisk, make_problem
 
@@ -140,7 +140,7 @@ def parts():
 
 def store_release():
     """Store this version's models, unless they are stored already."""
-    _members.N_TREES = 8  # keeps the files small
+    _students.N_TREES = 8  # keeps the files small
     for kind, make in [("sidelearn", estimators), ("parts", parts)]:
         path = (
             STORED / f"{kind}-{sidelearn.__version__}-scikit-learn-{sklearn.__version__}.pickle.gz"

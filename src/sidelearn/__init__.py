@@ -8,9 +8,8 @@ from sidelearn.lupi._kt import KTLUPIClassifier, KTLUPIRegressor
 from sidelearn.lupi._skt import SKTLUPIClassifier, SKTLUPIRegressor
 from sidelearn.lupi._svm_plus import SVMPlusClassifier
 from sidelearn.svm._tuned import TunedSVC
-from sidelearn.synergy._classifier import SynergyClassifier
-from sidelearn.synergy._regressor import SynergyRegressor
 from sidelearn.synergy._survival import SynergySurvival
+from sidelearn.synergy._synergy import SynergyClassifier, SynergyRegressor
 from sidelearn.transductive._telm import TELMClassifier, TELMRegressor
 from sidelearn.transductive._tsvm import TSVMClassifier
 

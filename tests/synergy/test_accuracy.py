@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-from sklearn.base import clone
 from sklearn.linear_model import Ridge
 from sklearn.model_selection import TimeSeriesSplit
 
@@ -69,13 +68,6 @@ def test_bad_kind_of_target():
         SynergyRegressor(target="price").fit(X, y)
     with pytest.raises(ValueError, match="negative value -2"):
         SynergyRegressor(target="count").fit(X, np.append(-2, y[1:]))
-
-
-def test_an_extra_may_be_named_as_the_target_parameter():
-    X, _, y = amounts("positive", 30)
-    model = quick(SynergyRegressor, extra_estimators=[("target", Ridge())])
-    model = clone(model.set_params(target__alpha=7).set_params(target="real")).fit(X, y)
-    assert (model.target_, model.estimators_["target"].alpha) == ("real", 7)
 
 
 @pytest.mark.slow

@@ -134,7 +134,7 @@ def test_compact_model_holds_no_row_of_privileged_data(cls):
 @pytest.mark.parametrize("spread", [0, 1])
 def test_packed_trees_agree_at_their_thresholds(learner, spread):
     learner.fit(Problem(NUMBERS, spread * HIDDEN, np.ones(120)))
-    edges = np.tile(learner.thresholds_[:, None], 3)
+    edges = np.tile(learner.compact().packed_.thresholds_[:, None].astype(float), 3)
     near = [np.nextafter(edges.astype(kind), end) for kind in "fd" for end in (-np.inf, np.inf)]
     rows = np.vstack([NUMBERS, edges, *near])
     assert_array_equal(learner.compact().predict(rows), learner.predict(rows))

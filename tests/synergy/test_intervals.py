@@ -10,7 +10,7 @@ from sidelearn._data.rows import Rows
 from sidelearn._data.targets import Classes
 from sidelearn._solvers.gaussian_process import Settings, kernel
 from sidelearn.synergy._conformal import Intervals, Nonconformity, Sets
-from sidelearn.synergy._reference import Reference
+from sidelearn.synergy._error_scale import Reference
 from tests.estimators import quick
 from tests.helpers import make_problem
 

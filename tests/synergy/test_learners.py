@@ -3,17 +3,15 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.stats import kstest
 from sklearn.kernel_ridge import KernelRidge
-from sklearn.linear_model import Lasso, Ridge, TweedieRegressor
+from sklearn.linear_model import Lasso, Ridge
 from sklearn.metrics.pairwise import pairwise_kernels
 from sklearn.model_selection import LeaveOneOut, cross_val_predict
 from sklearn.tree import DecisionTreeRegressor
 
 from sidelearn._data.scaling import RankScaler
-from sidelearn._learners import gaussian_process as log_scale
-from sidelearn._learners import kernels as kernel_average
-from sidelearn._learners import linear
-from sidelearn._learners import linear as logistic_average
+from sidelearn._learners import kernels, linear
 from sidelearn._learners.base import Problem
+from sidelearn._learners.gaussian_process import OnLogScale
 from sidelearn._learners.kernels import KernelAverage
 from sidelearn._learners.linear import LogisticAverage
 from sidelearn._learners.trees import Boosting, Forest
@@ -27,7 +25,7 @@ WEIGHTS = np.linspace(0.5, 2, 40)
 @pytest.mark.parametrize("metric", ["linear", "rbf", "laplacian"])
 @pytest.mark.parametrize("groups", [None, np.arange(40) // 4])
 def test_one_kernel_and_ridge_is_kernel_ridge_regression(metric, groups, monkeypatch):
-    monkeypatch.setattr(kernel_average, "_CS", np.array([3.0]))
+    monkeypatch.setattr(kernels, "_CS", np.array([3.0]))
     monkeypatch.setattr(KernelAverage, "_list_kernels", lambda *_: [(metric, 0.2)])
     model = KernelAverage()
     held_out = model.fit_held_out(Problem(X, Y, WEIGHTS, groups))
@@ -52,7 +50,7 @@ def test_nystrom_average_is_close_to_the_exact_one():
 
 
 def test_one_penalty_is_logistic_regression(monkeypatch):
-    monkeypatch.setattr(logistic_average, "_PENALTIES", np.array([1.0]))
+    monkeypatch.setattr(linear, "_PENALTIES", np.array([1.0]))
     monkeypatch.setattr(glm, "_INTERCEPT_PENALTY", 0.0)
     model = LogisticAverage()
     held_out = model.fit_held_out(Problem(X, 1.0 * labels[:, None], np.ones(40), None))
@@ -115,21 +113,11 @@ def test_one_penalty_is_the_lasso(monkeypatch):
     )
 
 
-@pytest.mark.parametrize("power", [1.0, 1.5])
-def test_one_penalty_is_tweedie_regression(power, monkeypatch):
-    monkeypatch.setattr(log_scale, "_PENALTIES", np.array([0.5]))
-    monkeypatch.setattr(glm, "_INTERCEPT_PENALTY", 0.0)
-    y = np.random.default_rng(0).poisson(np.exp(X[:, 0] / 3))
-    model = log_scale.LogLinearAverage(power).fit(Problem(X, y[:, None], np.ones(40)))
-    reference = TweedieRegressor(power=power, alpha=0.5 * X.var(axis=0).sum() / 40, tol=1e-9)
-    assert_allclose(model.predict(X)[:, 0], reference.fit(X, y).predict(X), rtol=1e-4)
-
-
 def test_a_model_of_logarithms_still_estimates_the_mean():
     rng = np.random.default_rng(0)
     rows = rng.normal(size=(4000, 1))
     y = np.exp(rows / 4 + rng.normal(size=(4000, 1)))
-    model = log_scale.OnLogScale(linear.RidgeAverage()).fit(Problem(rows, y, np.ones(4000)))
+    model = OnLogScale(linear.RidgeAverage()).fit(Problem(rows, y, np.ones(4000)))
     assert model.predict(np.zeros((1, 1))).item() == pytest.approx(np.exp(0.5), rel=0.06)
 
 

@@ -9,7 +9,7 @@ from sklearn.linear_model import RidgeCV
 from sklearn.preprocessing import scale
 
 from sidelearn import SynergyClassifier, SynergyRegressor, SynergySurvival
-from sidelearn.synergy import _masking
+from sidelearn.synergy import _privacy
 from tests.estimators import answers, quick
 from tests.lupi.test_privacy import parts
 
@@ -54,7 +54,7 @@ def test_a_model_tells_little_more_than_one_without_privileged_values(cls):
 
 
 def test_the_attempt_succeeds_without_the_noise(monkeypatch):
-    monkeypatch.setattr(_masking, "_REVEALED_IF_LABELED", 1.0)
+    monkeypatch.setattr(_privacy, "_REVEALED_IF_LABELED", 1.0)
     X, X_priv, y = study(SynergyRegressor)
     assert recovered(quick(SynergyRegressor).fit(X, y, X_priv=X_priv), X, y, X_priv[:, 0]) > 0.9
 

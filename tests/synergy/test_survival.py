@@ -108,7 +108,7 @@ def test_awkward_outcomes_give_curves_whose_mean_is_near_kaplan_meier(event, tim
 def test_rounding_in_the_weights_or_a_baseline_leaves_true_curves(error):
     model = fitted()
     model._blend_.weights_ = {"linear": 1 + error}
-    baseline = model._blend_.voices_["linear"].learner.baseline_
+    baseline = model._blend_.members_["linear"].learner.baseline_
     baseline[1:] = 0.5 + error * (np.arange(len(baseline) - 1) % 2)
     check_curves(model)
     assert (model.predict_survival(X, [TIME.min() / 2]) == 1).all()

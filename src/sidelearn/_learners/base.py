@@ -6,6 +6,7 @@ import numpy as np
 from scipy.special import softmax
 
 from sidelearn._core.base import Estimator
+from sidelearn._data.rows import Rows
 from sidelearn._data.splits import typical_weight
 from sidelearn._typing import Array
 
@@ -21,6 +22,14 @@ class Problem(NamedTuple):
     Y: Array  # coded targets, as columns
     weights: Array  # positive, and 1 for a typical row
     groups: Array | None = None  # rows with the same number are held out together
+
+    @classmethod
+    def of(cls, rows: Rows, Z: Array, Y: Array) -> Self:
+        """Return the regression of ``Y`` on ``Z``, with the weights and groups of the rows."""
+        groups = rows.groups_or_copies()
+        if groups is not None and np.ptp(groups) == 0:  # holding it out would leave nothing
+            groups = None
+        return cls(Z, Y, rows.weights / typical_weight(rows.weights), groups)
 
     def shares(self, losses: Array) -> Array:
         """Return shares that sum to 1 for some fits, from their held-out losses on each row.

@@ -22,7 +22,6 @@ from sidelearn._solvers.gaussian_process import (
     kernel,
     tune,
 )
-from sidelearn._solvers.glm import glm_path
 from sidelearn._solvers.kernels import reference_gamma
 from sidelearn._solvers.ridge import solve_by_group, solve_diagonal_blocks
 from sidelearn._typing import Array
@@ -31,7 +30,6 @@ _MAX_TUNING_ROWS = 3000  # about as many as the search's steps can visit twice
 MAX_EXACT_ROWS = 2000  # beyond, the fit is a Nyström approximation, linear in the rows
 N_CENTERS = 1200  # of that approximation, which then costs what the largest exact fit does
 
-_PENALTIES = 10.0 ** np.arange(2, -4.1, -0.5)  # from a constant fit to a nearly free one
 # Predictions stay under this multiple of the largest target. An exponential runs away so fast that
 # nothing beyond is supported by the data.
 MAX_EXCESS = 2.0
@@ -137,38 +135,6 @@ class GaussianProcess(KernelLearner):
             A = (Z[block] - self.origin_) * self.factors_
             Y[block] = kernel(A, self.centers_, settings) @ self.dual_coef_
         return Y + self.intercept_
-
-
-class LogLinearAverage(Learner):
-    """Ridge regressions with a log link, averaged.
-
-    The variance is taken to grow as the mean to the ``power``: 1 is Poisson's, and 2 the gamma's.
-    """
-
-    def __init__(self, power: float = 1.0) -> None:
-        self.power = power
-
-    def fit(self, problem: Problem) -> Self:
-        Z, Y, weights, groups = problem
-        y = Y[:, 0]
-        self.limit_ = np.log(MAX_EXCESS * max(y.max(), 1e-100))
-
-        def derivatives(logs: Array) -> tuple[Array, Array]:
-            mean = self._exp(logs)
-            factor = mean ** (1 - self.power)
-            curvature = (2 - self.power) * mean + (self.power - 1) * y
-            return factor * (mean - y), factor * curvature
-
-        self.coef_, self.intercept_, logs = glm_path(Z, derivatives, weights, _PENALTIES, groups)
-        means = self._exp(logs)
-        self.shares_ = problem.shares((means - y) ** 2 / (means / 2 + y / 2) ** self.power)
-        return self
-
-    def _exp(self, logs: Array) -> Array:
-        return np.exp(logs.clip(self.limit_ - 30, self.limit_))
-
-    def predict(self, Z: Array) -> Array:
-        return self._exp(Z @ self.coef_ + self.intercept_) @ self.shares_[:, None]
 
 
 class OnLogScale(Learner):

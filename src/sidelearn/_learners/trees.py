@@ -1,8 +1,7 @@
-"""Trees that scikit-learn grew, kept as plain arrays: small, quick on one row, and safe to load.
+"""Random forests, extra trees and boosted trees.
 
-Random forests and extra trees.
-
-Boosted trees, by scikit-learn's histogram gradient boosting.
+scikit-learn grows them. They are stored as plain arrays of nodes, which are small, quick to predict
+one row from, and safe to load.
 """
 
 from collections.abc import Sequence
@@ -103,9 +102,9 @@ class TreeSum(Learner):
         nodes = (self.roots_, self.children_, self.features_, self.thresholds_, self.values_)
         add_leaves(Z, *nodes, totals)
 
-    def _sum_leaves(self, Z: Array) -> Array:
+    def _sum_leaves(self, Z: Array, start: Array | float = 0.0) -> Array:
         add = self._add_leaves if self.packed_ is None else self.packed_.add_leaves
-        totals = np.zeros((len(Z), (self.packed_ or self).values_.shape[1]))
+        totals = start + np.zeros((len(Z), (self.packed_ or self).values_.shape[1]))
         for block in row_blocks(len(Z), 8 * Z.shape[1], megabytes=0.25):
             add(np.ascontiguousarray(Z[block].astype(self.precision), np.float64), totals[block])
         return totals
@@ -166,7 +165,14 @@ class Boosting(TreeSum):
     """Boosts each target apart: by squared error, by log loss for labels, or with a log link.
 
     ``rate_multiplier`` divides the number of rounds, and multiplies their rate.
+
+    Attributes
+    ----------
+    models_ : list of estimator, or None
+        scikit-learn's model of each target. `compact` replaces them by their nodes.
     """
+
+    intercept_: Array
 
     def __init__(
         self,
@@ -180,18 +186,23 @@ class Boosting(TreeSum):
 
     def fit(self, problem: Problem) -> Self:
         Z, Y, weights, _ = problem
-        trees = []
-        self.intercept_ = np.zeros(Y.shape[1])
-        for k, y in enumerate(Y.T):
-            if self.loss == "poisson" and not y.any():  # a split's counts may all be 0
-                y = y + 1e-9
-            model = self._new_model(len(Z)).fit(Z, y, weights if np.ptp(weights) else None)
-            # scikit-learn has no public view of these trees. A test holds the copy to the model.
-            self.intercept_[k] = model._baseline_prediction.item()
-            column = np.arange(Y.shape[1]) == k
-            trees += [_as_tree(predictor.nodes, column) for (predictor,) in model._predictors]
-        self._store(trees)
+        if self.loss == "poisson":  # a split's counts may all be 0
+            Y = Y + 1e-9 * ~Y.any(axis=0)
+        given = weights if np.ptp(weights) else None
+        self.models_: list[Any] | None = [self._new_model(len(Z)).fit(Z, y, given) for y in Y.T]
         return self
+
+    def compact(self) -> Self:
+        """Copy the trees. scikit-learn has no public view of them, so only this reads them."""
+        small = copy(self)
+        if self.models_ is not None:
+            small.models_ = None
+            small.intercept_ = np.array([m._baseline_prediction.item() for m in self.models_])
+            pairs = zip(self.models_, np.eye(len(self.models_)), strict=True)
+            small._store(
+                [_as_tree(p.nodes, column) for m, column in pairs for (p,) in m._predictors]
+            )
+        return TreeSum.compact(small)
 
     def _new_model(self, n_rows: int) -> Any:
         is_classifier = self.loss == "log_loss"
@@ -209,7 +220,11 @@ class Boosting(TreeSum):
         )
 
     def predict(self, Z: Array) -> Array:
-        scores = self._sum_leaves(Z) + self.intercept_
+        if self.models_ is not None and self.loss == "log_loss":
+            return np.column_stack([model.predict_proba(Z)[:, 1] for model in self.models_])
+        if self.models_ is not None:
+            return np.column_stack([model.predict(Z) for model in self.models_])
+        scores = self._sum_leaves(Z, self.intercept_)
         if self.loss == "log_loss":
             return expit(scores)
         return np.exp(scores) if self.loss == "poisson" else scores

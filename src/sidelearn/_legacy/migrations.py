@@ -15,7 +15,8 @@ from sidelearn._data.scaling import RobustScaler
 from sidelearn._data.target_encoding import TargetEncoding
 from sidelearn._data.targets import Calibration, ClassCoding, Classes, ValueCoding, Values
 from sidelearn._data.text import Text
-from sidelearn._legacy.retired import NoReference
+from sidelearn._learners.trees import Boosting
+from sidelearn._legacy.retired import NoHeldOutErrors, NoReference
 from sidelearn._storage import State
 from sidelearn.elm._elm import ELMClassifier, ELMRegressor
 from sidelearn.elm._output import HiddenLayerModel
@@ -24,8 +25,9 @@ from sidelearn.lupi._kt import KTLUPIClassifier, KTLUPIRegressor
 from sidelearn.svm._tuned import ScaledSVC, TunedSVC
 from sidelearn.synergy._blend import Blend
 from sidelearn.synergy._conformal import Intervals, Nonconformity, Sets
-from sidelearn.synergy._regressor import SynergyRegressor
-from sidelearn.synergy._voices import Guest, Rule
+from sidelearn.synergy._summary import Summary, column_table, member_rows, summarize
+from sidelearn.synergy._synergy import Synergy, SynergyRegressor
+from sidelearn.synergy._training import ExternalMember, FittedMember
 
 
 def _extend_elm_summary(state: State) -> None:
@@ -113,18 +115,47 @@ def _specialize_coding(state: State) -> None:
     state["coding"].__dict__.update(vars(old))
 
 
-def _give_members_voices(state: State) -> None:
+def _wrap_members(state: State) -> None:
     classes = state.pop("classes_")
     target = state["target_"] = Values() if classes is None else Classes(classes)
     raw_readers = state.pop("raw_readers_")
     state["voices_"] = {
-        name: model if isinstance(model, Rule) else Guest(model, target, name in raw_readers)
+        name: model
+        if isinstance(model, FittedMember)
+        else ExternalMember(model, target, name in raw_readers)
         for name, model in state.pop("members_").items()
     }
     calibrators = state.pop("calibrators_")
     state["calibrations_"] = {
         name: calibrators.get(name, Calibration()) for name in state["voices_"]
     }
+
+
+def _rename_blend(state: State) -> None:
+    state["members_"] = state.pop("voices_")
+    state["predictions_"] = state.pop("answers_", np.empty(0))
+    state["mean_prediction_"] = state.pop("mean_answer_", None)
+    state["n_unpredictable_"] = 0
+    state.pop("held_out_", None)
+
+
+def _store_summary(state: State) -> None:
+    """A model of format 2 has no census, also if release 0.3 stored it again."""
+    if "_blend_" not in state:
+        return
+    blend, readings = state["_blend_"], state["encoder_"].describe()
+    if census := state.pop("_census_", None):
+        state["_summary_"] = summarize(readings, census.priv_readings_, census.counts_, blend)
+        return
+    members = [["member", "weight", "held-out score"], *member_rows(blend)]
+    note = "This model is from release 0.2. Refit it for more."
+    state["_summary_"] = Summary([column_table("X", readings), members], [note])
+    state["_intervals_"] = state["_sets_"] = NoHeldOutErrors()
+
+
+def _keep_copied_trees(state: State) -> None:
+    state["models_"] = None
+    state["rate_multiplier"] = state.pop("haste")
 
 
 def _name_real_target(state: State) -> None:
@@ -141,7 +172,13 @@ def _keep_plain_intervals(state: State) -> None:
     state.update(reference_=NoReference(), power_=0.0, unit_=1.0)
 
 
-OTHER_NAMES = {"Member": Rule, "Misses": Nonconformity, "LabelScores": TargetEncoding}
+OTHER_NAMES = {
+    "Member": FittedMember,
+    "Rule": FittedMember,
+    "Guest": ExternalMember,
+    "Misses": Nonconformity,
+    "LabelScores": TargetEncoding,
+}
 
 MIGRATIONS: dict[tuple[int, type], Callable[[State], None]] = {
     (1, ELMClassifier): _extend_elm_summary,
@@ -150,9 +187,12 @@ MIGRATIONS: dict[tuple[int, type], Callable[[State], None]] = {
     (1, KTLUPIClassifier): _move_scalers_into_transfer,
     (1, KTLUPIRegressor): _move_scalers_into_transfer,
     (2, TableEncoder): _give_columns_readers,
-    (2, Blend): _give_members_voices,
+    (2, Blend): _wrap_members,
+    (3, Boosting): _keep_copied_trees,
+    (3, Blend): _rename_blend,
+    (3, Synergy): _store_summary,
     (2, SynergyRegressor): _name_real_target,
-    (2, Rule): _specialize_coding,
+    (2, FittedMember): _specialize_coding,
     (3, HiddenLayerModel): _add_intercept,
     (3, TunedSVC): _scale_in_best_estimator,
     (3, Categories): _keep_marks,

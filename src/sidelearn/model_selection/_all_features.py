@@ -23,7 +23,7 @@ from sidelearn._data.rows import Rows
 from sidelearn._data.target_encoding import TargetEncoding
 from sidelearn._solvers.arrays import join_columns
 from sidelearn._typing import Array, Data
-from sidelearn.synergy._base import Synergy
+from sidelearn.synergy._synergy import Synergy
 
 
 def fit_appender(estimator: Any, rows: Rows) -> tuple[Callable[[Data, Data], Data], Data]:

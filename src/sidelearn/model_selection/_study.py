@@ -26,7 +26,7 @@ from sidelearn.model_selection._metrics import name_metrics, row_metric, target_
 from sidelearn.model_selection._splits import outer_splits
 from sidelearn.model_selection._statistics import RowScores
 from sidelearn.model_selection._trial import Trial, run_trial
-from sidelearn.synergy._base import Synergy
+from sidelearn.synergy._synergy import Synergy
 
 _MIN_ROWS_FOR_R2 = 10  # in a test set; the variance of fewer can be next to nothing
 _EVEN_ENOUGH = 0.75  # the least test set as a share of the largest, for all splits to count alike

@@ -1,55 +1,62 @@
 """Fitting the members on each split and on all rows, and weighing them.
 
+The blend predicts ``sum_m w_m c_m(f_m(x))``, where f_m is a member, and c_m its calibration on
+held-out rows. With n labels, let L(w) be the blend's held-out loss, and L_m that of member m alone.
+Free weights would follow the noise of few labels, so they are pulled towards a first guess g:
+
+    minimise   n L(w) / min_m L_m + 40 |w - g|²   over w >= 0 with sum(w) = 1,
+    where      g_m is in proportion to prior_m L_m^(-0.75 sqrt(n)).
+
 After Vapnik and Izmailov, "Synergy of Monotonic Rules".
 """
 
-from collections.abc import Sequence
+from collections import ChainMap
+from collections.abc import Callable
 from copy import copy
 from dataclasses import replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
+from scipy.optimize import lsq_linear
+from scipy.special import softmax
 from sklearn.utils import check_random_state
 
-from sidelearn._core.base import Estimator
 from sidelearn._data.features import take_rows
 from sidelearn._data.held_out import fold_groups, pool_held_out, with_unlabeled
 from sidelearn._data.parameters import draw_seed
 from sidelearn._data.rows import Rows
 from sidelearn._data.splits import deal_folds, folds_as_splits, typical_weight
-from sidelearn._runtime import row_blocks
+from sidelearn._runtime import parallel_map, row_blocks
+from sidelearn._storage import Part
 from sidelearn._typing import Array, Data, Seed, Splits
-from sidelearn.synergy._entry import Member
-from sidelearn.synergy._masking import predictability
-from sidelearn.synergy._runs import run_members
-from sidelearn.synergy._teacher import privileged_evidence
-from sidelearn.synergy._training import Supply, Tables
-from sidelearn.synergy._voices import Question
-from sidelearn.synergy._weights import weigh
+from sidelearn.synergy._privacy import predictability
+from sidelearn.synergy._students import privileged_evidence
+from sidelearn.synergy._training import DataProfile, Member, NewRows, Tables, TrainingSet
 
 MAX_UNLABELED = 3000  # that the members learn from; more are only predicted
 _WEIGHING_FOLDS = 10
-_FEATURE_SETS = 8  # about as many views of the rows as the members make between them
+_FEATURE_SETS = 8  # about as many transformations of the rows as the members make between them
+_PULL = 40.0  # outweighs the chance differences between members that 100 labels show
+_SUM_WEIGHT = 1e4  # of the equation that makes the weights sum to 1
+_MIN_WEIGHT = 1e-3  # below which a member is not worth its time in a prediction
 
 
-class Blend(Estimator):
+class Blend(Part):
     """A weighted mean of calibrated members. Each dict is by member name.
 
     Attributes
     ----------
     target_ : Target
-    voices_ : dict of str to Voice
+    members_ : dict of str to FittedMember or ExternalMember
         The members, fitted to all rows.
     calibrations_ : dict of str to Calibration
-    held_out_ : dict of str to ndarray
-        The calibrated answers for the labelled rows that some split held out.
     scores_, weights_ : dict of str to float
-        The negated loss of those answers, and the weight that they earn.
-    tested_, answers_ : ndarray
-        The rows that were truly held out, and the blend's answers for them, each
-        under weights that its own error did not help to choose.
+        The negated loss of each member's held-out predictions, and its weight.
+    tested_, predictions_ : ndarray
+        The rows that were held out, and the blend's predictions for them, each under weights that
+        its own error did not help to choose.
     score_, constant_score_ : float
-        The negated loss of those answers, and that of each split's best constant.
+        The negated loss of those predictions, and that of each split's best constant.
     privileged_, unlabeled_ : list of str
         The members that learned from ``X_priv``, and from unlabelled rows.
     n_unpredictable_ : int
@@ -58,11 +65,9 @@ class Blend(Estimator):
         How many unlabelled rows the members got.
     """
 
-    n_unpredictable_ = 0
-
     def fit(
         self,
-        members: Sequence[Member],
+        choose_members: Callable[[DataProfile], dict[str, Member]],
         tables: Tables,
         *,
         random_state: Seed,
@@ -74,114 +79,173 @@ class Blend(Estimator):
         rng = check_random_state(random_state)
         labeled = np.flatnonzero(rows.labeled & (rows.weights > 0))
         unlabeled = _sample_unlabeled(rows, rng)
-        everything = np.append(labeled, unlabeled)
-        scored = tables.take(everything).with_scores()[0].encoded if rows.has_privileged else rows
-        supply = Supply.of(rows[everything], predictability(scored))
-        members = [member for member in members if all(need(supply) for need in member.needs)]
+        used = np.append(labeled, unlabeled)
+        profile, evidence = _profile(tables.take(used))
+        members = choose_members(profile)
+        self._record_sources(members, profile, len(unlabeled))
+
         known = rows[labeled]
         splits = known.splits()
+        runs = [(used, None), *with_unlabeled(splits, labeled, unlabeled, rows)]
+        # Members that differ in their use of X_priv share no work, so they are separate tasks.
+        kinds = list(dict.fromkeys(member.privileged for member in members.values()))
+        results = parallel_map(
+            _fit_members,
+            [(kind, *run) for run in runs for kind in kinds],
+            n_jobs=n_jobs,
+            verbose=verbose,
+            label="Members",
+            shared=(members, tables, profile, draw_seed(rng)),
+        )
+        final, *by_split = (
+            ChainMap(*results[k : k + len(kinds)]) for k in range(0, len(results), len(kinds))
+        )
+        self.members_ = {name: final[name] for name in members}
 
-        seed = draw_seed(rng)
-        runs = [(everything, None), *with_unlabeled(splits, labeled, unlabeled, rows)]
-        self.voices_, *answers = run_members(members, tables, runs, supply, seed, n_jobs, verbose)
         tested, counted = _tested_rows(splits, len(known))
-        self._calibrate(answers, splits, known, tested)
-        priors = _priors(members, supply, scored)
+        self.calibrations_ = {}
+        held_out = []
+        for name, member in self.members_.items():
+            pooled = pool_held_out([found[name] for found in by_split], splits, len(known))[0]
+            calibration = self.target_.calibration(member.source)
+            calibration.fit(pooled[tested], known.y[tested], known.weights[tested])
+            self.calibrations_[name] = calibration
+            held_out.append(calibration.transform(pooled[counted]))
+
+        # A student is favoured where labels are few. With many, it seldom beats its untaught twin.
+        student_prior = evidence * 300 / max(len(labeled), 100)
+        is_student = [member.privileged == "required" for member in members.values()]
         self.tested_ = labeled[counted]
-        self._weigh(priors, rows[self.tested_], counted[tested])
-        self.constant_score_ = self._score(_constants(known, splits)[counted], rows[self.tested_])
-        self.mean_answer_ = self.answers_.mean(axis=0)
-        self.privileged_ = [member.name for member in members if member.gets_privileged(supply)]
-        self.unlabeled_ = [member.name for member in members if member.gets_unlabeled(supply)]
-        self.n_unpredictable_ = int(np.sum(supply.priv_r2 == 0))
-        self.n_unlabeled_ = len(unlabeled)
+        self._weigh(np.array(held_out), known[counted], np.where(is_student, student_prior, 1.0))
+        self.constant_score_ = _score(_constants(known, splits)[counted], known[counted])
         return self
 
-    def _calibrate(
-        self, answers: list[dict[str, Array]], splits: Splits, rows: Rows, tested: Array
-    ) -> None:
-        self.calibrations_ = {}
-        self.held_out_ = {}
-        for name, voice in self.voices_.items():
-            by_split = [found[name] for found in answers]
-            pooled = pool_held_out(by_split, splits, len(rows))[0][tested]
-            calibration = self.target_.calibration(voice.source)
-            self.calibrations_[name] = calibration.fit(pooled, rows.y[tested], rows.weights[tested])
-            self.held_out_[name] = calibration.transform(pooled)
+    def _record_sources(self, members: dict[str, Member], data: DataProfile, count: int) -> None:
+        self.privileged_ = []
+        self.unlabeled_ = []
+        for name, member in members.items():
+            if member.privileged != "hidden" and len(data.priv_r2):
+                self.privileged_.append(name)
+            is_taught = member.privileged == "required" and data.has_unlabeled_privileged
+            if is_taught or (member.takes_unlabeled and count):
+                self.unlabeled_.append(name)
+        self.n_unpredictable_ = int(np.sum(data.priv_r2 == 0))
+        self.n_unlabeled_ = count
 
-    def _weigh(self, priors: Array, rows: Rows, counted: Array) -> None:
-        answers = np.array([found[counted] for found in self.held_out_.values()])
-        self.weights_ = self._by_name(_best_weights(answers, rows, priors))
-        self.scores_ = self._by_name(np.array([self._score(found, rows) for found in answers]))
-        self.answers_ = np.empty(answers.shape[1:])
-        for train, test in _weighing_splits(rows):
-            weights = _best_weights(answers[:, train], rows[train], priors)
-            self.answers_[test] = np.tensordot(weights, answers[:, test], 1)
-        self.score_ = self._score(self.answers_, rows)
+    def _weigh(self, held_out: Array, rows: Rows, priors: Array) -> None:
+        """Set the weights and scores, from the members' (member, row, column) predictions."""
+        weights = _best_weights(held_out, rows, priors).tolist()
+        self.weights_ = dict(zip(self.members_, weights, strict=True))
+        self.scores_ = {name: _score(held_out[k], rows) for k, name in enumerate(self.members_)}
+        self.predictions_ = np.empty(held_out.shape[1:])
+        groups = fold_groups(rows, _WEIGHING_FOLDS)
+        folds = deal_folds(rows.strata, groups, _WEIGHING_FOLDS, np.random.RandomState(0))
+        for train, test in folds_as_splits(folds):
+            train = train if len(train) else test  # a single group has no other to learn from
+            weights = _best_weights(held_out[:, train], rows[train], priors)
+            self.predictions_[test] = np.tensordot(weights, held_out[:, test], 1)
+        self.score_ = _score(self.predictions_, rows)
+        self.mean_prediction_ = self.predictions_.mean(axis=0)
 
-    def _by_name(self, values: Array) -> dict[str, float]:
-        return dict(zip(self.voices_, values.tolist(), strict=True))
-
-    def _score(self, answers: Array, rows: Rows) -> float:
-        return -float(np.average(self.target_.losses(answers, rows.y), weights=rows.weights))
-
-    def compact(self) -> Self:
-        """Return a copy without the held-out answers and the members of weight 0."""
-        small = copy(self)
-        for name in ("held_out_", "tested_", "answers_"):
-            small.__dict__.pop(name, None)
-        heard = [name for name, weight in self.weights_.items() if weight]
-        small.voices_ = {name: self.voices_[name].compact() for name in heard}
-        small.calibrations_ = {name: self.calibrations_[name] for name in heard}
-        return small
-
-    @property
-    def reads_raw(self) -> bool:
-        return any(voice.reads_raw for voice in self.voices_.values())
-
-    def answer(self, table: Data, X: Array) -> Array:
-        """Return the blend's answers for some rows, given both raw and encoded."""
+    def predict(self, table: Data, X: Array) -> Array:
+        """Return the predictions for some rows, which are given both raw and encoded."""
         blocks = list(row_blocks(len(X), _FEATURE_SETS * X[0].nbytes, megabytes=64))
-        if len(blocks) == 1:
-            return self._answer(Question(table, X))
-        numbers = np.arange(len(X))
-        return np.vstack(
-            [self._answer(Question(take_rows(table, numbers[b]), X[b])) for b in blocks]
-        )
-
-    def _answer(self, question: Question) -> Array:
+        if len(blocks) > 1:
+            numbers = np.arange(len(X))
+            return np.vstack([self.predict(take_rows(table, numbers[b]), X[b]) for b in blocks])
+        new = NewRows(table, X)
         parts = (
-            weight * self.calibrations_[name].transform(self.voices_[name].answer(question))
+            weight * self.calibrations_[name].transform(self.members_[name].predict_rows(new))
             for name, weight in self.weights_.items()
             if weight
         )
         return np.asarray(sum(parts))
 
+    @property
+    def reads_raw(self) -> bool:
+        return any(member.reads_raw for member in self.members_.values())
 
-def _best_weights(answers: Array, rows: Rows, priors: Array) -> Array:
+    def compact(self) -> Self:
+        """Return a copy without the held-out predictions and the members of weight 0."""
+        small = copy(self)
+        vars(small).update(tested_=np.empty(0), predictions_=np.empty(0))
+        kept = [name for name, weight in self.weights_.items() if weight]
+        small.members_ = {name: self.members_[name].compact() for name in kept}
+        small.calibrations_ = {name: self.calibrations_[name] for name in kept}
+        return small
+
+
+def _profile(tables: Tables) -> tuple[DataProfile, float]:
+    """Describe the data, and return the evidence that its usable ``X_priv`` predicts ``y``."""
+    rows = tables.encoded
+    encoded = tables.with_target_encodings()[0] if rows.has_privileged else rows
+    profile = DataProfile(
+        rows.target,
+        n_labels=int(rows.labeled.sum()),
+        n_columns=rows.X.shape[1],
+        has_unlabeled=not rows.labeled.all(),
+        has_unlabeled_privileged=bool(rows.measured[~rows.labeled].any()),
+        priv_r2=predictability(encoded),
+    )
+    usable = replace(encoded, X_priv=encoded.X_priv[:, profile.priv_r2 > 0])
+    return profile, privileged_evidence(usable)
+
+
+def _fit_members(
+    members: dict[str, Member],
+    tables: Tables,
+    profile: DataProfile,
+    seed: int,
+    privileged: str,
+    train: Array,
+    test: Array | None,
+) -> dict[str, Any]:
+    """Fit the members with one use of ``X_priv``. Return them, or their test predictions."""
+    part = tables.take(train)
+    rows, target_encoding = part.with_target_encodings()
+    if privileged != "optional":
+        rows = replace(
+            rows, X_priv=rows.X_priv[:, (profile.priv_r2 > 0) & (privileged == "required")]
+        )
+    training = TrainingSet(rows, part.raw, profile, seed, is_final=test is None)
+    fitted = ((name, m.fit(training)) for name, m in members.items() if m.privileged == privileged)
+    if test is None:
+        return dict(fitted)
+    raw, encoded, sparse, _ = tables.take(test)
+    new = NewRows(raw.X, target_encoding.append(encoded.X, sparse))
+    return {name: member.predict_rows(new) for name, member in fitted}
+
+
+def _best_weights(held_out: Array, rows: Rows, priors: Array) -> Array:
     roots = np.sqrt(rows.weights / rows.weights.sum())[:, None]
-    # Each member's residuals in one line, scaled so that their squares sum to its mean loss.
-    residuals = [(roots * rows.target.residuals(found, rows.y)).ravel() for found in answers]
+    residuals = [(roots * rows.target.residuals(found, rows.y)).ravel() for found in held_out]
     return weigh(np.array(residuals), priors, rows.weights.sum() / typical_weight(rows.weights))
 
 
-def _weighing_splits(rows: Rows) -> Splits:
-    units = fold_groups(rows, _WEIGHING_FOLDS)
-    folds = deal_folds(rows.strata, units, _WEIGHING_FOLDS, np.random.RandomState(0))
-    # A single row or group has no other to learn from.
-    return [(train if len(train) else test, test) for train, test in folds_as_splits(folds)]
+def weigh(residuals: Array, priors: Array, n_labels: float) -> Array:
+    """Return the weights. Each row of ``residuals`` is a member's, and its squares sum to L_m."""
+    allowed = priors > 0
+    residuals = residuals[allowed] / (np.abs(residuals[allowed]).max() or 1.0)
+    losses = np.maximum((residuals**2).sum(axis=1), 1e-24)
+    guess = softmax(np.log(priors[allowed]) - 0.75 * np.sqrt(n_labels) * np.log(losses))
+    fit = np.sqrt(n_labels / losses.min()) * np.linalg.qr(residuals.T, mode="r")
+    system = np.vstack([fit, np.sqrt(_PULL) * np.eye(len(guess)), np.full(len(guess), _SUM_WEIGHT)])
+    target = np.concatenate([np.zeros(len(fit)), np.sqrt(_PULL) * guess, [_SUM_WEIGHT]])
+    weights = np.zeros(len(priors))
+    # Not nnls, which in scipy 1.12 to 1.14 raises where rounding keeps it from converging.
+    weights[allowed] = lsq_linear(system, target, (0, np.inf), "bvls", tol=1e-14).x
+    weights[weights < _MIN_WEIGHT * weights.sum()] = 0
+    return weights / weights.sum()
+
+
+def _score(predictions: Array, rows: Rows) -> float:
+    return -float(np.average(rows.target.losses(predictions, rows.y), weights=rows.weights))
 
 
 def _constants(rows: Rows, splits: Splits) -> Array:
-    """Return each row's held-out answer by a model that knows nothing of ``X``."""
+    """Return each row's held-out prediction by a model that knows nothing of ``X``."""
     best = [rows.target.constant(rows.y[train], rows.weights[train])[None] for train, _ in splits]
     return pool_held_out(best, splits, len(rows))[0]
-
-
-def _priors(members: Sequence[Member], supply: Supply, rows: Rows) -> Array:
-    evidence = privileged_evidence(replace(rows, X_priv=rows.X_priv[:, supply.priv_r2 > 0]))
-    leans = [member.privileged == "leans" for member in members]
-    return np.where(leans, evidence, 1.0) * [member.prior(supply) for member in members]
 
 
 def _sample_unlabeled(rows: Rows, rng: np.random.RandomState) -> Array:

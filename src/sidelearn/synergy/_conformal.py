@@ -20,8 +20,7 @@ from sidelearn._data.imputation import N_DRAWS
 from sidelearn._data.labels import or_ones
 from sidelearn._data.rows import Rows
 from sidelearn._typing import Array
-from sidelearn.synergy._reference import Reference
-from sidelearn.synergy._spread import Spread
+from sidelearn.synergy._error_scale import Reference, Spread
 
 _MIN_COMMON_ROWS = 5  # of a class that is not rare
 _MIN_UNIT = 1e-6  # of the largest target; below the unit, errors stop shrinking with the value
@@ -145,13 +144,3 @@ class Intervals(Estimator):
         n_rows = Nonconformity().fit(centers, rows).n_units_
         is_clear = errors.min() < errors[0] * np.exp(-_MIN_LOG_LIKELIHOOD_RATIO / n_rows)
         return float(_POWERS[errors.argmin()]) if is_clear else 0.0
-
-
-def require_scores(estimator: Any, name: str, method: str) -> Any:
-    """Return a fitted estimator's intervals or sets, which release 0.2 did not store."""
-    if not hasattr(estimator, name):
-        raise ValueError(
-            f"{method} needs the held-out errors, which this model from release 0.2 did not keep. "
-            "Refit it: call fit again."
-        )
-    return getattr(estimator, name)

@@ -1,7 +1,7 @@
 """The user's own members, each given what it accepts."""
 
 import warnings
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -20,16 +20,8 @@ from sidelearn._core.children import (
 )
 from sidelearn._data.parameters import last_step, nested_estimators, seeded_clone
 from sidelearn._data.targets import Target
-from sidelearn.synergy._entry import Member
-from sidelearn.synergy._lessons import guard_of
-from sidelearn.synergy._training import TrainingSet
-from sidelearn.synergy._voices import Guest
+from sidelearn.synergy._training import ExternalMember, Member, TrainingSet, fit_guard
 
-# Built-in members that keep their names. Any other gives way to an extra of its name.
-_RESERVED = frozenset(
-    {"linear", "standard_linear", "kernel", "index_kernel", "forest", "transfer", "telm"}
-    | {"student", "index_student", "forest_student", "privileged_student"}
-)
 _SUSPECT_LOSS = 0.5  # as a share of the next member's; honest members seldom lead by so much
 
 
@@ -42,10 +34,10 @@ def check_extras(extras: Any, target: Target, parameters: Collection[str]) -> li
         )
     names = [name for name, _ in pairs]
     for name, estimator in pairs:
-        if name in _RESERVED or name in parameters or names.count(name) > 1 or "__" in name:
+        if name in parameters or names.count(name) > 1 or "__" in name:
             raise ValueError(
                 f"extra_estimators uses the name {name!r}, which is taken or has '__'. Give each "
-                "a name that no other member or parameter has."
+                "a name that no other extra or parameter has."
             )
         target.check_estimator(estimator, f"{name!r} in extra_estimators")
     return list(pairs)
@@ -85,17 +77,9 @@ def warn_of_frozen_leaders(extras: list[tuple[str, Any]], scores: dict[str, floa
             )
 
 
-def with_extras(members: Sequence[Member], extras: list[tuple[str, Any]]) -> list[Member]:
-    """Add the extras. A built-in member whose name is taken gets one that no extra can have."""
-    taken = dict(extras)
-    ours = [replace(m, name=f"sidelearn__{m.name}") if m.name in taken else m for m in members]
-    return ours + [_as_member(name, estimator) for name, estimator in extras]
-
-
-def _as_member(name: str, estimator: Any) -> Member:
+def as_member(estimator: Any) -> Member:
     _, last = last_step(estimator)
     return Member(
-        name,
         partial(_fit_extra, estimator),
         privileged="optional" if has_fit_parameter(last, "X_priv") else "hidden",
         takes_unlabeled=isinstance(last, SEMI_SUPERVISED)
@@ -103,17 +87,17 @@ def _as_member(name: str, estimator: Any) -> Member:
     )
 
 
-def _fit_extra(estimator: Any, training: TrainingSet) -> Guest:
+def _fit_extra(estimator: Any, training: TrainingSet) -> ExternalMember:
     model = seeded_clone(estimator, training.seed)
     _, last = last_step(model)
-    raw, rows = training.tables[:2]
+    raw, rows = training.raw, training.rows
     reads_raw = _reads_raw_table(model)
     if reads_raw:
         rows = replace(rows, X=raw.X)
     if weight_argument(model) is None:
         rows = replace(rows, sample_weight=None, class_weights=None)
     if isinstance(last, SEMI_SUPERVISED):
-        return Guest(CodedClassifier(model).fit(rows), rows.target, reads_raw)
+        return ExternalMember(CodedClassifier(model).fit(rows), rows.target, reads_raw)
 
     if rows.has_privileged and _reads_raw_privileged(model):
         rows = replace(rows, X_priv=raw.X_priv)
@@ -124,7 +108,9 @@ def _fit_extra(estimator: Any, training: TrainingSet) -> Guest:
     if not _reads_raw_privileged(model):  # a split may have no value in some column
         rows = replace(rows, X_priv=rows.X_priv[:, ~np.isnan(rows.X_priv).all(axis=0)])
     fit = fit_probabilistic if rows.n_classes else fit_child
-    return Guest(fit(model, rows), rows.target, reads_raw, guard=training.shared(guard_of))
+    return ExternalMember(
+        fit(model, rows), rows.target, reads_raw, guard=training.shared(fit_guard)
+    )
 
 
 def nested_params(extras: Any) -> dict[str, Any]:

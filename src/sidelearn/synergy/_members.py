@@ -1,169 +1,138 @@
-"""The table of built-in members."""
+"""The built-in members for classes and numbers, and the data that each needs.
 
-from collections.abc import Callable
+A member is a function from a `TrainingSet` to a fitted member. Those that learn from the labels
+alone are here, and the students of a privileged teacher are in `sidelearn.synergy._students`.
+"""
+
 from dataclasses import replace
-from operator import attrgetter
 from typing import Any
 
+import numpy as np
+
 from sidelearn._data.rows import Header
-from sidelearn._learners.base import Learner
+from sidelearn._data.scaling import Standardizer, affine_scaler
+from sidelearn._data.targets import ValueCoding
 from sidelearn._learners.gaussian_process import GaussianProcess, OnLogScale
 from sidelearn._learners.kernels import IndexKernels, WeightedKernels
-from sidelearn._learners.linear import LassoAverage
-from sidelearn._learners.trees import Boosting, Forest
-from sidelearn.synergy import _lessons as plain
-from sidelearn.synergy import _privileged_lessons as privileged
-from sidelearn.synergy._entry import Member, Taught
-from sidelearn.synergy._teacher import linear_learner
-from sidelearn.synergy._training import Supply, TrainingSet
-from sidelearn.synergy._voices import Guest, Voice
+from sidelearn._learners.linear import LassoAverage, RidgeAverage
+from sidelearn._learners.trees import Boosting
+from sidelearn.synergy import _students
+from sidelearn.synergy._training import (
+    DataProfile,
+    ExternalMember,
+    FittedMember,
+    Member,
+    Task,
+    TrainingSet,
+    fit_guard,
+    label_task,
+    rank_scaler,
+    robust_task,
+)
 from sidelearn.transductive._telm import TELMClassifier, TELMRegressor
 
-N_TREES = 150
-N_TREES_ON_SPLITS = 30  # enough to rank and calibrate a forest
-_MANY_FOREST_ROWS = 300  # with more, trees are slower and agree better, so fewer are grown
 # With fewer labels, boosting adds noise and no accuracy, and a teacher's effects of X_priv are too
-# uncertain to average out. With more, a Gaussian process for the transfer is not worth its time.
+# uncertain to average out. With more, the transfers are not worth their time.
 MANY_LABELS = 200
 _MAX_BOOSTED_CLASSES = 10  # each is boosted apart
 
-# The learners
 
-
-_process = TrainingSet.new_process
-
-
-def _linear(training: TrainingSet) -> Learner:
-    return linear_learner(training.rows)
-
-
-def _lasso(training: TrainingSet) -> Learner:
-    return LassoAverage()
-
-
-def _kinds(training: TrainingSet) -> Any:
-    """Name the kernels to try. RBF ones suffice for a teacher's answers, which are smooth."""
-    is_student = training.rows.has_privileged
-    return "rbf" if is_student and training.supply.unlabeled_privileged else "all"
-
-
-def _kernels(training: TrainingSet) -> Learner:
-    return WeightedKernels(_kinds(training))
-
-
-def _index_kernels(training: TrainingSet) -> Learner:
-    return IndexKernels()
-
-
-def _quick_process(training: TrainingSet) -> Learner:
-    """Return a Gaussian process for a teacher's smooth answers, whose shape few rows show."""
-    return GaussianProcess(block_rows=170)
-
-
-def forest(training: TrainingSet, *, extra: bool = False) -> Learner:
-    n_trees = N_TREES if training.is_final else N_TREES_ON_SPLITS
-    if len(training.rows) > _MANY_FOREST_ROWS:
-        n_trees = n_trees * 2 // 3
-    classify = training.rows.n_classes > 0
-    return Forest(n_trees, classify=classify, extra=extra, random_state=training.seed)
-
-
-def _extra_trees(training: TrainingSet) -> Learner:
-    return forest(training, extra=True)
-
-
-def _boosting(training: TrainingSet) -> Voice:
-    loss: Any
-    if training.supply.is_amount:
-        loss, lesson = "poisson", plain.by_amounts
+def built_in_members(data: DataProfile) -> dict[str, Member]:
+    """Return by name the members that suit the data."""
+    has_many_labels = data.n_labels >= MANY_LABELS
+    n_classes = 0 if data.target.classes is None else len(data.target.classes)
+    members = {"linear": Member(_linear)}
+    if not n_classes:
+        members["standard_linear"] = Member(_standard_linear)
+    if data.is_wide:
+        members["lasso"] = Member(_lasso)
+    members["kernel"] = Member(_kernel)
+    members["index_kernel"] = Member(_index_kernel)
+    members["gaussian_process"] = Member(_gaussian_process)
+    if has_many_labels and n_classes <= _MAX_BOOSTED_CLASSES:
+        members["boosting"] = Member(_boosting)
     else:
-        loss, lesson = "log_loss" if training.rows.n_classes else "squared_error", plain.by_labels
-    return Taught(lambda _: Boosting(loss, training.seed), lesson)(training)
+        members["forest"] = Member(_forest)
+    if data.target.variance_power:
+        members["log_gaussian_process"] = Member(_log_gaussian_process)
+
+    if len(data.priv_r2):
+        members["student"] = Member(_students.kernel_student, "required")
+    if len(data.priv_r2) and has_many_labels:
+        members["averaged_student"] = Member(_students.averaged_student, "required")
+    elif len(data.priv_r2):
+        members["gaussian_student"] = Member(_students.gaussian_student, "required")
+        if data.has_unlabeled_privileged:
+            members["privileged_student"] = Member(_students.privileged_student, "required")
+        members["transfer"] = Member(_students.ridge_transfer, "required")
+        members["gaussian_transfer"] = Member(_students.gaussian_transfer, "required")
+    # Where a teacher can label the unlabelled rows, their positions add nothing more.
+    if data.has_unlabeled and not (data.has_unlabeled_privileged and data.priv_r2.any()):
+        members["telm"] = Member(_telm, takes_unlabeled=True)
+    return members
 
 
-def _log_process(training: TrainingSet) -> Learner:
-    return OnLogScale(training.new_process())
+def _linear(training: TrainingSet) -> FittedMember:
+    return training.shared(robust_task).fit(_students.linear_learner(training.rows))
 
 
-def _telm(training: TrainingSet) -> Guest:
-    """Fit a T-ELM, which learns from where the unlabelled rows lie.
+def _standard_linear(training: TrainingSet) -> FittedMember:
+    """Robust scaling would bend a target that is in proportion to a skewed column."""
+    return label_task(training, Standardizer()).fit(RidgeAverage())
 
-    That adds little where over 1,000 rows have labels. A small layer then saves most of the time.
-    """
-    supply = training.supply
-    n_hidden = 200 if supply.n_labels > 1000 else None
+
+def _lasso(training: TrainingSet) -> FittedMember:
+    return training.shared(robust_task).fit(LassoAverage())
+
+
+def _kernel(training: TrainingSet) -> FittedMember:
+    return training.shared(robust_task).fit(WeightedKernels())
+
+
+def _index_kernel(training: TrainingSet) -> FittedMember:
+    return training.shared(robust_task).fit(IndexKernels())
+
+
+def _ranked_task(training: TrainingSet) -> Task:
+    return label_task(training, rank_scaler(training))
+
+
+def _gaussian_process(training: TrainingSet) -> FittedMember:
+    return training.shared(_ranked_task).fit(GaussianProcess(_students.block_rows(training)))
+
+
+def _log_gaussian_process(training: TrainingSet) -> FittedMember:
+    learner = OnLogScale(GaussianProcess(_students.block_rows(training)))
+    return _in_multiples_of_the_mean(training.shared(_ranked_task), training).fit(learner)
+
+
+def _forest(training: TrainingSet) -> FittedMember:
+    return training.shared(robust_task).fit(_students.new_forest(training))
+
+
+def _boosting(training: TrainingSet) -> FittedMember:
+    task = training.shared(robust_task)
+    if training.rows.target.variance_power:
+        return _in_multiples_of_the_mean(task, training).fit(Boosting("poisson", training.seed))
+    return task.fit(
+        Boosting("log_loss" if training.rows.n_classes else "squared_error", training.seed)
+    )
+
+
+def _in_multiples_of_the_mean(task: Task, training: TrainingSet) -> Task:
+    """Code amounts without centring them, so that 0 stays 0 for a log scale."""
+    y = training.labeled.y
+    coding = ValueCoding()
+    coding.scaler_ = affine_scaler(np.zeros(1), np.array([y.mean() or 1.0]))
+    return task.with_targets(coding.encode(y), coding)
+
+
+def _telm(training: TrainingSet) -> ExternalMember:
+    """Fit a T-ELM. Past 1,000 labels it adds little, and a small layer saves most of its time."""
+    n_hidden = 200 if training.profile.n_labels > 1000 else None
+    model: Any = TELMRegressor(n_hidden, random_state=training.seed)
     if training.rows.n_classes:
-        model: Any = TELMClassifier(n_hidden, unlabeled=None, random_state=training.seed)
-    else:
-        model = TELMRegressor(n_hidden, random_state=training.seed)
+        model = TELMClassifier(n_hidden, unlabeled=None, random_state=training.seed)
     model._fit_rows(replace(training.rows, header=Header()))
-    return Guest(model, supply.target, source="ours", guard=training.shared(plain.guard_of))
-
-
-# What they need
-
-_is_wide = attrgetter("is_wide")
-_is_amount = attrgetter("is_amount")
-has_teachable = attrgetter("unlabeled_privileged")
-
-
-def _has_no_classes(supply: Supply) -> bool:
-    return supply.target.classes is None
-
-
-def _has_untaught_rows(supply: Supply) -> bool:
-    """Tell whether there are unlabelled rows, and no teacher to label them."""
-    return supply.unlabeled and not (supply.unlabeled_privileged and supply.priv_r2.any())
-
-
-def _has_many_labels(supply: Supply) -> bool:
-    return supply.n_labels >= MANY_LABELS
-
-
-def _has_few_labels(supply: Supply) -> bool:
-    return not _has_many_labels(supply)
-
-
-def _can_boost(supply: Supply) -> bool:
-    classes = supply.target.classes
-    return _has_many_labels(supply) and (classes is None or len(classes) <= _MAX_BOOSTED_CLASSES)
-
-
-def _cannot_boost(supply: Supply) -> bool:
-    return not _can_boost(supply)
-
-
-def _student_prior(supply: Supply) -> float:
-    """Favour a student where labels are few. With many, it seldom beats its untaught twin."""
-    return 300 / max(supply.n_labels, 100)
-
-
-def student(name: str, learn: Taught, *needs: Callable[[Supply], bool]) -> Member:
-    return Member(name, learn, (attrgetter("privileged"), *needs), _student_prior, "leans")
-
-
-MEMBERS = [
-    Member("linear", Taught(_linear, plain.by_labels)),
-    Member("standard_linear", Taught(_linear, plain.by_labels_unsquashed), [_has_no_classes]),
-    Member("lasso", Taught(_lasso, plain.by_labels), [_is_wide]),
-    Member("kernel", Taught(_kernels, plain.by_labels)),
-    Member("index_kernel", Taught(_index_kernels, plain.by_labels)),
-    Member("gaussian_process", Taught(_process, plain.by_labels_ranked)),
-    Member("forest", Taught(forest, plain.by_labels), [_cannot_boost]),
-    Member("boosting", _boosting, [_can_boost]),
-    Member("log_gaussian_process", Taught(_log_process, plain.by_amounts_ranked), [_is_amount]),
-    student("student", Taught(_kernels, privileged.by_teacher)),
-    student("gaussian_student", Taught(_quick_process, privileged.by_teacher), _has_few_labels),
-    student(
-        "privileged_student",
-        Taught(_kernels, privileged.by_blind_teacher),
-        has_teachable,
-        _has_few_labels,
-    ),
-    student(
-        "averaged_student", Taught(_quick_process, privileged.by_mean_teacher), _has_many_labels
-    ),
-    student("transfer", Taught(_extra_trees, privileged.by_transfer), _has_few_labels),
-    student("gaussian_transfer", Taught(_kernels, privileged.by_curved_transfer), _has_few_labels),
-    Member("telm", _telm, [_has_untaught_rows], takes_unlabeled=True),
-]
+    guard = training.shared(fit_guard)
+    return ExternalMember(model, training.rows.target, source="ours", guard=guard)

@@ -1,41 +1,14 @@
-"""What a Synergy fit did, as tables."""
+"""What a Synergy fit did, as tables. They hold no value of any row."""
 
 from dataclasses import dataclass, field
-from typing import Self
 
 import numpy as np
 
-from sidelearn._core.base import Estimator
 from sidelearn._core.report import Report, Table
 from sidelearn._data.rows import Rows
 from sidelearn.synergy._blend import Blend
 
 _MAX_LISTED_COLUMNS = 60  # past which columns that are read alike share a line
-
-
-class Census(Estimator):
-    """What a fit was given, without any row's values."""
-
-    def fit(self, rows: Rows, n_unlabeled: int) -> Self:
-        used = rows.weights > 0
-        labeled = used & rows.labeled
-        unlabeled = used & ~rows.labeled
-        self.priv_readings_ = rows.header.priv_readings
-        counts = {"labelled": labeled.sum()}
-        if rows.has_privileged:
-            counts["labelled, with X_priv"] = (labeled & rows.measured).sum()
-        counts["unlabelled"] = unlabeled.sum()
-        if rows.has_privileged and unlabeled.any():
-            counts["unlabelled, with X_priv"] = (unlabeled & rows.measured).sum()
-        if n_unlabeled < unlabeled.sum():
-            counts["unlabelled, sampled to learn from"] = n_unlabeled
-        if not used.all():
-            counts["left out: empty, or of weight 0"] = np.sum(~used)
-        if rows.groups is not None:
-            counts["groups of the labelled"] = len(np.unique(rows.groups[labeled]))
-        counts |= rows.target.tally(rows.y[labeled])
-        self.counts_ = {name: int(count) for name, count in counts.items()}
-        return self
 
 
 @dataclass(repr=False, eq=False)
@@ -52,20 +25,39 @@ class Summary(Report):
         return self.sentences
 
 
-def summarize(readings: dict[str, str], blend: Blend, census: Census | None) -> Summary:
-    """Return the summary. A model that release 0.2 stored has no census."""
-    tables = [_column_table("X", readings)]
-    if census is None:
-        members = [["member", "weight", "held-out score"], *_member_rows(blend)]
-        return Summary([*tables, members], ["This model is from release 0.2. Refit it for more."])
-    if census.priv_readings_:
-        tables.append(_column_table("X_priv", census.priv_readings_))
-    tables.append([["rows", "count"], *([name, f"{n:,}"] for name, n in census.counts_.items())])
-    members = [[*row, _sources(row[0], blend)] for row in _member_rows(blend)]
+def count_rows(rows: Rows, n_sampled: int) -> dict[str, int]:
+    """Count the rows of each kind. The members got ``n_sampled`` of the unlabelled ones."""
+    used = rows.weights > 0
+    labeled = used & rows.labeled
+    unlabeled = used & ~rows.labeled
+    counts = {"labelled": labeled.sum()}
+    if rows.has_privileged:
+        counts["labelled, with X_priv"] = (labeled & rows.measured).sum()
+    counts["unlabelled"] = unlabeled.sum()
+    if rows.has_privileged and unlabeled.any():
+        counts["unlabelled, with X_priv"] = (unlabeled & rows.measured).sum()
+    if n_sampled < unlabeled.sum():
+        counts["unlabelled, sampled to learn from"] = n_sampled
+    if not used.all():
+        counts["left out: empty, or of weight 0"] = np.sum(~used)
+    if rows.groups is not None:
+        counts["groups of the labelled"] = len(np.unique(rows.groups[labeled]))
+    return counts | rows.target.tally(rows.y[labeled])
+
+
+def summarize(
+    readings: dict[str, str], priv_readings: dict[str, str], counts: dict[str, int], blend: Blend
+) -> Summary:
+    """Return the summary, given how each column of ``X`` and of ``X_priv`` was read."""
+    tables = [column_table("X", readings)]
+    if priv_readings:
+        tables.append(column_table("X_priv", priv_readings))
+    tables.append([["rows", "count"], *([name, f"{n:,}"] for name, n in counts.items())])
+    members = [[*row, _sources(row[0], blend)] for row in member_rows(blend)]
     tables.append([["member", "weight", "held-out score", "learned from"], *members])
     tables.append(_score_table(blend))
     sentences = [
-        _share("X_priv", bool(census.priv_readings_), blend.privileged_, blend),
+        _share("X_priv", bool(priv_readings), blend.privileged_, blend),
         _share("unlabelled rows", blend.n_unlabeled_ > 0, blend.unlabeled_, blend),
     ]
     if blend.n_unpredictable_:
@@ -80,7 +72,7 @@ def summarize(readings: dict[str, str], blend: Blend, census: Census | None) -> 
     return Summary(tables, sentences)
 
 
-def _column_table(name: str, readings: dict[str, str]) -> Table:
+def column_table(name: str, readings: dict[str, str]) -> Table:
     rows = [list(pair) for pair in readings.items()]
     if len(rows) > _MAX_LISTED_COLUMNS:
         plain = [title for title, reading in rows if reading in ("numbers", "yes or no")]
@@ -89,7 +81,7 @@ def _column_table(name: str, readings: dict[str, str]) -> Table:
     return [[f"column of {name}", "read as"], *rows]
 
 
-def _member_rows(blend: Blend) -> Table:
+def member_rows(blend: Blend) -> Table:
     ranked = sorted(blend.weights_.items(), key=lambda item: -item[1])
     return [[name, f"{weight:.3f}", f"{blend.scores_[name]:.4g}"] for name, weight in ranked]
 

@@ -12,8 +12,8 @@ from sidelearn._data.survival import Survival, read_outcomes
 from sidelearn._solvers.survival import as_curves, concordance
 from sidelearn._storage import Stored
 from sidelearn._typing import Array, Data, Seed
-from sidelearn.synergy._base import Synergy
-from sidelearn.synergy._survival_members import SURVIVAL_MEMBERS
+from sidelearn.synergy._survival_members import survival_members
+from sidelearn.synergy._synergy import Synergy
 
 
 class SynergySurvival(Synergy):
@@ -70,7 +70,7 @@ class SynergySurvival(Synergy):
     (50, 3)
     """
 
-    _members = SURVIVAL_MEMBERS
+    _built_in_members = staticmethod(survival_members)
 
     def __init__(
         self,
@@ -102,6 +102,21 @@ class SynergySurvival(Synergy):
         sample_weight: Data = None,
         groups: Data = None,
     ) -> Self:
+        """Encode the tables, fit every member that has its data, and weigh them.
+
+        Parameters
+        ----------
+        X : table, array-like or sparse matrix of shape (n_samples, n_features)
+            Standard features, of labelled and unlabelled rows together.
+        y : table or structured array of shape (n_samples,)
+            Each row's event and time. A row with neither is unlabelled.
+        X_priv : table or array-like of shape (n_samples, n_privileged) or (n_samples,), optional
+            Privileged features, row for row with ``X``. Any cell or row may be missing.
+        sample_weight : array-like of shape (n_samples,), optional
+            Weighs each row's loss. A row of weight 0 is left out.
+        groups : array-like of shape (n_samples,), optional
+            Rows of one group stay on one side of every inner split.
+        """
         self._target_ = Survival()
         self._fit_blend(X, y, X_priv, self._target_, sample_weight=sample_weight, groups=groups)
         self.unique_times_ = self._target_.steps
@@ -125,7 +140,7 @@ class SynergySurvival(Synergy):
         ndarray of shape (n_samples, n_times)
         """
         check_is_fitted(self)
-        return _read_curves(self._target_, self._answer(X), times)
+        return _read_curves(self._target_, self._predictions(X), times)
 
     def predict_survival_function(self, X: Data, return_array: bool = False) -> Array:
         """Return the same curves in the form that scikit-survival's scorers ask for.
@@ -142,10 +157,10 @@ class SynergySurvival(Synergy):
         ndarray of shape (n_samples,)
             For each row a function of time, whose ``x`` and ``y`` hold its steps.
         """
-        answers = self._answer(X)
+        curves = self._predictions(X)
         if return_array:
-            return _read_curves(self._target_, answers, self.unique_times_)
-        return np.array([_Curve(self._target_, answer) for answer in answers])
+            return _read_curves(self._target_, curves, self.unique_times_)
+        return np.array([_Curve(self._target_, curve) for curve in curves])
 
     @takes_only_X
     def predict(self, X: Data) -> Array:
@@ -161,7 +176,7 @@ class SynergySurvival(Synergy):
         ndarray of shape (n_samples,)
             The chance of the event, averaged over quantiles of the events' times in the fit.
         """
-        return 1 - self._answer(X)[:, 1:].mean(axis=1)
+        return 1 - self._predictions(X)[:, 1:].mean(axis=1)
 
     def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
         """Return Harrell's concordance on the labelled rows: 0.5 by chance, and 1 at best.
@@ -190,15 +205,15 @@ class SynergySurvival(Synergy):
             )
         return float(score)
 
-    def _answer(self, X: Data) -> Array:
+    def _predictions(self, X: Data) -> Array:
         # Rounding can make a blend of curves pass 1, or rise where it should be level.
-        return as_curves(super()._answer(X))
+        return as_curves(super()._predictions(X))
 
 
-def _read_curves(target: Survival, answers: Array, times: Data) -> Array:
+def _read_curves(target: Survival, curves: Array, times: Data) -> Array:
     points = target.read_times(times, "times")
     # An event at time 0 counts as coming just after it.
-    return np.where(points > 0, target.curves_at(answers, points), 1.0)
+    return np.where(points > 0, target.curves_at(curves, points), 1.0)
 
 
 class _Curve(Stored):

@@ -1,4 +1,6 @@
-"""A second estimate of a regression's target, which knows how far a row is from the training rows.
+"""The size of error to expect of a regression at each row.
+
+A second estimate of a regression's target, which knows how far a row is from the training rows.
 
 Held-out errors say nothing of rows beyond those that were held out. A Gaussian process does. If it
 has the posterior mean m and variance v at a row, a prediction p there may be off by a further
@@ -16,16 +18,52 @@ from scipy.linalg import solve_triangular
 from sidelearn._core.base import Estimator
 from sidelearn._data.labels import take
 from sidelearn._data.rows import Rows
-from sidelearn._data.scaling import Standardizer
+from sidelearn._data.scaling import RobustScaler, Standardizer
 from sidelearn._data.splits import deal_folds, folds_as_splits, subsample
+from sidelearn._learners.base import Problem
+from sidelearn._learners.gaussian_process import GaussianProcess
 from sidelearn._runtime import row_blocks
 from sidelearn._solvers.gaussian_process import Settings, covariance_root, kernel, tune
 from sidelearn._typing import Array
-from sidelearn.synergy._training import pose
+
+_MAX_ROWS = 600  # that it learns from
+# Both as shares of the typical error. Too small an estimate would make one score huge.
+_LEAST = 0.3
+_ADDED = 0.3
 
 _MAX_CENTERS = 300  # few enough to factorise their kernel at each prediction, and not to store it
 _N_FOLDS = 10
 _MAX_DEVIATIONS = 4.0  # bounds a scaled cell, and so what one wild cell can add to an interval
+
+
+class Spread(Estimator):
+    """A Gaussian process of the held-out errors, on the columns and the prediction.
+
+    It regresses their roots, so that one large error cannot decide it.
+    """
+
+    def fit_held_out(self, rows: Rows, predictions: Array, errors: Array) -> Array:
+        """Fit, and return each row's spread by a fit without its group."""
+        roots = np.sqrt(errors)[:, None]
+        self.unit_ = float(np.average(roots[:, 0], weights=rows.weights)) or 1.0
+        inputs = np.column_stack([rows.X, predictions])
+        self.scaler_ = RobustScaler().fit(inputs, rows.sample_weight)
+        Z = self.scaler_.transform(inputs)
+        sample, _ = subsample(np.ones(len(rows)), _MAX_ROWS)
+        self.process_ = GaussianProcess()
+        problem = Problem.of(rows[sample], Z[sample], roots[sample] / self.unit_)
+        held_out = self.process_.fit_held_out(problem)
+        estimates = self.process_.predict(Z)
+        estimates[sample] = held_out
+        return self._from_roots(estimates)
+
+    def predict(self, X: Array, predictions: Array) -> Array:
+        n_columns = len(self.scaler_.mean_) - 1  # those after them are scores that the labels made
+        Z = self.scaler_.transform(np.column_stack([X[:, :n_columns], predictions]))
+        return self._from_roots(self.process_.predict(Z))
+
+    def _from_roots(self, roots: Array) -> Array:
+        return self.unit_**2 * (np.maximum(roots[:, 0], np.sqrt(_LEAST)) ** 2 + _ADDED)
 
 
 class Reference(Estimator):
@@ -47,7 +85,7 @@ class Reference(Estimator):
         Z = self._scale(rows.X)
         y, p = (self.target_scaler_.transform(self._link(v))[:, 0] for v in (rows.y, predictions))
         sample, _ = subsample(np.ones(len(rows)), _MAX_CENTERS)
-        problem = pose(rows[sample], Z[sample], y[sample, None])
+        problem = Problem.of(rows[sample], Z[sample], y[sample, None])
         self.centers_, self.targets_, self.weights_, self.groups_ = problem
         self.log_settings_ = tune(*problem, _MAX_CENTERS)
 

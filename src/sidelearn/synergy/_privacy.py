@@ -17,12 +17,12 @@ from scipy.linalg import orth
 
 from sidelearn._data.rows import Rows
 from sidelearn._data.scaling import RobustScaler, Standardizer
+from sidelearn._learners.base import Problem
 from sidelearn._learners.gaussian_process import N_CENTERS
 from sidelearn._learners.kernels import KernelAverage, KernelComponents
 from sidelearn._learners.ridge import TunedRidge
 from sidelearn._typing import Array
-from sidelearn.synergy._teacher import scaled_privileged
-from sidelearn.synergy._training import TrainingSet, pose
+from sidelearn.synergy._training import TrainingSet
 
 _MIN_EVIDENCE = 3.0  # the held-out R² times the rows, which a column of noise seldom reaches
 # b. An unlabelled row has no label beside its target, so noise costs a student more there.
@@ -33,13 +33,20 @@ _MAX_FUNCTIONS = 100
 _MAX_RANK_SHARE = 1 / 3  # of the rows; a transfer of higher rank memorises them
 
 
+def scaled_privileged(rows: Rows) -> Array:
+    """Return ``X_priv`` robustly scaled, with a gap at its column's median."""
+    return np.nan_to_num(RobustScaler().fit(rows.X_priv, rows.sample_weight).transform(rows.X_priv))
+
+
 def predictability(rows: Rows) -> Array:
     """Return each privileged column's held-out R² on ``X``, or 0 where that may be chance."""
     rows = rows[rows.measured]
     if len(rows) <= _MIN_EVIDENCE:
         return np.zeros(rows.X_priv.shape[1])
     V = _standardized_privileged(rows)
-    Z, _, weights, groups = problem = pose(rows, RobustScaler().fit(rows.X).transform(rows.X), V)
+    Z, _, weights, groups = problem = Problem.of(
+        rows, RobustScaler().fit(rows.X).transform(rows.X), V
+    )
     by_kernels = 1 - np.mean((KernelAverage().fit_held_out(problem) - V) ** 2, axis=0)
     by_ridge = TunedRidge(clip=False).fit(Z, V, weights, groups).held_out_r2_
     r2 = np.fmax(by_kernels, by_ridge) * V.any(axis=0)
@@ -59,7 +66,7 @@ def mask(targets: Array, rows: Rows, training: TrainingSet) -> Array:
         if not part.any():
             continue
         residuals, explained = _disclosure(targets[part], rows[part])
-        revealed = np.minimum(explained, training.supply.unpredicted).max()
+        revealed = np.minimum(explained, _unpredicted(training)).max()
         if revealed > limit:
             kept = limit / revealed
             change = np.sqrt(1 - kept) * _noise_like(residuals) - (1 - np.sqrt(kept)) * residuals
@@ -73,8 +80,14 @@ def safe_rank(rows: Rows, training: TrainingSet) -> int:
 
     k functions on n rows reveal the share k / n of the variance that ``X`` leaves unpredicted.
     """
-    share = min(_REVEALED_IF_LABELED / training.supply.unpredicted.max(), _MAX_RANK_SHARE)
+    share = min(_REVEALED_IF_LABELED / _unpredicted(training).max(), _MAX_RANK_SHARE)
     return int(np.clip(share * rows.count_groups(), 1, N_CENTERS))
+
+
+def _unpredicted(training: TrainingSet) -> Array:
+    """Return the share of variance that ``X`` leaves in each privileged column that it predicts."""
+    r2 = training.profile.priv_r2
+    return np.maximum(1 - r2[r2 > 0], 1e-12)
 
 
 def _disclosure(targets: Array, rows: Rows) -> tuple[Array, Array]:
@@ -84,7 +97,7 @@ def _disclosure(targets: Array, rows: Rows) -> tuple[Array, Array]:
     if rows.labeled.all():
         Y = rows.target.fit_coding(rows.y, rows.weights).encode(rows.y)
     columns = np.hstack([Y, targets, V])
-    columns -= KernelAverage("rbf").fit_held_out(pose(rows, rows.X, columns))
+    columns -= KernelAverage("rbf").fit_held_out(Problem.of(rows, rows.X, columns))
     Y, rest = np.split(columns, [Y.shape[1]], axis=1)
     rest -= Y @ np.linalg.lstsq(Y, rest, rcond=None)[0]
     residuals, V = np.split(rest, [targets.shape[1]], axis=1)

@@ -1,0 +1,447 @@
+"""Synergy: a weighted blend of many models, for raw tables and whatever side data there is.
+
+``fit`` reads the tables (`_training`), chooses the members (`_members`, `_students`, `_extras`),
+cross-validates and weighs them (`_blend`), and keeps the held-out errors for intervals and sets
+(`_conformal`).
+"""
+
+from collections.abc import Callable
+from copy import copy, deepcopy
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from sidelearn._core.base import (
+    PRIVILEGED_REQUESTED,
+    Estimator,
+    ProbabilisticClassifier,
+    Regressor,
+    fresh_fit,
+)
+from sidelearn._core.children import named_columns
+from sidelearn._data.categories import Categories
+from sidelearn._data.columns import as_raw_table
+from sidelearn._data.dates import Dates, Durations, TimesOfDay
+from sidelearn._data.features import check_same_columns, take_rows
+from sidelearn._data.parameters import check_option
+from sidelearn._data.rows import Rows
+from sidelearn._data.targets import Amounts, Classes, Target
+from sidelearn._data.text import Text
+from sidelearn._learners.markers import check_minus_one
+from sidelearn._typing import Array, ClassWeight, Data, Seed
+from sidelearn.synergy._blend import Blend
+from sidelearn.synergy._conformal import Intervals, Sets
+from sidelearn.synergy._extras import as_member, check_extras, nested_params, warn_of_frozen_leaders
+from sidelearn.synergy._members import built_in_members
+from sidelearn.synergy._summary import Summary, count_rows, summarize
+from sidelearn.synergy._training import DataProfile, Member, read_tables
+
+
+class Synergy(Estimator):
+    """Fits a blend to raw tables, for any kind of target.
+
+    A search reaches the extra estimators by name, as in scikit-learn's own ensembles.
+    """
+
+    __metadata_request__fit: ClassVar[dict[str, bool]] = PRIVILEGED_REQUESTED
+    _takes_unlabeled = True
+    _built_in_members = staticmethod(built_in_members)
+
+    extra_estimators: Any
+    cv: Any
+    n_jobs: int | None
+    random_state: Seed
+    verbose: int
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        tags.input_tags.string = True
+        return tags
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        return super().get_params(deep) | (nested_params(self.extra_estimators) if deep else {})
+
+    def set_params(self, **params: Any) -> Self:
+        self.extra_estimators = params.pop("extra_estimators", self.extra_estimators)
+        names = {name for name in nested_params(self.extra_estimators) if "__" not in name}
+        if names & params.keys():
+            self.extra_estimators = [
+                (name, params.pop(name, old)) for name, old in self.extra_estimators
+            ]
+        return super().set_params(**params)
+
+    @fresh_fit
+    def fit(
+        self,
+        X: Data,
+        y: Data,
+        *,
+        X_priv: Data = None,
+        sample_weight: Data = None,
+        groups: Data = None,
+    ) -> Self:
+        """Encode the tables, fit every member that has its data, and weigh them.
+
+        Parameters
+        ----------
+        X : table, array-like or sparse matrix of shape (n_samples, n_features)
+            Standard features, of labelled and unlabelled rows together.
+        y : array-like of shape (n_samples,)
+            The target, which is missing in the unlabelled rows, or marked as ``unlabeled`` says.
+        X_priv : table or array-like of shape (n_samples, n_privileged) or (n_samples,), optional
+            Privileged features, row for row with ``X``. Any cell or row may be missing.
+        sample_weight : array-like of shape (n_samples,), optional
+            Weighs each row's loss. A row of weight 0 is left out, and only predicted.
+        groups : array-like of shape (n_samples,), optional
+            Rows of one group stay on one side of every inner split.
+        """
+        self._fit(X, y, X_priv, sample_weight=sample_weight, groups=groups)
+        return self
+
+    def _fit(self, X: Data, y: Data, X_priv: Data, **arguments: Any) -> None:
+        raise NotImplementedError
+
+    def _choose_members(self, data: DataProfile) -> dict[str, Member]:
+        """Return the built-in members and the extras. An extra replaces a member of its name."""
+        extras = {name: as_member(estimator) for name, estimator in self.extra_estimators or []}
+        return self._built_in_members(data) | extras
+
+    def _fit_blend(
+        self, X: Data, y: Data, X_priv: Data, target: Target, **arguments: Any
+    ) -> tuple[Rows, Array]:
+        """Set the shared attributes. Return the rows, and predictions for the unlabelled ones."""
+        extras = check_extras(self.extra_estimators, target, self.get_params(deep=False))
+        tables, self.encoder_ = read_tables(X, y, X_priv, target=target, cv=self.cv, **arguments)
+        self._record_inputs(tables.raw)
+        self._blend_ = Blend().fit(
+            self._choose_members,
+            tables,
+            random_state=self.random_state,
+            n_jobs=self.n_jobs,
+            verbose=self.verbose,
+        )
+        self.estimators_ = {name: member.model for name, member in self._blend_.members_.items()}
+        self.weights_ = self._blend_.weights_
+        self.held_out_scores_ = self._blend_.scores_
+        self.held_out_score_ = self._blend_.score_
+        warn_of_frozen_leaders(extras, self.held_out_scores_)
+
+        rows = tables.encoded
+        counts = count_rows(rows, self._blend_.n_unlabeled_)
+        readings = self.encoder_.describe(), rows.header.priv_readings
+        self._summary_ = summarize(*readings, counts, self._blend_)
+        unlabeled = np.flatnonzero(~rows.labeled)
+        if not len(unlabeled):
+            return rows, np.empty((0, 1))
+        read = (part[unlabeled] for part in self.encoder_.read(tables.raw.X))
+        return rows, self._impute_and_predict(take_rows(tables.raw.X, unlabeled), *read)[0]
+
+    def summary(self) -> Summary:
+        """Return what the fit did, which prints as text and shows as tables in a notebook.
+
+        It has how each column was read, the rows, the members' weights and scores, the blend's
+        score beside a constant's and the linear member's, and the weight that the side data got.
+        """
+        check_is_fitted(self)
+        return self._summary_
+
+    def compact(self) -> Self:
+        """Return a copy that predicts the same, and holds only what prediction and `summary` need.
+
+        It lacks ``transduction_``, the held-out predictions and the members of weight 0, and its
+        trees are packed. It holds rows of ``X``. Like the full model, it guards ``X_priv``.
+        """
+        check_is_fitted(self)
+        small = copy(self)
+        small.__dict__.pop("transduction_", None)
+        small._blend_ = self._blend_.compact()
+        small.estimators_ = {name: member.model for name, member in small._blend_.members_.items()}
+        return deepcopy(small)
+
+    def _predictions(self, X: Data) -> Array:
+        """Check the rows to predict, and return the blend's predictions."""
+        table = self._check_table(X)
+        if self._is_probe(table):
+            return self._blend_.mean_prediction_[None]
+        return self._impute_and_predict(table, *self.encoder_.read(table))[0]
+
+    def _check_table(self, X: Data) -> Data:
+        check_is_fitted(self, "_blend_")
+        table = self.encoder_.with_known_columns(as_raw_table(X))
+        check_same_columns(self, table)
+        return table
+
+    def _impute_and_predict(self, table: Data, X: Array, missing: Array) -> tuple[Array, Array]:
+        """Return the predictions, and their standard deviations over the imputed cells of ``X``."""
+        if isinstance(table, np.ndarray) and self._blend_.reads_raw:
+            table = named_columns(self, table)
+        predictions = self._blend_.predict(table, X)
+        deviations = np.zeros_like(predictions)
+        for rows, draws in self.encoder_.imputations(X, missing):
+            repeated = take_rows(table, np.tile(rows, len(draws)))
+            found = np.array(
+                np.split(self._blend_.predict(repeated, np.vstack([*draws])), len(draws))
+            )
+            X[rows], predictions[rows] = draws.mean(axis=0), found.mean(axis=0)
+            deviations[rows] = found.std(axis=0, ddof=1)
+        return predictions, deviations
+
+    def _is_probe(self, table: Data) -> bool:
+        """Tell whether this is the row of zeros by which MAPIE tests that a model is fitted.
+
+        It is no row of a table with dates, or with text that an extra estimator reads itself.
+        """
+        if not (isinstance(table, np.ndarray) and table.shape[0] == 1 and table.dtype == float):
+            return False
+        readers = self.encoder_.readers_ or []
+        is_strict = self._blend_.reads_raw and any(
+            isinstance(r, Categories | Text) for r in readers
+        )
+        is_strict |= any(isinstance(r, Dates | Durations | TimesOfDay) for r in readers)
+        return is_strict and not table.any() and self._blend_.mean_prediction_ is not None
+
+
+class SynergyClassifier(Synergy, ProbabilisticClassifier):
+    """A weighted blend of calibrated rules, from whatever data there is.
+
+    Linear, kernel and tree members learn from ``X``. With ``X_priv``, knowledge transfer and the
+    students of a privileged teacher join them; with unlabelled rows, T-ELM does. The weights come
+    from rows whose label no stage saw. After Vapnik and Izmailov, "Synergy of Monotonic Rules".
+
+    Tables may hold text, categories, dates and gaps. It takes up to 50,000 labelled rows and
+    100 classes, and learns from a sample of 3,000 unlabelled ones.
+
+    Parameters
+    ----------
+    extra_estimators : list of (name, classifier) or None, default=None
+        More members. Each gets the encoded ``X``, or the raw table if it has a
+        ``ColumnTransformer``; and ``X_priv``, unlabelled rows, weights and groups if it takes them.
+        A ``FrozenEstimator`` must have been fitted on other rows.
+    cv : int, splitter, list of splits or None, default=None
+        The splits of the labelled rows that weigh the members. None is five folds, or three past
+        2,500 labels.
+    unlabeled : "auto", None or label, default="auto"
+        Missing values of ``y`` always mark unlabelled rows; this names one more marker. "auto"
+        is -1, unless the labels are -1 and 1, or missing or other negative ones occur. It is
+        refused if ``X`` tells those rows apart as it would a class.
+    class_weight : dict, "balanced" or None, default=None
+        Weighs the members' losses, their calibration and their scores.
+    n_jobs : int or None, default=None
+        Members and splits fitted at once, through joblib.
+    random_state : int, RandomState or None, default=None
+        Seeds the forests, T-ELM, and any extra estimator that has no seed of its own.
+    verbose : int, default=0
+        Whether to show a progress bar.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The labels.
+    estimators_ : dict of str to estimator
+        The members, fitted to all rows. They read ``encoder_.transform(X)``, and are uncalibrated.
+    weights_ : dict of str to float
+        Their weights, which are not negative and sum to 1.
+    held_out_scores_ : dict of str to float
+        Their negated Brier score on the held-out rows: higher is better.
+    held_out_score_ : float
+        The same for the blend, each row under weights that its own error did not help to choose.
+    transduction_ : ndarray of shape (n_samples,)
+        The given label of each labelled row, and the prediction for the others.
+    encoder_ : transformer
+        Turns ``X`` into numbers.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sidelearn import SynergyClassifier
+    >>> from sidelearn.datasets import make_diagonal
+    >>> X, X_priv, y = make_diagonal(80, random_state=0)
+    >>> few = np.where(np.arange(80) < 30, y, np.nan)
+    >>> model = SynergyClassifier(random_state=0).fit(X, few, X_priv=X_priv)
+    >>> model.predict([[0.5, 0.4], [-0.9, 0.1]])
+    array([ 1., -1.])
+    """
+
+    def __init__(
+        self,
+        extra_estimators: Any = None,
+        *,
+        cv: Any = None,
+        unlabeled: Any = "auto",
+        class_weight: ClassWeight = None,
+        n_jobs: int | None = None,
+        random_state: Seed = None,
+        verbose: int = 0,
+    ) -> None:
+        self.extra_estimators = extra_estimators
+        self.cv = cv
+        self.unlabeled = unlabeled
+        self.class_weight = class_weight
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def _fit(self, X: Data, y: Data, X_priv: Data, **arguments: Any) -> None:
+        rows, proba = self._fit_blend(
+            X,
+            y,
+            X_priv,
+            Classes(allow_unlabeled=True, unlabeled=self.unlabeled),
+            class_weight=self.class_weight,
+            **arguments,
+        )
+        check_minus_one(rows)
+        codes = rows.y.copy()
+        codes[~rows.labeled] = proba.argmax(axis=1)
+        self.transduction_ = rows.by_given_row(self.classes_[codes])
+        self._sets_ = Sets().fit(rows, self._blend_.tested_, self._blend_.predictions_)
+
+    def predict_set(self, X: Data, confidence_level: float = 0.9) -> Array:
+        """Return for each row a set of classes that holds the true one with the given chance.
+
+        It comes from the held-out probabilities of the fit, and always holds the likeliest class.
+        The chance is an average over rows like the labelled ones; with ``groups``, over new groups.
+
+        Parameters
+        ----------
+        X : table, array-like or sparse matrix of shape (n_samples, n_features)
+            Rows to predict.
+        confidence_level : float, default=0.9
+            Between 0 and 1. A level of 0.9 needs 9 labels or groups, and 0.99 needs 99.
+
+        Returns
+        -------
+        ndarray of bool, of shape (n_samples, n_classes)
+            Columns in the order of ``classes_``.
+        """
+        proba = self._predictions(X)
+        return self._sets_.predict(proba, confidence_level)
+
+    def _map_proba(self, X: Data, convert: Callable[[Array], Array]) -> Array:
+        return convert(self._predictions(X))
+
+
+class SynergyRegressor(Synergy, Regressor):
+    """A weighted blend of rules, from whatever data there is.
+
+    Linear, kernel and tree members learn from ``X``. With ``X_priv``, knowledge transfer and the
+    students of a privileged teacher join them; with unlabelled rows, T-ELM does. The weights come
+    from rows whose label no stage saw. After Vapnik and Izmailov, "Synergy of Monotonic Rules".
+
+    Tables may hold text, categories, dates and gaps. It takes up to 50,000 labelled rows, and
+    learns from a sample of 3,000 unlabelled ones.
+
+    Parameters
+    ----------
+    extra_estimators : list of (name, regressor) or None, default=None
+        More members. Each gets the encoded ``X``, or the raw table if it has a
+        ``ColumnTransformer``; and ``X_priv``, unlabelled rows, weights and groups if it takes them.
+        A ``FrozenEstimator`` must have been fitted on other rows.
+    target : {"auto", "real", "positive", "count"}, default="auto"
+        A "positive" target or a "count" gets more members, on a log scale, and no negative
+        prediction. "auto" takes a target with no negative value that is skewed to the right for
+        one of these: for a count if it has whole numbers that start below 100.
+    cv : int, splitter, list of splits or None, default=None
+        The splits of the labelled rows that weigh the members. None is five folds, or three past
+        2,500 labels.
+    n_jobs : int or None, default=None
+        Members and splits fitted at once, through joblib.
+    random_state : int, RandomState or None, default=None
+        Seeds the forests, T-ELM, and any extra estimator that has no seed of its own.
+    verbose : int, default=0
+        Whether to show a progress bar.
+
+    Attributes
+    ----------
+    estimators_ : dict of str to estimator
+        The members, fitted to all rows. They read ``encoder_.transform(X)``.
+    weights_ : dict of str to float
+        Their weights, which are not negative and sum to 1.
+    held_out_scores_ : dict of str to float
+        Their negated squared error on the held-out rows: higher is better.
+    held_out_score_ : float
+        The same for the blend, each row under weights that its own error did not help to choose.
+    target_ : {"real", "positive", "count"}
+        How ``y`` was read.
+    transduction_ : ndarray of shape (n_samples,)
+        The given target of each labelled row, and the prediction for the others.
+    encoder_ : transformer
+        Turns ``X`` into numbers.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sidelearn import SynergyRegressor
+    >>> from sidelearn.datasets import make_diagonal
+    >>> X, X_priv, _ = make_diagonal(80, random_state=0)
+    >>> few = np.where(np.arange(80) < 30, X.sum(axis=1), np.nan)
+    >>> model = SynergyRegressor(random_state=0).fit(X, few, X_priv=X_priv)
+    >>> model.predict([[0.5, 0.4]]).round(1)
+    array([0.9])
+    """
+
+    def __init__(
+        self,
+        extra_estimators: Any = None,
+        *,
+        target: str = "auto",
+        cv: Any = None,
+        n_jobs: int | None = None,
+        random_state: Seed = None,
+        verbose: int = 0,
+    ) -> None:
+        self.extra_estimators = extra_estimators
+        self.target = target
+        self.cv = cv
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def _fit(self, X: Data, y: Data, X_priv: Data, **arguments: Any) -> None:
+        check_option(self.target, "target", ("auto", "real", "positive", "count"))
+        target = Amounts(self.target)
+        rows, predictions = self._fit_blend(
+            X,
+            y,
+            X_priv,
+            target,
+            **arguments,
+        )
+        self.target_ = target.kind
+        completed = rows.y.copy()
+        completed[~rows.labeled] = predictions[:, 0]
+        self.transduction_ = rows.by_given_row(completed)
+        tested, held_out = rows[self._blend_.tested_], self._blend_.predictions_[:, 0]
+        self._intervals_ = Intervals().fit(tested, held_out, is_amount=target.kind != "real")
+
+    def predict_interval(self, X: Data, confidence_level: float = 0.9) -> Array:
+        """Return for each row an interval that holds its target with the given chance.
+
+        It comes from the held-out errors of the fit, and is wider where those were larger and away
+        from the labelled rows. The chance is an average over rows like the labelled ones; with
+        ``groups``, over new groups.
+
+        Parameters
+        ----------
+        X : table, array-like or sparse matrix of shape (n_samples, n_features)
+            Rows to predict.
+        confidence_level : float, default=0.9
+            Between 0 and 1. A level of 0.9 needs 9 labels or groups, and 0.99 needs 99.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, 2)
+            The lower and the upper ends. For a positive target or a count, none is negative.
+        """
+        table = self._check_table(X)
+        encoded, missing = self.encoder_.read(table)
+        predictions, deviations = self._impute_and_predict(table, encoded, missing)
+        return self._intervals_.predict(
+            encoded, predictions[:, 0], deviations[:, 0], confidence_level
+        )
+
+    def _check_and_predict(self, X: Data) -> Array:
+        return self._predictions(X)[:, 0]
