@@ -139,7 +139,7 @@ def test_an_extra_estimator_that_knows_the_truth_takes_the_weight():
     [
         (LogisticRegression(), "list of .name, estimator. pairs"),
         ([LogisticRegression()], "list of .name, estimator. pairs"),
-        ([("forest", LogisticRegression())], "'forest', which is taken"),
+        ([("cv", LogisticRegression())], "'cv', which is taken"),
         ([("a", SVC()), ("a", SVC())], "'a', which is taken"),
         ([("a", Ridge())], "'a' in extra_estimators is a regressor"),
     ],

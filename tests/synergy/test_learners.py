@@ -84,9 +84,9 @@ def test_forest_follows_the_weights(extra):
 
 
 @pytest.mark.parametrize("loss", ["squared_error", "log_loss", "poisson"])
-def test_stored_boosting_predicts_as_scikit_learns(loss):
+def test_compact_boosting_predicts_as_scikit_learns(loss):
     targets, new = 1.0 * (Y > 0), make_problem(seed=1)[0]
-    ours = Boosting(loss, random_state=0).fit(Problem(X, targets, WEIGHTS))
+    ours = Boosting(loss, random_state=0).fit(Problem(X, targets, WEIGHTS)).compact()
     for found, y in zip(ours.predict(new).T, targets.T, strict=True):
         theirs = ours._new_model(40).fit(X, y, WEIGHTS)
         assert_allclose(
