@@ -1,9 +1,4 @@
-"""Gaussian process regression that learns how relevant each column is.
-
-Learners for one target that is not negative. They work on a log scale, and estimate its mean.
-
-The target must be scaled to a mean of about 1.
-"""
+"""Gaussian process regression that learns how relevant each column is, also on a log scale."""
 
 from typing import Self
 
@@ -41,7 +36,7 @@ _OFFSET = 0.5
 class GaussianProcess(KernelLearner):
     """The posterior mean under `sidelearn._solvers.gaussian_process`. All targets share the kernel.
 
-    Its leave-one-out answers are a little optimistic, since the settings saw every row.
+    Its leave-one-out predictions are a little optimistic, since the settings saw every row.
 
     Parameters
     ----------
@@ -138,7 +133,7 @@ class GaussianProcess(KernelLearner):
 
 
 class OnLogScale(Learner):
-    """Fits another learner to the logarithms of the targets.
+    """Fits another learner to the logarithms of one target, whose mean must be about 1.
 
     The exponential of its prediction would estimate their geometric mean. One factor turns that
     into the mean: the one that makes the held-out predictions sum to the targets' sum.

@@ -1,4 +1,9 @@
-"""Keeping a regression within what its training rows support, while a straight line goes on."""
+"""Safe extrapolation of a regression beyond the range of its training rows.
+
+Outside that range a kernel model can swing anywhere, and a tree stays flat. So inputs and
+predictions are clipped near their training ranges. A column with a clear linear effect is then
+extrapolated linearly: ``clip(f(clip(x))) + sum_j slope_j * (x_j - clip(x_j))``.
+"""
 
 from typing import Self
 
@@ -10,33 +15,30 @@ from sidelearn._data.scaling import Standardizer
 from sidelearn._typing import Array
 
 # All in widths of a training range.
-_COLUMN_MARGIN = 1.0  # by which a column may pass its range
-_ANSWER_MARGIN = 0.25  # and an answer that of the targets
-_NEAR = 0.2  # so near to the edge the learners know best; by twice that, a line has taken over
-_FAR = 5.0  # beyond, a cell is ever more likely a slip; by twice that, it counts as one at the edge
-_MAX_LINES = 50  # the columns that are tried, by their correlation with the target
+_COLUMN_MARGIN = 1.0  # by which an input may pass its range
+_PREDICTION_MARGIN = 0.25  # by which a prediction may pass the range of the targets
+_NEAR = 0.2  # up to here the model itself extrapolates; from twice as far, the linear term alone
+_FAR = 5.0  # a cell further out is probably mistyped; from twice as far, it counts as at the edge
+_MAX_LINES = 50  # the columns that are tested for a linear effect, by their correlation with y
 _TWIN_CORRELATION = 0.99  # as of neighbours in a spectrum, whose differences carry the signal
 _RIDGE = 0.01  # of a column's variance, so that near copies of a column share its slope
 
 
 class Guard(Estimator):
-    """Holds new rows near the range of the training rows, and the answers near that of the target.
-
-    Beyond that range a kernel may swing anywhere, and a tree stays flat. So a column that has a
-    clear slope is held at the edge, and its line is added to the answer from there on.
+    """The ranges and linear effects of some training rows.
 
     Attributes
     ----------
     low_, high_ : ndarray
-        Where each column is held.
+        The limits to which each column is clipped.
     lines_ : ndarray of int
-        The columns that have a line.
+        The columns that are extrapolated linearly.
     slopes_ : ndarray of shape (2, n_lines)
-        The rise over one width of their range, below it and above it.
+        Their change in the prediction over one width of their range, below it and above it.
     reaches_ : ndarray
-        How many widths each goes on for: until a bend too slight to see could have flattened it.
+        For how many widths: until a curvature too slight to detect could have cancelled the slope.
     bounds_ : ndarray of shape (2,)
-        Of the answers, before the lines are added.
+        The limits of a prediction, before the linear terms are added.
     """
 
     def fit(self, X: Array, y: Array, weights: Array) -> Self:
@@ -52,27 +54,30 @@ class Guard(Estimator):
         margins = _COLUMN_MARGIN * self.widths_
         margins[self.lines_] = 0
         self.low_, self.high_ = low - margins, high + margins
-        self.bounds_ = np.array([y.min(), y.max()]) + _ANSWER_MARGIN * np.ptp(y) * np.array([-1, 1])
+        self.bounds_ = np.array([y.min(), y.max()]) + _PREDICTION_MARGIN * np.ptp(y) * np.array(
+            [-1, 1]
+        )
         return self
 
-    def hold(self, X: Array) -> tuple[Array, Array]:
-        """Return the rows held within range, and as a column what the lines add beyond that."""
-        held = np.minimum(np.maximum(X, self.low_), self.high_)
-        if (held == X).all():
-            return held, np.zeros((len(X), 1))
+    def clip_inputs(self, X: Array) -> tuple[Array, Array]:
+        """Return the clipped rows, and as a column their linear extrapolation term."""
+        clipped = np.minimum(np.maximum(X, self.low_), self.high_)
+        if (clipped == X).all():
+            return clipped, np.zeros((len(X), 1))
         widths = self.widths_[self.lines_]
         with np.errstate(over="ignore"):
-            beyond = (X - held)[:, self.lines_] / widths
+            beyond = (X - clipped)[:, self.lines_] / widths
         left_to_learner = _tent(beyond, _NEAR)
-        held[:, self.lines_] += left_to_learner * widths
+        clipped[:, self.lines_] += left_to_learner * widths
         steps = _tent(beyond, _FAR).clip(-self.reaches_, self.reaches_) - left_to_learner
-        return held, (steps * np.where(beyond < 0, *self.slopes_)).sum(axis=1, keepdims=True)
+        return clipped, (steps * np.where(beyond < 0, *self.slopes_)).sum(axis=1, keepdims=True)
 
-    def bound(self, answers: Array, rise: Array | float = 0.0) -> Array:
-        """Hold answers within the bounds, which are first widened to let ``rise`` through."""
+    def clip_predictions(self, predictions: Array, extrapolation: Array | float = 0.0) -> Array:
+        """Clip to the bounds, widened by the ``extrapolation`` that the predictions may contain."""
         low, high = self.bounds_
         return np.minimum(
-            np.maximum(answers, low + np.minimum(rise, 0)), high + np.maximum(rise, 0)
+            np.maximum(predictions, low + np.minimum(extrapolation, 0)),
+            high + np.maximum(extrapolation, 0),
         )
 
 
@@ -108,7 +113,7 @@ def _find_lines(Z: Array, y: Array, weights: Array) -> tuple[Array, Array, Array
 
 
 def _has_twin(Z: Array, columns: Array, lines: Array) -> Array:
-    """Mark the columns that move with one that has no line, and so must not be held alone."""
+    """Mark the columns that move with one that has no line, and so must not be clipped alone."""
     others = np.delete(Z, lines, axis=1)
     norms = np.outer(np.linalg.norm(Z[:, columns], axis=0), np.linalg.norm(others, axis=0))
     return (np.abs(Z[:, columns].T @ others) > _TWIN_CORRELATION * norms).any(axis=1)

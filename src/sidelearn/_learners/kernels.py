@@ -1,8 +1,7 @@
 """Kernel ridge regression, averaged over kernels and ridges by leave-one-out error.
 
-Two views of the scaled columns for a `KernelAverage`, each shaped by the targets.
-
-A few features that span the smooth functions of the columns, for a linear learner.
+`KernelAverage` takes the columns as they are. `WeightedKernels` and `IndexKernels` first reshape
+them by their relation to the targets. `KernelComponents` gives a linear model a kernel's features.
 """
 
 from typing import Literal, Self

@@ -1,8 +1,7 @@
-"""Linear models, each averaged over its penalties by leave-one-out error.
+"""Linear models: ridge, lasso, logistic and Cox regression.
 
-Logistic regression, averaged over penalties by leave-one-out likelihood.
-
-Cox regression as a learner. Its ``Y`` holds each row's time and event.
+None picks one penalty. Each is fitted along a path of penalties, and those fits are averaged with
+shares that fall with their leave-one-out error. On few rows that is steadier than the best alone.
 """
 
 import warnings

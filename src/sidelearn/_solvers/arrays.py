@@ -1,8 +1,6 @@
-"""Steps on tables that may be CSR matrices, which keep those sparse.
+"""Small steps on arrays: on tables that may be sparse, on class scores, and matrix decompositions.
 
-Class scores, which have one column per class. A binary decision value s is the pair (-s, s).
-
-Matrix decompositions that Ctrl-C need not wait for.
+Class scores have one column for each class. A binary decision value s is the pair (-s, s).
 """
 
 from collections.abc import Sequence

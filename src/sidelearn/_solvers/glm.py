@@ -1,9 +1,8 @@
-"""Ridge-penalised generalised linear models, with approximate leave-one-out predictions.
+"""Newton's method for generalised linear models.
 
-After Rahnama Rad and Maleki, "A Scalable Estimate of the Out-of-Sample Prediction Error via
-Approximate Leave-One-Out Cross-Validation".
-
-Softmax regression on class scores, with one slope and an intercept for each class.
+`glm_path` fits ridge-penalised ones, with the approximate leave-one-out predictions of Rahnama Rad
+and Maleki, "A Scalable Estimate of the Out-of-Sample Prediction Error via Approximate Leave-One-Out
+Cross-Validation". `fit_softmax` calibrates class scores, with one slope and an intercept for each.
 """
 
 from collections.abc import Callable

@@ -476,8 +476,8 @@ class KTLUPIRegressor(TransferMixin, Regressor):
     def _predict(self, X: Array) -> Array:
         if self._guard_ is None:
             return self._unguarded(X)
-        held, rise = self._guard_.hold(densify(X))
-        return self._guard_.bound(self._unguarded(held)) + rise[:, 0]
+        clipped, extrapolation = self._guard_.clip_inputs(densify(X))
+        return self._guard_.clip_predictions(self._unguarded(clipped)) + extrapolation[:, 0]
 
     def _unguarded(self, X: Array) -> Array:
         return np.ravel(self.final_regressor_.predict(self.transfer_.transform(X)))

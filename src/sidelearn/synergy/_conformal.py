@@ -56,7 +56,7 @@ class Nonconformity(Estimator):
             least = math.ceil(share / (1 - share) - 1e-9)
             warnings.warn(
                 f"confidence_level={share:g} needs {least} labelled {self.unit_}, and the fit held "
-                f"out {self.n_units_:.0f}. So the answer is the widest that they support, for a "
+                f"out {self.n_units_:.0f}. So the result is the widest that they support, for a "
                 f"level of {self.n_units_ / (self.n_units_ + 1):.2f}. Lower it, or label more.",
                 UserWarning,
                 stacklevel=4,

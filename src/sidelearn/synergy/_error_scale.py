@@ -1,6 +1,6 @@
-"""The size of error to expect of a regression at each row.
+"""The size of error to expect of a regression at each row, which sets the width of its interval.
 
-A second estimate of a regression's target, which knows how far a row is from the training rows.
+`Spread` learns that size from the held-out errors. `Reference` adds what those cannot show.
 
 Held-out errors say nothing of rows beyond those that were held out. A Gaussian process does. If it
 has the posterior mean m and variance v at a row, a prediction p there may be off by a further

@@ -210,7 +210,7 @@ class NewRows:
     def clipped(self, guard: Guard | None) -> tuple[Array, Any]:
         """Return the inputs clipped to the training range, and the linear extrapolation term."""
         if guard is not None and guard not in self._clipped:
-            self._clipped[guard] = guard.hold(self.X)
+            self._clipped[guard] = guard.clip_inputs(self.X)
         return self._clipped[guard]
 
     def features(self, guard: Guard | None, transformer: Any) -> Array:
@@ -247,7 +247,7 @@ class FittedMember(Part):
         predictions = self.coding.decode(self.learner.predict(Z))
         if self.guard is None:
             return predictions
-        return self.guard.bound(predictions) + new.clipped(self.guard)[1]
+        return self.guard.clip_predictions(predictions) + new.clipped(self.guard)[1]
 
     def compact(self) -> "FittedMember":
         return FittedMember(self.features, self.learner.compact(), self.coding, self.guard)
@@ -276,9 +276,12 @@ class ExternalMember(Part):
             return self.target.predictions_of(self.model, X)
         clipped, extrapolation = new.clipped(self.guard)
         if self.source == "ours":
-            return self.guard.bound(self.target.predictions_of(self.model, clipped)) + extrapolation
+            return (
+                self.guard.clip_predictions(self.target.predictions_of(self.model, clipped))
+                + extrapolation
+            )
         # The user's estimator sees the rows as they are, and may extrapolate by itself.
-        return self.guard.bound(self.target.predictions_of(self.model, X), extrapolation)
+        return self.guard.clip_predictions(self.target.predictions_of(self.model, X), extrapolation)
 
     def compact(self) -> Self:
         return self
