@@ -83,6 +83,10 @@ def test_stored_results_and_splitters_are_whole(path):
     curve, means = parts["curve"]
     assert_allclose(curve.to_frame(), means)
     assert curve.plot().lines
+    assert_allclose(curve.gains["lupi"][:, 0], means[:, 1] - means[:, 0], atol=1e-12)
+    assert "lupi - standard" in str(curve)
+    if comparison.predictions is not None:
+        assert list(comparison.calibration().slopes) == list(comparison.scores)
     for result, table in parts.get("results", []):
         assert_allclose(result.to_frame(), table)
     splitter, labels, tests = parts["splitter"]

@@ -1,15 +1,15 @@
-"""Optional dependencies.
+"""What a fit needs from the machine: optional packages, memory, parallel jobs and interruption.
 
-Keeping within memory: row blocks and size guards.
-
-Parallel loops, progress bars and interruption.
+Nothing here knows about learning. Long loops cut their rows with `row_blocks`, refuse what cannot
+fit with `require_memory`, and run their tasks through `parallel_map`, which follows the user's
+joblib configuration and shows the progress bar of ``verbose=1``.
 """
 
 import threading
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
-from contextlib import ExitStack
+from contextlib import nullcontext
 from functools import partial
 from importlib import import_module
 from operator import call
@@ -60,7 +60,7 @@ def progress(items: Iterable[T], total: int, label: str, verbose: int) -> Iterab
     """Show one progress bar over ``items`` under ``verbose``."""
     if not verbose:
         return items
-    return _bar(items, total=total, desc=label)
+    return import_extra("tqdm", "progress").tqdm(items, total=total, desc=label)
 
 
 def parallel_map(
@@ -81,21 +81,24 @@ def parallel_map(
         bound = _sent_once(partial(function, *shared), n_jobs)
         function, tasks = call, [(bound, *task) for task in tasks]
     calls = [delayed(function)(*task) for task in tasks]
-    parallel = _Reporting(n_jobs, prefer=prefer)
-    with ExitStack() as stack:
-        if verbose:
-            parallel.bar = stack.enter_context(_bar(total=len(calls), desc=label))
-        if n_jobs not in (None, 1):
-            # scikit-learn's checks change the warning filters, which threads can leave behind.
-            stack.enter_context(warnings.catch_warnings())
-        return parallel(calls)
+    # Results that come one by one move the bar. "multiprocessing" and "sequential" give a list.
+    one_by_one = verbose and get_active_backend(prefer)[0].supports_return_generator
+    parallel = Parallel(n_jobs, prefer=prefer, return_as="generator" if one_by_one else "list")
+
+    def results() -> Iterator[T]:  # starts no task before the bar is there
+        yield from parallel(calls)
+
+    # scikit-learn's checks change the warning filters, which threads can leave behind.
+    with nullcontext() if n_jobs in (None, 1) else warnings.catch_warnings():
+        return list(progress(results(), len(calls), label, verbose))
 
 
 def _sent_once(function: Callable[..., T], n_jobs: int | None) -> Any:
     """Return the function, or under joblib's Dask back end a future that holds it.
 
     It is a task's result, which the scheduler makes again if a worker dies. What is scattered would
-    be lost with that worker.
+    be lost with that worker. Only the active back end knows its client: Dask's ``get_client`` may
+    return another, or one that joblib does not use.
     """
     client = getattr(get_active_backend()[0], "client", None)
     if client is None or effective_n_jobs(n_jobs) == 1:
@@ -107,20 +110,6 @@ def _sent_once(function: Callable[..., T], n_jobs: int | None) -> Any:
 
 def _same(value: T) -> T:
     return value
-
-
-class _Reporting(Parallel):
-    """Moves a progress bar as tasks end, on any back end. Not all can yield their results."""
-
-    bar: Any = None
-
-    def print_progress(self) -> None:
-        if self.bar is not None:
-            self.bar.update(self.n_completed_tasks - self.bar.n)
-
-
-def _bar(*items: Any, **options: Any) -> Any:
-    return import_extra("tqdm", "progress").tqdm(*items, **options)
 
 
 def interruptibly(call: Callable[[], T], n_rows: int) -> T:

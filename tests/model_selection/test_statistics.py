@@ -63,7 +63,7 @@ def test_copies_and_groups_count_once(groups):
     doubled = [np.concatenate([part[:45]] * 2) for part in (X, y, X_priv)]
     model = KTLUPIClassifier(C=1, gamma=0.1)
     result = compare_privileged(model, *doubled[:2], X_priv=doubled[2], groups=groups, cv=3)
-    assert len(set(result.row_scores.units)) == 45
+    assert len(set(result.row_scores.groups)) == 45
 
 
 def test_the_test_by_split_stays_for_other_metrics_and_on_request():

@@ -22,6 +22,8 @@ from sidelearn.elm._elm import ELMClassifier, ELMRegressor
 from sidelearn.elm._output import HiddenLayerModel
 from sidelearn.lupi._distillation import DistillationClassifier
 from sidelearn.lupi._kt import KTLUPIClassifier, KTLUPIRegressor
+from sidelearn.model_selection._results import Comparison, PrivilegedLearningCurve
+from sidelearn.model_selection._statistics import RowScores
 from sidelearn.svm._tuned import ScaledSVC, TunedSVC
 from sidelearn.synergy._blend import Blend
 from sidelearn.synergy._conformal import Intervals, Nonconformity, Sets
@@ -172,6 +174,31 @@ def _keep_plain_intervals(state: State) -> None:
     state.update(reference_=NoReference(), power_=0.0, unit_=1.0)
 
 
+def _complete_comparison(state: State) -> None:
+    """Release 0.1 kept only each split's score, and 0.2 no losses by row and no kind of target."""
+    for name in ("row_scores", "shares", "predictions", "y", "classes", "_losses"):
+        state.setdefault(name, None)
+    for name in ("baselines", "further"):
+        state.setdefault(name, ())
+    is_regression = state["predictions"] is not None and state["classes"] is None
+    inferred = Values() if is_regression else Classes(state["classes"])
+    state["_target"] = state.pop("_predicted", None) or inferred
+
+
+def _complete_row_scores(state: State) -> None:
+    state.update(groups=state.pop("units"), rows=state.get("rows"), weights=state.get("weights"))
+
+
+def _complete_curve(state: State) -> None:
+    """Release 0.1 kept too little for a test of the gains, so their intervals are NaN."""
+    state.setdefault("shares", None)
+    if state.get("gains") is None:
+        means = {arm: scores.mean(axis=1) for arm, scores in state["scores"].items()}
+        standard = means.pop("standard")
+        unknown = np.full((len(standard), 3), np.nan)
+        state["gains"] = {arm: np.c_[mean - standard, unknown] for arm, mean in means.items()}
+
+
 OTHER_NAMES = {
     "Member": FittedMember,
     "Rule": FittedMember,
@@ -197,6 +224,9 @@ MIGRATIONS: dict[tuple[int, type], Callable[[State], None]] = {
     (3, TunedSVC): _scale_in_best_estimator,
     (3, Categories): _keep_marks,
     (3, Text): _keep_marks,
+    (3, Comparison): _complete_comparison,
+    (3, RowScores): _complete_row_scores,
+    (3, PrivilegedLearningCurve): _complete_curve,
     (3, TableEncoder): _rename_target_encoding,
     (3, Sets): _rename_scores,
     (3, Intervals): _keep_plain_intervals,

@@ -1,31 +1,30 @@
-"""Compilation of inner loops. Import this module, and those that use it, only when fitting.
+"""The inner loops that numba compiles, and the `jit` decorator that compiles them.
 
-Compiled exponentials. With numpy's exp they would take half the time of a prediction.
+Importing numba is slow, so import this module inside the function that needs it. It holds:
 
-Both use ``exp(x) = (p / q) ** n``, for the Padé approximant p / q of ``exp(x / n)``. That needs
-one division and no call, so compilers vectorise it.
-
-The compiled loops over pairs of rows of `sidelearn._solvers.gaussian_process`.
-
-Both start from the inner products of the rows, and their squared norms.
-
-Several kernels between the same rows, in one compiled call: numpy's are slow for one row.
-
-The tridiagonal form of a symmetric matrix, which serves every ridge at half the cost of eigh.
-
-Compiled prediction by trees that are stored as arrays of nodes.
+- The sigmoid and the Gaussian kernel. With numpy's ``exp`` they would take half the time of a
+  prediction. They use ``exp(x) = (p / q) ** n``, for the Padé approximant p / q of ``exp(x / n)``,
+  which needs one division and no call, so that the compiler can vectorize it.
+- The kernels of Gaussian processes and their gradients, from the rows' inner products and squared
+  norms. One call can compute several kernels, because numpy's overhead dominates for a single row.
+- The tridiagonal form of a symmetric matrix, which solves a ridge problem for every penalty at half
+  the cost of an eigendecomposition.
+- Prediction by trees that are stored as arrays of nodes.
 """
 
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache, partial
+from tempfile import TemporaryFile
 from typing import Any
 
 import numba
 import numpy as np
-from numba.core.caching import FunctionCache
 from scipy.linalg import lapack
 
 from sidelearn._typing import Array
+
+_CACHE_BYTES = 4 * 2**20  # more than all of the compiled code takes
 
 _FLOOR = -45.0  # of an exponent
 
@@ -34,20 +33,22 @@ _STACK_FLOOR = -700.0  # of an exponent; smaller ones give subnormal numbers, wh
 _BLOCK = 64  # LAPACK's work space, in columns
 
 
-class _OptionalCache(FunctionCache):
-    """numba's cache of compiled code. A full disk only costs the next run a compilation."""
-
-    def save_overload(self, signature: Any, compiled: Any) -> None:
-        with suppress(OSError):
-            super().save_overload(signature, compiled)
-
-
 def jit(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Compile on first call, without the GIL, caching the code where a folder is writable."""
-    compiled: Any = numba.njit(nogil=True, error_model="numpy", fastmath={"contract"})(function)
-    with suppress(RuntimeError, AttributeError):  # no folder is writable; compilation is disabled
-        compiled._cache = _OptionalCache(compiled.py_func)
-    return compiled
+    """Compile on first call, without the GIL, and cache the code on disk if that is possible."""
+    njit = partial(numba.njit, function, nogil=True, error_model="numpy", fastmath={"contract"})
+    # numba raises RuntimeError if no folder is writable. NUMBA_DISABLE_JIT leaves no ``stats``.
+    with suppress(RuntimeError, OSError, AttributeError):
+        cached: Any = njit(cache=True)
+        _require_space(cached.stats.cache_path)
+        return cached
+    return njit()
+
+
+@cache
+def _require_space(folder: str) -> None:
+    """Raise OSError on a full disk now, since numba would raise it in the middle of a fit."""
+    with TemporaryFile(dir=folder) as file:
+        file.write(bytes(_CACHE_BYTES))
 
 
 @jit

@@ -1,12 +1,25 @@
-"""Whether privileged data and unlabelled rows help, and cross-validation with such rows."""
+"""Whether privileged data and unlabelled rows help, and cross-validation with such rows.
 
-from sidelearn.model_selection._calibration import CalibrationLines
-from sidelearn.model_selection._compare import compare_privileged, compare_unlabeled
-from sidelearn.model_selection._curve import PrivilegedLearningCurve, privileged_learning_curve
-from sidelearn.model_selection._importance import PrivilegedImportance, privileged_importance
+Start at `_compare`, which has the public functions. Each names some variants of a fit, its "arms".
+`_study` trains and scores the arms on the same splits, `_statistics` tests their differences, and
+`_results` reports them.
+"""
+
+from sidelearn.model_selection._compare import (
+    compare_privileged,
+    compare_unlabeled,
+    privileged_importance,
+    privileged_learning_curve,
+)
 from sidelearn.model_selection._labeled_kfold import LabeledKFold
-from sidelearn.model_selection._results import PrivilegedComparison, UnlabeledComparison
-from sidelearn.model_selection._subgroups import SubgroupScores
+from sidelearn.model_selection._results import (
+    CalibrationLines,
+    PrivilegedComparison,
+    PrivilegedImportance,
+    PrivilegedLearningCurve,
+    SubgroupScores,
+    UnlabeledComparison,
+)
 
 __all__ = [
     "CalibrationLines",

@@ -1,7 +1,9 @@
-"""The all-features arm: privileged columns appended to ``X``, in training and in testing."""
+"""Joining ``X`` and ``X_priv`` into one table, for a model that sees all features.
 
-from collections.abc import Callable
-from functools import partial
+The privileged columns are encoded as the estimator would encode them, and placed after those of
+``X``. Everything is learned from the training rows, so new rows are joined in the same way.
+"""
+
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -26,71 +28,71 @@ from sidelearn._typing import Array, Data
 from sidelearn.synergy._synergy import Synergy
 
 
-def fit_appender(estimator: Any, rows: Rows) -> tuple[Callable[[Data, Data], Data], Data]:
-    """Return what encodes ``X`` and ``X_priv`` and joins them, and these rows.
+class FeatureJoiner:
+    """Appends the privileged columns to ``X``, as numbers without gaps."""
 
-    A ``ColumnTransformer`` that the estimator wraps is changed to let the new columns through.
-    """
-    reader = privileged_parts(estimator)[0]
-    pickers = _column_pickers(estimator)
-    encode_X: Callable[[Data], Data] = _unchanged
-    encode_priv: Callable[[Data], Array]
-    X = rows.X
-    if isinstance(reader, Synergy):
-        encode_priv, priv = _fit_encoder(rows.X_priv, "X_priv", rows)
-        if not pickers:
-            encode_X, X = _fit_encoder(as_raw_table(rows.X), "X", rows)
-    else:
-        transformer = clone_priv_transformer(getattr(reader, "priv_transformer", None), None)
-        if transformer is not None:
-            fit_transformer(transformer, rows.X_priv, rows.labels[rows.labeled], rows.labeled)
-        means = measured_means(transform_privileged(rows.X_priv, transformer), None)
-        encode_priv = partial(_filled, transformer, means)
-        priv = encode_priv(rows.X_priv)
+    def fit_transform(self, estimator: Any, rows: Rows) -> Data:
+        """Learn the encoding from training rows, and return their joined table.
 
-    for picker in pickers:
-        appended = list(range(-priv.shape[1], 0))
-        picker.transformers = [*picker.transformers, ("privileged", "passthrough", appended)]
-    join = _join_by_name if pickers and feature_names(rows.X) is not None else _join
-    return partial(_encode_and_join, join, encode_X, encode_priv), join(X, priv)
+        ``estimator`` is the one that will be fitted to that table. It takes ``X_priv``, or wraps
+        one that does. Pass a clone, because each ``ColumnTransformer`` that ``X`` passes inside it
+        is changed to let the new columns through.
+        """
+        learner = privileged_parts(estimator)[0]
+        selectors = _column_selectors(estimator)
+        self.by_name = bool(selectors) and feature_names(rows.X) is not None
+        self.encoder = self.priv_encoder = None
+        X = rows.X
+        if isinstance(learner, Synergy):  # which takes raw tables, with text and dates
+            self.priv_encoder, priv = _fit_encoder(rows.X_priv, "X_priv", rows)
+            if not selectors:
+                self.encoder, X = _fit_encoder(as_raw_table(X), "X", rows)
+        else:
+            transformer = clone_priv_transformer(getattr(learner, "priv_transformer", None), None)
+            if transformer is not None:
+                fit_transformer(transformer, rows.X_priv, rows.labels[rows.labeled], rows.labeled)
+            self.transformer = transformer
+            self.means = measured_means(transform_privileged(rows.X_priv, transformer), None)
+            priv = self._encode_privileged(rows.X_priv)
+        for selector in selectors:
+            appended = list(range(-priv.shape[1], 0))
+            selector.transformers = [
+                *selector.transformers,
+                ("privileged", "passthrough", appended),
+            ]
+        return self._join(X, priv)
+
+    def transform(self, X: Data, X_priv: Data) -> Data:
+        """Return the joined table of new rows."""
+        X = X if self.encoder is None else self.encoder.transform(X)
+        return self._join(X, self._encode_privileged(X_priv))
+
+    def _encode_privileged(self, X_priv: Data) -> Array:
+        if self.priv_encoder is not None:
+            return self.priv_encoder.transform(X_priv)
+        priv = transform_privileged(X_priv, self.transformer)
+        return np.where(np.isnan(priv), self.means, priv)
+
+    def _join(self, X: Data, priv: Array) -> Data:
+        if not self.by_name:
+            return join_columns([X if sparse.issparse(X) else np.asarray(X), priv])
+        columns = {f"privileged {k}": values for k, values in enumerate(priv.T)}
+        return nw.from_native(X, eager_only=True).with_columns(**columns).to_native()
 
 
-def _fit_encoder(table: Data, name: str, rows: Rows) -> tuple[Callable[[Data], Array], Array]:
-    """Return the encoding of new rows, and that of these, whose scores are held out."""
+def _fit_encoder(table: Data, name: str, rows: Rows) -> tuple[Any, Array]:
+    """Return a fitted encoder, and the training table with cross-fitted target encodings."""
     encoder = TableEncoder(name).fit(table)
-    scores = TargetEncoding()
-    encoded = scores.fit_append(encoder.transform(table), encoder.sparse_columns(table), rows)
-    encoder.target_encoding_ = scores
-    return encoder.transform, encoded
+    encoding = TargetEncoding()
+    encoded = encoding.fit_append(encoder.transform(table), encoder.sparse_columns(table), rows)
+    encoder.target_encoding_ = encoding
+    return encoder, encoded
 
 
-def _column_pickers(estimator: Any) -> list[ColumnTransformer]:
+def _column_selectors(estimator: Any) -> list[ColumnTransformer]:
     """Return the outermost column transformers that ``X`` meets on its way into a wrapper."""
     parts = list(nested_estimators(estimator))
-    pickers = [part for part in parts if isinstance(part, ColumnTransformer)]
-    owners = [*pickers, *privileged_parts(estimator)]
+    selectors = [part for part in parts if isinstance(part, ColumnTransformer)]
+    owners = [*selectors, *privileged_parts(estimator)]
     inner = {id(part) for owner in owners for part in nested_estimators(owner) if part is not owner}
-    return [picker for picker in pickers if id(picker) not in inner]
-
-
-def _filled(transformer: Any, means: Array, X_priv: Data) -> Array:
-    priv = transform_privileged(X_priv, transformer)
-    return np.where(np.isnan(priv), means, priv)
-
-
-def _unchanged(X: Data) -> Data:
-    return X
-
-
-def _encode_and_join(join: Any, encode_X: Any, encode_priv: Any, X: Data, X_priv: Data) -> Data:
-    return join(encode_X(X), encode_priv(X_priv))
-
-
-def _join(X: Data, priv: Array) -> Data:
-    return join_columns([X if sparse.issparse(X) else np.asarray(X), priv])
-
-
-def _join_by_name(X: Data, priv: Array) -> Data:
-    frame = nw.from_native(X, eager_only=True)
-    columns = {f"privileged {k}": values for k, values in enumerate(priv.T)}
-    return frame.with_columns(**columns).to_native()
+    return [selector for selector in selectors if id(selector) not in inner]

@@ -92,17 +92,17 @@ class LabeledKFold(Stored, BaseCrossValidator):
         groups = check_groups(groups, len(labels), ignored=unlabeled)
         labeled = np.flatnonzero(~unlabeled)
         strata = np.unique(labels[labeled], return_inverse=True)[1]
-        units = take(groups, labeled)
-        count, unit = (len(labeled), "rows") if units is None else (len(set(units)), "groups")
+        blocks = take(groups, labeled)
+        count, noun = (len(labeled), "rows") if blocks is None else (len(set(blocks)), "groups")
         if count < self.n_splits:
             raise ValueError(
-                f"n_splits={self.n_splits} is more than the {count} labelled {unit}. Lower it."
+                f"n_splits={self.n_splits} is more than the {count} labelled {noun}. Lower it."
             )
-        if units is None and (copies := find_copies(take_rows(X, labeled), strata)) is not None:
-            units = copies if len(set(copies)) >= self.n_splits else None
+        if blocks is None and (copies := find_copies(take_rows(X, labeled), strata)) is not None:
+            blocks = copies if len(set(copies)) >= self.n_splits else None
         if any(isinstance(label, Real) and label % 1 for label in labels[labeled]):  # no classes
             strata = np.zeros_like(strata)
-        folds = deal_folds(strata, units, self.n_splits, check_random_state(self.random_state))
+        folds = deal_folds(strata, blocks, self.n_splits, check_random_state(self.random_state))
         owners = np.arange(len(labels)) if groups is None else groups
         for k in range(self.n_splits):
             test = labeled[folds == k]

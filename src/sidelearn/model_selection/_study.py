@@ -1,231 +1,241 @@
-"""The core of every comparison: several variants of a fit, scored on the same splits."""
+"""The core of every comparison: several variants of a fit, scored on the same splits.
+
+A variant is called an arm, as in a clinical trial. `read_study_rows` checks the data, `Study`
+draws the splits, and `Study.run` trains and tests each arm on each of them. Only labelled rows are
+tested, and the unlabelled ones join the training sets.
+"""
 
 import warnings
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any, Self
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple, TypeAlias
 
+import narwhals.stable.v2 as nw
 import numpy as np
+from sklearn import config_context
+from sklearn.base import is_classifier
 from sklearn.utils import check_random_state
 
 from sidelearn._core.base import Estimator
 from sidelearn._data.columns import as_raw_table, split_columns
 from sidelearn._data.encoder import TableEncoder, choose_reader, with_id_groups
-from sidelearn._data.held_out import pool_held_out
+from sidelearn._data.features import take_rows
+from sidelearn._data.held_out import fold_groups, pool_held_out, with_unlabeled
 from sidelearn._data.labels import take
-from sidelearn._data.parameters import check_option, draw_seed, privileged_parts
+from sidelearn._data.parameters import (
+    check_option,
+    check_scoring,
+    draw_seed,
+    nested_estimators,
+    privileged_parts,
+    seeded_clone,
+)
 from sidelearn._data.privileged import column_names
 from sidelearn._data.rows import Rows, read_rows
-from sidelearn._data.splits import check_cv
+from sidelearn._data.splits import check_cv, deal_folds, folds_as_splits, restrict_cv
+from sidelearn._data.survival import Survival
+from sidelearn._data.targets import Classes, Target, Values
 from sidelearn._learners.markers import check_minus_one
 from sidelearn._runtime import parallel_map
 from sidelearn._typing import Array, Data, Seed, Splits
-from sidelearn.model_selection._arms import Variant, final_estimator
-from sidelearn.model_selection._columns import empty_columns
-from sidelearn.model_selection._metrics import name_metrics, row_metric, target_of
-from sidelearn.model_selection._splits import outer_splits
-from sidelearn.model_selection._statistics import RowScores
-from sidelearn.model_selection._trial import Trial, run_trial
+from sidelearn.model_selection import _fitting as fitting
+from sidelearn.model_selection._statistics import PairedScores, RowScores
+from sidelearn.synergy._survival import SynergySurvival
 from sidelearn.synergy._synergy import Synergy
 
+# X_priv is withheld, given to fit, given with its rows permuted, or joined to X.
+PRIVILEGED_ARMS = ("standard", "lupi", "shuffled", "all_features")
+
+_DEFAULT_REPEATS = 3
 _MIN_ROWS_FOR_R2 = 10  # in a test set; the variance of fewer can be next to nothing
 _EVEN_ENOUGH = 0.75  # the least test set as a share of the largest, for all splits to count alike
 
 
-@dataclass
+class Arm(NamedTuple):
+    """An estimator, and what it gets of the training rows."""
+
+    estimator: Any
+    privileged: str = "standard"  # one of PRIVILEGED_ARMS
+    unlabeled: bool = True
+    left_out: Sequence[int] = ()  # columns of X_priv
+    is_baseline: bool = False
+
+
+class Trial(NamedTuple):
+    """What one arm did on one split. A metric has a value for each test row, or one for all."""
+
+    train: Array
+    test: Array
+    scores: dict[str, Array]
+    predictions: Array
+    transfer_scores: dict[str, float]
+
+
+Trials: TypeAlias = dict[str, list[Trial]]  # by arm, and then by split
+
+
 class Study:
-    """The checked arguments of a comparison."""
+    """The rows, splits and metrics that all arms of a comparison share."""
 
-    rows: Rows
-    splits: Splits
-    metrics: dict[str, Any]
-    test: str
-    rng: np.random.RandomState
-
-    @classmethod
-    def plan(
-        cls,
-        estimator: Any,
-        X: Data,
-        y: Data,
-        cv: Any,
-        scoring: Any,
-        test: str,
-        random_state: Seed,
-        **by_row: Data,
-    ) -> Self:
-        """Check the arguments. ``by_row`` are ``X_priv``, ``sample_weight`` and ``groups``."""
+    def __init__(self, rows: Rows, cv: Any, scoring: Any, test: str, random_state: Seed) -> None:
         check_option(test, "test", ("auto", "rows", "splits"))
-        target = target_of(estimator, _marker(final_estimator(estimator)))
-        metrics = name_metrics(scoring, target)
-        rows = read_rows(X, y, target=target, form="raw", **by_row)
-        is_synergy = isinstance(final_estimator(estimator), Synergy)
-        if is_synergy and hasattr(rows.X, "columns") and isinstance(check_cv(cv), int):
-            rows = with_id_groups(rows, list(map(choose_reader, split_columns(rows.X, "X"))))
-        if len(np.shape(rows.X)) == 2:  # a pipeline may take texts or images
-            check_minus_one(rows, _as_numbers)
-        known = rows.labeled & (rows.weights > 0)
-        target.settle(rows.y[known], rows.weights[known])
-        if empty := empty_columns(rows.X_priv):
-            name = column_names(rows.X_priv)[empty[0]]
-            raise ValueError(f"Column {name!r} of X_priv has no value. Drop it.")
-        for name, metric in metrics.items():
-            if test == "rows" and row_metric(metric, rows.target) is None:
+        self.rows = rows
+        self.metrics = _name_metrics(scoring, rows.target)
+        self.tested_by_row = []  # names of metrics
+        for name, metric in self.metrics.items():
+            if test != "splits" and isinstance(metric, str) and metric in rows.target.row_metrics:
+                self.tested_by_row.append(name)
+            elif test == "rows":
                 raise ValueError(
                     f'test="rows" needs a metric that is a mean over rows, and {name!r} is none. '
                     'Use test="auto", which tests it by split.'
                 )
-        rng = check_random_state(random_state)
-        return cls(rows, outer_splits(cv, rows, rng), metrics, test, rng)
+        self.rng = check_random_state(random_state)
+        counts = rows.weights > 0  # a row of weight 0 is never tested
+        splits = _outer_splits(cv, rows, self.rng)
+        self.splits = [(train, test[counts[test]]) for train, test in splits if counts[test].any()]
+        if len(self.splits) < 2:
+            raise ValueError("cv gives one split, which shows no spread. Use at least two.")
+        self.tested = np.concatenate([test for _, test in self.splits])
 
-    def run(
-        self, variants: dict[str, Variant], splits: Splits, n_jobs: int | None, verbose: int
-    ) -> dict[str, list[Trial]]:
-        """Return by variant its trial on each split. On one split, all have the same seed."""
-        for name, variant in variants.items():
-            self._check(name, variant)
-        seeds = [draw_seed(self.rng) for _ in splits]
-        tasks = [
-            (name, *split, seed)
-            for split, seed in zip(splits, seeds, strict=True)
-            for name in variants
-        ]
-        shared = (variants, self.rows, self.metrics)
+    def run(self, arms: dict[str, Arm], splits: Splits, n_jobs: int | None, verbose: int) -> Trials:
+        """Train and test each arm on each split. On one split, all arms have the same seed.
+
+        ``splits`` are the study's own, or repeats of them with fewer training rows.
+        """
+        for name, arm in arms.items():
+            self._check_arm(name, arm)
+        seeded = [(*split, draw_seed(self.rng)) for split in splits]
+        tasks = [(name, *split) for split in seeded for name in arms]
         trials = parallel_map(
-            run_trial, tasks, n_jobs=n_jobs, verbose=verbose, label="Comparing", shared=shared
+            self._trial, tasks, n_jobs=n_jobs, verbose=verbose, label="Comparing", shared=(arms,)
         )
-        return {name: trials[k :: len(variants)] for k, name in enumerate(variants)}
+        return {name: trials[k :: len(arms)] for k, name in enumerate(arms)}
 
-    def _check(self, name: str, variant: Variant) -> None:
-        final = final_estimator(variant.estimator)
-        gets_unlabeled = variant.unlabeled and not self.rows.labeled.all()
+    def _check_arm(self, name: str, arm: Arm) -> None:
+        final = fitting.final_estimator(arm.estimator)
         is_wrapper = any(part is not final for part in privileged_parts(final)[:1])
         refuses = is_wrapper or (isinstance(final, Estimator) and not final._takes_unlabeled)
-        if gets_unlabeled and refuses:
+        if refuses and arm.unlabeled and not self.rows.labeled.all():
             raise ValueError(
                 f"y has unlabelled rows, which {type(final).__name__} cannot learn from. Drop "
                 "them, or pass an estimator that can, such as Synergy."
             )
+        has_probabilities = hasattr(arm.estimator, "predict_proba")
         for metric in self.metrics.values():
-            if metric in ("neg_brier_score", "neg_log_loss") and not hasattr(
-                variant.estimator, "predict_proba"
-            ):
+            if metric in ("neg_brier_score", "neg_log_loss") and not has_probabilities:
                 raise ValueError(
                     f"The estimator of {name!r} has no predict_proba, which {metric} needs. Wrap "
                     "it in CalibratedClassifierCV, or pass another scoring."
                 )
 
-    def scores(self, trials: dict[str, list[Trial]], splits: Splits, metric: str) -> dict[str, Any]:
-        """Return the fields of a `PairedScores` for one metric."""
-        values = {name: [t.scores[metric] for t in found] for name, found in trials.items()}
-        sizes = np.array([len(test) for _, test in splits])
-        if self.metrics[metric] == "r2" and sizes.min() < _MIN_ROWS_FOR_R2:
-            values = {name: self._pooled_r2(found, splits) for name, found in trials.items()}
-        means = {name: self._means(found, splits) for name, found in values.items()}
+    def _trial(
+        self, arms: dict[str, Arm], name: str, train: Array, test: Array, seed: int
+    ) -> Trial:
+        arm = arms[name]
+        estimator = seeded_clone(arm.estimator, seed)
+        verbose = [key for key in estimator.get_params() if key.split("__")[-1] == "verbose"]
+        estimator.set_params(**dict.fromkeys(verbose, False))
+        rows = _training_rows(arm, self.rows, train, np.random.RandomState(seed))
+        join = arm.privileged == "all_features"
+        with config_context(enable_metadata_routing=False):
+            try:
+                model = fitting.fit_model(estimator, rows, join=join, plain=arm.is_baseline)
+            except (TypeError, ValueError) as error:
+                error.add_note(f"This happened while fitting {name!r}.")
+                raise
+            model = model.for_rows(self.rows[test])
+            scores = {key: self._score(metric, model) for key, metric in self.metrics.items()}
+            predictions = rows.target.predictions_of(model, model.test.X)
+        return Trial(train, test, scores, predictions, getattr(model.final, "transfer_scores_", {}))
+
+    def _score(self, metric: Any, model: Any) -> Array:
+        """Return a model's score on each of its test rows, or one score for all."""
+        rows, test = self.rows, model.test
+        if metric == "r2" and min(len(held_out) for _, held_out in self.splits) < _MIN_ROWS_FOR_R2:
+            # The denominator is then the variance of all tested rows.
+            variance = np.cov(rows.y[self.tested], aweights=rows.weights[self.tested], bias=True)
+            return 1 - (np.ravel(model.predict(test.X)) - test.y) ** 2 / (variance or np.nan)
+        own = rows.target.row_metrics | rows.target.split_metrics
+        if isinstance(metric, str) and metric in own:
+            return own[metric](model, test.X, test.labels, test.sample_weight)
+        return np.atleast_1d(fitting.call_scorer(metric, model))
+
+    def paired_scores(self, trials: Trials, metric: str) -> PairedScores:
+        """Return the arms' scores under one metric, given their trial on each split."""
+        weights, labeled = self.rows.weights, self.rows.labeled
+
+        def mean(trial: Trial) -> float:
+            scores, test = trial.scores[metric], trial.test
+            return scores[0] if len(scores) == 1 else np.average(scores, weights=weights[test])
+
+        means = {arm: np.array(list(map(mean, found))) for arm, found in trials.items()}
         if not np.isfinite(list(means.values())).all():
             raise ValueError(
                 f"scoring ({metric}) is undefined on a test set, as AUC is where one class is "
                 "absent. Use fewer folds in cv, or another metric."
             )
-        labeled = self.rows.labeled
-        ratio = float(np.mean([len(test) / labeled[train].sum() for train, test in splits]))
-        row_scores = None
-        if self.test != "splits" and row_metric(self.metrics[metric], self.rows.target):
-            row_scores = self._row_scores(values, splits)
-        totals = np.array([self.rows.weights[test].sum() for _, test in splits])
-        shares = totals / totals.sum() if totals.min() < _EVEN_ENOUGH * totals.max() else None
-        fields = {"scores": means, "test_to_train": ratio, "metric": metric}
-        return fields | {"row_scores": row_scores, "shares": shares}
+        ratios = [len(t.test) / labeled[t.train].sum() for t in next(iter(trials.values()))]
+        paired = PairedScores(means, float(np.mean(ratios)), metric)
+        if metric in self.tested_by_row:
+            values = {arm: [t.scores[metric] for t in found] for arm, found in trials.items()}
+            paired.row_scores = self._row_scores(values)
+        totals = np.array([weights[test].sum() for _, test in self.splits])
+        if totals.min() < _EVEN_ENOUGH * totals.max():
+            paired.shares = totals / totals.sum()
+        return paired
 
-    def _means(self, values: list[Array], splits: Splits) -> Array:
-        weights = (self.rows.weights[test] for _, test in splits)
-        pairs = zip(values, weights, strict=True)
-        return np.array([v[0] if len(v) == 1 else np.average(v, weights=w) for v, w in pairs])
-
-    def _row_scores(self, values: dict[str, list[Array]], splits: Splits) -> RowScores:
-        tests = [test for _, test in splits]
-        tested = np.concatenate(tests)
-        return RowScores(
-            {name: np.concatenate(found) for name, found in values.items()},
-            splits=np.repeat(np.arange(len(tests)), list(map(len, tests))),
-            units=self._units()[tested],
-            rows=tested if self.rows.sources is None else self.rows.sources[tested],
-            weights=take(self.rows.sample_weight, tested),
-        )
-
-    def _pooled_r2(self, trials: list[Trial], splits: Splits) -> list[Array]:
-        """Return the rows' R² against the variance of all tested rows, not of their own few."""
-        y = self.rows.y
-        tested = np.concatenate([test for _, test in splits])
-        variance = np.cov(y[tested], aweights=self.rows.weights[tested], bias=True) or np.nan
-        pairs = zip(trials, splits, strict=True)
-        return [1 - (t.predictions[:, 0] - y[test]) ** 2 / variance for t, (_, test) in pairs]
-
-    def _units(self) -> Array:
-        """Return for each labelled row what it is not independent of: its group, or its copies."""
-        labeled = self.rows.labeled
-        units = np.arange(len(labeled))
-        if (shared := self.rows[labeled].groups_or_copies()) is not None:
-            units[labeled] = shared
-        return units
-
-    def held_out(self, trials: dict[str, list[Trial]]) -> dict[str, Any]:
-        """Return each variant's mean prediction of each row, and the truth to hold it against."""
-        predictions = {}
-        for name, found in trials.items():
-            by_split = [trial.predictions for trial in found]
-            pooled, tested = pool_held_out(by_split, self.splits, len(self.rows))
-            pooled[~tested] = np.nan
-            pooled = self.rows.by_given_row(pooled)
-            predictions[name] = pooled[:, 0] if pooled.shape[1] == 1 else pooled
-        truth = self.rows.by_given_row(self.rows.labels_with_gaps).copy()
-        fields = {"predictions": predictions, "y": truth, "classes": self.rows.classes}
-        return fields | {"_predicted": self.rows.target, "_losses": self._losses(trials)}
-
-    def _losses(self, trials: dict[str, list[Trial]]) -> RowScores:
-        """Return the rows' negated losses, for the arms whose answers have one."""
+    def losses(self, trials: Trials) -> RowScores:
+        """Return each test row's negated loss, for the arms whose predictions have one."""
         target, y = self.rows.target, self.rows.y
         values = {
-            name: [
-                -target.losses(trial.predictions, y[test])
-                for trial, (_, test) in zip(found, self.splits, strict=True)
-            ]
-            for name, found in trials.items()
+            arm: [-target.losses(trial.predictions, y[trial.test]) for trial in found]
+            for arm, found in trials.items()
             if target.is_complete(found[0].predictions)
         }
-        return self._row_scores(values, self.splits)
+        return self._row_scores(values)
 
-
-def require_privileged(estimator: Any, X_priv: Data) -> None:
-    final = final_estimator(estimator)
-    if not (hasattr(final, "get_params") and privileged_parts(final)):
-        raise ValueError(
-            "estimator must be a sidelearn LUPI estimator, such as SynergyClassifier(), or another "
-            f"whose fit takes X_priv, or wrap one; but it ends in {final!r}."
+    def _row_scores(self, values: dict[str, list[Array]]) -> RowScores:
+        rows, tested = self.rows, self.tested
+        groups = np.arange(len(rows))
+        if (shared := rows[rows.labeled].groups_or_copies()) is not None:
+            groups[rows.labeled] = shared
+        return RowScores(
+            {arm: np.concatenate(by_split) for arm, by_split in values.items()},
+            splits=np.repeat(np.arange(len(self.splits)), [len(test) for _, test in self.splits]),
+            groups=groups[tested],
+            rows=tested if rows.sources is None else rows.sources[tested],
+            weights=take(rows.sample_weight, tested),
         )
-    if X_priv is None:
-        raise ValueError(
-            "X_priv is None, so there is nothing to compare. Pass the privileged features."
-        )
+
+    def mean_predictions(self, trials: list[Trial]) -> Array:
+        """Return one arm's mean held-out prediction of each row, or NaN if it was never tested."""
+        pooled, tested = pool_held_out([t.predictions for t in trials], self.splits, len(self.rows))
+        pooled[~tested] = np.nan
+        return self.rows.by_given_row(pooled[:, 0] if pooled.shape[1] == 1 else pooled)
 
 
-def with_baselines(
-    variants: dict[str, Variant], baselines: Any, estimator: Any
-) -> dict[str, Variant]:
-    """Add the user's baselines, which learn from the labelled rows of ``X`` alone."""
-    baselines = {} if baselines is None else baselines
-    if not (isinstance(baselines, Mapping) and all(isinstance(name, str) for name in baselines)):
-        raise ValueError(
-            'baselines must be a dict of name to estimator, such as {"forest": '
-            f"RandomForestClassifier()}}, not {baselines!r}."
-        )
-    for name, baseline in baselines.items():
-        if name in variants:
-            raise ValueError(f"baselines uses the name {name!r}, which is an arm's. Rename it.")
-        target_of(estimator).check_estimator(baseline, f"{name!r} in baselines")
-    return variants | {
-        name: Variant(model, unlabeled=False, is_baseline=True) for name, model in baselines.items()
-    }
+def read_study_rows(
+    estimator: Any, X: Data, y: Data, X_priv: Data, weights: Data, groups: Data, cv: Any
+) -> Rows:
+    """Check the data of a comparison. Tables stay raw, for each arm to read in its own way."""
+    final = fitting.final_estimator(estimator)
+    # What marks an unlabelled row, besides a missing label, is the estimator's choice.
+    learners = [final] if isinstance(final, Estimator) else privileged_parts(final)
+    target = target_of(estimator, getattr(learners[0], "unlabeled", np.nan) if learners else "auto")
+    rows = read_rows(
+        X, y, X_priv=X_priv, sample_weight=weights, groups=groups, target=target, form="raw"
+    )
+    if isinstance(final, Synergy) and hasattr(rows.X, "columns") and isinstance(check_cv(cv), int):
+        rows = with_id_groups(rows, list(map(choose_reader, split_columns(rows.X, "X"))))
+    if len(np.shape(rows.X)) == 2:  # a pipeline may take texts or images
+        check_minus_one(rows, _as_numbers)
+    known = rows.labeled & (rows.weights > 0)
+    target.settle(rows.y[known], rows.weights[known])
+    if (is_empty := fitting.missing_cells(rows.X_priv).all(axis=0)).any():
+        name = column_names(rows.X_priv)[is_empty.argmax()]
+        raise ValueError(f"Column {name!r} of X_priv has no value. Drop it.")
+    return rows
 
 
 def _as_numbers(X: Data) -> Array:
@@ -233,7 +243,87 @@ def _as_numbers(X: Data) -> Array:
         return TableEncoder().fit(as_raw_table(X)).transform(X)
 
 
-def _marker(estimator: Any) -> Any:
-    """Return what marks an unlabelled row besides a missing label, as the estimator has it."""
-    readers = [estimator] if isinstance(estimator, Estimator) else privileged_parts(estimator)
-    return getattr(readers[0], "unlabeled", np.nan) if readers else "auto"
+def target_of(estimator: Any, unlabeled: Any = np.nan) -> Target:
+    """Return the kind of target that an estimator predicts."""
+    if is_classifier(estimator):
+        return Classes(allow_unlabeled=True, unlabeled=unlabeled)
+    parts = nested_estimators(estimator) if hasattr(estimator, "get_params") else []
+    if any(isinstance(part, SynergySurvival) for part in parts):
+        return Survival()
+    return Values(allow_unlabeled=True)
+
+
+def _name_metrics(scoring: Any, target: Target) -> dict[str, Any]:
+    """Return the ``scoring`` argument as a dict of name to a metric's name or a scorer."""
+    if isinstance(scoring, set):
+        raise ValueError("scoring is a set. Pass a list: its first metric decides the verdict.")
+    if isinstance(scoring, list | tuple):
+        if not all(isinstance(name, str) for name in scoring):
+            raise ValueError("scoring lists a scorer. Pass a dict of name to scorer.")
+        metrics = dict(zip(scoring, scoring, strict=True))
+    elif isinstance(scoring, Mapping):
+        metrics = {str(name): metric for name, metric in scoring.items()}
+    else:
+        metrics = {scoring if isinstance(scoring, str) else "score": scoring}
+    if not metrics:
+        raise ValueError("scoring is empty. Name at least one metric, or pass None.")
+    for metric in metrics.values():
+        if isinstance(metric, str) and not target.has_scikit_learn_metrics:
+            check_option(metric, "scoring", [*target.row_metrics, *target.split_metrics])
+        elif check_scoring(metric) is None:
+            raise ValueError("scoring has None for a metric. Give its name, or a scorer.")
+    return metrics
+
+
+def _outer_splits(cv: Any, rows: Rows, rng: np.random.RandomState) -> Splits:
+    """Split the labelled rows as ``cv`` says, and add the unlabelled to the training sets."""
+    repeats = _DEFAULT_REPEATS if cv is None else 1
+    cv = check_cv(cv)
+    known = rows[rows.labeled]
+    if isinstance(cv, int):
+        groups = known.groups
+        count, noun = (len(known), "rows") if groups is None else (len(set(groups)), "groups")
+        if count < cv:
+            raise ValueError(f"cv has {cv} folds, more than the {count} {noun}. Lower it.")
+        groups = fold_groups(known, cv)
+        dealt = [folds_as_splits(deal_folds(known.strata, groups, cv, rng)) for _ in range(repeats)]
+        splits = fitting.add_unlabeled([split for repeat in dealt for split in repeat], rows)
+    elif hasattr(cv, "split"):
+        splits = list(cv.split(known.X, known.split_labels, known.groups))
+        splits = fitting.add_unlabeled(splits, rows)
+    else:
+        # A list numbers all rows. If it trains on some unlabelled rows, no others are added.
+        numbers, labeled = np.arange(len(rows)), rows.labeled
+        splits = restrict_cv(cv, numbers, len(rows))
+        splits = [(train, test[labeled[test]]) for train, test in splits if labeled[test].any()]
+        if all(labeled[train].all() for train, _ in splits):
+            splits = with_unlabeled(splits, numbers, numbers[~labeled], rows)
+    groups = rows.groups
+    if groups is not None and any(np.isin(groups[a], groups[b]).any() for a, b in splits):
+        raise ValueError("cv puts rows of one group on both sides. Pass a number, or GroupKFold.")
+    return splits
+
+
+def _training_rows(arm: Arm, rows: Rows, train: Array, rng: np.random.RandomState) -> Rows:
+    """Return the training rows of a split, with the privileged columns as the arm gets them."""
+    rows = fitting.training_rows(rows, train if arm.unlabeled else train[rows.labeled[train]])
+    if arm.privileged == "standard":
+        return rows.with_features(rows.X)
+    # Labelled and unlabelled rows often differ in which cells were measured, so they do not mix.
+    order = np.arange(len(rows))
+    for members in (rows.labeled, ~rows.labeled):
+        order[members] = rng.permutation(order[members])
+    X_priv, shuffled = rows.X_priv, take_rows(rows.X_priv, order)
+    learners = privileged_parts(arm.estimator)
+    if arm.privileged == "shuffled":
+        X_priv = shuffled
+    elif any(getattr(learner, "priv_transformer", None) is not None for learner in learners):
+        # A transformer may ask for its columns by name or position, so none can be dropped.
+        for k in arm.left_out:
+            X_priv = fitting.with_column(X_priv, k, shuffled)
+    elif arm.left_out:
+        kept = [k for k in range(X_priv.shape[1]) if k not in arm.left_out]
+        if not kept:
+            return rows.with_features(rows.X)
+        X_priv = nw.to_native(nw.from_native(X_priv, pass_through=True)[:, kept], pass_through=True)
+    return replace(rows, X_priv=X_priv)
