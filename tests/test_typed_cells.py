@@ -10,6 +10,7 @@ import pytest
 import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import is_regressor
+from sklearn.utils.validation import has_fit_parameter
 
 from sidelearn import ELMClassifier, ELMRegressor, KTLUPIClassifier, SynergyRegressor
 from sidelearn._data.encoder import TableEncoder
@@ -228,15 +229,28 @@ def test_repeated_ids_are_the_groups(ids):
     assert_allclose(found.predict_interval(table), expected.predict_interval(table))
 
 
-def test_empty_rows_need_no_weight_or_group():
-    sheet = CLEAN.assign(y=AMOUNTS % 7, group=GROUPS, weight=1.5 + ROW % 2)
-    found, expected = (
-        quick(SynergyRegressor)
-        .fit(t[CLEAN.columns], t["y"], groups=t["group"], sample_weight=t["weight"])
-        .predict(CLEAN)
-        for t in (sheet.reindex(range(52)), sheet)
-    )
-    assert_allclose(found, expected)
+@pytest.mark.parametrize("cls", PREDICTORS)
+def test_blank_rows_change_neither_fit_nor_score(cls):
+    y = CLEAN["Größe"] + ROW % 3 if is_regressor(cls()) else LABELS
+    sheet = CLEAN.assign(y=y, assay=PRIVILEGED["assay"], groups=GROUPS, sample_weight=1.5 + ROW % 2)
+    models = []
+    for table in (sheet, sheet.reindex([-1, *range(20), -2, *range(20, 50)])):
+        by_row = {"X_priv": table[["assay"]], **table[["groups", "sample_weight"]]}
+        options = {name: v for name, v in by_row.items() if has_fit_parameter(cls(), name)}
+        model = quick(cls).fit(table[CLEAN.columns], table["y"], **options)
+        score = model.score(table[CLEAN.columns], table["y"], table["sample_weight"])
+        models.append((model, score))
+    (expected, expected_score), (found, found_score) = models
+    assert_allclose(answers(found, CLEAN), answers(expected, CLEAN))
+    assert found_score == pytest.approx(expected_score)
+    if hasattr(found, "transduction_"):
+        assert_array_equal(found.transduction_[table["y"].notna()], expected.transduction_)
+
+
+@pytest.mark.parametrize("cls", [ELMClassifier, KTLUPIClassifier])
+def test_a_labeled_row_without_values_is_refused(cls):
+    with pytest.raises(ValueError, match="X contains NaN"):
+        fit(quick(cls), CLEAN.reindex(range(49)), [*LABELS, "ill"])
 
 
 @pytest.mark.parametrize(

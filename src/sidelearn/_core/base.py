@@ -13,17 +13,9 @@ from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from sidelearn._data.features import check_new_rows, record_columns
-from sidelearn._data.labels import (
-    check_labels,
-    check_sample_weight,
-    has_target,
-    is_unlabeled,
-    read_labels,
-    read_targets,
-    refuse_other_order,
-    take,
-)
+from sidelearn._data import labels
+from sidelearn._data.columns import as_raw_table
+from sidelearn._data.features import check_new_rows, record_columns, take_rows
 from sidelearn._data.rows import Rows
 from sidelearn._solvers.arrays import safe_log
 from sidelearn._storage import Part
@@ -192,18 +184,18 @@ class ProbabilisticClassifier(ClassifierMixin, Estimator):
         sample_weight : array-like of shape (n_samples,), optional
             Weighs the rows.
         """
-        refuse_other_order(X, y=y, sample_weight=sample_weight)
+        labels.refuse_other_order(X, y=y, sample_weight=sample_weight)
         return self._score(X, y, sample_weight)
 
     def _score(self, X: Data, y: Data, sample_weight: Data) -> float:
-        predicted = self.predict(X)
-        labels = read_labels(y, len(predicted), [*self.classes_.tolist(), self._marker_])
-        labeled = ~is_unlabeled(labels, self._marker_)
+        check_is_fitted(self)
+        X = as_raw_table(X)
+        given = labels.read_labels(y, X.shape[0], [*self.classes_.tolist(), self._marker_])
+        labeled = ~labels.is_unlabeled(given, self._marker_)
         if not labeled.any():
             raise ValueError("y has no labelled row to score. In a search, use cv=LabeledKFold().")
-        weights = take(check_sample_weight(sample_weight, len(labels), ignored=~labeled), labeled)
-        truth = check_labels(labels[labeled])
-        return float(accuracy_score(truth, predicted[labeled], sample_weight=weights))
+        truth = labels.check_labels(given[labeled])
+        return _score_labeled(accuracy_score, self, X, truth, labeled, sample_weight)
 
 
 class Regressor(RegressorMixin, Estimator):
@@ -243,15 +235,23 @@ class Regressor(RegressorMixin, Estimator):
         sample_weight : array-like of shape (n_samples,), optional
             Weighs the rows.
         """
-        refuse_other_order(X, y=y, sample_weight=sample_weight)
+        labels.refuse_other_order(X, y=y, sample_weight=sample_weight)
         return self._score(X, y, sample_weight)
 
     def _score(self, X: Data, y: Data, sample_weight: Data) -> float:
-        predicted = self.predict(X)
-        targets = read_targets(y, len(predicted), multi_output=True, allow_missing=True)
-        labeled = has_target(targets)
-        weights = take(check_sample_weight(sample_weight, len(targets), ignored=~labeled), labeled)
-        return float(r2_score(targets[labeled], predicted[labeled], sample_weight=weights))
+        X = as_raw_table(X)
+        targets = labels.read_targets(y, X.shape[0], multi_output=True, allow_missing=True)
+        labeled = labels.has_target(targets)
+        return _score_labeled(r2_score, self, X, targets[labeled], labeled, sample_weight)
+
+
+def _score_labeled(
+    metric: Any, model: Any, X: Data, truth: Array, labeled: Array, sample_weight: Data
+) -> float:
+    """Predict and score only the labelled rows, so that the others may be blank."""
+    predicted = model.predict(X if labeled.all() else take_rows(X, np.flatnonzero(labeled)))
+    weights = labels.check_sample_weight(sample_weight, len(labeled), ignored=~labeled)
+    return float(metric(truth, predicted, sample_weight=labels.take(weights, labeled)))
 
 
 def _most_probable(classes: Array, proba: Array) -> Array:

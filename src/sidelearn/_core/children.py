@@ -1,15 +1,12 @@
-"""The estimators within a child estimator, and how groups reach those that split rows.
+"""Fitting a child estimator, ours or the user's, inside one of our fits.
 
-Fitting a child estimator, ours or the user's, with our seed, weights and groups.
+`fit_child` passes on the sample weights and ``X_priv``, and makes the child's own splits keep
+groups and copies whole. Three functions add to it:
 
-Child estimators that learn from unlabelled rows. Other libraries' want -1 for those.
-
-Fitting a user's regressor so that the units of its target do not matter.
-
-The penalty of a lasso, the tube of an SVR and the learning rate of a network all presume a target
-of about unit variance, and kernel ridge presumes a mean of 0.
-
-Class probabilities from any classifier.
+- `fit_semi_supervised` marks unlabelled rows as the child expects. scikit-learn's want -1.
+- `fit_regressor` standardises the target. The penalty of a lasso, the tube of an SVR and the
+  learning rate of a network all presume about unit variance, and kernel ridge a mean of 0.
+- `fit_probabilistic` gives class probabilities to a classifier that has none, by Platt scaling.
 """
 
 import inspect
@@ -29,7 +26,7 @@ from sklearn.ensemble import VotingClassifier, VotingRegressor
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LinearRegression
 from sklearn.multiclass import OneVsOneClassifier, OneVsRestClassifier, OutputCodeClassifier
-from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.pipeline import Pipeline
 from sklearn.semi_supervised import LabelPropagation, LabelSpreading, SelfTrainingClassifier
 from sklearn.utils import get_tags
 from sklearn.utils.metaestimators import available_if
@@ -41,7 +38,7 @@ from sidelearn._data.features import densify
 from sidelearn._data.held_out import predict_held_out
 from sidelearn._data.labels import IS_INNER_FIT, as_columns
 from sidelearn._data.parameters import last_step, nested_estimators, parts_of
-from sidelearn._data.privileged import Privileged, fit_transformer
+from sidelearn._data.privileged import Privileged, fit_and_transform
 from sidelearn._data.rows import Rows
 from sidelearn._data.scaling import Standardizer, affine_scaler
 from sidelearn._data.splits import TUNING_FOLDS, check_cv
@@ -89,7 +86,12 @@ def takes_listed_splits(estimator: Any) -> list[Any]:
 def route_groups(estimator: Any, rows: Rows, *, warn: bool) -> dict[str, Any]:
     """Make an estimator's splits keep groups and copies whole, and return its fit arguments."""
     if rows.groups is None or np.ptp(rows.groups) == 0:
-        _keep_copies_together(estimator, replace(rows, groups=None))
+        # Only a mere number of folds is replaced. Our own estimators find the copies alone.
+        rows = replace(rows, groups=None)
+        for part in takes_listed_splits(estimator):
+            plain = isinstance(part.cv, int | None) and not isinstance(part, Estimator)
+            if plain and rows.groups_or_copies() is not None:
+                part.cv = replace(rows, cv=check_cv(part.cv)).splits()
         return {}
     prefix, receiver = last_step(estimator)
     if isinstance(receiver, TransformedTargetRegressor) and receiver.regressor is not None:
@@ -121,14 +123,6 @@ def _splits_rows(estimator: Any) -> bool:
     if "cv" in params:
         return not isinstance(params["cv"], str)
     return has_fit_parameter(estimator, "groups")
-
-
-def _keep_copies_together(estimator: Any, rows: Rows) -> None:
-    """Replace a mere number of folds if rows have copies. Our own estimators find those alone."""
-    for part in takes_listed_splits(estimator):
-        plain = part.cv is None or isinstance(part.cv, int)
-        if plain and not isinstance(part, Estimator) and rows.groups_or_copies() is not None:
-            part.cv = replace(rows, cv=check_cv(part.cv)).splits()
 
 
 def is_search(estimator: Any) -> bool:
@@ -197,17 +191,12 @@ def fit_child(estimator: Any, rows: Rows, *, warn: bool = True) -> Any:
             argument = require_weights(estimator)
             options["sample_weight" if needs_routing else argument] = rows.weights
         if needs_routing:
-            _request_weights(estimator)
+            for part in nested_estimators(estimator):  # only the predictors get the weights
+                if has_fit_parameter(part, "sample_weight"):
+                    part.set_fit_request(sample_weight=hasattr(part, "predict"))
         context = copy_context()
         context.run(IS_INNER_FIT.set, True)
         return context.run(estimator.fit, rows.X, rows.labels_with_gaps, **options)
-
-
-def _request_weights(estimator: Any) -> None:
-    """Route the sample weights to the predictors within an estimator, and to nothing else."""
-    for part in nested_estimators(estimator):
-        if has_fit_parameter(part, "sample_weight"):
-            part.set_fit_request(sample_weight=hasattr(part, "predict"))
 
 
 def named_columns(estimator: Any, X: Array) -> Data:
@@ -230,10 +219,7 @@ def fit_semi_supervised(estimator: Any, rows: Rows) -> Any:
         *steps, (name, last) = estimator.steps
         X, labels = rows.X, rows.labels[rows.labeled]
         for step in (step for _, step in steps if hasattr(step, "fit")):
-            if rows.labeled.all():  # a target encoder then cross-fits
-                X = make_pipeline(step).fit_transform(X, labels)
-            else:
-                X = fit_transformer(step, X, labels, rows.labeled).transform(X)
+            X = fit_and_transform(step, X, labels, rows.labeled)
         estimator.steps = [*steps, (name, fit_semi_supervised(last, replace(rows, X=X)))]
         return estimator
     if getattr(estimator, "unlabeled", None) == "auto":
@@ -308,7 +294,7 @@ class StandardizedRegressor(RegressorMixin, Estimator):
         if any(map(_needs_origin, nested_estimators(self.regressor))):
             scaler = affine_scaler(0 * scaler.mean_, np.nan_to_num(scaler.scale_, posinf=1.0))
         self.target_scaler_ = scaler
-        y = self.target_scaler_.transform(as_columns(rows.y)).reshape(rows.y.shape)
+        y = scaler.transform(as_columns(rows.y)).reshape(rows.y.shape)
         fit_child(self.regressor, replace(rows, y=y))
         return self
 

@@ -1,6 +1,8 @@
-"""Platt scaling: from class scores to probabilities.
+"""The choice among a classifier's settings, and the Platt scaling of its scores.
 
-Choice among candidate settings, from the class scores that each gave held-out rows.
+Our solvers give the held-out class scores of all candidates at once, far sooner than
+``GridSearchCV`` could refit them. `Search` plans the splits, ranks the candidates by those scores,
+and fits the probabilities ``softmax(slope * scores + intercepts)`` to those of the best.
 """
 
 from collections.abc import Callable
@@ -55,11 +57,10 @@ class PlattScaler(Part):
         spread = max(logits.std(axis=1).mean(), 1e-9)
         shares = weights / weights.sum()
         codes = np.searchsorted(np.flatnonzero(seen), codes)
-        # One factor is fitted, as for two classes, so many classes need no more doubt than two.
+        # One factor is fitted, as for two classes, so many classes need no more smoothing than two.
         targets = _softened(codes, logits.shape[1], class_size=len(codes) / 2)
-        theta = fit_softmax(
-            logits.T[np.newaxis] / spread, targets, shares, min_slope=_MIN_SLOPE, intercepts=False
-        )
+        logits = logits.T[np.newaxis] / spread
+        theta = fit_softmax(logits, targets, shares, min_slope=_MIN_SLOPE, intercepts=False)
         factor = theta[0, 0] / spread
         self.slope_ = float(factor * self.slope_)
         self.intercepts_ = factor * self.intercepts_
@@ -85,7 +86,7 @@ def fit_platt(scores: Array, codes: Array, weights: Array) -> tuple[Array, Array
     scores -= centers[..., None]
     spreads = np.maximum(np.sqrt((scores**2).mean(axis=1) @ shares), 1e-9)
     scores /= spreads[:, None, None]
-    # The mean class size: doubting a small class more would push the boundary into it.
+    # The mean class size: smoothing a small class more would push the boundary into it.
     targets = _softened(codes, len(seen), class_size=len(codes) / len(seen))
     theta = fit_softmax(scores, targets, shares, min_slope=_MIN_SLOPE)
     slopes = theta[:, 0] / spreads
@@ -96,8 +97,9 @@ def fit_platt(scores: Array, codes: Array, weights: Array) -> tuple[Array, Array
 def _softened(codes: Array, n_classes: int, class_size: float) -> Array:
     """Return the (classes, rows) probabilities that the labels stand for."""
     # Platt trusts a class of n rows (n + 1) / (n + 2), so that slopes stay finite.
-    doubt = 1 / (class_size + 2)
-    return np.where(codes == np.arange(n_classes)[:, None], 1 - doubt, doubt / (n_classes - 1))
+    is_own = codes == np.arange(n_classes)[:, None]
+    smoothing = 1 / (class_size + 2)
+    return np.where(is_own, 1 - smoothing, smoothing / (n_classes - 1))
 
 
 def list_candidates(grids: dict[str, Array]) -> list[dict[str, float]]:
@@ -173,9 +175,8 @@ class Search:
 
     def pool(self, held_out: list[Array], candidate: int) -> tuple[Array, Array]:
         """Return each row's mean held-out scores, and whether it was ever held out."""
-        return pool_held_out(
-            [scores[candidate] for scores in held_out], self.splits, len(self.rows)
-        )
+        scores = [split[candidate] for split in held_out]
+        return pool_held_out(scores, self.splits, len(self.rows))
 
     def calibrate(self, held_out: list[Array], candidate: int, fitted: Array | None) -> PlattScaler:
         """Fit Platt scaling to a candidate's held-out scores.
@@ -197,16 +198,13 @@ class Search:
             rival = np.full_like(own, -np.inf)
             for k in range(self.rows.n_classes):
                 np.maximum(rival, scores[..., k], out=rival, where=self.rows.y[test] != k)
-            losses.append(
-                np.average(np.maximum(1 - (own - rival) / 2, 0), 1, self.rows.weights[test])
-            )
+            hinge = np.maximum(1 - (own - rival) / 2, 0)
+            losses.append(np.average(hinge, 1, self.rows.weights[test]))
         return np.array(losses)
 
     def calibrated(self, held_out: list[Array]) -> list[Array]:
         """Return each candidate's held-out log probabilities, after its own Platt scaling."""
-        side_by_side = [
-            scores.transpose(1, 0, 2).reshape(scores.shape[1], -1) for scores in held_out
-        ]
+        side_by_side = [np.hstack(list(scores)) for scores in held_out]
         pooled, tested = pool_held_out(side_by_side, self.splits, len(self.rows))
         by_candidate = pooled.reshape(len(pooled), -1, self.rows.n_classes).transpose(1, 0, 2)
         slopes, intercepts = fit_platt(by_candidate, self.rows.y, self.rows.weights * tested)
@@ -227,9 +225,8 @@ class Search:
         n_classes = len(np.unique(self.rows.y))
         complete = all(len(np.unique(self.rows.y[test])) == n_classes for test in tests)
         if complete or self.scoring in ("accuracy", "neg_log_loss"):
-            return np.array(
-                [self._metric(held_out, *pair) for pair in zip(held_out, tests, strict=True)]
-            )
+            pairs = zip(held_out, tests, strict=True)
+            return np.array([self._metric(held_out, *pair) for pair in pairs])
         pooled = self._metric(held_out, np.concatenate(held_out, axis=1), np.concatenate(tests))
         return np.tile(pooled, (len(tests), 1))
 
@@ -243,30 +240,21 @@ class Search:
             return np.average(scores[:, np.arange(len(test)), codes], 1, weights)
         if self.scoring == "roc_auc" and self.rows.n_classes == 2 and weights is None:
             return _rank_auc(scores[..., 1], codes == 1)
-        return self._call_scorer(held_out, scores, test, weights)
-
-    def _call_scorer(
-        self, held_out: list[Array], scores: Array, test: Array, weights: Array | None
-    ) -> Array:
         scorer = _quiet_scorer(self.scoring)
-        X = self.rows.X[test]
-        y = self.rows.labels[test]
+        X, y = self.rows.X[test], self.rows.labels[test]
         options = {} if weights is None else {"sample_weight": weights}
-        results = np.empty(len(scores))
-        by_labels: dict[bytes, float] = {}
+        results = []
+        by_labels: dict[bytes, float] = {}  # many candidates predict the same labels
         for k, candidate in enumerate(scores):
             key = candidate.argmax(axis=1).tobytes()
-            if key in by_labels:
-                results[k] = by_labels[key]
-                continue
-            replay = _Replay(
-                self.rows.classes, candidate, partial(self.calibrate, held_out, k, None)
-            )
+            calibrate = partial(self.calibrate, held_out, k, None)
+            replay = _Replay(self.rows.classes, candidate, calibrate)
             with config_context(enable_metadata_routing=False):
-                results[k] = scorer(replay, X, y, **options)
+                value = by_labels[key] if key in by_labels else scorer(replay, X, y, **options)
+            results.append(value)
             if not replay.read_scores:
-                by_labels[key] = results[k]
-        return results
+                by_labels[key] = value
+        return np.array(results, dtype=float)
 
 
 def _quiet_scorer(scoring: Any) -> Any:
@@ -291,7 +279,7 @@ def _rank_auc(scores: Array, positive: Array) -> Array:
 
 
 class _Replay(ClassifierMixin, BaseEstimator):
-    """Shows a scorer the stored answers of one candidate on one split."""
+    """Shows a scorer the stored predictions of one candidate on one split."""
 
     def __init__(self, classes: Any, scores: Array, calibrate: Callable[[], PlattScaler]) -> None:
         self.classes = self.classes_ = classes

@@ -1,1 +1,28 @@
-"""What users pass: tables, labels, weights and groups, read and checked into `Rows`."""
+"""From what the user passes to checked arrays, and how their rows are split.
+
+An estimator's ``fit`` starts with `rows.read_rows`, and works on the `Rows` that it returns.
+
+Arguments
+    `rows`             the checked training data, and the reading of the arguments of ``fit``
+    `features`         tables of any library, and ``X`` as numbers
+    `privileged`       ``X_priv``, and the user's transformer for it
+    `labels`           ``y``, ``groups`` and ``sample_weight``
+    `parameters`       constructor parameters, among them the user's estimators
+Targets
+    `targets`          what ``y`` means: classes or numbers, each with its loss and metrics
+    `survival`         the same for censored times
+Typed text
+    `spelling`         which texts name the same thing, and which mark a missing value
+    `numerals`         numbers with separators, units and currencies
+Raw tables, which only Synergy takes
+    `encoder`          chooses a reader for each column, and fills gaps
+    `columns`          one column, the base of the readers, and the reader of numbers
+    `text`, `dates`    the readers of categories, tags and free text, and of times
+    `target_encoding`  cross-fitted estimates of the target from categories and words
+    `imputation`       multiple imputation of gaps
+Splitting and scaling
+    `splits`           folds and weighted samples
+    `copies`           duplicated rows, which must be held out together
+    `held_out`         out-of-fold predictions
+    `scaling`          standard, robust and rank scaling
+"""

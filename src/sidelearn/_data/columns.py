@@ -1,14 +1,15 @@
-"""The columns of a raw table, and their cells as numbers or as text.
+"""The columns of a raw table, and the readers that turn one column into numbers.
 
-A reader turns one kind of column into numbers.
-
-Signs in the names of columns that a CSV file was read with the wrong options.
+`split_columns` gives a table of any library as a list of `Column`. A `Reader` is fitted to a
+training column, without its labels, and then reads that column of any table. The readers of
+categories and text are in `text`, and those of times in `dates`.
 """
 
 import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import compress
 from numbers import Real
 from typing import Any, ClassVar, Self
 
@@ -16,24 +17,10 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from sklearn.utils import check_array
 
-from sidelearn._data.cells import (
-    NUMBER_GAPS,
-    NumberFormat,
-    is_number,
-    plain_spelling,
-    read_numbers,
-    replace_texts,
-    texts_in,
-)
-from sidelearn._data.features import (
-    column_labels,
-    is_lazy,
-    is_missing,
-    missing_as_nan,
-    refuse_lazy,
-    refuse_repeated_labels,
-    with_plain_types,
-)
+from sidelearn._data import spelling
+from sidelearn._data.features import as_cells, column_labels, is_lazy, with_plain_types
+from sidelearn._data.numerals import NumberFormat, is_number, read_numbers
+from sidelearn._data.spelling import is_missing, plain_spelling, replace_texts, texts_in
 from sidelearn._runtime import import_extra
 from sidelearn._storage import Part
 from sidelearn._typing import Array, Data
@@ -71,10 +58,8 @@ class Column:
 
     @cached_property
     def blank(self) -> Array:
-        """Whether each cell is missing, or only spaces."""
-        if self.cells.dtype != object:
-            return is_missing(self.cells)
-        return is_missing(self.cells) | [isinstance(c, str) and not c.strip() for c in self.cells]
+        """Whether each cell is missing. `without` has turned blank text into such cells."""
+        return is_missing(self.cells)
 
     @property
     def values(self) -> Array:
@@ -83,46 +68,34 @@ class Column:
 
 def as_raw_table(X: Data, name: str = "X") -> Data:
     """Return a table as it is, a sparse matrix as CSR, and anything else as an array."""
-    refuse_lazy(X, name)
     if is_lazy(X):
         raise TypeError(f"{name} is a Dask collection. Pass {name}.compute(), or use an ELM.")
     if isinstance(X, Mapping) and not hasattr(X, "shape"):
         X = import_extra("pandas", "examples").DataFrame(X)
-    X = with_plain_types(X)
+    X = with_plain_types(X, name)
     if hasattr(X, "columns"):
-        refuse_repeated_labels(column_labels(X), name)
         if not all(X.shape):
             check_array(np.empty(X.shape), input_name=name)  # has the message
         return X
-    if isinstance(X, list | tuple) and np.asarray(X).dtype.kind == "U":
-        X = np.asarray(X, dtype=object)  # numbers beside text stay numbers
-    options = {"dtype": None, "ensure_all_finite": False, "input_name": name}
-    return check_array(X, accept_sparse="csr", **options)
-
-
-def column_titles(table: Data) -> list[Any]:
-    return column_labels(table) or list(range(table.shape[1]))
+    X = as_cells(X) if isinstance(X, list | tuple) else X
+    return check_array(X, accept_sparse="csr", dtype=None, ensure_all_finite=False, input_name=name)
 
 
 def split_columns(table: Data, name: str) -> list[Column]:
     """Return the columns of a table, or of a two-dimensional array."""
-    titles = column_titles(table)
+    titles = column_labels(table) or list(range(table.shape[1]))
     if nw.dependencies.is_pandas_dataframe(table) and len(table) == 1:
         # Taking out a column costs pandas more than a whole row does.
         (row,) = table.to_numpy(dtype=object)
         return [_from_cells(t, name, [cell]) for t, cell in zip(titles, row, strict=True)]
-    if isinstance(table, np.ndarray):
-        return [_from_array(t, name, cells) for t, cells in zip(titles, table.T, strict=True)]
-    columns = nw.from_native(table, eager_only=True).iter_columns()
-    return [_from_series(t, name, series) for t, series in zip(titles, columns, strict=True)]
-
-
-def _from_array(title: Any, name: str, cells: Array) -> Column:
-    if cells.dtype.kind in "biuf":
-        return Column(title, name, cells)
-    if cells.dtype.kind in "mM":  # at a finer unit, Python would get integers
-        cells = cells.astype(f"{cells.dtype.kind}8[us]")
-    return _from_cells(title, name, cells.tolist())
+    if not isinstance(table, np.ndarray):
+        columns = nw.from_native(table, eager_only=True).iter_columns()
+        return [_from_series(t, name, series) for t, series in zip(titles, columns, strict=True)]
+    if table.dtype.kind in "biuf":
+        return [Column(t, name, cells) for t, cells in zip(titles, table.T, strict=True)]
+    if table.dtype.kind in "mM":  # at a finer unit, Python would get integers
+        table = table.astype(f"{table.dtype.kind}8[us]")
+    return [_from_cells(t, name, cells) for t, cells in zip(titles, table.T.tolist(), strict=True)]
 
 
 def _from_series(title: Any, name: str, series: Any) -> Column:
@@ -130,8 +103,7 @@ def _from_series(title: Any, name: str, series: Any) -> Column:
     if dtype.is_integer() or dtype.is_float():
         return Column(title, name, series.to_numpy())
     column = _from_cells(title, name, series.to_list())
-    is_ordered_text = dtype == nw.Enum and any(isinstance(cell, str) for cell in column.cells)
-    column.is_coded = dtype == nw.Categorical or is_ordered_text
+    column.is_coded = dtype == nw.Categorical or (dtype == nw.Enum and any(texts_in(column.cells)))
     return column
 
 
@@ -154,9 +126,8 @@ def _from_cells(title: Any, name: str, cells: list[Any]) -> Column:
 def as_texts(column: Column) -> Array:
     """Return a column's categories as text: "" for a gap, and "1" for both 1 and 1.0."""
     cells = np.where(column.blank, "", column.cells.astype(object))
-    return np.array(
-        [str(c).removesuffix(".0") if isinstance(c, Real) else str(c) for c in cells], dtype=object
-    )
+    texts = [str(cell).removesuffix(".0" if isinstance(cell, Real) else "") for cell in cells]
+    return np.array(texts, dtype=object)
 
 
 class Reader(Part):
@@ -164,11 +135,11 @@ class Reader(Part):
 
     # Whether a gap takes the medians of the outputs. Other readers can write gaps themselves.
     is_measurement: ClassVar[bool] = True
-    # Whether it has more detail than columns could hold, from which the labels make a score.
+    # Whether it has more detail than columns could hold, and so is target encoded too.
     is_target_encoded = False
     # The texts that stand for a missing value, but for those that named a category in fit.
-    gap_marks: ClassVar[set[str]] = NUMBER_GAPS
-    kept_marks_: Sequence[str] = ()
+    gap_marks: ClassVar[set[str]] = spelling.NUMBER_GAPS
+    kept_marks_: Sequence[str] = ()  # `choose_reader` sets it for categories and text
 
     def with_gaps(self, column: Column) -> Column:
         """Return the column as the other methods take it: with a gap for each mark of one."""
@@ -190,7 +161,7 @@ class Reader(Part):
         raise NotImplementedError
 
     def sparse_features(self, column: Column) -> Any:
-        """Return the sparse features that a scored column's score is linear in."""
+        """Return the sparse features that the column's target encoding is linear in."""
         raise NotImplementedError
 
     def fit_encoding(self, features: Any, Y: Array, weights: Array) -> tuple[Array, Array]:
@@ -217,16 +188,17 @@ class LeftOut(Reader):
 class Numbers(Reader):
     """Reads numbers. If they were all 0 or 1, they may later come as "no" and "yes"."""
 
+    # An unfitted reader serves the columns of an array that was numeric in fit.
     is_flag_ = False
     format_ = NumberFormat()
 
     def fit(self, column: Column) -> Self:
-        values, self.format_ = read_numbers(missing_as_nan(column.cells), column.label, _REMEDY)
+        values, self.format_ = read_numbers(column.cells, column.label, _REMEDY)
         self.is_flag_ = bool(np.isin(values[~column.blank], (0, 1)).all())
         return self
 
     def read(self, column: Column, *, fill: bool) -> Array:
-        cells = missing_as_nan(column.cells)
+        cells = column.cells
         if self.is_flag_ and cells.dtype == object:
             # Single letters could mean anything, as "F" does for a sex.
             words = {text: text.strip().lower() for text in texts_in(cells)}
@@ -249,17 +221,12 @@ def check_header(table: Data, name: str) -> None:
             f"{name} has the one column {titles[0]!r}, so its file seems to have another "
             f"separator. Read it with sep={joined[1]!r}."
         )
-    nameless = [k for k, title in enumerate(titles) if _NAMELESS.fullmatch(title)]
-    if not nameless:
-        return
-    columns = split_columns(table, name)
-    firsts = [columns[k].values[0] for k in nameless if len(columns[k].values)]
-    if len(firsts) >= len(titles) / 2 and all(map(_is_word, firsts)):
+    is_nameless = [bool(_NAMELESS.fullmatch(title)) for title in titles]
+    nameless = compress(split_columns(table, name), is_nameless) if any(is_nameless) else ()
+    firsts = [column.values[0] for column in nameless if len(column.values)]
+    are_words = firsts and not any(is_number(c) or not isinstance(c, str) for c in firsts)
+    if are_words and len(firsts) >= len(titles) / 2:
         raise ValueError(
             f"{name} has columns without a name, whose first cells are text such as {firsts[0]!r}. "
             "Its file seems to have a title above the header: read it with skiprows. Or name them."
         )
-
-
-def _is_word(cell: object) -> bool:
-    return isinstance(cell, str) and not is_number(cell)

@@ -12,8 +12,9 @@ from zoneinfo import ZoneInfo
 import numpy as np
 from dateutil import parser
 
-from sidelearn._data.cells import is_number, parse_number, texts_in
 from sidelearn._data.columns import Column, Reader
+from sidelearn._data.numerals import is_number, parse_number
+from sidelearn._data.spelling import texts_in
 from sidelearn._typing import Array
 
 _DAY = timedelta(days=1)
@@ -191,8 +192,6 @@ class Dates(Reader):
     order_ : {"dmy", "mdy", "ymd", ""}
         How the training rows wrote a date in three numbers, if they did.
     """
-
-    order_ = ""
 
     def fit(self, column: Column) -> Self:
         self.order_ = _field_order(column, "")

@@ -1,6 +1,8 @@
-"""Telling what a training column holds. One that would be misread is refused.
+"""From a raw table to a matrix of numbers.
 
-From a raw table to numbers.
+`choose_reader` tells from a training column what it holds: numbers, dates, categories, tags, free
+text or ids. `TableEncoder` fits that reader to each column, joins their outputs, and fills the
+gaps. No label is used; the target encodings are fitted apart, in `target_encoding`.
 """
 
 import re
@@ -17,43 +19,25 @@ from sklearn.decomposition import TruncatedSVD
 from sklearn.impute import SimpleImputer
 from sklearn.utils import check_array
 
-from sidelearn._data.categories import MAX_INDICATORS, Categories, category_texts
-from sidelearn._data.cells import (
-    CHANCE,
-    GAP_MARKS,
-    GAP_WORDS,
-    NUMBER_GAPS,
-    is_number,
-    marks_that_are_values,
-    parse_number,
-    plain_spelling,
-    texts_in,
-)
-from sidelearn._data.columns import (
-    Column,
-    LeftOut,
-    Numbers,
-    Reader,
-    as_raw_table,
-    as_texts,
-    column_titles,
-    split_columns,
-)
+from sidelearn._data import columns, features, spelling
+from sidelearn._data.columns import Column, LeftOut, Numbers, Reader, as_texts, split_columns
 from sidelearn._data.dates import time_reader
-from sidelearn._data.features import (
-    check_features,
-    column_labels,
-    densify,
-    is_row_number,
-    is_row_number_name,
-    respelled_names,
-    warn_of_row_numbers,
-)
+from sidelearn._data.features import densify
 from sidelearn._data.imputation import N_DRAWS, Imputer
 from sidelearn._data.labels import read_groups
+from sidelearn._data.numerals import CHANCE, is_number, parse_number
 from sidelearn._data.rows import Rows
+from sidelearn._data.spelling import GAP_MARKS, plain_spelling, texts_in
 from sidelearn._data.target_encoding import SparseColumn, TargetEncoding
-from sidelearn._data.text import Tags, Text, are_tags, is_free_text
+from sidelearn._data.text import (
+    MAX_INDICATORS,
+    Categories,
+    Tags,
+    Text,
+    are_tags,
+    category_texts,
+    is_free_text,
+)
 from sidelearn._runtime import row_blocks
 from sidelearn._solvers.arrays import column_counts, fullest_columns
 from sidelearn._storage import Part
@@ -81,7 +65,7 @@ _MIN_INDICATED_GAPS = 3  # the indicator of fewer would learn only the noise of 
 
 def choose_reader(column: Column) -> Reader:
     """Return the unfitted reader that suits a column."""
-    kept = marks_that_are_values(set(texts_in(column.cells)), column.is_coded)
+    kept = spelling.marks_that_are_values(set(texts_in(column.cells)), column.is_coded)
     reader = _choose(column.without(GAP_MARKS - set(kept)))
     if isinstance(reader, Categories | Text):
         reader.kept_marks_ = kept
@@ -93,7 +77,7 @@ def _choose(column: Column) -> Reader:
         return LeftOut("it has no value")
     if column.is_list:
         return Tags()
-    if reader := time_reader(column.without(NUMBER_GAPS)):
+    if reader := time_reader(column.without(spelling.NUMBER_GAPS)):
         return reader
     if not any(isinstance(c, str) or not is_number(c) for c in column.values):
         return _reader_of_numbers(column)
@@ -111,7 +95,7 @@ def _choose(column: Column) -> Reader:
 
 def _reader_of_numbers(column: Column) -> Reader:
     values = column.values.astype(np.float64)
-    if is_row_number(column.title, values):
+    if features.is_row_number(column.title, values):
         return LeftOut(ROW_NUMBERS)
     may_be_id = _ID_NAME.fullmatch(str(column.title)) and (values == values.round()).all()
     if may_be_id and _are_ids(values.astype(str), column.is_coded):
@@ -122,8 +106,8 @@ def _reader_of_numbers(column: Column) -> Reader:
 
 def _is_measurement(distinct: set[str], is_listed: bool) -> bool:
     """Tell whether texts are numbers, or numbers with a few others that the user has to settle."""
-    words = set(map(plain_spelling, distinct)) & GAP_WORDS
-    parsed = {t: parse_number(t) for t in distinct if plain_spelling(t) not in NUMBER_GAPS}
+    words = set(map(plain_spelling, distinct)) & spelling.GAP_WORDS
+    parsed = {t: parse_number(t) for t in distinct if plain_spelling(t) not in spelling.NUMBER_GAPS}
     numbers = [number for number in parsed.values() if number]
     others = [text for text, number in parsed.items() if not number]
     units = {number.unit for number in numbers}
@@ -154,7 +138,7 @@ def _are_serial_numbers(column: Column, texts: Array) -> bool:
     values = texts.astype(np.float64)
     is_padded = any(re.match(r"0\d", text) for text in texts)
     is_run = np.ptp(values) < 2 * len(values) and values.min() >= 10_000
-    is_named = _ID_NAME.fullmatch(str(column.title)) or is_row_number(column.title, values)
+    is_named = _ID_NAME.fullmatch(str(column.title)) or features.is_row_number(column.title, values)
     return bool(is_named or is_padded or is_run)
 
 
@@ -166,11 +150,8 @@ def with_id_groups(rows: Rows, readers: list[Reader] | None) -> Rows:
     is_id = [isinstance(reader, LeftOut) and reader.reason == ID for reader in readers or []]
     if rows.groups is not None or not isinstance(rows.cv, int) or not any(is_id):
         return rows
-    candidates = []
-    for column in compress(split_columns(rows.X, "X"), is_id):
-        texts = as_texts(column.without(GAP_MARKS))
-        without_id = texts == ""
-        candidates.append(read_groups(texts, len(rows), ignored=without_id)[1])
+    ids = [as_texts(c.without(GAP_MARKS)) for c in compress(split_columns(rows.X, "X"), is_id)]
+    candidates = [read_groups(texts, len(rows), ignored=texts == "")[1] for texts in ids]
     groups = min(candidates, key=np.max)
     has_repeats = groups.max() < _MAX_GROUP_SHARE * len(rows) - 1
     return replace(rows, groups=groups) if has_repeats and np.ptp(groups[rows.labeled]) else rows
@@ -179,30 +160,29 @@ def with_id_groups(rows: Rows, readers: list[Reader] | None) -> Rows:
 class TableEncoder(Part):
     """Turns a table with categories, dates, text and gaps into a dense array of floats.
 
-    Measurements come first, then an indicator for each category, then any scores. With ``fill``, a
-    gap takes its column's median and an indicator of its own, or is a category. In a column that
-    had few or no gaps in fit, it is imputed from the row's other cells. Without, it is NaN.
+    Measurements come first, then an indicator for each category, then any target encodings.
+    With ``fill``, a gap takes its column's median and an indicator of its own, or is a category; in
+    a column that had few or no gaps in fit, it is imputed from the row's other cells. Without
+    ``fill``, it is NaN.
 
     Attributes
     ----------
     readers_ : list of Reader, or None
         One for each column. None after a fit to a numeric array.
     target_encoding_ : TargetEncoding or None
-        Set by whoever has the labels, if some column `needs_targets`.
+        Set by whoever has the labels, if there are `sparse_columns`.
     gap_shares_ : ndarray
         The chance of a gap in each column.
     imputed_ : ndarray of bool
         For each column, whether its gaps are imputed.
     """
 
-    imputed_: Any = False
-
     def __init__(self, name: str = "X", *, fill: bool = True) -> None:
         self.name = name
         self.fill = fill
 
     def fit(self, table: Data, labeled: Array | None = None) -> Self:
-        self.titles_ = column_titles(table)
+        self.titles_ = features.column_labels(table) or list(range(table.shape[1]))
         self.readers_: list[Reader] | None = None
         self.reduction_ = None
         self.target_encoding_: TargetEncoding | None = None
@@ -213,6 +193,7 @@ class TableEncoder(Part):
         numbers, indicators, gaps = self._read(table)
         self.gap_shares_ = (gaps.sum(axis=0) + 1) / (len(gaps) + 1)
         self.medians_ = None
+        self.imputed_: Any = False
         self.with_gaps_ = np.zeros(0, dtype=bool)
         if not self.fill:
             return self
@@ -245,7 +226,7 @@ class TableEncoder(Part):
         for reader, column in zip(self.readers_, columns, strict=True):
             reader.fit(reader.with_gaps(column))
             if isinstance(reader, LeftOut) and reader.reason == ROW_NUMBERS:
-                warn_of_row_numbers(column.label)
+                features.warn_of_row_numbers(column.label)
             elif isinstance(reader, LeftOut) and reader.reason == ID:
                 warnings.warn(
                     f"{column.label} has few rows for each value, like an id, and is left out. "
@@ -262,34 +243,35 @@ class TableEncoder(Part):
 
     def _sources(self, *, is_measurement: bool) -> Array:
         """Return the column of the table that each measurement, or each indicator, comes from."""
-        readers = self.readers_ or [Numbers()] * len(self.titles_)
-        sizes = [len(r.suffixes()) * (r.is_measurement == is_measurement) for r in readers]
-        return np.repeat(np.arange(len(readers)), sizes)
+        sizes = [len(r.suffixes()) * (r.is_measurement == is_measurement) for r in self._readers]
+        return np.repeat(np.arange(len(sizes)), sizes)
 
     @property
-    def needs_targets(self) -> bool:
-        return any(reader.is_target_encoded for reader in self.readers_ or [])
+    def _readers(self) -> list[Reader]:
+        return self.readers_ or [Numbers()] * len(self.titles_)
 
     def with_known_columns(self, table: Data) -> Data:
         """Return a later table under the names of fit, with the same left-out columns.
 
         Ids and saved row numbers count for nothing, so a later file may lack or add them.
         """
-        titles = column_labels(table)
+        titles = features.column_labels(table)
         if not titles or titles == self.titles_ or len(texts_in(self.titles_)) < len(self.titles_):
             return table
-        names = respelled_names(titles, self.titles_)
+        names = features.respelled_names(titles, self.titles_)
         pairs = zip(self.titles_, self.readers_ or [], strict=False)
         absent = [t for t, reader in pairs if isinstance(reader, LeftOut) and t not in names]
-        needed = [name for name in names if name in self.titles_ or not is_row_number_name(name)]
+        needed = [
+            name for name in names if name in self.titles_ or not features.is_row_number_name(name)
+        ]
         if needed != [title for title in self.titles_ if title not in absent]:
             return table  # the check of its columns has the message
         frame = nw.from_native(table, eager_only=True).rename(dict(zip(titles, names, strict=True)))
         return frame.with_columns(nw.lit(0).alias(t) for t in absent)[self.titles_].to_native()
 
     def transform(self, table: Data) -> Array:
-        """Return the table as numbers, with its scores if they are fitted."""
-        X, missing = self.read(as_raw_table(table, self.name))
+        """Return the table as numbers, with its target encodings if they are fitted."""
+        X, missing = self.read(columns.as_raw_table(table, self.name))
         for rows, draws in self.imputations(X, missing):
             X[rows] = draws.mean(axis=0)
         return X
@@ -299,11 +281,8 @@ class TableEncoder(Part):
         numbers, indicators, gaps = self._read(table)
         self._warn_of_emptied(gaps)
         X = self._with_medians(numbers, indicators)
-        X = (
-            X
-            if self.target_encoding_ is None
-            else self.target_encoding_.append(X, self.sparse_columns(table))
-        )
+        if self.target_encoding_ is not None:
+            X = self.target_encoding_.append(X, self.sparse_columns(table))
         return X, gaps & self.imputed_
 
     def imputations(self, X: Array, missing: Array) -> Iterator[tuple[Array, Array]]:
@@ -317,7 +296,7 @@ class TableEncoder(Part):
             flags = np.zeros((len(rows), self.with_gaps_.sum()), dtype=bool)
             cells = np.hstack([missing[rows][:, measured], flags, missing[rows][:, coded]])
             draws = np.repeat(X[rows][None], N_DRAWS, axis=0)
-            self.imputer_.fill(draws[:, :, : cells.shape[1]], cells)  # any scores stay
+            self.imputer_.fill(draws[:, :, : cells.shape[1]], cells)  # target encodings stay
             yield rows, draws
 
     def _with_medians(self, numbers: Array, indicators: list[Array]) -> Array:
@@ -328,17 +307,14 @@ class TableEncoder(Part):
         return np.hstack([filled, gaps[:, self.with_gaps_], *indicators])
 
     def sparse_columns(self, table: Data) -> list[SparseColumn]:
-        """Return what the scores are made from."""
-        if not self.needs_targets:
+        """Return the features from which the target encodings are made."""
+        if not any(reader.is_target_encoded for reader in self.readers_ or []):
             return []
-        pairs = self._pair(table)
-        return [
-            SparseColumn(r, r.sparse_features(column)) for r, column in pairs if r.is_target_encoded
-        ]
+        pairs = [(r, column) for r, column in self._pair(table) if r.is_target_encoded]
+        return [SparseColumn(r, r.sparse_features(column)) for r, column in pairs]
 
     def _pair(self, table: Data) -> list[tuple[Reader, Column]]:
-        columns = split_columns(densify(table), self.name)
-        pairs = zip(self.readers_ or [Numbers()] * len(columns), columns, strict=True)
+        pairs = zip(self._readers, split_columns(densify(table), self.name), strict=True)
         return [(reader, reader.with_gaps(column)) for reader, column in pairs]
 
     def _read(self, table: Data) -> tuple[Array, list[Array], Array]:
@@ -346,20 +322,21 @@ class TableEncoder(Part):
         if self.reduction_ is not None:
             table = _without_gaps(table)
             components = np.asarray(self.reduction_.transform(table[:, self.used_]))
-            numbers = np.hstack([table[:, self.fullest_].toarray(), components])
-            return numbers, [], np.zeros((len(numbers), 0), dtype=bool)
+            X = np.hstack([table[:, self.fullest_].toarray(), components])
+            return X, [], np.zeros((len(X), 0), dtype=bool)
         if self.readers_ is None and _is_numeric(table):
             options = {"ensure_all_finite": "allow-nan", "input_name": self.name}
-            numbers = check_array(densify(table), dtype=np.float64, order="C", **options)
-            return numbers, [], np.isnan(numbers)
-        numbers_by_column = [np.empty((table.shape[0], 0))]
-        indicators: list[Array] = []
+            X = check_array(densify(table), dtype=np.float64, order="C", **options)
+            return X, [], np.isnan(X)
         pairs = self._pair(table)
-        for reader, column in pairs:
-            outputs = reader.read(column, fill=self.fill)
-            (numbers_by_column if reader.is_measurement else indicators).append(outputs)
+        numbers = [r.read(column, fill=self.fill) for r, column in pairs if r.is_measurement]
+        indicators = [r.read(column, fill=self.fill) for r, column in pairs if not r.is_measurement]
         gaps = [column.blank & (not isinstance(reader, LeftOut)) for reader, column in pairs]
-        return np.hstack(numbers_by_column), indicators, np.column_stack(gaps)
+        return (
+            np.hstack([np.empty((table.shape[0], 0)), *numbers]),
+            indicators,
+            np.column_stack(gaps),
+        )
 
     def _warn_of_emptied(self, gaps: Array) -> None:
         for k in np.flatnonzero(gaps.all(axis=0)):
@@ -376,8 +353,7 @@ class TableEncoder(Part):
         if self.reduction_ is not None:
             count = len(self.reduction_.components_)
             return {"all": f"sparse: the fullest {len(self.fullest_):,}, and {count} components"}
-        readers = self.readers_ or [Numbers()] * len(self.titles_)
-        return {str(title): r.describe() for title, r in zip(self.titles_, readers, strict=True)}
+        return {str(t): r.describe() for t, r in zip(self.titles_, self._readers, strict=True)}
 
     def get_feature_names_out(self, input_features: Data = None) -> Array:
         """Return the name of each column that `transform` gives, with ``fill``."""
@@ -385,16 +361,14 @@ class TableEncoder(Part):
         if self.reduction_ is not None:
             components = [f"component {k}" for k in range(len(self.reduction_.components_))]
             return np.array([*(str(titles[k]) for k in self.fullest_), *components], dtype=object)
-        pairs = list(zip(titles, self.readers_ or [Numbers()] * len(titles), strict=True))
+        pairs = list(zip(titles, self._readers, strict=True))
         names = [f"{title}{s}" for title, r in pairs if r.is_measurement for s in r.suffixes()]
         if self.medians_ is not None:
             names += [f"{names[k]} is missing" for k in np.flatnonzero(self.with_gaps_)]
         names += [f"{title}{s}" for title, r in pairs if not r.is_measurement for s in r.suffixes()]
         if self.target_encoding_ is not None:
-            n_targets = len(self.target_encoding_.models_[0][1])
-            names += [
-                f"{t} score {k}" for t, r in pairs if r.is_target_encoded for k in range(n_targets)
-            ]
+            targets = range(len(self.target_encoding_.models_[0][1]))
+            names += [f"{t} score {k}" for t, r in pairs if r.is_target_encoded for k in targets]
         return np.array(names, dtype=object)
 
 
@@ -404,7 +378,7 @@ def _is_numeric(table: Data) -> bool:
 
 def _without_gaps(table: Data) -> Any:
     """Return a CSR copy in which a gap is 0, the median of a column that is mostly zeros."""
-    table = check_features(table, as_stored=True, allow_nan=True)
+    table = features.check_features(table, as_stored=True, allow_nan=True)
     table = sparse.csr_matrix(table, dtype=np.float64, copy=True)
     table.data[np.isnan(table.data)] = 0
     return table

@@ -1,4 +1,10 @@
-"""Checks of the tables of features that users pass to ``fit`` and ``predict``."""
+"""The tables that users pass, and ``X`` as a matrix of numbers.
+
+A table may be an array, a list, a sparse matrix, or a pandas, polars, Arrow or Dask table. The
+small functions here give all of those one interface. On them rest the two checks of ``X``:
+`check_features` turns it into numbers, and `check_new_rows` also compares it with the columns that
+``fit`` recorded.
+"""
 
 import math
 import re
@@ -13,14 +19,9 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import get_tags
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
-from sidelearn._data.cells import (
-    GAP_MARKS,
-    NumberFormat,
-    known_spellings,
-    plain_spelling,
-    read_numbers,
-    texts_in,
-)
+from sidelearn._data import spelling
+from sidelearn._data.numerals import NumberFormat, read_numbers
+from sidelearn._data.spelling import GAP_MARKS, is_missing, plain_spelling, texts_in
 from sidelearn._runtime import import_extra, require_memory
 from sidelearn._solvers.arrays import has_nan, is_mostly_zero
 from sidelearn._typing import Array, Data
@@ -38,40 +39,19 @@ _ROW_NUMBER_NAME = re.compile(
 Formats: TypeAlias = dict[int, NumberFormat | None]
 
 
-def is_missing(values: Array) -> Array:
-    """Mark the NaN, None and pd.NA entries of an array."""
-    if values.dtype != object:
-        return values != values
-
-    def missing(value: Any) -> bool:
-        equal = value == value  # False for NaN, and not a boolean at all for pd.NA
-        return value is None or not (isinstance(equal, bool | np.bool_) and equal)
-
-    return np.fromiter(map(missing, values.flat), bool, values.size).reshape(values.shape)
+# Tables of any library
 
 
-def missing_as_nan(cells: Array) -> Array:
-    """Replace None and pd.NA, so that an array of objects converts to floats."""
-    return np.where(is_missing(cells), np.nan, cells) if cells.dtype == object else cells
+def with_plain_types(data: Data, name: str = "X") -> Data:
+    """Return an argument in types that numpy can convert and index. A masked cell becomes a gap.
 
-
-def empty_rows(table: Data) -> Array:
-    """Mark the rows in which every cell is missing, or has a mark such as "n/a"."""
-    if hasattr(table, "columns") and not hasattr(table, "iloc"):
-        table = nw.from_native(table, eager_only=True).rows()
-    cells = np.asarray(table, dtype=object).reshape(len(table), -1)
-    return np.array([all(map(_is_gap, row)) for row in cells], dtype=bool)
-
-
-def _is_gap(cell: Any) -> bool:
-    if isinstance(cell, str):
-        return plain_spelling(cell) in GAP_MARKS
-    return not np.iterable(cell) and bool(is_missing(np.array([cell], dtype=object))[0])
-
-
-def with_plain_types(data: Data) -> Data:
-    """Return data in the types that numpy can convert and index. A masked cell becomes a gap."""
-    if _is_arrow(data):
+    Every table and vector of the user's passes here first.
+    """
+    if hasattr(data, "collect") and not hasattr(data, "shape"):
+        raise TypeError(f"{name} is a lazy frame, which has no rows yet. Pass {name}.collect().")
+    if repeated := [label for label, n in Counter(column_labels(data)).items() if n > 1]:
+        raise ValueError(f"{name} has several columns named {repeated}. Rename or drop them.")
+    if hasattr(data, "column_names") and type(data).__module__.startswith("pyarrow"):
         arrow = import_extra("pyarrow", "dev")
         fields = [(field.name, _without_views(field.type, arrow)) for field in data.schema]
         return arrow.table(data).cast(arrow.schema(fields))
@@ -97,13 +77,107 @@ def _without_views(kind: Any, arrow: Any) -> Any:
     return arrow.large_list(arrow.large_string()) if kind.num_fields else arrow.large_string()
 
 
-def is_declared(column: Data) -> bool:
-    """Tell whether a vector has a categorical dtype, so that its values are as the user means."""
-    series = nw.from_native(column, series_only=True, pass_through=True)
-    dtype = getattr(series, "dtype", None)
-    if isinstance(series, nw.Series):
-        return bool(dtype == nw.Categorical or dtype == nw.Enum)
-    return str(dtype) == "category" or bool(getattr(dtype, "metadata", None))
+def is_lazy(data: Data) -> bool:
+    return hasattr(data, "__dask_graph__")
+
+
+def gather(values: Data) -> Data:
+    """Return a Dask vector's values, and anything else as it is."""
+    return values.compute() if is_lazy(values) else values
+
+
+def densify(X: Any) -> Array:
+    if not sparse.issparse(X):
+        return X
+    job = f"A dense copy of a sparse matrix of shape {X.shape}"
+    remedy = "Pass fewer rows at a time, or reduce its columns, for example with TruncatedSVD."
+    require_memory(X.dtype.itemsize * math.prod(X.shape), job, remedy)
+    return X.toarray()
+
+
+def as_cells(data: Data) -> Array:
+    """Return a dense array in which numbers beside text stay numbers, and NaN is not "nan"."""
+    cells = np.asarray(densify(data))
+    is_converted = cells.dtype.kind == "U" and _kind(data) != "U"
+    return np.asarray(data, dtype=object) if is_converted else cells
+
+
+def _kind(data: Data) -> str:
+    """Return the numpy kind of an array or sparse matrix, and "O" for any other table."""
+    return getattr(getattr(data, "dtype", None), "kind", "O")
+
+
+def count_rows(X: Data) -> int:
+    return X.shape[0] if hasattr(X, "shape") else len(X)
+
+
+def check_length(name: str, length: int, n_rows: int) -> None:
+    if length != n_rows:
+        raise ValueError(
+            f"Found inconsistent numbers of samples: {name} has {length} rows but X has "
+            f"{n_rows}. Pass one row of {name} for each row of X, in the same order."
+        )
+
+
+def take_rows(table: Data, rows: Array) -> Data:
+    """Index a list, array, sparse matrix or table by position."""
+    if type(table).__module__.startswith("pyarrow"):
+        return table.take(rows)
+    if isinstance(table, list | tuple):
+        return [table[k] for k in rows]
+    return table.iloc[rows] if hasattr(table, "iloc") else table[rows]
+
+
+def column_labels(table: Data) -> list[Any]:
+    """Return the labels of a table's columns. An array has none."""
+    is_arrow = type(table).__module__.startswith("pyarrow")  # whose `columns` are the values
+    labels: Any = getattr(table, "column_names" if is_arrow else "columns", [])
+    return labels.tolist() if hasattr(labels, "tolist") else list(labels)
+
+
+def feature_names(X: Data) -> Array | None:
+    """Return the column names of a table, if they are text."""
+    names = column_labels(with_plain_types(X))
+    is_text = [isinstance(name, str) for name in names]
+    if any(is_text) and not all(is_text):
+        raise TypeError(
+            "Feature names are only supported if all input features have string names, but X "
+            "mixes them with other types. Use X.columns = X.columns.astype(str)."
+        )
+    return np.array(names, dtype=object) if any(is_text) else None
+
+
+def respelled_names(names: list[Any], expected: list[Any]) -> list[Any]:
+    """Return the names of a later table, as fit spelled them."""
+    spellings = spelling.known_spellings(texts_in(names), texts_in(expected))
+    return [spellings.get(name, name) for name in names]
+
+
+def blank_among(candidates: Array, *tables: Data) -> Array:
+    """Narrow a mask to the rows in which every cell is missing, or has a mark such as "n/a"."""
+    blank = candidates & (not sparse.issparse(tables[0]))
+    for table in tables:
+        if not blank.any():
+            break
+        part = table if blank.all() else take_rows(table, np.flatnonzero(blank))
+        if hasattr(part, "columns") and not hasattr(part, "iloc"):
+            part = nw.from_native(part, eager_only=True).rows()
+        if isinstance(part, np.ndarray) and _kind(part) in "biuf":
+            cells = part.reshape(len(part), -1)
+            blank[blank] = (has_nan(cells) or not cells.size) and is_missing(cells).all(axis=1)
+        else:
+            cells = np.asarray(part, dtype=object).reshape(len(part), -1)
+            blank[blank] = [all(map(_is_gap, row)) for row in cells]
+    return blank
+
+
+def _is_gap(cell: Any) -> bool:
+    if isinstance(cell, str):
+        return plain_spelling(cell) in GAP_MARKS
+    return not np.iterable(cell) and bool(is_missing(np.array([cell], dtype=object))[0])
+
+
+# Saved row numbers
 
 
 def is_row_number_name(title: Any) -> bool:
@@ -112,6 +186,7 @@ def is_row_number_name(title: Any) -> bool:
 
 def is_row_number(title: Any, values: Array) -> bool:
     """Tell whether a column holds a saved table's row numbers, or those of a few joined tables."""
+    values = values[~np.isnan(values)]
     if not is_row_number_name(title) or (values != np.abs(values).round()).any():
         return False
     # A measurement can be called "index" too, so under that name no value may repeat.
@@ -128,84 +203,7 @@ def warn_of_row_numbers(label: str) -> None:
     )
 
 
-def column_labels(table: Data) -> list[Any]:
-    """Return the labels of a table's columns. An array has none."""
-    # In an Arrow table, `columns` holds the values.
-    labels: Any = table.column_names if _is_arrow(table) else getattr(table, "columns", [])
-    return labels.tolist() if hasattr(labels, "tolist") else list(labels)
-
-
-def _is_arrow(table: Data) -> bool:
-    return type(table).__module__.startswith("pyarrow") and hasattr(table, "column_names")
-
-
-def refuse_lazy(table: Data, name: str) -> None:
-    if hasattr(table, "collect") and not hasattr(table, "shape"):
-        raise TypeError(f"{name} is a lazy frame, which has no rows yet. Pass {name}.collect().")
-
-
-def refuse_repeated_labels(labels: list[Any], name: str) -> None:
-    if len(set(labels)) < len(labels):
-        repeated = [label for label, count in Counter(labels).items() if count > 1]
-        raise ValueError(f"{name} has several columns named {repeated}. Rename or drop them.")
-
-
-def refuse_times(data: Data, name: str) -> None:
-    """Refuse dates and durations, where numpy would turn a missing one into -9e18."""
-    frame = None if is_lazy(data) else nw.from_native(data, eager_only=True, pass_through=True)
-    temporal: list[tuple[Any, Any]]
-    if isinstance(frame, nw.DataFrame):
-        temporal = [(label, dtype) for label, dtype in frame.schema.items() if dtype.is_temporal()]
-    else:
-        temporal = [(0, data.dtype)] if _kind(data) in "mM" else []
-    for label, dtype in temporal:
-        raise TypeError(
-            f"Column {label!r} of {name} is not numeric, but {dtype}. Convert it to a number "
-            "of days or seconds, for example with .dt.total_seconds(). Synergy takes it as it is."
-        )
-
-
-def with_typed_numbers(
-    table: Data, name: str, remedy: str, formats: Formats, *, is_fit: bool
-) -> Data:
-    """Return a table with its text read as numbers, and with zeros for saved row numbers.
-
-    A fit fills in ``formats``, by which later tables are then read.
-    """
-    refuse_lazy(table, name)
-    titles = column_labels(table)
-    refuse_repeated_labels(titles, name)
-    refuse_times(table, name)
-    if sparse.issparse(table) or (_kind(table) not in "OU" and not formats):
-        return table
-    cells = np.asarray(table)
-    cells = np.asarray(table, dtype=object) if cells.dtype.kind == "U" else cells  # numbers stay
-    may_be_numbered = is_fit and any(map(is_row_number_name, titles))
-    if cells.ndim != 2 or not (formats or may_be_numbered or cells.dtype == object):
-        return table
-    values = np.zeros(cells.shape)
-    for k, title in enumerate(titles or range(cells.shape[1])):
-        label = f"Column {title!r} of {name}"
-        known = None if is_fit else formats.get(k, NumberFormat())
-        if is_fit or known is not None:
-            values[:, k], found = read_numbers(missing_as_nan(cells[:, k]), label, remedy, known)
-        if is_fit and is_row_number(title, values[:, k]):
-            warn_of_row_numbers(label)
-            values[:, k], formats[k] = 0, None
-        elif is_fit and texts_in(cells[:, k]):
-            formats[k] = found
-    return values
-
-
-def _kind(data: Data) -> str:
-    """Return the numpy kind of an array or sparse matrix, and "O" for any other table."""
-    return getattr(getattr(data, "dtype", None), "kind", "O")
-
-
-def is_clean(values: Data, ndim: int) -> bool:
-    """Tell whether values need no check. The many fits within one fit pass such arrays."""
-    is_plain = type(values) is np.ndarray and values.dtype == np.float64 and values.ndim == ndim
-    return is_plain and 0 < values.size <= _MAX_QUICK_CELLS and bool(np.isfinite(values).all())
+# X as numbers
 
 
 def check_features(
@@ -234,79 +232,59 @@ def check_features(
     return X if as_stored else np.ascontiguousarray(densify(X))
 
 
-def feature_names(X: Data) -> Array | None:
-    """Return the column names of a table, if they are text."""
-    refuse_lazy(X, "X")
-    names = column_labels(X)
-    is_text = [isinstance(name, str) for name in names]
-    if any(is_text) and not all(is_text):
-        raise TypeError(
-            "Feature names are only supported if all input features have string names, but X "
-            "mixes them with other types. Use X.columns = X.columns.astype(str)."
-        )
-    return np.array(names, dtype=object) if any(is_text) else None
+def is_clean(values: Data, ndim: int) -> bool:
+    """Tell whether values need no check. The many fits within one fit pass such arrays."""
+    is_plain = type(values) is np.ndarray and values.dtype == np.float64 and values.ndim == ndim
+    return is_plain and 0 < values.size <= _MAX_QUICK_CELLS and bool(np.isfinite(values).all())
 
 
-def respelled_names(names: list[Any], expected: list[Any]) -> list[Any]:
-    """Return the names of a later table, as fit spelled them."""
-    spellings = known_spellings(texts_in(names), texts_in(expected))
-    return [spellings.get(name, name) for name in names]
+def with_typed_numbers(
+    table: Data, name: str, remedy: str, formats: Formats, *, is_fit: bool
+) -> Data:
+    """Return a table with its text read as numbers, and with zeros for saved row numbers.
 
-
-def check_same_columns(estimator: BaseEstimator, X: Data) -> None:
-    """Require the width and column names that ``estimator`` was fitted with, in any spelling."""
-    names = feature_names(X)
-    expected = list(getattr(estimator, "feature_names_in_", []))
-    if names is not None and respelled_names(names.tolist(), expected) == expected:
-        return
-    if hasattr(X, "iloc") or names is None or not hasattr(estimator, "feature_names_in_"):
-        validate_data(estimator, X, reset=False, skip_check_array=True)
-    else:  # scikit-learn 1.6 misses the names of a polars or Arrow table
-        raise ValueError(
-            f"X has the feature names {names.tolist()}. Pass {expected}, in the same order."
-        )
-
-
-def record_columns(estimator: Any, count: int, names: Array | None, formats: Formats) -> None:
-    """Set the attributes against which `check_new_rows` checks a later table."""
-    estimator._formats_ = formats
-    estimator.n_features_in_ = count
-    if names is not None:
-        estimator.feature_names_in_ = names
-
-
-def check_new_rows(estimator: BaseEstimator, X: Data, *, as_stored: bool = False) -> Array:
-    """Return the rows to predict, as `check_features` does, once the estimator is fitted.
-
-    Sparse rows stay sparse if those of its fit did.
+    A fit fills in ``formats``, by which later tables are then read.
     """
-    check_is_fitted(estimator)
-    formats = getattr(estimator, "_formats_", {})
-    is_plain = is_clean(X, ndim=2) and not (hasattr(estimator, "feature_names_in_") or formats)
-    if is_plain and X.shape[1] == getattr(estimator, "n_features_in_", None):
-        return X if as_stored else np.ascontiguousarray(X)
-    allow_nan = get_tags(estimator).input_tags.allow_nan
-    options = {"allow_nan": allow_nan, "formats": formats}
-    refuse_lazy(X, "X")
-    if hasattr(X, "columns"):  # wrong names explain bad values, so they come first
-        check_same_columns(estimator, X)
-        return check_features(X, as_stored=as_stored, **options)
-    stays_sparse = sparse.issparse(X) and getattr(estimator, "_fitted_sparse_", False)
-    values = check_features(X, as_stored=as_stored or stays_sparse, **options)
-    check_same_columns(estimator, values)
-    return _as_plain_csr(values) if stays_sparse and not as_stored else values
+    titles = column_labels(table)
+    refuse_times(table, name)
+    if sparse.issparse(table) or (_kind(table) not in "OU" and not formats):
+        return table
+    cells = as_cells(table)
+    may_be_numbered = is_fit and any(map(is_row_number_name, titles))
+    if cells.ndim != 2 or not (formats or may_be_numbered or cells.dtype.kind in "OU"):
+        return table
+    values = np.zeros(cells.shape)
+    for k, title in enumerate(titles or range(cells.shape[1])):
+        label = f"Column {title!r} of {name}"
+        known = None if is_fit else formats.get(k, NumberFormat())
+        if is_fit or known is not None:
+            values[:, k], found = read_numbers(cells[:, k], label, remedy, known)
+        if is_fit and is_row_number(title, values[:, k]):
+            warn_of_row_numbers(label)
+            values[:, k], formats[k] = 0, None
+        elif is_fit and texts_in(cells[:, k]):
+            formats[k] = found
+    return values
 
 
-def check_compact_features(
-    X: Data, *, allow_nan: bool, needs_dense: str | None, formats: Formats
-) -> Any:
-    """Return ``X`` as `check_features` does, but a large matrix of mostly zeros as float64 CSR.
+def refuse_times(data: Data, name: str) -> None:
+    """Refuse dates and durations, where numpy would turn a missing one into -9e18."""
+    frame = None if is_lazy(data) else nw.from_native(data, eager_only=True, pass_through=True)
+    temporal: dict[Any, Any] = {0: data.dtype} if _kind(data) in "mM" else {}
+    if isinstance(frame, nw.DataFrame):
+        temporal = {label: dtype for label, dtype in frame.schema.items() if dtype.is_temporal()}
+    for label, dtype in temporal.items():
+        raise TypeError(
+            f"Column {label!r} of {name} is not numeric, but {dtype}. Convert it to a number "
+            "of days or seconds, for example with .dt.total_seconds(). Synergy takes it as it is."
+        )
+
+
+def sparse_or_dense(X: Any, needs_dense: str | None) -> Any:
+    """Return a checked CSR matrix as float64: dense, unless it is large and mostly zeros.
 
     ``needs_dense`` names a part of the estimator that takes no sparse rows, if it has one.
     """
-    if not sparse.issparse(X):
-        return check_features(X, allow_nan=allow_nan, formats=formats, is_fit=True)
-    X = check_features(X, as_stored=True, allow_nan=allow_nan)
     n_rows, n_columns = X.shape
     if n_rows * n_columns >= _MIN_SPARSE_CELLS and is_mostly_zero(X) and needs_dense is None:
         return _as_plain_csr(X)
@@ -329,42 +307,46 @@ def _as_plain_csr(X: Any) -> Any:
     return sparse.csr_matrix((X.data, X.indices, X.indptr), shape=X.shape)
 
 
-def gather(values: Data) -> Data:
-    """Return a Dask vector's values, and anything else as it is."""
-    return values.compute() if is_lazy(values) else values
+# Later tables
 
 
-def is_lazy(data: Data) -> bool:
-    return hasattr(data, "__dask_graph__")
+def record_columns(estimator: Any, count: int, names: Array | None, formats: Formats) -> None:
+    """Set the attributes against which `check_new_rows` checks a later table."""
+    estimator._formats_ = formats
+    estimator.n_features_in_ = count
+    if names is not None:
+        estimator.feature_names_in_ = names
 
 
-def densify(X: Any) -> Array:
-    if not sparse.issparse(X):
-        return X
-    require_memory(
-        X.dtype.itemsize * math.prod(X.shape),
-        f"A dense copy of a sparse matrix of shape {X.shape}",
-        "Pass fewer rows at a time, or reduce its columns, for example with TruncatedSVD.",
-    )
-    return X.toarray()
+def check_new_rows(estimator: Any, X: Data, *, as_stored: bool = False) -> Array:
+    """Return the rows to predict, as `check_features` does, once the estimator is fitted.
+
+    Sparse rows stay sparse if those of its fit did.
+    """
+    check_is_fitted(estimator)
+    formats = estimator._formats_
+    is_plain = is_clean(X, ndim=2) and not (hasattr(estimator, "feature_names_in_") or formats)
+    if is_plain and X.shape[1] == getattr(estimator, "n_features_in_", None):
+        return X if as_stored else np.ascontiguousarray(X)
+    if has_names := hasattr(X, "collect_schema") or hasattr(X, "columns"):
+        check_same_columns(estimator, X)  # wrong names explain bad values, so they come first
+    allow_nan = get_tags(estimator).input_tags.allow_nan
+    stays_sparse = sparse.issparse(X) and getattr(estimator, "_fitted_sparse_", False)
+    X = check_features(X, as_stored=as_stored or stays_sparse, allow_nan=allow_nan, formats=formats)
+    if not has_names:
+        check_same_columns(estimator, X)
+    return _as_plain_csr(X) if stays_sparse and not as_stored else X
 
 
-def count_rows(X: Data) -> int:
-    return X.shape[0] if hasattr(X, "shape") else len(X)
-
-
-def check_length(name: str, length: int, n_rows: int) -> None:
-    if length != n_rows:
+def check_same_columns(estimator: BaseEstimator, X: Data) -> None:
+    """Require the width and column names that ``estimator`` was fitted with, in any spelling."""
+    names = feature_names(X)
+    expected = list(getattr(estimator, "feature_names_in_", []))
+    if names is not None and respelled_names(names.tolist(), expected) == expected:
+        return
+    if hasattr(X, "iloc") or names is None or not hasattr(estimator, "feature_names_in_"):
+        validate_data(estimator, X, reset=False, skip_check_array=True)
+    else:  # scikit-learn 1.6 misses the names of a polars or Arrow table
         raise ValueError(
-            f"Found inconsistent numbers of samples: {name} has {length} rows but X has "
-            f"{n_rows}. Pass one row of {name} for each row of X, in the same order."
+            f"X has the feature names {names.tolist()}. Pass {expected}, in the same order."
         )
-
-
-def take_rows(table: Data, rows: Array) -> Data:
-    """Index a list, array, sparse matrix or table by position."""
-    if _is_arrow(table):
-        return table.take(rows)
-    if isinstance(table, list | tuple):
-        return [table[k] for k in rows]
-    return table.iloc[rows] if hasattr(table, "iloc") else table[rows]

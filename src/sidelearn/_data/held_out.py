@@ -1,10 +1,11 @@
-"""Predictions for rows by models that did not learn from them.
+"""Out-of-fold predictions: those for rows by models that did not learn from them.
 
-The answers by which a teacher that sees privileged columns teaches a student that does not.
+Besides running and pooling the splits, this settles what is held out together (a group, or a row
+with its copies), and which unlabelled rows a split may train on.
 """
 
 from collections.abc import Callable, Sequence
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -25,10 +26,8 @@ def predict_held_out(
     verbose: int = 0,
 ) -> list[Array]:
     """Return ``fit_predict(training rows, test rows)`` for each split."""
-    shared = (fit_predict, rows)
-    return parallel_map(
-        _on_split, splits, n_jobs=n_jobs, verbose=verbose, label="Tuning", shared=shared
-    )
+    options: dict[str, Any] = {"n_jobs": n_jobs, "verbose": verbose, "label": "Tuning"}
+    return parallel_map(_on_split, splits, shared=(fit_predict, rows), **options)
 
 
 def _on_split(
@@ -49,24 +48,24 @@ def pool_held_out(predictions: Sequence[Array], splits: Splits, n_rows: int) -> 
 
 def fold_groups(rows: Rows, n_folds: int) -> Array | None:
     """Return what folds keep whole. Copies are parted only if some fold would else be empty."""
-    units = rows.groups_or_copies()
-    return units if units is None or len(np.unique(units)) >= n_folds else rows.groups
+    groups = rows.groups_or_copies()
+    return groups if groups is None or len(np.unique(groups)) >= n_folds else rows.groups
 
 
 def held_out_groups(rows: Rows) -> Array | None:
     """Return what leave-one-out error leaves out together.
 
-    A class that lies within one unit cannot be learned without it, so its rows go one by one.
+    A class that lies within one group cannot be learned without it, so its rows go one by one.
     """
-    units = rows.groups_or_copies()
-    if units is None:
+    groups = rows.groups_or_copies()
+    if groups is None:
         return None
-    pairs = np.unique(np.column_stack([rows.strata, units]), axis=0)
+    pairs = np.unique(np.column_stack([rows.strata, groups]), axis=0)
     undivided = np.bincount(pairs[:, 0])[rows.strata] == 1
     in_classes = rows.groups is not None and rows.n_classes > 0
     if in_classes and len(np.unique(rows.strata[undivided])) < undivided.sum():
         warn_of_undivided_class()
-    return np.where(undivided, units.max() + 1 + np.arange(len(rows)), units)
+    return np.where(undivided, groups.max() + 1 + np.arange(len(rows)), groups)
 
 
 def with_unlabeled(splits: Splits, labeled: Array, unlabeled: Array, rows: Rows) -> Splits:
@@ -76,9 +75,8 @@ def with_unlabeled(splits: Splits, labeled: Array, unlabeled: Array, rows: Rows)
     ``X_priv`` may reveal the label. If every split trains on earlier rows than it tests, the rows
     are in order of time, and only those within a training set's span join it.
     """
-    is_in_time = len(splits) > 1 and all(
-        0 <= train.max(initial=-1) < test.min() for train, test in splits
-    )
+    are_forward = (0 <= train.max(initial=-1) < test.min() for train, test in splits)
+    is_in_time = len(splits) > 1 and all(are_forward)
     owners = [] if rows.groups is None else [rows.groups]
     if rows.has_privileged and len(unlabeled):
         used = np.append(labeled, unlabeled)
@@ -87,38 +85,35 @@ def with_unlabeled(splits: Splits, labeled: Array, unlabeled: Array, rows: Rows)
         owners.append(patterns)
     widened = []
     for train, test in splits:
-        lent = _within_span(unlabeled, labeled, train) if is_in_time else unlabeled
+        lent = unlabeled
+        if is_in_time:  # up to the last training row, from the labelled row before the first
+            start = labeled[labeled < labeled[train].min()].max(initial=-1)
+            lent = lent[(lent > start) & (lent < labeled[train].max())]
         for owner in owners:
             lent = lent[~np.isin(owner[lent], owner[labeled[test]])]
         widened.append((np.append(labeled[train], lent), labeled[test]))
     return widened
 
 
-def _within_span(unlabeled: Array, labeled: Array, train: Array) -> Array:
-    """Return the unlabelled rows up to the last training row, from the labelled row before them."""
-    earlier = labeled[labeled < labeled[train].min()]
-    return unlabeled[(unlabeled > earlier.max(initial=-1)) & (unlabeled < labeled[train].max())]
-
-
 class Teacher(Protocol):
     """A model of the target, on rows whose ``X`` is all that it sees."""
 
     def fit_held_out(self, rows: Rows) -> Array:
-        """Fit to labelled rows, and return each one's answer by a fit without its label."""
+        """Fit to labelled rows, and return each one's prediction by a fit without its label."""
         ...
 
     def predict(self, X: Array) -> Array: ...
 
 
 def teach(teacher: Teacher, rows: Rows) -> Array:
-    """Return the teacher's answer for each row, labelled or not.
+    """Return the teacher's prediction for each row, labelled or not.
 
-    A labelled row's answer is held out. One that had seen the label would only repeat it.
+    A labelled row's prediction is held out. One that had seen the label would only repeat it.
     """
     labeled = rows.labeled
     held_out = teacher.fit_held_out(rows[labeled])
-    answers = np.empty((len(rows), held_out.shape[1]))
-    answers[labeled] = held_out
+    predictions = np.empty((len(rows), held_out.shape[1]))
+    predictions[labeled] = held_out
     if not labeled.all():
-        answers[~labeled] = teacher.predict(rows.X[~labeled])
-    return answers
+        predictions[~labeled] = teacher.predict(rows.X[~labeled])
+    return predictions

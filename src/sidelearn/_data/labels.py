@@ -1,10 +1,8 @@
-"""Checks of what comes with each row: its label or target, and its group.
+"""Checks of the arguments that have one entry for each row: ``y``, groups and weights.
 
-Which rows of ``y`` are unlabelled.
-
-Checks of a ``y`` that can be fitted, but is probably not what the user means.
-
-Checks of the weights of rows and of classes.
+Their text follows the rules of `spelling` and `numerals`. A missing label marks an unlabelled row,
+and so may a marker such as -1, which `resolve_marker` settles. Regression targets that can be
+fitted but look like codes for a missing value draw a warning.
 """
 
 import re
@@ -14,34 +12,15 @@ from contextvars import ContextVar
 from numbers import Real
 from typing import Any
 
+import narwhals.stable.v2 as nw
 import numpy as np
 from sklearn.utils import check_array, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
-from sidelearn._data.cells import (
-    GAP_MARKS,
-    cased_spelling,
-    known_spellings,
-    marks_that_are_values,
-    plain_spelling,
-    read_numbers,
-    replace_texts,
-    texts_in,
-    usual_spellings,
-)
-from sidelearn._data.features import (
-    check_length,
-    densify,
-    gather,
-    is_clean,
-    is_declared,
-    is_lazy,
-    is_missing,
-    missing_as_nan,
-    refuse_lazy,
-    refuse_times,
-    with_plain_types,
-)
+from sidelearn._data import features, spelling
+from sidelearn._data.features import as_cells, check_length, with_plain_types
+from sidelearn._data.numerals import read_numbers
+from sidelearn._data.spelling import GAP_MARKS, is_missing, plain_spelling, replace_texts, texts_in
 from sidelearn._typing import Array, ClassWeight, Data
 
 # The dtype of labels such as "Aa" and "AA", or "NA", once they are known to be classes. It counts
@@ -59,16 +38,52 @@ _MAX_WILD_VALUES = 3  # as 997, 998 and 999 may each mark a kind of gap
 _CODE = re.compile(r"-[789]|-?(9+[789]|77+|88+)(\.9+)?")  # as surveys write for "not answered"
 
 
+def take(values: Array | None, rows: Array | slice) -> Array | None:
+    """Index an optional array."""
+    return None if values is None else values[rows]
+
+
+def as_columns(y: Array) -> Array:
+    return y[:, np.newaxis] if y.ndim == 1 else y
+
+
+def or_ones(weights: Array | None, n_rows: int) -> Array:
+    return np.ones(n_rows) if weights is None else weights
+
+
+def refuse_other_order(X: Data, **columns: Data) -> None:
+    """Refuse a pandas argument whose index has the labels of ``X``'s, in another order.
+
+    Either could be right: the index, or the position of rows that were numbered anew. If ``X``
+    has no index, the first argument with one stands in.
+    """
+    given = {"X": X} | columns
+    indexed = [
+        (k, v.index) for k, v in given.items() if hasattr(v, "iloc") and not features.is_lazy(v)
+    ]
+    for name, index in indexed[1:]:
+        first, reference = indexed[0]
+        is_other = len(index) == len(reference) and not index.equals(reference)
+        if is_other and set(index) == set(reference):
+            raise ValueError(
+                f"The index of {name} is that of {first} in another order. Pass "
+                f"{name}.loc[{first}.index] to match the rows by label, or {name}.to_numpy() if "
+                "they already match by position."
+            )
+
+
 def given_target(y: Data) -> Data:
     if y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
-    refuse_lazy(y, "y")
     if getattr(getattr(y, "dtype", None), "names", None):
         raise ValueError(
             f"y is a structured array, with the fields {y.dtype.names}. For censored times to an "
             "event, use SynergySurvival. Else pass one field."
         )
-    return with_plain_types(gather(y))
+    return with_plain_types(features.gather(y), "y")
+
+
+# Class labels
 
 
 def read_labels(y: Data, n_rows: int, known: Iterable[Any] = ()) -> Array:
@@ -77,10 +92,8 @@ def read_labels(y: Data, n_rows: int, known: Iterable[Any] = ()) -> Array:
     Each text gets the spelling of the ``known`` label that it matches, or else its usual one.
     """
     y = given_target(y)
-    labels = np.asarray(densify(y))
-    if labels.dtype.kind == "U" and isinstance(y, list | tuple):
-        labels = np.asarray(y, dtype=object)  # numpy would spell NaN as "nan" and -1 as "-1"
-    elif labels.dtype.kind == "f" and hasattr(y, "to_list") and np.isnan(labels).any():
+    labels = as_cells(y)
+    if labels.dtype.kind == "f" and hasattr(y, "to_list") and np.isnan(labels).any():
         labels = np.asarray(y.to_list(), dtype=object)  # nullable integers stay integers
     if labels.ndim == 2 and labels.shape[1] > 1:
         raise ValueError(
@@ -92,8 +105,8 @@ def read_labels(y: Data, n_rows: int, known: Iterable[Any] = ()) -> Array:
     check_length("y", len(labels), n_rows)
     if labels.dtype.kind not in "OU":
         return labels
-    spellings = _read_names(labels, is_declared(y))
-    spellings |= known_spellings(spellings, texts_in(known))
+    spellings = _read_names(labels, y)
+    spellings |= spelling.known_spellings(spellings, texts_in(known))
     for text, name in spellings.items():
         if name and text.rstrip().endswith(".") != name.rstrip().endswith("."):
             raise ValueError(
@@ -108,12 +121,21 @@ def read_labels(y: Data, n_rows: int, known: Iterable[Any] = ()) -> Array:
     return replace_texts(labels, spellings)
 
 
-def _read_names(cells: Array, declared: bool) -> dict[str, str | None]:
+def _read_names(cells: Array, given: Data) -> dict[str, str | None]:
     """Map each text among labels or groups to its usual spelling, and a gap's mark to None."""
-    texts = texts_in(cells.tolist())
-    marks = GAP_MARKS - set(marks_that_are_values(set(texts), declared))
-    usual = usual_spellings(texts, declared)
+    texts, declared = texts_in(cells.tolist()), _is_declared(given)
+    marks = GAP_MARKS - set(spelling.marks_that_are_values(set(texts), declared))
+    usual = spelling.usual_spellings(texts, declared)
     return {text: None if plain_spelling(text) in marks else usual[text] for text in usual}
+
+
+def _is_declared(column: Data) -> bool:
+    """Tell whether a vector has a categorical dtype, so that its values are as the user means."""
+    series = nw.from_native(column, series_only=True, pass_through=True)
+    dtype = getattr(series, "dtype", None)
+    if isinstance(series, nw.Series):
+        return bool(dtype == nw.Categorical or dtype == nw.Enum)
+    return str(dtype) == "category" or bool(getattr(dtype, "metadata", None))
 
 
 def check_labels(labels: Array) -> Array:
@@ -152,87 +174,6 @@ def check_classes(classes: Array) -> None:
         )
 
 
-def encode_known_labels(labels: Array, classes: Array) -> Array:
-    """Return each row's position among ``classes``, of which any may be absent."""
-    seen, codes = np.unique(check_labels(labels), return_inverse=True)
-    if unknown := set(seen.tolist()) - set(classes.tolist()):
-        raise ValueError(f"y has {unknown}, which classes lacks. List all in the first call.")
-    return np.searchsorted(classes, seen)[codes]
-
-
-def read_targets(
-    y: Data, n_rows: int, *, multi_output: bool = False, allow_missing: bool = False
-) -> Array:
-    """Return regression targets as floats."""
-    y = given_target(y)
-    cells = np.asarray(densify(y))
-    refuse_times(cells, "y")
-    if cells.dtype.kind in "OU" and cells.ndim:
-        remedy = "Write numbers, or for labels use a classifier."
-        columns = [read_numbers(c, "y", remedy)[0] for c in as_columns(missing_as_nan(cells)).T]
-        cells = np.column_stack(columns).reshape(cells.shape)
-    elif cells.dtype.kind != "c":  # check_array has the message for complex numbers
-        cells = cells.astype(np.float64, copy=False)
-    finite = "allow-nan" if allow_missing else True
-    targets = check_array(cells, ensure_2d=False, ensure_all_finite=finite, input_name="y")
-    check_length("y", len(targets), n_rows)
-    return targets if multi_output else column_or_1d(targets, warn=True)
-
-
-def read_groups(groups: Data, n_rows: int, ignored: Array | None = None) -> tuple[Array, Array]:
-    """Return the sorted names of the groups, and each row's position among them.
-
-    The rows that are marked as ``ignored`` need no group. Without one, each is its own.
-    """
-    cells = np.asarray(with_plain_types(groups), dtype=object if isinstance(groups, list) else None)
-    if cells.ndim == 0 or cells.size != len(cells):
-        raise ValueError(f"groups has shape {cells.shape}. Pass one group name per row.")
-    check_length("groups", len(cells), n_rows)
-    cells = cells.ravel()
-    if cells.dtype.kind in "OU":
-        cells = _group_keys(cells, is_declared(groups))
-    missing = is_missing(cells)
-    if (missing if ignored is None else missing & ~ignored).any():
-        raise ValueError("groups has missing values. Give each such row a group of its own.")
-    codes = np.empty(n_rows, dtype=np.intp)
-    names, codes[~missing] = np.unique(cells[~missing], return_inverse=True)
-    codes[missing] = len(names) + np.arange(missing.sum())
-    return names, codes
-
-
-def _group_keys(cells: Array, declared: bool) -> Array:
-    """Return the groups in a form that does not depend on how they were typed."""
-    cells = replace_texts(cells, _read_names(cells, declared))
-    if not (names := set(texts_in(cells))):
-        return cells
-    spell = plain_spelling if len(set(map(plain_spelling, names))) == len(names) else cased_spelling
-    keys = np.array([spell(str(cell)) for cell in cells], dtype=object)
-    return np.where(is_missing(cells), np.nan, keys)
-
-
-def check_group_names(names: Array) -> None:
-    if len(names) < 2:
-        raise ValueError("groups names one group, so none can be held out. Omit it, or add more.")
-
-
-def check_groups(groups: Data, n_rows: int, ignored: Array | None = None) -> Array | None:
-    """Return each row's group as an integer, or None where there are no groups."""
-    if groups is None:
-        return None
-    names, codes = read_groups(groups, n_rows, ignored)
-    check_group_names(names)
-    return codes
-
-
-def take(values: Array | None, rows: Array | slice) -> Array | None:
-    """Index an optional array."""
-    return None if values is None else values[rows]
-
-
-def as_columns(y: Array) -> Array:
-    return y[:, np.newaxis] if y.ndim == 1 else y
-
-
 def is_unlabeled(labels: Array, marker: Any) -> Array:
     """Mark the labels that are missing or equal to ``marker``."""
     unlabeled = is_missing(labels)
@@ -269,20 +210,26 @@ def may_be_marker(values: Collection[Any]) -> bool:
     return negative == [-1] and set(values) != {-1, 1}
 
 
-def encode_partial_labels(labels: Array, marker: Any) -> tuple[Array, Array]:
-    """Return the sorted classes, and each row's position among them: -1 if it has no label."""
-    labeled = ~is_unlabeled(labels, marker)
-    if not labeled.any():
-        raise ValueError("y has no labelled row. Label at least one row of each class.")
-    if not labeled.all() and len(set(labels[labeled].tolist())) == 1:
-        raise ValueError(
-            f"y has only one class among its labelled rows, {labels[labeled].tolist()[0]!r}. "
-            "Label a row of each class"
-            + ("." if marker is None else "; if -1 is a class, pass unlabeled=None.")
-        )
-    codes = np.full(len(labels), -1)
-    classes, codes[labeled] = encode_labels(labels[labeled])
-    return classes, codes
+# Regression targets
+
+
+def read_targets(
+    y: Data, n_rows: int, *, multi_output: bool = False, allow_missing: bool = False
+) -> Array:
+    """Return regression targets as floats."""
+    y = given_target(y)
+    cells = as_cells(y)
+    features.refuse_times(cells, "y")
+    if cells.dtype.kind in "OU" and cells.ndim:
+        remedy = "Write numbers, or for labels use a classifier."
+        columns = [read_numbers(c, "y", remedy)[0] for c in as_columns(cells).T]
+        cells = np.column_stack(columns).reshape(cells.shape)
+    elif cells.dtype.kind != "c":  # check_array has the message for complex numbers
+        cells = cells.astype(np.float64, copy=False)
+    finite = "allow-nan" if allow_missing else True
+    targets = check_array(cells, ensure_2d=False, ensure_all_finite=finite, input_name="y")
+    check_length("y", len(targets), n_rows)
+    return targets if multi_output else column_or_1d(targets, warn=True)
 
 
 def has_target(targets: Array) -> Array:
@@ -298,25 +245,24 @@ def has_target(targets: Array) -> Array:
 def warn_of_suspect_values(y: Array) -> None:
     """Warn of a marker, a slip or a row of totals among one column of regression targets."""
     values, counts = np.unique(y[~np.isnan(y)], return_counts=True)
-    remedy = "If it marks a missing value or is no true one, write NaN for it, or drop its rows."
-    n_negative = np.count_nonzero(values < 0)
-    if len(values) > 3 and n_negative == 1 and counts[0] > 1:
-        _warn(f"y has {values[0]:g} in {counts[0]} rows, and no other negative value. {remedy}")
+    if len(values) > 3 and np.count_nonzero(values < 0) == 1 and counts[0] > 1:
+        found = f"{values[0]:g} in {counts[0]} rows, and no other negative value"
     elif (wild := _wild_value(values, counts)) is not None:
-        _warn(
-            f"y has the value {wild:.12g}, far from all others, which will decide the fit. {remedy}"
-        )
+        found = f"the value {wild:.12g}, far from all others, which will decide the fit"
     elif (k := _repeated_code(values, counts)) is not None:
-        _warn(f"y has {values[k]:g} in {counts[k]} rows, which looks like a code. {remedy}")
+        found = f"{values[k]:g} in {counts[k]} rows, which looks like a code"
     elif counts.sum() > 5 and values[0] >= 0 and _is_total(values, counts):
-        _warn(f"y has the value {values[-1]:.12g}, which is the sum of all others. {remedy}")
+        found = f"the value {values[-1]:.12g}, which is the sum of all others"
+    else:
+        return
+    remedy = "If it marks a missing value or is no true one, write NaN for it, or drop its rows."
+    warnings.warn(f"y has {found}. {remedy}", UserWarning, stacklevel=2)
 
 
 def _wild_value(values: Array, counts: Array) -> float | None:
     """Return the first of a few extreme values that lie far from the rest."""
-    for n_low, n_high in sorted(np.ndindex(_MAX_WILD_VALUES + 1, _MAX_WILD_VALUES + 1), key=sum)[
-        1:
-    ]:
+    numbers_at_ends = sorted(np.ndindex(_MAX_WILD_VALUES + 1, _MAX_WILD_VALUES + 1), key=sum)
+    for n_low, n_high in numbers_at_ends[1:]:
         others = slice(n_low, max(len(values) - n_high, 0))
         if len(values[others]) < 3 or counts[others].sum() < max(_MIN_OTHERS, counts.sum() / 4):
             continue
@@ -346,30 +292,50 @@ def _is_total(values: Array, counts: Array) -> bool:
     return bool(len(values) > 4 and counts[-1] == 1 and np.isclose(values[-1], rest, 1e-6, 0))
 
 
-def refuse_other_order(X: Data, **columns: Data) -> None:
-    """Refuse a pandas argument whose index has the labels of ``X``'s, in another order.
+# Groups
 
-    Either could be right: the index, or the position of rows that were numbered anew. If ``X``
-    has no index, the first argument with one stands in.
+
+def read_groups(groups: Data, n_rows: int, ignored: Array | None = None) -> tuple[Array, Array]:
+    """Return the sorted names of the groups, and each row's position among them.
+
+    The rows that are marked as ``ignored`` need no group. Without one, each is its own.
     """
-    given = ({"X": X} | columns).items()
-    indexed = [
-        (name, part.index) for name, part in given if hasattr(part, "iloc") and not is_lazy(part)
-    ]
-    for name, index in indexed[1:]:
-        first, reference = indexed[0]
-        if len(index) != len(reference) or index.equals(reference):
-            continue
-        if set(index) == set(reference):
-            raise ValueError(
-                f"The index of {name} is that of {first} in another order. Pass "
-                f"{name}.loc[{first}.index] to match the rows by label, or {name}.to_numpy() if "
-                "they already match by position."
-            )
+    cells = as_cells(with_plain_types(groups, "groups"))
+    if cells.ndim == 0 or cells.size != len(cells):
+        raise ValueError(f"groups has shape {cells.shape}. Pass one group name per row.")
+    check_length("groups", len(cells), n_rows)
+    cells = cells.ravel()
+    if cells.dtype.kind in "OU":
+        cells = replace_texts(cells, _read_names(cells, groups))
+    missing = is_missing(cells)
+    if cells.dtype == object and (texts := set(texts_in(cells))):
+        # The names must not depend on which spelling is the commonest in these rows.
+        has_cases = len(set(map(plain_spelling, texts))) < len(texts)
+        spell = spelling.cased_spelling if has_cases else plain_spelling
+        cells = np.array([spell(str(cell)) for cell in cells], dtype=object)
+    if (missing if ignored is None else missing & ~ignored).any():
+        raise ValueError("groups has missing values. Give each such row a group of its own.")
+    codes = np.empty(n_rows, dtype=np.intp)
+    names, codes[~missing] = np.unique(cells[~missing], return_inverse=True)
+    codes[missing] = len(names) + np.arange(missing.sum())
+    return names, codes
 
 
-def _warn(message: str) -> None:
-    warnings.warn(message, UserWarning, stacklevel=3)
+def check_group_names(names: Array) -> None:
+    if len(names) < 2:
+        raise ValueError("groups names one group, so none can be held out. Omit it, or add more.")
+
+
+def check_groups(groups: Data, n_rows: int, ignored: Array | None = None) -> Array | None:
+    """Return each row's group as an integer, or None where there are no groups."""
+    if groups is None:
+        return None
+    names, codes = read_groups(groups, n_rows, ignored)
+    check_group_names(names)
+    return codes
+
+
+# Weights
 
 
 def check_sample_weight(
@@ -383,23 +349,19 @@ def check_sample_weight(
         return None
     if np.isscalar(sample_weight):
         sample_weight = np.full(n_rows, sample_weight)
-    weights = np.asarray(with_plain_types(gather(sample_weight)))
+    weights = as_cells(with_plain_types(features.gather(sample_weight), "sample_weight"))
     if weights.ndim != 1:
         raise ValueError(f"sample_weight has shape {weights.shape}. Pass one number per row.")
     check_length("sample_weight", len(weights), n_rows)
     if weights.dtype.kind in "OU":
-        weights, _ = read_numbers(missing_as_nan(weights), "sample_weight", "Pass numbers.")
+        weights, _ = read_numbers(weights, "sample_weight", "Pass numbers.")
     if ignored is not None:
         weights = np.where(ignored, 0.0, weights)
-    if not is_clean(weights, ndim=1):
+    if not features.is_clean(weights, ndim=1):
         weights = check_array(weights, ensure_2d=False, dtype=float, input_name="sample_weight")
     if (weights < 0).any():
         raise ValueError("sample_weight has negative values. Use 0 to leave a row out.")
     return weights
-
-
-def or_ones(weights: Array | None, n_rows: int) -> Array:
-    return np.ones(n_rows) if weights is None else weights
 
 
 def class_factors(class_weight: ClassWeight, classes: Array, totals: Array) -> Array:
@@ -414,7 +376,7 @@ def class_factors(class_weight: ClassWeight, classes: Array, totals: Array) -> A
             f"class_weight must be None, 'balanced' or a dict by class, not {class_weight!r}."
         )
     names = classes.tolist()
-    spellings = known_spellings(texts_in(class_weight), texts_in(names))
+    spellings = spelling.known_spellings(texts_in(class_weight), texts_in(names))
     class_weight = {spellings.get(key, key): weight for key, weight in class_weight.items()}
     unknown = [key for key in class_weight if key not in names]
     # A fold can lack a class, so a spare key is a mistake only if a class goes without.

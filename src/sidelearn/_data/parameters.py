@@ -1,4 +1,8 @@
-"""Checks of constructor parameters, made when ``fit`` is called."""
+"""Checks of constructor parameters, made when ``fit`` is called.
+
+First come numbers and options. The rest inspects the estimators that users pass as parameters: what
+they contain, and whether they take NaN, sparse rows or labels.
+"""
 
 import inspect
 from collections.abc import Collection, Iterator, Mapping
@@ -6,14 +10,8 @@ from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
-from sklearn.base import (
-    BaseEstimator,
-    OneToOneFeatureMixin,
-    TransformerMixin,
-    clone,
-    is_classifier,
-    is_regressor,
-)
+from sklearn import base
+from sklearn.base import BaseEstimator, clone, is_classifier, is_regressor
 from sklearn.feature_selection import SelectorMixin
 from sklearn.frozen import FrozenEstimator
 from sklearn.metrics import get_scorer
@@ -24,7 +22,7 @@ from sklearn.utils.validation import has_fit_parameter
 
 from sidelearn._typing import Array, Grid, Seed
 
-_DEFAULT_TAGS = (BaseEstimator.__sklearn_tags__, TransformerMixin.__sklearn_tags__)
+_DEFAULT_TAGS = (BaseEstimator.__sklearn_tags__, base.TransformerMixin.__sklearn_tags__)
 
 
 def check_grid(value: Grid, name: str, default: Any, *, allow_zero: bool = False) -> Array:
@@ -151,7 +149,7 @@ def allows_nan(estimator: Any) -> bool:
     # takes them, or that declares no tags, may fill them.
     *steps, last = (step for _, step in estimator.steps)
     for step in (step for step in steps if isinstance(step, BaseEstimator)):
-        if not isinstance(step, OneToOneFeatureMixin | SelectorMixin):
+        if not isinstance(step, base.OneToOneFeatureMixin | SelectorMixin):
             is_untagged = type(step).__sklearn_tags__ in _DEFAULT_TAGS
             return is_untagged or any(map(allows_nan, nested_estimators(step)))
         if not allows_nan(step):

@@ -1,6 +1,7 @@
-"""Checks and encoding of ``X_priv``.
+"""``X_priv`` as numbers, for the estimators other than Synergy.
 
-Fitting the user's transformers to rows of which only some may have a label.
+Its rows must match those of ``X``, and NaN stands for "not measured". The user's
+``priv_transformer`` is fitted to all rows, or to the labelled ones if it learns from ``y``.
 """
 
 from contextlib import suppress
@@ -12,20 +13,13 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import make_pipeline
 from sklearn.utils import check_array
 
-from sidelearn._data.features import (
-    check_length,
-    column_labels,
-    densify,
-    refuse_lazy,
-    refuse_repeated_labels,
-    respelled_names,
-    take_rows,
-    with_plain_types,
-    with_typed_numbers,
-)
+from sidelearn._data import features
+from sidelearn._data.features import as_cells, check_length, take_rows, with_plain_types
 from sidelearn._data.labels import or_ones
 from sidelearn._data.parameters import check_estimator_parameter, needs_labels, seeded_clone
 from sidelearn._typing import Array, Data, Seed
+
+_ENCODER = "OneHotEncoder(handle_unknown='ignore')"
 
 
 class Privileged(Enum):
@@ -34,13 +28,27 @@ class Privileged(Enum):
     WITHHELD = "withheld"
 
 
-def check_new_privileged(X_priv: Data, expected: list[str], transformer: Any) -> Array:
-    """Return other rows' privileged features, encoded as the training rows' were."""
-    table = as_table(X_priv)
-    names = respelled_names(column_names(table), list(expected))
-    if len(names) != len(expected) or (hasattr(table, "columns") and names != expected):
-        raise ValueError(f"X_priv has the columns {names}. Pass those of fit, {expected}.")
-    return transform_privileged(table, transformer)
+def as_table(X_priv: Data) -> Data:
+    """Return ``X_priv`` with two dimensions: a data frame as it is, and else an array."""
+    X_priv = with_plain_types(X_priv, "X_priv")
+    if hasattr(X_priv, "to_frame") and len(X_priv.shape) == 1:
+        # A nameless polars column would pass for saved row numbers.
+        return X_priv.to_frame("priv0") if X_priv.name == "" else X_priv.to_frame()
+    if hasattr(X_priv, "columns"):
+        return X_priv
+    table = as_cells(X_priv)
+    if table.ndim not in (1, 2):
+        raise ValueError(
+            f"X_priv has shape {table.shape}. Pass a table with one row for each row of X: "
+            "the values themselves, not the names of columns."
+        )
+    return table[:, None] if table.ndim == 1 else table
+
+
+def column_names(table: Data) -> list[str]:
+    columns = features.column_labels(table)
+    has_names = columns and all(isinstance(name, str) and name for name in columns)
+    return columns if has_names else [f"priv{k}" for k in range(table.shape[1])]
 
 
 def check_alignment(X_priv: Data, X: Data, y: Data, n_rows: int) -> Data:
@@ -59,37 +67,32 @@ def check_alignment(X_priv: Data, X: Data, y: Data, n_rows: int) -> Data:
     return table
 
 
-def as_table(X_priv: Data) -> Data:
-    refuse_lazy(X_priv, "X_priv")
-    X_priv = with_plain_types(X_priv)
-    if hasattr(X_priv, "to_frame") and len(X_priv.shape) == 1:
-        # A nameless polars column would pass for saved row numbers.
-        return X_priv.to_frame("priv0") if X_priv.name == "" else X_priv.to_frame()
-    if hasattr(X_priv, "columns"):
-        return X_priv
-    table = np.asarray(densify(X_priv))
-    if table.dtype.kind == "U":
-        table = np.asarray(X_priv, dtype=object)  # numbers beside text stay numbers
-    if table.ndim not in (1, 2):
-        raise ValueError(
-            f"X_priv has shape {table.shape}. Pass a table with one row for each row of X: "
-            "the values themselves, not the names of columns."
-        )
-    return table[:, None] if table.ndim == 1 else table
+def as_numbers(table: Data) -> Array:
+    """Return a table of privileged features as floats, with NaN for what is missing."""
+    table = as_table(table)
+    if table.shape[1] == 0:
+        raise ValueError("X_priv has no columns. Pass at least one privileged feature.")
+    remedy = f"Drop it, or encode it with priv_transformer, such as {_ENCODER}."
+    values = features.with_typed_numbers(table, "X_priv", remedy, {}, is_fit=True)
+    return check_array(values, dtype=float, order="C", ensure_all_finite=False, input_name="X_priv")
 
 
-def column_names(table: Data) -> list[str]:
-    columns = column_labels(table)
-    if not (columns and all(isinstance(name, str) and name for name in columns)):
-        return [f"priv{k}" for k in range(table.shape[1])]
-    refuse_repeated_labels(columns, "X_priv")
-    return columns
-
-
-def transform_privileged(table: Data, transformer: Any) -> Array:
-    """Return the features as numbers, through a fitted ``transformer``, if any."""
-    values = as_numbers(table if transformer is None else transformer.transform(table))
-    return check_array(values, ensure_all_finite="allow-nan", input_name="X_priv")
+def encode_privileged(
+    table: Data, labels: Array, transformer: Any, labeled: Array
+) -> tuple[Array, list[str]]:
+    """Fit ``transformer``, if any, and return the features as numbers, with their names."""
+    if transformer is not None:
+        table = as_table(fit_and_transform(transformer, table, labels, labeled))
+    values, names = as_numbers(table), column_names(table)
+    with suppress(AttributeError):  # there is no transformer, or a step has no names to give
+        names = [str(name) for name in transformer.get_feature_names_out()]
+    for name, column in zip(names, values.T, strict=True):
+        label = f"Column {name!r} of X_priv"
+        if np.isinf(column).any():
+            raise ValueError(f"{label} has infinite values. Use NaN for 'not measured'.")
+        if np.isnan(column).all():
+            raise ValueError(f"{label} has no value in the rows given to fit. Drop it.")
+    return values, names
 
 
 def measured_means(priv: Array, weights: Array | None) -> Array:
@@ -99,17 +102,12 @@ def measured_means(priv: Array, weights: Array | None) -> Array:
     return (counted / np.where(totals > 0, totals, 1) * np.nan_to_num(priv)).sum(axis=0)
 
 
-def as_numbers(table: Data) -> Array:
-    """Return a table of privileged features as floats, with NaN for what is missing."""
-    table = as_table(table)
-    if table.shape[1] == 0:
-        raise ValueError("X_priv has no columns. Pass at least one privileged feature.")
-    remedy = (
-        "Drop it, or encode it with priv_transformer, such as "
-        "OneHotEncoder(handle_unknown='ignore')."
-    )
-    values = with_typed_numbers(table, "X_priv", remedy, {}, is_fit=True)
-    return check_array(values, dtype=float, order="C", ensure_all_finite=False, input_name="X_priv")
+def clone_priv_transformer(transformer: Any, random_state: Seed) -> Any:
+    """Return an unfitted, seeded copy of the ``priv_transformer`` parameter, or None."""
+    if transformer is None:
+        return None
+    check_estimator_parameter(transformer, "priv_transformer", "transform", "OneHotEncoder()")
+    return seeded_clone(transformer, random_state)
 
 
 def fit_transformer(transformer: Any, table: Data, labels: Array, labeled: Array) -> Any:
@@ -121,34 +119,23 @@ def fit_transformer(transformer: Any, table: Data, labels: Array, labeled: Array
     return transformer.fit(table)
 
 
-def clone_priv_transformer(transformer: Any, random_state: Seed) -> Any:
-    """Return an unfitted, seeded copy of the ``priv_transformer`` parameter, or None."""
-    if transformer is None:
-        return None
-    check_estimator_parameter(transformer, "priv_transformer", "transform", "OneHotEncoder()")
-    return seeded_clone(transformer, random_state)
+def fit_and_transform(transformer: Any, table: Data, labels: Array, labeled: Array) -> Data:
+    """Fit as `fit_transformer` does, and transform all rows. A target encoder cross-fits them."""
+    if labeled.all():
+        return make_pipeline(transformer).fit_transform(table, labels)
+    return fit_transformer(transformer, table, labels, labeled).transform(table)
 
 
-def encode_privileged(
-    table: Data, labels: Array, transformer: Any, labeled: Array
-) -> tuple[Array, list[str]]:
-    """Fit ``transformer``, if any, and return the features as numbers, with their names."""
-    if transformer is not None and labeled.all():
-        table = densify(make_pipeline(transformer).fit_transform(table, labels))
-    elif transformer is not None:
-        table = densify(fit_transformer(transformer, table, labels, labeled).transform(table))
-    values = as_numbers(table)
-    names = column_names(as_table(table))
-    if transformer is not None:
-        with suppress(AttributeError):  # a step has no names to give
-            names = [str(name) for name in transformer.get_feature_names_out()]
-    for name, column in zip(names, values.T, strict=True):
-        if np.isinf(column).any():
-            raise ValueError(
-                f"Column {name!r} of X_priv has infinite values. Use NaN for 'not measured'."
-            )
-        if np.isnan(column).all():
-            raise ValueError(
-                f"Column {name!r} of X_priv has no value in the rows given to fit. Drop it."
-            )
-    return values, names
+def transform_privileged(table: Data, transformer: Any) -> Array:
+    """Return the features as numbers, through a fitted ``transformer``, if any."""
+    values = as_numbers(table if transformer is None else transformer.transform(table))
+    return check_array(values, ensure_all_finite="allow-nan", input_name="X_priv")
+
+
+def check_new_privileged(X_priv: Data, expected: list[str], transformer: Any) -> Array:
+    """Return other rows' privileged features, encoded as the training rows' were."""
+    table = as_table(X_priv)
+    names = features.respelled_names(column_names(table), list(expected))
+    if len(names) != len(expected) or (hasattr(table, "columns") and names != expected):
+        raise ValueError(f"X_priv has the columns {names}. Pass those of fit, {expected}.")
+    return transform_privileged(table, transformer)

@@ -1,6 +1,7 @@
-"""The rows of a fit, with everything that comes with each.
+"""The training data of a fit.
 
-Reading the arguments of ``fit`` into `Rows`.
+`read_rows` checks the arguments of ``fit`` once. The `Rows` that it returns keep ``X``, ``y``,
+``X_priv``, the weights, the groups and the splits aligned through every later selection of rows.
 """
 
 from collections.abc import Mapping
@@ -10,39 +11,17 @@ from typing import Any, Literal, Self
 
 import numpy as np
 from scipy import sparse
-from sklearn.utils import indexable
+from sklearn.utils import assert_all_finite, indexable
 
+from sidelearn._data import features, labels, privileged
 from sidelearn._data.copies import find_copies
-from sidelearn._data.features import (
-    Formats,
-    check_compact_features,
-    check_features,
-    count_rows,
-    empty_rows,
-    feature_names,
-    refuse_lazy,
-    take_rows,
-    with_plain_types,
-)
-from sidelearn._data.labels import (
-    check_groups,
-    check_sample_weight,
-    class_factors,
-    or_ones,
-    refuse_other_order,
-    require_weight,
-    take,
-)
+from sidelearn._data.features import Formats, check_length, count_rows, take_rows, with_plain_types
+from sidelearn._data.labels import or_ones, take
 from sidelearn._data.parameters import name_dense_only
-from sidelearn._data.privileged import (
-    Privileged,
-    check_alignment,
-    clone_priv_transformer,
-    column_names,
-    encode_privileged,
-)
+from sidelearn._data.privileged import Privileged
 from sidelearn._data.splits import DEFAULT_FOLDS, check_cv, fold_count, inner_splits, restrict_cv
 from sidelearn._data.targets import Target, Values
+from sidelearn._solvers.arrays import has_nan
 from sidelearn._typing import Array, ClassWeight, Data, Seed, Splits
 
 _MAX_ADDED_ROWS = 4000  # when a frequency table is written out
@@ -59,6 +38,7 @@ class Header:
     priv_transformer: Any = None
     priv_readings: dict[str, str] = field(default_factory=dict)  # by column, in a few words
     formats: Formats = field(default_factory=dict)  # of the numbers that X has as text
+    n_given: int = 0  # the number of rows that were passed to fit
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,7 +62,8 @@ class Rows:
     copies : ndarray of shape (n_rows,) or None
         The same number for the copies of a row, once `with_copies` has looked for them.
     sources : ndarray of shape (n_rows,) or None
-        For a frequency table that was `written_out`, the row of it that each row comes from.
+        The given row that each row comes from, if blank rows were left out or a frequency table
+        was `written_out`.
     """
 
     X: Data
@@ -165,11 +146,6 @@ class Rows:
         """Whether each row has any value in a numeric ``X_priv``."""
         return np.count_nonzero(~np.isnan(self.X_priv), axis=1) > 0
 
-    def class_totals(self) -> Array:
-        """Return the sample weight that each class has."""
-        labeled = self.labeled
-        return np.bincount(self.y[labeled], take(self.sample_weight, labeled), self.n_classes)
-
     def with_features(self, X: Data) -> Self:
         """Return the same rows as a child estimator sees them: ``X``, and nothing privileged."""
         return replace(self, X=X, X_priv=np.empty((len(self), 0)))
@@ -182,8 +158,9 @@ class Rows:
         """Apply the ``class_weight`` parameter, for which "balanced" refers to these rows."""
         if class_weight is None:
             return replace(self, class_weights=None)
-        factors = class_factors(class_weight, self.classes, self.class_totals())
-        return replace(self, class_weights=factors)
+        labeled = self.labeled
+        totals = np.bincount(self.y[labeled], take(self.sample_weight, labeled), self.n_classes)
+        return replace(self, class_weights=labels.class_factors(class_weight, self.classes, totals))
 
     def written_out(self) -> Self:
         """Repeat the rows of a frequency table, whose whole weights count separate samples.
@@ -204,13 +181,18 @@ class Rows:
         rows = replace(self[sources], sample_weight=None if (weights == 1).all() else weights)
         n_separate = rows.count_groups() - len(self)
         is_table = n_separate > _MIN_SEPARATE_SHARE * (len(rows) - len(self))
+        sources = sources if self.sources is None else self.sources[sources]
         return replace(rows, sources=sources) if is_table else self
 
     def by_given_row(self, values: Array) -> Array:
-        """Return of a value for each of these rows, one for each row that the user gave."""
+        """Return of a value for each of these rows, one for each row that the user gave.
+
+        A blank row, which was left out, repeats the value of a neighbour.
+        """
         if self.sources is None:
             return values
-        return values[np.unique(self.sources, return_index=True)[1]]
+        positions = np.searchsorted(self.sources, np.arange(self.header.n_given))
+        return values[np.minimum(positions, len(self) - 1)]
 
     def without_labels(self, rows: Array) -> Self:
         """Return the same rows with the labels of some withheld."""
@@ -230,26 +212,21 @@ class Rows:
     def with_copies(self) -> Self:
         """Find the copies once, for all subsets and transformations of these rows."""
         copies = np.arange(len(self))
-        for part in map(np.flatnonzero, (self.labeled, ~self.labeled)):
-            part = part[self.weights[part] > 0]
-            if (
-                self.groups is None
-                and len(part)
-                and (found := self[part].groups_or_copies()) is not None
-            ):
+        for side in (self.labeled, ~self.labeled) if self.groups is None else ():
+            part = np.flatnonzero(side & (self.weights > 0))
+            if len(part) and (found := self[part].groups_or_copies()) is not None:
                 copies[part] = part[found]
         return replace(self, copies=copies)
 
     def count_groups(self) -> int:
         """Return the number of independent rows: a group, or a row with its copies, counts once."""
-        units = self.groups_or_copies()
-        return len(self) if units is None else len(np.unique(units))
+        groups = self.groups_or_copies()
+        return len(self) if groups is None else len(np.unique(groups))
 
     def splits(self) -> Splits:
         """Return the (train, test) row numbers that ``cv`` gives."""
-        copies = (
-            self.groups_or_copies() if self.groups is None and isinstance(self.cv, int) else None
-        )
+        keeps_copies = self.groups is None and isinstance(self.cv, int)
+        copies = self.groups_or_copies() if keeps_copies else None
         return inner_splits(self.cv, self.X, self.strata, self.groups, copies)
 
 
@@ -272,6 +249,9 @@ def read_rows(
 ) -> Rows:
     """Check the arguments of a fit. Those not described here are the estimators' own.
 
+    A blank row, which has no value in ``X``, ``X_priv`` or ``y``, is left out; among raw rows it
+    gets weight 0.
+
     Parameters
     ----------
     target : Target
@@ -287,71 +267,102 @@ def read_rows(
         Whether these are only some rows of the fit, which may then all have weight 0.
     """
     formats: Formats = {}
-    if form == "compact":
-        needs_dense = name_dense_only(children) if sparse.issparse(X) else None
-        features = check_compact_features(
-            X, allow_nan=allow_nan, needs_dense=needs_dense, formats=formats
-        )
-    elif form == "stored":
-        options: dict[str, Any] = {"formats": formats, "is_fit": not is_part}  # parts read alike
-        features = check_features(X, as_stored=True, allow_nan=allow_nan, **options)
+    if form == "raw":
+        checked = with_plain_types(X)
+        checked = checked if hasattr(X, "columns") else indexable(checked)[0]
     else:
-        refuse_lazy(X, "X")
-        features = with_plain_types(X)
-        features = features if hasattr(X, "columns") else indexable(features)[0]
-    n_rows = count_rows(features)
-    refuse_other_order(X, y=y, sample_weight=sample_weight, groups=groups)
-    targets = target.read(y, n_rows)
+        as_stored = form == "stored" or sparse.issparse(X)
+        options: dict[str, Any] = {"formats": formats, "is_fit": not is_part}  # parts read alike
+        checked = features.check_features(X, as_stored=as_stored, allow_nan=True, **options)
+    if form == "compact" and sparse.issparse(X):
+        checked = features.sparse_or_dense(checked, name_dense_only(children))
+    n_rows = count_rows(checked)
+    labels.refuse_other_order(X, y=y, sample_weight=sample_weight, groups=groups)
     has_privileged = X_priv is not None and X_priv is not Privileged.WITHHELD
-    table = check_alignment(X_priv, X, y, n_rows) if has_privileged else np.empty((n_rows, 0))
-    empty = _empty_rows([features, table], ~target.is_labeled(targets)) if form == "raw" else None
-    if empty is not None and sample_weight is None:
-        sample_weight = 1.0
+    table = (
+        privileged.check_alignment(X_priv, X, y, n_rows)
+        if has_privileged
+        else np.empty((n_rows, 0))
+    )
+    values, blank = _read_target(target, y, checked, table)
+    names = None if form == "raw" else features.feature_names(X)
     rows = Rows(
-        features,
-        targets,
-        np.empty((n_rows, 0)),
-        sample_weight=check_sample_weight(sample_weight, n_rows, ignored=empty),
-        groups=check_groups(groups, n_rows, ignored=empty),
+        checked,
+        values,
+        table,
+        sample_weight=labels.check_sample_weight(sample_weight, n_rows, ignored=blank),
+        groups=labels.check_groups(groups, n_rows, ignored=blank),
         target=target,
         cv=restrict_cv(check_cv(cv), np.arange(n_rows), n_rows),
-        header=Header(None if form == "raw" else feature_names(X), formats=formats),
+        header=Header(names, formats=formats, n_given=n_rows),
     )
-    if not is_part:
-        require_weight(rows.weights.sum())
+    if blank.any() and form == "raw":  # its readers refer to rows by their given positions
+        rows = replace(rows, sample_weight=rows.weights * ~blank)
+    elif blank.any():
+        rows = replace(rows[~blank], sources=np.flatnonzero(~blank))
+    if form != "raw" and not allow_nan and has_nan(rows.X):
+        assert_all_finite(rows.X, input_name="X")  # has the message
+    if is_part:
+        return rows
+    labels.require_weight(rows.weights.sum())
     rows = rows.with_class_weight(class_weight)
-    if not is_part:
-        _require_weighted_labels(rows)
-    if has_privileged and form == "raw":
-        rows = replace(rows, X_priv=table)
-    elif has_privileged:
-        rows = _with_privileged(rows, table, clone_priv_transformer(priv_transformer, random_state))
-    return rows if is_part else rows.written_out()
-
-
-def _empty_rows(tables: list[Data], unlabeled: Array) -> Array | None:
-    """Mark the rows with no label and no value, as a spreadsheet's blank ones, if there are any."""
-    empty = unlabeled & (not sparse.issparse(tables[0]))
-    for table in tables:
-        if empty.any():
-            empty[empty] = empty_rows(take_rows(table, np.flatnonzero(empty)))
-    return empty if empty.any() else None
-
-
-def _require_weighted_labels(rows: Rows) -> None:
     labeled = rows.labeled
     if rows.groups is not None and np.ptp(rows.groups[labeled]) == 0:
         raise ValueError(
             "groups puts all labelled rows in one group, so none can be held out. Omit it, or "
             "label rows of other groups."
         )
-    rows.target.require_weights(rows.y[labeled], rows.weights[labeled])
+    target.require_weights(rows.y[labeled], rows.weights[labeled])
+    if has_privileged and form != "raw":
+        rows = _encode_privileged(
+            rows, privileged.clone_priv_transformer(priv_transformer, random_state)
+        )
+    return rows.written_out()
 
 
-def _with_privileged(rows: Rows, table: Data, transformer: Any) -> Rows:
-    columns = column_names(table)
-    values, names = encode_privileged(table, rows.labels[rows.labeled], transformer, rows.labeled)
-    header = replace(
-        rows.header, priv_columns=columns, priv_names=names, priv_transformer=transformer
+def _read_target(target: Target, y: Data, X: Data, X_priv: Data) -> tuple[Array, Array]:
+    """Return ``y`` as numbers, and the mask of the blank rows: those with no label and no value."""
+    n_rows = count_rows(X)
+    if target.allow_unlabeled:
+        values = target.read(y, n_rows)
+        return values, features.blank_among(~target.is_labeled(values), X, X_priv)
+    blank = _blank_rows(y, X, X_priv)
+    if not blank.any():
+        return target.read(y, n_rows), blank
+    kept = np.flatnonzero(~blank)
+    values = target.read(take_rows(labels.given_target(y), kept), len(kept))
+    return values[np.cumsum(~blank) - 1], blank  # a blank row's entry is never used
+
+
+def _blank_rows(y: Data, *tables: Data) -> Array:
+    """Mark the rows with no value in any argument, unless all are so."""
+    blank = features.blank_among(np.ones(count_rows(tables[0]), dtype=bool), *tables)
+    if blank.any():
+        y = labels.given_target(y)
+        check_length("y", count_rows(y), len(blank))
+        blank = features.blank_among(blank, y)
+    return blank & ~blank.all()
+
+
+def without_blank_rows(X: Array, by_row: dict[str, Data]) -> tuple[Array, dict[str, Data]]:
+    """Drop the blank rows from ``X`` and its other arguments, for a fit that reads them in parts.
+
+    ``X`` was checked but for NaN, which is refused in any other row.
+    """
+    if not has_nan(X):
+        return X, by_row
+    kept = np.flatnonzero(~_blank_rows(by_row["y"], X))
+    assert_all_finite(X[kept], input_name="X")
+    vectors = {name: with_plain_types(v) for name, v in by_row.items() if np.ndim(v)}
+    for name, vector in vectors.items():
+        check_length(name, count_rows(vector), len(X))
+    return X[kept], by_row | {name: take_rows(vector, kept) for name, vector in vectors.items()}
+
+
+def _encode_privileged(rows: Rows, transformer: Any) -> Rows:
+    columns, labeled = privileged.column_names(rows.X_priv), rows.labeled
+    values, names = privileged.encode_privileged(
+        rows.X_priv, rows.labels[labeled], transformer, labeled
     )
-    return replace(rows, X_priv=values, header=header)
+    header = replace(rows.header, priv_columns=columns, priv_names=names)
+    return replace(rows, X_priv=values, header=replace(header, priv_transformer=transformer))

@@ -1,6 +1,7 @@
-"""Standard and robust scaling, which hold for columns of any magnitude.
+"""Scalings of columns: standard, robust, and mixed with ranks.
 
-A scaling that spreads skewed columns more evenly, for kernels.
+Unlike scikit-learn's scalers, they take sample weights, NaN and sparse rows alike, and cannot
+overflow on columns of any magnitude.
 """
 
 from collections.abc import Callable
@@ -52,13 +53,6 @@ class Standardizer(Part):
     def fit(self, X: Array, weights: Array | None = None) -> Self:
         return self.fit_moments(X.shape[1], lambda: measured_moments(X, weights))
 
-    def keep_zeros(self, X: Any) -> Self:
-        """Stop centring the columns that are thin in ``X``, so that sparse rows stay sparse."""
-        if sparse.issparse(X):
-            full = np.isin(np.arange(X.shape[1]), full_columns(X)[0])
-            self.mean_ = np.where(full, self.mean_, 0.0)
-        return self
-
     def fit_moments(self, n_columns: int, moments: Callable[[], tuple[Array, Array]]) -> Self:
         self.mean_ = np.zeros(n_columns)
         self.scale_ = np.ones(n_columns)
@@ -87,9 +81,8 @@ class Standardizer(Part):
         scaled = without_columns(sparse.csr_matrix(X), centered)
         scaled.data = self._scale_cells(scaled.data, scaled.indices)
         filled = sparse.csr_matrix(self._scale_cells(X[:, centered].toarray(), centered))
-        return scaled + sparse.csr_matrix(
-            (filled.data, centered[filled.indices], filled.indptr), shape=X.shape
-        )
+        parts = filled.data, centered[filled.indices], filled.indptr
+        return scaled + sparse.csr_matrix(parts, shape=X.shape)
 
     def _scale_cells(self, values: Array, columns: Array | slice) -> Array:
         with np.errstate(over="ignore"):
@@ -156,9 +149,8 @@ def _describe_sparse(X: Any, weights: Array | None) -> tuple[Array, Array]:
     quantiles = np.zeros((len(_LEVELS), X.shape[1]))
     np.minimum.at(quantiles[0], X.indices, X.data)
     np.maximum.at(quantiles[-1], X.indices, X.data)
-    inside = (
-        (quantiles[0, X.indices] < X.data) & (quantiles[-1, X.indices] > X.data) & (X.data != 0)
-    )
+    least, most = quantiles[0, X.indices], quantiles[-1, X.indices]
+    inside = (least < X.data) & (most > X.data) & (X.data != 0)
     both_signs = (quantiles[0] < 0) & (quantiles[-1] > 0)
     two_valued = ~both_signs & (np.bincount(X.indices, inside, X.shape[1]) == 0)
     stored = np.bincount(X.indices, np.repeat(weights, np.diff(X.indptr)), X.shape[1])
@@ -186,9 +178,13 @@ def fit_scaler(
     """
     if scale == "robust":
         return RobustScaler().fit(X, weights)
-    if scale or kernel != "linear":
-        return Standardizer(bool(scale)).fit(X, weights).keep_zeros(X)
-    return affine_scaler(far_offsets(*column_moments(X, weights)), np.ones(X.shape[1]))
+    if not scale and kernel == "linear":
+        return affine_scaler(far_offsets(*column_moments(X, weights)), np.ones(X.shape[1]))
+    scaler = Standardizer(bool(scale)).fit(X, weights)
+    if sparse.issparse(X):  # thin columns are not centred, so that the rows stay sparse
+        is_full = np.isin(np.arange(X.shape[1]), full_columns(X)[0])
+        scaler.mean_ = np.where(is_full, scaler.mean_, 0.0)
+    return scaler
 
 
 def resolve_scale(scale: Any, gamma: Grid) -> bool | str:

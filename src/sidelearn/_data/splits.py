@@ -1,8 +1,8 @@
-"""Folds that cope with tiny classes, ordered rows and copies, and honour groups.
+"""Cross-validation folds, and weighted samples of rows.
 
-``strata`` holds each row's class code, or one value for all rows in regression.
-
-Samples that stand for all rows: they follow the weights, and keep rare classes.
+The folds keep groups and copies whole, and cope with tiny classes and with ordered rows. A sample
+follows the weights, and keeps rare classes. Throughout, ``strata`` holds each row's class code, or
+one value for all rows in regression.
 """
 
 import warnings
@@ -117,14 +117,14 @@ def inner_splits(
         cv = folds_as_splits(_default_folds(cv, X, strata, groups, copies))
     elif hasattr(cv, "split"):
         cv = cv.split(X, strata, groups)
-    units = np.arange(len(strata)) if copies is None else copies
+    originals = np.arange(len(strata)) if copies is None else copies
     splits = []
     unsplit = False
     for train, test in cv:
         lacking = np.flatnonzero(~np.isin(strata, strata[train]))
         if len(test):
             splits.append((np.append(train, lacking), test))
-            unsplit |= len(np.unique(units[lacking])) > len(np.unique(strata[lacking]))
+            unsplit |= len(np.unique(originals[lacking])) > len(np.unique(strata[lacking]))
     if unsplit:
         warn_of_undivided_class()
     if not splits:
@@ -149,18 +149,15 @@ def folds_as_splits(folds: Array) -> Splits:
 def _default_folds(
     n_folds: int, X: Array, strata: Array, groups: Array | None, copies: Array | None
 ) -> Array:
-    """Return fold numbers. Copies are dealt out as groups, unless there are only stray ones."""
+    """Return fold numbers, using no more folds than the smallest divisible class can fill.
+
+    Copies are kept together as groups are, unless there are only stray ones.
+    """
     if groups is None and copies is not None:
         n_copies = np.bincount(strata, copies != np.arange(len(copies)))
-        if (n_copies <= _STRAY_COPIES * np.bincount(strata)).all():
-            return _shrunk_folds(n_folds, X, strata, None)
-    return _shrunk_folds(n_folds, X, strata, copies if groups is None else groups)
-
-
-def _shrunk_folds(n_folds: int, X: Array, strata: Array, groups: Array | None) -> Array:
-    """Return fold numbers, using no more folds than the smallest divisible class can fill."""
-    units = strata if groups is None else np.unique(np.c_[strata, groups], axis=0)[:, 0]
-    sizes = np.unique(units, return_counts=True)[1]
+        groups = copies if (n_copies > _STRAY_COPIES * np.bincount(strata)).any() else None
+    by_group = strata if groups is None else np.unique(np.c_[strata, groups], axis=0)[:, 0]
+    sizes = np.unique(by_group, return_counts=True)[1]
     n_folds = min(n_folds, sizes[sizes > 1].min()) if sizes.max() > 1 else 1
     if groups is not None or sizes.min() == 1 or len(sizes) == 1 or _is_ordered(X, strata):
         return deal_folds(strata, groups, n_folds, np.random.RandomState(0))
@@ -183,9 +180,8 @@ def _is_ordered(X: Data, strata: Array) -> bool:
     if sparse.issparse(X):
         X = X[:, fullest_columns(X, _MAX_ORDER_COLUMNS)].toarray()
     runs = np.split(X, np.unique(strata, return_counts=True)[1].cumsum()[:-1])
-    signs = np.vstack([run > np.median(run, axis=0) for run in runs]).astype(np.float32)
-    for run in np.split(signs, np.cumsum([len(run) for run in runs])[:-1]):
-        run -= run.mean(axis=0)
+    above = [(run > np.median(run, axis=0)).astype(np.float32) for run in runs]
+    signs = np.vstack([run - run.mean(axis=0) for run in above])
     # Each column's autocorrelation times the root of the rows, which is about standard normal.
     variances = np.maximum((signs**2).mean(axis=0), _MIN_SIGN_VARIANCE)
     z = (signs[1:] * signs[:-1]).sum(axis=0) / variances / np.sqrt(len(signs))

@@ -15,15 +15,10 @@ import numpy as np
 from sklearn.base import is_classifier, is_regressor
 from sklearn.pipeline import Pipeline
 
-from sidelearn._data.features import (
-    check_length,
-    column_labels,
-    is_missing,
-    refuse_lazy,
-    with_plain_types,
-)
+from sidelearn._data.features import check_length, column_labels, with_plain_types
 from sidelearn._data.labels import or_ones
 from sidelearn._data.scaling import RobustScaler
+from sidelearn._data.spelling import is_missing
 from sidelearn._data.targets import Calibration, CalibrationData, Metric, Source, Target
 from sidelearn._solvers.survival import (
     RiskSets,
@@ -129,7 +124,7 @@ def _columns(y: Data) -> tuple[Array, Array]:
     """Return the cells of the events and of the times."""
     if y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
-    refuse_lazy(y, "y")
+    y = with_plain_types(y, "y")
     names = _field_names(y) or _labels(y)
     if len(names) > 2:
         raise ValueError(

@@ -1,7 +1,7 @@
-"""Columns that the labels make: a category's mean target, or a text's ridge score.
+"""Target encodings: the mean target of a category, or a ridge estimate of it from a text.
 
-A row's own label must not reach its score. So the labelled rows of a fit get theirs from other
-folds, and a held-out row gets its own from the training rows of its split.
+A row's own label must not reach its encoding. So the labelled rows of a fit get theirs from the
+other folds (cross-fitting), and a held-out row gets its own from the training rows of its split.
 """
 
 from collections.abc import Sequence
@@ -20,7 +20,7 @@ _N_FOLDS = 5
 
 
 class SparseColumn(NamedTuple):
-    """The sparse features of one scored column, for some rows."""
+    """The sparse features of one target-encoded column, for some rows."""
 
     reader: Reader
     matrix: Any
@@ -30,34 +30,35 @@ class SparseColumn(NamedTuple):
 
 
 class TargetEncoding(Part):
-    """Scores each of some columns, for each coded target. Without ``fill``, an empty row is NaN."""
+    """Encodes some columns, once for each coded target. Without ``fill``, an empty row is NaN."""
 
     def __init__(self, fill: bool = True) -> None:
         self.fill = fill
 
     def fit(self, columns: Sequence[SparseColumn], rows: Rows) -> Self:
-        self.models_ = _fit(columns, *_labeled(rows))
+        known, Y, weights = _labeled(rows)
+        self.models_ = [reader.fit_encoding(X[known], Y, weights) for reader, X in columns]
         return self
 
     def append(self, X: Array, columns: Sequence[SparseColumn]) -> Array:
-        """Return other rows' numbers, followed by their scores."""
+        """Return other rows' numbers, followed by their encodings."""
         return np.hstack([X, self._apply(self.models_, columns)]) if columns else X
 
     def fit_append(self, X: Array, columns: Sequence[SparseColumn], rows: Rows) -> Array:
-        """Fit, and return the same for these rows: held-out scores where they have a label."""
+        """Fit, and return the same for these rows: cross-fitted where they have a label."""
         if not columns:
             return X
-        scores = self._apply(self.fit(columns, rows).models_, columns)
+        encoded = self._apply(self.fit(columns, rows).models_, columns)
         known, Y, weights = _labeled(rows)
-        units = fold_groups(rows[known], _N_FOLDS)
-        folds = deal_folds(rows.strata[known], units, _N_FOLDS, np.random.RandomState(0))
+        groups = fold_groups(rows[known], _N_FOLDS)
+        folds = deal_folds(rows.strata[known], groups, _N_FOLDS, np.random.RandomState(0))
         for fold in np.unique(folds):
             rest = folds != fold
             rest = rest if rest.any() else ~rest  # a single row or group has no other to learn from
-            models = _fit(columns, known[rest], Y[rest], weights[rest])
+            models = [r.fit_encoding(M[known[rest]], Y[rest], weights[rest]) for r, M in columns]
             tested = known[folds == fold]
-            scores[tested] = self._apply(models, [column.take(tested) for column in columns])
-        return np.hstack([X, scores])
+            encoded[tested] = self._apply(models, [column.take(tested) for column in columns])
+        return np.hstack([X, encoded])
 
     def _apply(self, models: list[tuple[Array, Array]], columns: Sequence[SparseColumn]) -> Array:
         blocks = []
@@ -68,13 +69,7 @@ class TargetEncoding(Part):
 
 
 def _labeled(rows: Rows) -> tuple[Array, Array, Array]:
-    """Return the rows that the scores learn from, with their coded targets and their weights."""
+    """Return the rows that are learned from, with their coded targets and their weights."""
     known = np.flatnonzero(rows.labeled & (rows.weights > 0))
     weights = rows.weights[known] / typical_weight(rows.weights[known])
     return known, rows.target.fit_coding(rows.y[known], weights).encode(rows.y[known]), weights
-
-
-def _fit(
-    columns: Sequence[SparseColumn], known: Array, Y: Array, weights: Array
-) -> list[tuple[Array, Array]]:
-    return [reader.fit_encoding(matrix[known], Y, weights) for reader, matrix in columns]

@@ -1,12 +1,8 @@
-"""What every kind of target knows.
+"""What ``y`` means, so that code elsewhere need not ask whether it classifies or regresses.
 
-Calibration of a member that is nearly right already, from few held-out rows.
-
-Classes as a target.
-
-Real numbers as a target.
-
-Values that may be amounts: prices, doses or counts, which are never negative.
+A `Target` reads the user's ``y``, codes it as columns that a learner can regress, calibrates
+predictions, and gives the loss and the metrics. `Classes`, `Values` and `Amounts` follow in that
+order, each after its own coding and metrics. Censored times are in `survival`.
 """
 
 from collections.abc import Callable
@@ -16,21 +12,11 @@ import numpy as np
 from scipy.special import softmax
 from scipy.stats import skew
 
-from sidelearn._data.features import is_missing
-from sidelearn._data.labels import (
-    as_columns,
-    encode_known_labels,
-    encode_labels,
-    encode_partial_labels,
-    has_target,
-    read_labels,
-    read_targets,
-    require_two_weighted_classes,
-    resolve_marker,
-    warn_of_suspect_values,
-)
+from sidelearn._data import labels
+from sidelearn._data.labels import as_columns
 from sidelearn._data.parameters import check_classifier, check_regressor
 from sidelearn._data.scaling import Standardizer
+from sidelearn._data.spelling import is_missing
 from sidelearn._solvers.arrays import spread_columns
 from sidelearn._solvers.glm import fit_softmax, log_probabilities
 from sidelearn._storage import Part
@@ -39,10 +25,10 @@ from sidelearn._typing import Array, Data
 # Takes a fitted model, test rows, their y and their weights. A row metric returns a value for each
 # row, whose weighted mean is the score, and whose spread gives that mean's standard error.
 Metric: TypeAlias = Callable[[Any, Data, Array, Array | None], Array]
-# Where answers come from: a learner on coded columns, an estimator of ours, or one of the user's.
+# What made a prediction: a learner on coded columns, an estimator of ours, or one of the user's.
 Source: TypeAlias = Literal["learner", "ours", "foreign"]
 
-# The weight, in held-out labels, of leaving a model's answers as they are. Our probabilities
+# The weight, in held-out labels, of leaving a model's predictions as they are. Our probabilities
 # are nearly calibrated, a user's may not be, and least-squares scores of several classes never are.
 _PRIOR_ROWS = {"ours": 2000, "foreign": 30, "scores": 3}
 _PRIOR_SLOPE = 5.0  # from least-squares scores of several classes to logits
@@ -72,28 +58,29 @@ class Coding(Protocol):
 
 
 class Calibration(Part):
-    """Corrects a model's answers, given held-out ones. This base leaves them as they are."""
+    """Corrects a model's predictions, given held-out ones. This base leaves them as they are."""
 
-    def fit(self, answers: Array, y: Array, weights: Array) -> Self:
+    def fit(self, predictions: Array, y: Array, weights: Array) -> Self:
         return self
 
-    def transform(self, answers: Array) -> Array:
-        return answers
+    def transform(self, predictions: Array) -> Array:
+        return predictions
 
 
 class Target(Part):
     """The meaning of ``y``. The rows of a fit carry one, and hold ``y`` as `read` returned it.
 
-    An *answer* is what a model says of some rows, as a matrix with a line for each: the classes'
-    probabilities, say, or one column of values. Answers can be averaged.
+    A *prediction* is what a model says of some rows, as a matrix with a line for each: the classes'
+    probabilities, say, or one column of values. Predictions can be averaged.
     """
 
     classes: Array | None = None
     marker: Any = None  # the label that, besides a missing one, marks an unlabelled row
     has_marked_rows = False
+    allow_unlabeled = True
     # For amounts, the power of their mean that their variance grows with. 0 for any other target.
     variance_power = 0.0
-    is_unbounded: ClassVar[bool] = False  # whether an answer is one number that could run away
+    is_unbounded: ClassVar[bool] = False  # whether a prediction is one number that could run away
     missing: ClassVar[float] = np.nan  # what `read` gives an unlabelled row
     has_scikit_learn_metrics: ClassVar[bool] = True
     own_metric: ClassVar[str]  # that of an estimator's ``score``
@@ -135,30 +122,32 @@ class Target(Part):
         raise NotImplementedError
 
     def calibration(self, source: Source) -> Calibration:
-        """Return an unfitted calibration for answers from this source."""
+        """Return an unfitted calibration for predictions from this source."""
         return Calibration()
 
-    def residuals(self, answers: Array, y: Array) -> Array:
+    def residuals(self, predictions: Array, y: Array) -> Array:
         """Return a line for each row, whose squares sum to that row's loss."""
         raise NotImplementedError
 
-    def losses(self, answers: Array, y: Array) -> Array:
-        return (self.residuals(answers, y) ** 2).sum(axis=1)
+    def losses(self, predictions: Array, y: Array) -> Array:
+        return (self.residuals(predictions, y) ** 2).sum(axis=1)
 
-    def is_complete(self, answers: Array) -> bool:
-        """Tell whether answers have a loss as they are. Mere risks, for curves, have none."""
+    def is_complete(self, predictions: Array) -> bool:
+        """Tell whether predictions have a loss as they are. Mere risks, for curves, have none."""
         return True
 
     def constant(self, y: Array, weights: Array) -> Array:
-        """Return the one answer that suits these labelled rows best."""
+        """Return the one prediction that suits these labelled rows best."""
         raise NotImplementedError
 
     def calibration_data(
-        self, answers: Array, given: Array, horizon: float | None = None
+        self, predictions: Array, given: Array, horizon: float | None = None
     ) -> CalibrationData:
-        """Return what the answers claim of rows whose ``y`` is `as_given`."""
+        """Pair the predictions with what was observed, from a ``y`` that is `as_given`."""
         titles = ("predicted target", "observed target")
-        return CalibrationData(answers[:, 0], given, np.ones(len(given)), titles, are_chances=False)
+        return CalibrationData(
+            predictions[:, 0], given, np.ones(len(given)), titles, are_chances=False
+        )
 
     @property
     def row_metrics(self) -> dict[str, Metric]:
@@ -175,7 +164,7 @@ class Target(Part):
         raise NotImplementedError
 
     def predictions_of(self, model: Any, X: Data) -> Array:
-        """Return the answers of a fitted scikit-learn estimator."""
+        """Return the predictions of a fitted scikit-learn estimator."""
         raise NotImplementedError
 
 
@@ -190,19 +179,17 @@ class Calibrator(Calibration):
 
     def fit(self, scores: Array, codes: Array, weights: Array) -> Self:
         shares = weights / weights.sum()
-        labels = codes == np.arange(scores.shape[1])[:, None]
-        self.floor_ = _FLOOR * (labels @ shares)[labels.any(axis=1)].min()
+        truth = codes == np.arange(scores.shape[1])[:, None]
+        self.floor_ = _FLOOR * (truth @ shares)[truth.any(axis=1)].min()
         logits = self._logits(scores)
         trust = len(codes) / (len(codes) + _PRIOR_ROWS[self.kind])
-        targets = trust * labels + (1 - trust) * softmax(logits[0], axis=0)
+        targets = trust * truth + (1 - trust) * softmax(logits[0], axis=0)
         self.theta_ = fit_softmax(logits, targets, shares, min_slope=_MIN_SLOPE)
         return self
 
     def _logits(self, scores: Array) -> Array:
-        if self.kind == "scores":
-            logits = _PRIOR_SLOPE * scores
-        else:
-            logits = np.log(scores.clip(self.floor_, 1))
+        is_score = self.kind == "scores"
+        logits = _PRIOR_SLOPE * scores if is_score else np.log(scores.clip(self.floor_, 1))
         return np.ascontiguousarray(logits.T)[np.newaxis]
 
     def transform(self, scores: Array) -> Array:
@@ -275,16 +262,33 @@ class Classes(Target):
 
     def read(self, y: Data, n_rows: int) -> Array:
         marker = None if str(self.unlabeled) == "auto" else self.unlabeled  # "Auto" can be a class
-        labels = read_labels(y, n_rows, [marker] if self.classes is None else self.classes)
-        if self.classes is not None:
-            return encode_known_labels(labels, self.classes)
-        if self.allow_unlabeled:
-            self.marker = resolve_marker(labels, self.unlabeled)
-            self.classes, codes = encode_partial_labels(labels, self.marker)
-            self.has_marked_rows = bool((~is_missing(labels[codes < 0])).any())
-        else:
-            self.classes, codes = encode_labels(labels)
+        given = labels.read_labels(y, n_rows, [marker] if self.classes is None else self.classes)
+        if self.classes is not None:  # of which any may be absent from these rows
+            seen, codes = np.unique(labels.check_labels(given), return_inverse=True)
+            if unknown := set(seen.tolist()) - set(self.classes.tolist()):
+                raise ValueError(
+                    f"y has {unknown}, which classes lacks. List all in the first call."
+                )
+            return np.searchsorted(self.classes, seen)[codes]
+        labeled = self._find_labeled(given) if self.allow_unlabeled else slice(None)
+        codes = np.full(n_rows, -1)
+        self.classes, codes[labeled] = labels.encode_labels(given[labeled])
         return codes
+
+    def _find_labeled(self, given: Array) -> Array:
+        """Settle which value marks an unlabelled row, and return the mask of the other rows."""
+        self.marker = labels.resolve_marker(given, self.unlabeled)
+        labeled = ~labels.is_unlabeled(given, self.marker)
+        self.has_marked_rows = bool((~is_missing(given[~labeled])).any())
+        if not labeled.any():
+            raise ValueError("y has no labelled row. Label at least one row of each class.")
+        if not labeled.all() and len(names := set(given[labeled].tolist())) == 1:
+            hint = "" if self.marker is None else "; if -1 is a class, pass unlabeled=None"
+            raise ValueError(
+                f"y has only one class among its labelled rows, {names.pop()!r}. "
+                f"Label a row of each class{hint}."
+            )
+        return labeled
 
     def is_labeled(self, y: Array) -> Array:
         return y >= 0
@@ -302,20 +306,19 @@ class Classes(Target):
         return y
 
     def require_weights(self, y: Array, weights: Array) -> None:
-        require_two_weighted_classes(np.bincount(y, weights))
+        labels.require_two_weighted_classes(np.bincount(y, weights))
 
     def fit_coding(self, y: Array, weights: Array) -> Coding:
         return ClassCoding().fit(y, len(self.classes))
 
     def calibration(self, source: Source) -> Calibration:
-        if source != "learner":
-            return Calibrator(source)
-        return Calibrator("scores" if len(self.classes) > 2 else "ours")
+        kind = "scores" if len(self.classes) > 2 else "ours"
+        return Calibrator(kind if source == "learner" else source)
 
-    def residuals(self, answers: Array, y: Array) -> Array:
+    def residuals(self, predictions: Array, y: Array) -> Array:
         n_classes = len(self.classes)
         # scikit-learn's Brier score counts one of two classes.
-        return (answers - np.eye(n_classes)[y]) / np.sqrt(2 if n_classes == 2 else 1)
+        return (predictions - np.eye(n_classes)[y]) / np.sqrt(2 if n_classes == 2 else 1)
 
     def tally(self, y: Array) -> dict[str, int]:
         counts = np.bincount(y, minlength=len(self.classes))
@@ -325,15 +328,17 @@ class Classes(Target):
         return np.bincount(y, weights, len(self.classes)) / weights.sum()
 
     def calibration_data(
-        self, answers: Array, given: Array, horizon: float | None = None
+        self, predictions: Array, given: Array, horizon: float | None = None
     ) -> CalibrationData:
         weights = np.ones(len(given))
         if len(self.classes) == 2:
             titles = (f"predicted probability of {self.classes[1]}", "observed share")
-            return CalibrationData(answers[:, 1], 1.0 * (given == self.classes[1]), weights, titles)
-        right = 1.0 * (given == self.classes[answers.argmax(axis=1)])
+            return CalibrationData(
+                predictions[:, 1], 1.0 * (given == self.classes[1]), weights, titles
+            )
+        right = 1.0 * (given == self.classes[predictions.argmax(axis=1)])
         titles = ("probability of the likeliest class", "share right")
-        return CalibrationData(answers.max(axis=1), right, weights, titles)
+        return CalibrationData(predictions.max(axis=1), right, weights, titles)
 
     @property
     def row_metrics(self) -> dict[str, Metric]:
@@ -402,19 +407,18 @@ class Values(Target):
         self.allow_unlabeled = allow_unlabeled
 
     def read(self, y: Data, n_rows: int) -> Array:
-        values = read_targets(
-            y, n_rows, multi_output=self.several, allow_missing=self.allow_unlabeled
-        )
-        has_target(values)
+        options = {"multi_output": self.several, "allow_missing": self.allow_unlabeled}
+        values = labels.read_targets(y, n_rows, **options)
+        labels.has_target(values)
         for column in as_columns(values).T:
-            warn_of_suspect_values(column)
+            labels.warn_of_suspect_values(column)
         return values
 
     def fit_coding(self, y: Array, weights: Array) -> Coding:
         return ValueCoding().fit(y, weights)
 
-    def residuals(self, answers: Array, y: Array) -> Array:
-        return answers - as_columns(y)
+    def residuals(self, predictions: Array, y: Array) -> Array:
+        return predictions - as_columns(y)
 
     def constant(self, y: Array, weights: Array) -> Array:
         return np.average(as_columns(y), axis=0, weights=weights)
@@ -436,10 +440,10 @@ class Values(Target):
 
 
 class NotNegative(Calibration):
-    """Raises negative answers to 0."""
+    """Raises negative predictions to 0."""
 
-    def transform(self, answers: Array) -> Array:
-        return np.maximum(answers, 0)
+    def transform(self, predictions: Array) -> Array:
+        return np.maximum(predictions, 0)
 
 
 class Amounts(Values):

@@ -1,23 +1,33 @@
-"""Reading free text: its main topics, and a score that the labels give its words.
+"""The readers of columns of text: categories, free text, and lists of tags.
 
-Reading lists of tags, such as "asthma; diabetes".
+Each gives a few dense columns: indicators, or for free text the leading singular components of its
+TF-IDF weights. Where those cannot hold all the detail, the reader also gives sparse features, from
+which `target_encoding` estimates the target.
 """
 
 import re
 import unicodedata
+import warnings
 from collections import Counter
 from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
+from scipy.stats import binom
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import Ridge
 from sklearn.utils.extmath import randomized_svd
 
-from sidelearn._data.categories import MAX_INDICATORS
-from sidelearn._data.cells import GAP_MARKS, plain_spelling
-from sidelearn._data.columns import Column, Reader, as_texts
+from sidelearn._data import spelling
+from sidelearn._data.columns import TRUTHS, Column, Reader, as_texts
+from sidelearn._data.numerals import CHANCE, is_number
+from sidelearn._data.spelling import GAP_MARKS, plain_spelling, replace_texts, texts_in
 from sidelearn._typing import Array
+
+MAX_INDICATORS = 50
+# Beside a target encoding, only a value with so many rows gets an indicator. A rarer one's means
+# differ so much from fold to fold that the two together would give its labels away.
+_MIN_ROWS_BESIDE_ENCODING = 20
 
 MAX_CHARACTERS = 100_000  # of a cell
 MAX_TERMS = 20_000  # the commonest words and pairs of words
@@ -31,6 +41,138 @@ _TOPIC_RANGE = (2, 30)
 
 _MIN_LIST_SHARE = 0.3  # of the distinct cells have several tags, as in "a", "b" and "a; b"
 _MIN_REPEATED_SHARE = 0.8  # of their tags are in other cells too, unlike the clauses of sentences
+
+
+def category_texts(column: Column) -> Array:
+    """Return each cell in the usual spelling of its category."""
+    texts = as_texts(column)
+    return replace_texts(texts, spelling.usual_spellings(texts.tolist(), column.is_coded))
+
+
+class Categories(Reader):
+    """Reads each value as text. A gap is the value "".
+
+    Attributes
+    ----------
+    codes_ : dict of str to int
+        The known values, numbered.
+    indicators_ : ndarray of int
+        By code, the output that marks the value; -1 for none.
+    novelty_ : float
+        The chance that a further row has a new value, by Good and Turing's estimate.
+    """
+
+    is_measurement = False
+    gap_marks = GAP_MARKS
+
+    def fit(self, column: Column) -> Self:
+        values, counts = np.unique(category_texts(column), return_counts=True)
+        # The order of the outputs must not depend on which spelling is the commonest.
+        order = np.argsort(list(map(plain_spelling, values)), kind="stable")
+        values, counts = values[order], counts[order]
+        self.codes_ = {value: code for code, value in enumerate(values)}
+        self.novelty_ = float((np.sum(counts == 1) + 1) / (counts.sum() + 2))
+        self.is_target_encoded = len(values) > MAX_INDICATORS
+        marked = np.ones(len(values), dtype=bool)
+        if self.is_target_encoded:
+            ranks = np.argsort(np.argsort(-counts * (values != ""), kind="stable"))
+            common = (counts >= _MIN_ROWS_BESIDE_ENCODING) & (ranks < MAX_INDICATORS)
+            marked = common | (ranks == 0) | (values == "")
+        self.indicators_ = np.where(marked, np.cumsum(marked) - 1, -1)
+        return self
+
+    def read(self, column: Column, *, fill: bool) -> Array:
+        codes = self._encode(column, warn=True)
+        places = np.where(codes < 0, -1, self.indicators_[codes])
+        indicators = 1.0 * (places[:, None] == np.arange(self.indicators_.max() + 1))
+        if fill:
+            return indicators
+        indicators[column.blank] = np.nan
+        return indicators[:, 1:] if "" in self.codes_ else indicators
+
+    def suffixes(self) -> list[str]:
+        names = dict(zip(self.indicators_.tolist(), self.codes_, strict=True))
+        return [f"_{names[k]}" for k in range(self.indicators_.max() + 1)]
+
+    def describe(self) -> str:
+        count = len(self.codes_.keys() - {""})
+        return f"{count} categories" + (
+            ", by the target's mean in each" if self.is_target_encoded else ""
+        )
+
+    def sparse_features(self, column: Column) -> Any:
+        codes = self._encode(column, warn=False)
+        rows = np.flatnonzero((codes >= 0) & ~column.blank)
+        shape = (len(codes), len(self.codes_))
+        return sparse.csr_matrix((np.ones(len(rows)), (rows, codes[rows])), shape)
+
+    def fit_encoding(self, features: Any, Y: Array, weights: Array) -> tuple[Array, Array]:
+        """Shrink each value's mean as a random-effects model would.
+
+        scikit-learn's ``TargetEncoder`` takes no weights, and does not shrink a value of one row.
+        """
+        mean = np.average(Y, axis=0, weights=weights)
+        totals = (features.T @ weights)[:, None]
+        sums = features.T @ (weights[:, None] * (Y - mean))
+        n_values = np.count_nonzero(totals)
+        between = (sums**2 / np.where(totals > 0, totals, 1)).sum()
+        within = (weights @ (Y - mean) ** 2).sum() - between
+        noise = within / max(len(Y) - n_values, 1)
+        signal = (between - n_values * noise) / weights.sum()
+        # At least a twentieth of the noise, so that the encoding still ranks the values.
+        prior_rows = noise / max(signal, noise / 20, 1e-300)
+        return sums / (totals + max(prior_rows, 0.1)), mean
+
+    def _encode(self, column: Column, *, warn: bool) -> Array:
+        """Return each cell's code, or -1 for a new value."""
+        texts = as_texts(column)
+        codes = np.array([self.codes_.get(text, -1) for text in texts], dtype=np.intp)
+        if (codes >= 0).all():
+            return codes
+        unknown = np.flatnonzero((codes < 0) & ~column.blank)
+        spellings, meanings = (
+            spelling.known_spellings(texts[unknown], self.codes_),
+            self._codes_by_meaning(),
+        )
+        for k in unknown:
+            cell = column.cells[k]
+            if texts[k] in spellings:
+                codes[k] = self.codes_[spellings[texts[k]]]
+            elif is_number(cell) and not isinstance(cell, str):  # the text "01" is not "1"
+                codes[k] = meanings.get((isinstance(cell, bool | np.bool_), float(cell)), -1)
+        if warn:
+            self._report_new(column, texts[(codes < 0) & ~column.blank])
+        return codes
+
+    def _codes_by_meaning(self) -> dict[tuple[bool, float], int]:
+        """Return the code of each truth value and number that exactly one known text stands for.
+
+        A key holds whether it is a truth value, and its value as a number.
+        """
+        codes: dict[tuple[bool, float], int] = {}
+        words = [text.strip().lower() for text in self.codes_]
+        has_both_truths = {TRUTHS.get(word) for word in words} >= {True, False}
+        for word, code in zip(words, self.codes_.values(), strict=True):
+            is_truth = word in TRUTHS and (has_both_truths or len(word) > 1)
+            if is_truth or is_number(word):
+                meaning = is_truth, float(TRUTHS.get(word, word))
+                codes[meaning] = -1 if meaning in codes else code
+        return codes
+
+    def _report_new(self, column: Column, new: Array) -> None:
+        n_values = len(column.values)
+        is_unlikely = binom.sf(len(new) - 1, n_values, self.novelty_) < CHANCE
+        # Numbers where there was text show that the two tables were read in different ways.
+        has_numbers = len(texts_in(column.values)) < n_values
+        had_numbers = all(is_number(text) and text[0] != "0" for text in self.codes_ if text)
+        if len(new) > n_values / 2 and (is_unlikely or (has_numbers and not had_numbers)):
+            warnings.warn(
+                f"{column.label} mostly has values that fit did not see, such as {new[0]!r}, which "
+                f"count for nothing. It had {max(self.codes_)!r} and the like. If they are the "
+                "same categories, write them alike.",
+                UserWarning,
+                stacklevel=2,
+            )
 
 
 def fold_text(text: str) -> str:
@@ -53,9 +195,7 @@ def is_free_text(texts: Array) -> bool:
     pieces = (re.findall(rf"[{_UNSPACED}]|\S+", fold_text(text[:1000])) for text in distinct)
     punctuation = ".,;:!?()\"'\N{DEVANAGARI DANDA}\N{ARABIC COMMA}"
     no_marks = str.maketrans("", "", _combining_marks(distinct))
-    words = [
-        [w for w in found if w.strip(punctuation).translate(no_marks).isalpha()] for found in pieces
-    ]
+    words = [[w for w in p if w.strip(punctuation).translate(no_marks).isalpha()] for p in pieces]
     counts = Counter(word for found in words for word in set(found))
     shared = [word for word, count in counts.items() if 1 < count < len(distinct)]
     return bool(np.mean(list(map(len, words))) >= _MIN_WORDS and len(shared) > 1)
@@ -95,7 +235,7 @@ class Text(Reader):
         return self.vectorizer_.transform(_texts(column))
 
     def fit_encoding(self, features: Any, Y: Array, weights: Array) -> tuple[Array, Array]:
-        """Fit a ridge regression. Its penalty need not be tuned: the members rescale the score."""
+        """Fit a ridge regression. Its penalty need not be tuned: members rescale the result."""
         ridge = Ridge(1.0, tol=1e-6).fit(features, Y, weights)
         return np.atleast_2d(ridge.coef_).T, ridge.intercept_
 
@@ -128,7 +268,7 @@ def are_tags(texts: Array) -> bool:
 
 
 class Tags(Text):
-    """Reads an indicator for each common tag. Further tags get a score, as words do.
+    """Reads an indicator for each common tag. Further tags are target encoded, as words do.
 
     Attributes
     ----------

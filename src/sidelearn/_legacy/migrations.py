@@ -6,18 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from sidelearn._data.categories import Categories
-from sidelearn._data.cells import GAP_MARKS
 from sidelearn._data.columns import LeftOut, Numbers
+from sidelearn._data.dates import Dates
 from sidelearn._data.encoder import TableEncoder
 from sidelearn._data.features import record_columns
 from sidelearn._data.scaling import RobustScaler
+from sidelearn._data.spelling import GAP_MARKS
 from sidelearn._data.target_encoding import TargetEncoding
 from sidelearn._data.targets import Calibration, ClassCoding, Classes, ValueCoding, Values
-from sidelearn._data.text import Text
+from sidelearn._data.text import Categories, Text
 from sidelearn._learners.trees import Boosting
 from sidelearn._legacy.retired import NoHeldOutErrors, NoReference
-from sidelearn._storage import State
+from sidelearn._storage import Part, State
 from sidelearn.elm._elm import ELMClassifier, ELMRegressor
 from sidelearn.elm._output import HiddenLayerModel
 from sidelearn.lupi._distillation import DistillationClassifier
@@ -96,19 +96,25 @@ def _old_categories(one_hot: Any) -> Iterator[Categories]:
         common = ~np.isin(values, [] if rare is None else rare)
         reader.indicators_ = np.where(common, np.cumsum(common) - 1, common.sum())
         reader.novelty_ = 0.5
-        reader.kept_marks_ = sorted(GAP_MARKS)
+        reader.kept_marks_ = sorted(GAP_MARKS - {""})
         yield reader
 
 
 def _keep_marks(state: State) -> None:
     """A text such as "N/A" was a value like any other."""
-    state["kept_marks_"] = sorted(GAP_MARKS)
+    state["kept_marks_"] = sorted(GAP_MARKS - {""})
     if "is_scored" in state:
         state["is_target_encoded"] = state.pop("is_scored")
 
 
 def _rename_target_encoding(state: State) -> None:
     state["target_encoding_"] = state.pop("scores_")
+    state["imputed_"] = False
+
+
+def _add_number_formats(state: State) -> None:
+    if "n_features_in_" in state:
+        state.setdefault("_formats_", {})
 
 
 def _specialize_coding(state: State) -> None:
@@ -227,6 +233,8 @@ MIGRATIONS: dict[tuple[int, type], Callable[[State], None]] = {
     (3, Comparison): _complete_comparison,
     (3, RowScores): _complete_row_scores,
     (3, PrivilegedLearningCurve): _complete_curve,
+    (3, Dates): lambda state: state.update(order_=""),
+    (3, Part): _add_number_formats,
     (3, TableEncoder): _rename_target_encoding,
     (3, Sets): _rename_scores,
     (3, Intervals): _keep_plain_intervals,

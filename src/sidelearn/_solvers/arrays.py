@@ -25,7 +25,7 @@ def is_mostly_zero(X: Any) -> bool:
 
 
 def has_nan(X: Any) -> bool:
-    return bool(np.isnan(X.data if sparse.issparse(X) else X).any())
+    return bool(np.isnan(np.min(X.data if sparse.issparse(X) else X, initial=0)))  # makes no mask
 
 
 def column_counts(X: Any) -> Array:

@@ -38,7 +38,7 @@ from sidelearn._data.labels import (
     refuse_other_order,
     require_weight,
 )
-from sidelearn._data.rows import Rows, read_rows
+from sidelearn._data.rows import Rows, read_rows, without_blank_rows
 from sidelearn._data.targets import Classes, Target, Values
 from sidelearn._runtime import import_extra
 from sidelearn._solvers.arrays import join_rows
@@ -85,8 +85,10 @@ class RowBlocks:
             self.header = _header(X)
             self._parts = _split_arguments(X, arguments)
         else:
-            values = check_features(X, as_stored=True, formats=known, is_fit=formats is None)
+            is_fit = formats is None
+            values = check_features(X, as_stored=True, allow_nan=True, formats=known, is_fit=is_fit)
             refuse_other_order(X, **arguments)
+            values, arguments = without_blank_rows(values, arguments)
             self.header = X if hasattr(X, "columns") else values
             self._parts = [(values, arguments)]
         self.n_columns = self.header.shape[1]

@@ -33,11 +33,12 @@ from sidelearn._core.children import (
     route_groups,
 )
 from sidelearn._data.columns import split_columns
-from sidelearn._data.features import is_missing, take_rows
+from sidelearn._data.features import take_rows
 from sidelearn._data.held_out import with_unlabeled
 from sidelearn._data.parameters import needs_labels, nested_estimators, privileged_parts
 from sidelearn._data.privileged import Privileged
 from sidelearn._data.rows import Rows
+from sidelearn._data.spelling import is_missing
 from sidelearn._data.splits import check_cv
 from sidelearn._solvers.arrays import join_rows
 from sidelearn._typing import Array, Data, Splits

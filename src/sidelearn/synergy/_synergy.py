@@ -21,14 +21,13 @@ from sidelearn._core.base import (
     fresh_fit,
 )
 from sidelearn._core.children import named_columns
-from sidelearn._data.categories import Categories
 from sidelearn._data.columns import as_raw_table
 from sidelearn._data.dates import Dates, Durations, TimesOfDay
 from sidelearn._data.features import check_same_columns, take_rows
 from sidelearn._data.parameters import check_option
 from sidelearn._data.rows import Rows
 from sidelearn._data.targets import Amounts, Classes, Target
-from sidelearn._data.text import Text
+from sidelearn._data.text import Categories, Text
 from sidelearn._learners.markers import check_minus_one
 from sidelearn._typing import Array, ClassWeight, Data, Seed
 from sidelearn.synergy._blend import Blend

@@ -1,0 +1,130 @@
+"""Which typed texts name the same thing, and which mark a missing value.
+
+Two texts name the same thing if they have the same `plain_spelling`, which ignores letter case,
+spaces and Unicode form. Where case carries meaning, as in genotypes, the `cased_spelling` decides.
+Categories, labels, groups and the names of columns are all compared in this way.
+"""
+
+import re
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable
+from typing import Any
+
+import numpy as np
+
+from sidelearn._typing import Array
+
+# What people, spreadsheets and databases write for a missing value, in plain spelling.
+GAP_MARKS = {"", "?", "??", "-", "--", "\N{EN DASH}", "\N{EM DASH}", "\\n", "null", "(null)"}
+GAP_MARKS |= {"na", "n/a", "n.a", "<na>", "nan", "nat", "(blank)"}
+GAP_MARKS |= {"#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"}
+
+_SPACE = re.compile(r"(?<!\d) | (?!\d)")  # "1 23" is not "12 3"
+_ALLELES = re.compile(r"(([a-z])/?\2)+")  # "aa", "a/a", "aabb"
+# A country, region or element, beside which "NA" is Namibia, North America or sodium.
+_CODE = re.compile(r"(?!(?i:na|no|ok|on|up|(.)\1))[A-Z][A-Za-z]|EMEA|APAC|LATAM")
+_MAX_LETTER_CODES = 12  # in both cases, as grades can be typed; more are an alphabet
+
+# These can be categories, so they mark a gap only among numbers or dates.
+GAP_WORDS = {"none", "missing", "unknown", "nd", "n/d", "n.d", "notavailable", "notmeasured"}
+NUMBER_GAPS = GAP_MARKS | GAP_WORDS
+
+
+def cased_spelling(text: str) -> str:
+    """Return a text in one Unicode form, without spaces or invisible characters."""
+    if not text.isascii():
+        letters = unicodedata.normalize("NFKC", text)
+        text = "".join(c for c in letters if unicodedata.category(c) != "Cf")
+    return _SPACE.sub("", " ".join(text.split()))
+
+
+def plain_spelling(text: str) -> str:
+    """Return the `cased_spelling` in one case, and without a final full stop."""
+    return cased_spelling(text).casefold().rstrip(".")
+
+
+def is_missing(values: Array) -> Array:
+    """Mark the NaN, None and pd.NA entries of an array."""
+    if values.dtype != object:
+        return values != values
+
+    def missing(value: Any) -> bool:
+        equal = value == value  # False for NaN, and not a boolean at all for pd.NA
+        return value is None or not (isinstance(equal, bool | np.bool_) and equal)
+
+    return np.fromiter(map(missing, values.flat), bool, values.size).reshape(values.shape)
+
+
+def texts_in(cells: Iterable[Any]) -> list[str]:
+    return [cell for cell in cells if isinstance(cell, str)]
+
+
+def replace_texts(cells: Array, replacements: dict[str, Any]) -> Array:
+    """Return the cells as objects, with some of their texts replaced."""
+    replaced = (replacements.get(c, c) if isinstance(c, str) else c for c in cells.tolist())
+    return np.fromiter(replaced, dtype=object, count=len(cells))
+
+
+def marks_that_are_values(texts: Collection[str], declared: bool) -> list[str]:
+    """Return those of the `GAP_MARKS` that name a category among these texts."""
+    keys = set(map(plain_spelling, texts))
+    if declared:
+        return sorted(keys & GAP_MARKS - {""})
+    is_code = "na" in keys and any(_CODE.fullmatch(text.strip()) for text in texts)
+    return ["na"] * is_code + ["-", "--"] * ("+" in keys or "++" in keys)
+
+
+def usual_spellings(texts: list[str], declared: bool) -> dict[str, str]:
+    """Map each text to the commonest spelling of what it names.
+
+    Case is ignored, unless it carries meaning or the user ``declared`` the categories.
+    """
+    counts = Counter(texts)
+    cased = set(map(cased_spelling, counts)) if declared else _with_meaningful_case(counts)
+    spellings = defaultdict(list)
+    for text in counts:
+        key = cased_spelling(text)
+        spellings[key if key in cased else plain_spelling(text)].append(text)
+    usual: dict[str, str] = {}
+    for variants in spellings.values():
+        commonest = max(variants, key=counts.__getitem__)
+        # A lone spelling stays as it is, so that predicted labels equal the given ones.
+        usual |= dict.fromkeys(variants, commonest.strip() if len(variants) > 1 else commonest)
+    return usual
+
+
+def _with_meaningful_case(texts: Collection[str]) -> set[str]:
+    """Return the cased spellings that are genotypes, as AA, Aa and aa, or letters of an alphabet.
+
+    Careless typing varies the case of other short values too, such as AG and ag.
+    """
+    cased = set(map(cased_spelling, texts))
+    counts = Counter(text.casefold() for text in cased)
+    varied = {key for key, count in counts.items() if count > 1}
+    alleles = set(filter(_ALLELES.fullmatch, varied))
+    letters = {key for key in varied if len(key) == 1}
+    has_heterozygote = any(
+        t.casefold() in alleles and t not in (t.lower(), t.upper()) for t in cased
+    )
+    is_careless = any(len(key) <= 3 for key in varied - alleles - GAP_MARKS)
+    if len(counts) == 1:  # nothing but case tells the values apart
+        keys = alleles | letters
+    elif len(letters) > _MAX_LETTER_CODES:
+        keys = letters
+    else:
+        keys = alleles if has_heterozygote and not is_careless else set()
+    return {text for text in cased if text.casefold() in keys}
+
+
+def known_spellings(texts: Iterable[str], known: Collection[str]) -> dict[str, str]:
+    """Map each text to the one known text that it spells, if there is one."""
+    distinct = set(texts)
+    matches = {text: text for text in distinct if text in known}
+    for spell in (cased_spelling, plain_spelling):
+        if rest := distinct - matches.keys():
+            by_key: dict[str, str | None] = {}
+            for text, key in zip(known, map(spell, known), strict=True):
+                by_key[key] = None if key in by_key else text
+            matches |= {t: match for t in rest if (match := by_key.get(spell(t))) is not None}
+    return matches
