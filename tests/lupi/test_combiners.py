@@ -1,10 +1,18 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from sidelearn.lupi._skt import combine
+from sidelearn import SKTLUPIClassifier
 
 RULES = np.array([[[0.6, 0.4]], [[0.6, 0.4]], [[0.0, 1.0]]])
+
+
+def combine(probabilities, combiner):
+    model = SKTLUPIClassifier(combiner=combiner)
+    model.estimators_ = [SimpleNamespace(_proba=lambda X, p=p: p) for p in probabilities]
+    return model._proba(None)
 
 
 @pytest.mark.parametrize(

@@ -73,8 +73,8 @@ class TunedKernelRidge(MultiOutputMixin, RegressorMixin, Estimator):
         Cs = check_grid(self.C, "C", DEFAULT_C / typical_weight(weights))
         gammas = check_grid(self.gamma, "gamma", DEFAULT_GAMMA * reference_gamma(X, weights))
         self._target_shape_ = y.shape[1:]
-        self._target_scaler_ = Standardizer().fit(y.reshape(len(y), -1), weights)
-        Y = self._target_scaler_.transform(y.reshape(len(y), -1))
+        self._target_scaler_ = Standardizer().fit(as_columns(y), weights)
+        Y = self._target_scaler_.transform(as_columns(y))
         data = Rows(X, y, X[:, :0], sample_weight, groups, cv=check_cv(self.cv))
         errors = self._search(data, Cs, gammas).reshape(-1, Y.shape[1])
         best_C, best_gamma = np.divmod(errors.argmin(axis=0), len(gammas))
@@ -155,7 +155,7 @@ def rounded_kernel_ridge(rows: Rows, gamma: float, Y: Array) -> tuple[Array, Arr
 
 
 class _Replay(RegressorMixin, BaseEstimator):
-    """Shows a scorer stored predictions."""
+    """A regressor that returns stored predictions, since a scorer needs an estimator to call."""
 
     def __init__(self, predictions: Array) -> None:
         self.predictions = predictions

@@ -1,14 +1,15 @@
-"""Rounding a linear fit, so that it cannot be solved for the targets of single rows.
+"""Ridge regression that chooses its own ridge, and can round its fit to hide the targets.
 
-Let U hold the left singular vectors of the features, and b = signal + noise be the targets. A ridge
-fit stores the components ``gain_j * u_j'b``. Whoever has the features divides by the gains, and has
-all of b if U has as many columns as rows. So shrinkage hides nothing.
+The ridge is chosen by the leave-one-out error, in the closed form of `sidelearn._solvers.ridge`.
+
+Rounding keeps a stored fit from being solved for the targets of single rows. Let U hold the left
+singular vectors of the features, and b = signal + noise be the targets. A ridge fit stores the
+components ``gain_j * u_j'b``. Whoever has the features divides by the gains, and has all of b if U
+has as many columns as rows. So shrinkage hides nothing.
 
 Rounding ``u_j'b`` to steps of s standard deviations of its noise adds an error of variance s²/12,
 and leaves ``1 / (1 + s²/12)`` of that noise's variance to be read. A row's *exposure* is the sum of
 these shares over j, each times ``U_ij²``. The steps are widened until the exposure is small.
-
-Linear transfers whose held-out error comes in closed form.
 """
 
 from typing import Self
@@ -20,7 +21,7 @@ from sklearn.base import MultiOutputMixin, RegressorMixin
 
 from sidelearn._core.base import Estimator
 from sidelearn._data.held_out import held_out_groups
-from sidelearn._data.labels import as_columns, take
+from sidelearn._data.labels import as_columns
 from sidelearn._data.rows import Rows
 from sidelearn._data.scaling import RobustScaler, Standardizer
 from sidelearn._data.splits import sampling_keys
@@ -42,39 +43,6 @@ _ITERATION_TOLERANCE = 1e-8
 RANK_TOLERANCE = 1e-12
 
 
-def noise_variance(B: Array, U: Array, gains: Array, r2: Array, rows: Rows) -> Array:
-    """Estimate it for standardised targets. It is the held-out error less that of the fit."""
-    squares = ((B - U @ (gains * (U.T @ B))) ** 2).sum(axis=0)
-    n_groups = _members(rows).shape[0]
-    freedom = ((1 - gains) ** 2).sum(axis=0) + max(n_groups - 1 - len(gains), 0)
-    held_out = np.maximum(1 - np.nan_to_num(r2), 1e-24)
-    variance = squares / rows.weights.sum() * n_groups / np.maximum(freedom, 1e-24)
-    return np.clip(variance, _MIN_NOISE * held_out, held_out)
-
-
-def round_components(fitted: Array, U: Array, gains: Array, noise: Array, rows: Rows) -> Array:
-    """Round the (components, targets) of a fit. Groups, or copies of a row, count as one row."""
-    members = _members(rows)
-    squares = (members @ U) ** 2
-    shares = squares / (members @ np.sqrt(rows.weights))[:, None]
-    overlap = shares.T @ shares
-    steps = _FINEST_STEP / gains**2  # so the components that the fit shrinks most vanish
-    for _ in range(_WIDENINGS):
-        exposure = overlap @ (1 / (1 + steps**2 / 12))  # of the rows that make up each component
-        steps *= np.sqrt(np.maximum(exposure / MAX_EXPOSURE, 1))
-    # Noise that the rows of a group share adds up in a component.
-    sizes = np.maximum(squares.sum(axis=0), rows.weights @ U**2)
-    steps *= gains * np.sqrt(sizes[:, None] * noise)
-    return np.round(fitted / steps) * steps + 0.0  # which turns -0.0, and the sign it tells, to 0.0
-
-
-def _members(rows: Rows) -> Array:
-    """Return by group and row the root of the row's weight, where it is in that group."""
-    units = held_out_groups(rows)
-    codes = np.arange(len(rows)) if units is None else np.unique(units, return_inverse=True)[1]
-    return sparse.csr_matrix((np.sqrt(rows.weights), (codes, np.arange(len(rows)))))
-
-
 class TunedRidge(MultiOutputMixin, RegressorMixin, Estimator):
     """Ridge regression, with for each target the ridge of least leave-one-out error.
 
@@ -82,7 +50,7 @@ class TunedRidge(MultiOutputMixin, RegressorMixin, Estimator):
     its whole fit, so ``clip`` holds them within five robust standard deviations of the median.
     A sparse matrix of over 2,000 rows and columns is tuned on 2,000 rows, and fitted to all.
     Exact coefficients can be solved for the targets of single rows; ``rounded`` ones cannot. See
-    `round_components`. ``held_out_r2_`` is measured before the rounding.
+    this module's docstring. ``held_out_r2_`` is measured before the rounding.
 
     Attributes
     ----------
@@ -116,9 +84,8 @@ class TunedRidge(MultiOutputMixin, RegressorMixin, Estimator):
             coef = whole.solve_iteratively(self.alpha_)
         if self.rounded:
             gains = values[:, None] / (values[:, None] + self.alpha_)
-            noise = noise_variance(problem.B, U, gains, self.held_out_r2_, problem.rows)
-            fitted = round_components(U.T @ (problem.A @ coef), U, gains, noise, problem.rows)
-            coef = problem.A.T @ (U @ (fitted / values[:, None]))
+            components = problem.round(U.T @ (problem.A @ coef), U, gains, self.held_out_r2_)
+            coef = problem.A.T @ (U @ (components / values[:, None]))
         self.coef_ = (coef * np.nan_to_num(whole.targets.scale_, posinf=0.0)).T
         self.intercept_ = whole.targets.mean_ - self.coef_ @ whole.center
         return self
@@ -189,14 +156,39 @@ class _CenteredProblem:
 
     def held_out_r2(self, U: Array, values: Array, ridges: Array) -> Array:
         """Return R² by ridge and target, given the left singular vectors and squared values."""
-        tested, units = _tested_rows(self.rows)
+        tested, groups = _tested_rows(self.rows)
         # The intercept is one more direction, which no ridge shrinks.
         factors = np.column_stack([U[tested], self.root[tested] / np.linalg.norm(self.root)])
         gains = np.column_stack([values / (values + ridges[:, None]), np.ones(len(ridges))])
         residuals = self.B[tested] - U[tested] @ (gains[:, :-1, None] * (U.T @ self.B))
-        held_out = solve_by_group(factors, gains, residuals, units, from_identity=True)
+        held_out = solve_by_group(factors, gains, residuals, groups, from_identity=True)
         totals = (self.B[tested] ** 2).sum(axis=0)
         return 1 - (held_out**2).sum(axis=1) / np.where(totals > 0, totals, np.nan)
+
+    def round(self, components: Array, U: Array, gains: Array, r2: Array) -> Array:
+        """Round the (components, targets) of a fit. A group, or a row's copies, counts once."""
+        weights = self.rows.weights
+        members = sparse.csr_matrix((self.root[:, 0], (_group_codes(self.rows), np.arange(len(U)))))
+        n_groups = members.shape[0]
+
+        # The noise's variance comes from the residuals, within bounds set by the held-out error.
+        residual = ((self.B - U @ (gains * (U.T @ self.B))) ** 2).sum(axis=0) / weights.sum()
+        freedom = ((1 - gains) ** 2).sum(axis=0) + max(n_groups - 1 - len(gains), 0)
+        held_out = np.maximum(1 - np.nan_to_num(r2), 1e-24)
+        noise = residual * n_groups / np.maximum(freedom, 1e-24)
+        noise = np.clip(noise, _MIN_NOISE * held_out, held_out)
+
+        squares = (members @ U) ** 2
+        shares = squares / (members @ self.root)
+        overlap = shares.T @ shares
+        steps = _FINEST_STEP / gains**2  # so the components that the fit shrinks most vanish
+        for _ in range(_WIDENINGS):
+            exposure = overlap @ (1 / (1 + steps**2 / 12))  # of the rows in each component
+            steps *= np.sqrt(np.maximum(exposure / MAX_EXPOSURE, 1))
+        # Noise that the rows of a group share adds up in a component.
+        sizes = np.maximum(squares.sum(axis=0), weights @ U**2)
+        steps *= gains * np.sqrt(sizes[:, None] * noise)
+        return np.round(components / steps) * steps + 0.0  # -0.0 would tell a sign
 
 
 def _tuning_rows(rows: Rows) -> Rows:
@@ -205,14 +197,19 @@ def _tuning_rows(rows: Rows) -> Rows:
     return rows[_tested_rows(rows)[0]] if too_large else rows
 
 
-def _tested_rows(rows: Rows) -> tuple[Array, Array | None]:
-    """Return the rows whose errors are counted, and their units: of many, some whole units."""
-    units = held_out_groups(rows)
-    codes = np.arange(len(rows)) if units is None else np.unique(units, return_inverse=True)[1]
+def _group_codes(rows: Rows) -> Array:
+    """Number from 0 the sets of rows that are left out together: groups, copies or single rows."""
+    groups = held_out_groups(rows)
+    return np.arange(len(rows)) if groups is None else np.unique(groups, return_inverse=True)[1]
+
+
+def _tested_rows(rows: Rows) -> tuple[Array, Array]:
+    """Return the rows whose errors are counted, and their groups: of many, some whole groups."""
+    codes = _group_codes(rows)
     uniform = np.random.RandomState(0).random_sample(codes.max() + 1)
     keys = sampling_keys(uniform, np.bincount(codes, rows.weights))
     tested = np.sort(np.argsort(keys[codes], kind="stable")[:_MAX_TUNING_ROWS])
-    return tested, take(units, tested)
+    return tested, codes[tested]
 
 
 def _winsorized(Y: Array, weights: Array | None) -> Array:

@@ -71,6 +71,11 @@ def _move_scalers_into_transfer(state: State) -> None:
         transfer.estimate_scaler_ = state.pop("_estimate_scaler_")
 
 
+def _leave_unguarded(state: State) -> None:
+    if "final_regressor_" in state:
+        state.setdefault("_guard_", None)
+
+
 def _leave_student_uncalibrated(state: State) -> None:
     if "student_" in state:
         state["_platt_"] = None
@@ -227,6 +232,7 @@ MIGRATIONS: dict[tuple[int, type], Callable[[State], None]] = {
     (2, SynergyRegressor): _name_real_target,
     (2, FittedMember): _specialize_coding,
     (3, HiddenLayerModel): _add_intercept,
+    (3, KTLUPIRegressor): _leave_unguarded,
     (3, TunedSVC): _scale_in_best_estimator,
     (3, Categories): _keep_marks,
     (3, Text): _keep_marks,

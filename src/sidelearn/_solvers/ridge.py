@@ -1,10 +1,17 @@
-"""The step that turns a ridge fit's residuals into those of fits without a row, or its group.
+"""Ridge regression for several C at once, with held-out predictions in closed form.
 
-Ridge regression for several C at once, with leave-one-out predictions in closed form.
+For features H, targets T and row weights w, the problem is::
 
-The problem is to minimise ``|B|^2 / 2 + C sum_i w_i |h_i B - t_i|^2 / 2``.
+    minimize  |B|² / 2 + C sum_i w_i |h_i B - t_i|² / 2
 
-Kernel ridge regression with ridge 1 / C: solutions, and held-out residuals for many C.
+One eigendecomposition, of H'WH (`primal_path`) or of the kernel HH' (`kernel_path`), solves it for
+every C, and gives the hat matrix as ``S = F diag(gains) F'``. If r holds the residuals of the fit
+to all rows, then those of a group of rows g, by the fit without that group, are::
+
+    inv(I - S[g, g]) r[g]
+
+`solve_by_group` is that step, for every linear smoother in the library. For single rows it is the
+usual leave-one-out formula. `held_out_residuals` extends it to the splits of a cross-validation.
 """
 
 from collections.abc import Iterator
@@ -104,22 +111,22 @@ def variation(H: Array, weights: Array) -> float:
 
 
 def ridge_path(
-    H: Array, T: Array, weights: Array, Cs: Array, units: Array | None = None
+    H: Array, T: Array, weights: Array, Cs: Array, groups: Array | None = None
 ) -> RidgePath:
     """Solve the smaller of the primal and dual forms.
 
-    Weights must be positive. Rows of one of the ``units`` are held out together.
+    Weights must be positive. Rows of one of the ``groups`` are held out together.
     """
     if len(H) <= H.shape[1]:
-        path = kernel_path(H @ H.T, T, weights, Cs, units)
+        path = kernel_path(H @ H.T, T, weights, Cs, groups)
         return path._replace(coef=H.T @ path.coef)
     root = np.sqrt(weights)[:, None]
     A = root * H
-    return primal_path(A.T @ A, A.T @ (root * T), H, T, weights, Cs, units)
+    return primal_path(A.T @ A, A.T @ (root * T), H, T, weights, Cs, groups)
 
 
 def kernel_path(
-    K: Array, T: Array, weights: Array, Cs: Array, units: Array | None = None
+    K: Array, T: Array, weights: Array, Cs: Array, groups: Array | None = None
 ) -> RidgePath:
     """Solve the dual form, from the kernel ``K = H H'``. The predictions are ``K @ coef``."""
     root = np.sqrt(weights)[:, None]
@@ -127,20 +134,13 @@ def kernel_path(
     values = np.maximum(values, 0)
     shrink = shrinkage(values, Cs)
     dual = vectors @ (shrink[:, :, None] * (vectors.T @ (root * T)))
-    residuals = solve_by_group(vectors, shrink, dual, units, from_identity=False) / root
-    return RidgePath(
-        root * dual, T - residuals, shrink @ values, error_inflation(values, 1 / Cs, len(K))
-    )
+    residuals = solve_by_group(vectors, shrink, dual, groups, from_identity=False) / root
+    inflation = error_inflation(values, 1 / Cs, len(K))
+    return RidgePath(root * dual, T - residuals, shrink @ values, inflation)
 
 
 def primal_path(
-    gram: Array,
-    moments: Array,
-    H: Array,
-    T: Array,
-    weights: Array,
-    Cs: Array,
-    units: Array | None = None,
+    gram: Array, moments: Array, H: Array, T: Array, weights: Array, Cs: Array, groups: Array | None
 ) -> RidgePath:
     """Solve from H'WH and H'WT over all rows. ``H``, ``T`` and ``weights`` are some of them."""
     solve = _by_cholesky if len(Cs) == 1 else by_spectrum
@@ -150,7 +150,7 @@ def primal_path(
         coef, factors, gains, freedom = by_spectrum(gram, moments, H, Cs)
     root = np.sqrt(weights)[:, None]
     factors *= root
-    residuals = solve_by_group(factors, gains, root * (T - H @ coef), units, from_identity=True)
+    residuals = solve_by_group(factors, gains, root * (T - H @ coef), groups, from_identity=True)
     values = np.maximum(1 / gains[-1].astype(float) - 1 / Cs[-1], 0)  # the eigenvalues
     return RidgePath(coef, T - residuals / root, freedom, error_inflation(values, 1 / Cs, len(H)))
 
@@ -219,6 +219,7 @@ def _residuals_of_folds(
     """Yield the same from one decomposition, for splits that train on all other rows.
 
     With G the inverse of the whole system, the residuals of rows t are inv(G[t, t]) (G Y)[t].
+    A tridiagonal form takes the place of the eigenvectors, since it costs less to compute.
     """
     from sidelearn._solvers.compiled import tridiagonalize, whiten
 

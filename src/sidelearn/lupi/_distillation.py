@@ -1,19 +1,27 @@
 """Generalised distillation: a teacher with privileged features softens the student's labels.
 
-The steps of distillation. In these rows, ``X_priv`` is all that the teacher sees.
+After Lopez-Paz, Bottou, Schölkopf and Vapnik, "Unifying Distillation and Privileged Information"::
 
-Distillation's default student, an SVM, whose many trial fits need only held-out scores.
+    1. Fit a teacher to the privileged features. It gives row i the class probabilities p_i.
+    2. Soften them:  s_i = softmax(log(p_i) / temperature).
+    3. Fit a student f to the standard features, to minimize
+       sum_i (1 - imitation) loss(y_i, f(x_i)) + imitation sum_c s_ic loss(c, f(x_i)).
+
+Any classifier that takes weights can do step 3, on one weighted copy of each row for each class.
+Unlike the paper's, each p_i comes from a teacher that was fitted without row i, since one that had
+seen the label would only repeat it. In the functions here, ``rows.X_priv`` is the teacher's whole
+input, which may include the standard features.
 """
 
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import Any, ClassVar, Self, cast
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy.special import softmax
 from sklearn.base import clone
-from sklearn.utils import Tags, get_tags
+from sklearn.utils import Tags
 
 from sidelearn._core.base import PRIVILEGED_REQUESTED, ProbabilisticClassifier, fresh_fit
 from sidelearn._core.children import (
@@ -28,7 +36,6 @@ from sidelearn._core.children import (
 from sidelearn._core.search import PlattScaler, Search, list_candidates
 from sidelearn._data.features import densify
 from sidelearn._data.held_out import pool_held_out, predict_held_out, with_unlabeled
-from sidelearn._data.held_out import teach as teacher_predictions
 from sidelearn._data.labels import or_ones, take
 from sidelearn._data.parameters import (
     allows_nan,
@@ -38,17 +45,20 @@ from sidelearn._data.parameters import (
     seeded_clone,
 )
 from sidelearn._data.privileged import measured_means
-from sidelearn._data.rows import Rows, read_rows
+from sidelearn._data.rows import Rows
 from sidelearn._data.scaling import RobustScaler, fit_scaler, resolve_scale
 from sidelearn._data.splits import TUNING_FOLDS, check_cv, fold_count, restrict_cv, subsample
 from sidelearn._data.targets import Classes
 from sidelearn._learners.kernel_ridge import rounded_kernel_ridge
-from sidelearn._learners.markers import check_minus_one
 from sidelearn._solvers.arrays import join_columns, join_rows, safe_log
 from sidelearn._solvers.kernels import expansion, gram
 from sidelearn._typing import Array, ClassWeight, Data, Grid, Seed
+from sidelearn.lupi._base import read_fit
 from sidelearn.svm._path import worst_decisions
 from sidelearn.svm._tuned import MAX_TUNING_ROWS, TunedSVC, held_out_scores
+
+Candidates = list[dict[str, Any]]  # settings of imitation and temperature
+Teach = Callable[[Rows], Array]  # returns the teacher's probabilities for some rows
 
 _MAX_TUNING_ROWS = 1000  # each split refits the teacher on each of its own splits
 _MAX_TUNING_UNLABELED = 2000
@@ -206,62 +216,47 @@ class DistillationClassifier(ProbabilisticClassifier):
             Rows of one group stay on one side of every inner split.
         """
         check_option(self.teacher_input, "teacher_input", ("both", "privileged"))
-        rows = read_rows(
-            X,
-            y,
-            target=Classes(allow_unlabeled=True, unlabeled=self.unlabeled),
-            X_priv=X_priv,
-            sample_weight=sample_weight,
-            groups=groups,
-            cv=self.cv,
-            class_weight=self.class_weight,
-            priv_transformer=self.priv_transformer,
-            children={"student": self.student, "teacher": self.teacher},
-            allow_nan=get_tags(self).input_tags.allow_nan,
-            random_state=self.random_state,
+        target = Classes(allow_unlabeled=True, unlabeled=self.unlabeled)
+        children = {"student": self.student, "teacher": self.teacher}
+        weights = {"sample_weight": sample_weight, "class_weight": self.class_weight}
+        rows = read_fit(
+            self, X, y, X_priv, target=target, groups=groups, children=children, **weights
         )
-        self._warn_if_missing(X_priv)
-        check_minus_one(rows)
-        self._record_inputs(rows)
-        self._record_privileged(rows)
         candidates = self._candidates(rows.has_privileged)
         teachable = rows.labeled | rows.measured
         if not (teachable.all() or learns_from_unlabeled(self.student)):
             rows = replace(rows, sample_weight=or_ones(rows.sample_weight, len(rows)) * teachable)
         rows = replace(rows, X_priv=self._teacher_features(rows, teachable))
         student = self._model("student", scoring=self.scoring)
+
+        # 1. The teacher. Its settings are fixed once, since every split refits it.
         teacher = self._model("teacher", scale=False)
         if candidates[-1]["imitation"]:
             require_weights(student)
-            tune = tune_on_sample if self.teacher is None else fix_settings
-            teacher = tune(teacher, teacher_view(rows))
-        teach = partial(soft_labels, teacher, is_default=self.teacher is None)
+            teacher = _fix_settings(teacher, _teacher_rows(rows), self.teacher is None)
+        teach = partial(_teacher_probabilities, teacher, self.teacher is None)
 
-        trial = student  # the student of the search, whose settings are fixed
+        # 2. The soft labels. A trial student, with fixed settings, chooses how to use them.
+        trial = student
         if len(candidates) > 1 or (self.student is None and candidates[0]["imitation"]):
-            weighted = replace(
-                rows.with_features(rows.X), sample_weight=rows.weights, class_weights=None
-            )
-            trial = (tune_on_sample if self.student is None else fix_settings)(student, weighted)
+            weighted = replace(rows, sample_weight=rows.weights, class_weights=None)
+            trial = _fix_settings(student, weighted.with_features(rows.X), self.student is None)
         if self.student is None and not self.keep_privileged:
-            teach = partial(rounded_soft_labels, trial, teach)
+            teach = partial(_rounded_probabilities, trial, teach)
         self._choose(trial, candidates, teach, rows)
+
+        # 3. The student. With many copies, it tries only the trial's gamma and a smaller one.
         if self.student is None:
             student.set_params(cv=rows.cv)
-            if self.best_params_["imitation"]:
-                narrow_search(student, trial, rows)
-        self.student_ = fit_student(student, rows, self.teacher_proba_, **self.best_params_)
+            is_large = len(rows) * rows.n_classes > _MAX_FULL_SEARCH_COPIES
+            if self.best_params_["imitation"] and is_large:
+                student.set_params(gamma=np.array([0.25, 1]) * trial.gamma, scale=trial.scale)
+        self.student_ = _fit_student(student, rows, self.teacher_proba_, **self.best_params_)
         if not self.keep_privileged:
             self.teacher_proba_ = None
         return self
 
-    def _choose(
-        self,
-        student: Any,
-        candidates: list[dict[str, float]],
-        teach: Callable[[Rows], Array],
-        rows: Rows,
-    ) -> None:
+    def _choose(self, student: Any, candidates: Candidates, teach: Teach, rows: Rows) -> None:
         """Store the best settings, their soft labels, and the calibration of their student."""
         self._platt_ = None
         if len(candidates) == 1:
@@ -279,7 +274,7 @@ class DistillationClassifier(ProbabilisticClassifier):
         labeled = np.flatnonzero(rows.labeled)[search.positions]
         unlabeled = np.flatnonzero(~rows.labeled & (rows.weights > 0))
         unlabeled = unlabeled[:: 1 + len(unlabeled) // _MAX_TUNING_UNLABELED]
-        score = score_svm_students if self.student is None else score_students
+        score = score_svm_students if self.student is None else _score_students
         held_out = predict_held_out(
             partial(score, student, candidates, teach),
             rows,
@@ -297,31 +292,31 @@ class DistillationClassifier(ProbabilisticClassifier):
             scores = scores[tested]
             known = search.rows[tested]
             if self.student is None:
+                # These are decision values, and the real student is calibrated on its soft labels.
                 soft = take(self.teacher_proba_, labeled[tested])
-                scores = as_student_scores(scores, known, soft, self.best_params_)
+                soft = np.ones_like(scores) if soft is None else soft
+                origins, copies = _weighted_copies(known, soft, **self.best_params_)
+                platt = PlattScaler().fit(scores[origins], copies.y, copies.weights)
+                scores = _centered_logs(platt.predict_proba(scores))
             self._platt_ = PlattScaler().fit(scores, known.y, known.weights)
 
-    def _candidates(self, has_privileged: bool) -> list[dict[str, float]]:
+    def _candidates(self, has_privileged: bool) -> Candidates:
         temperatures = np.unique(check_grid(self.temperature, "temperature", [1, 2]))
-        imitations = np.unique(
-            check_grid(self.imitation, "imitation", [0, 0.5, 1], allow_zero=True)
-        )
-        if imitations[-1] > 1:
+        imitations = check_grid(self.imitation, "imitation", [0, 0.5, 1], allow_zero=True)
+        if imitations.max() > 1:
             raise ValueError(f"imitation must be between 0 and 1, not {self.imitation!r}.")
         grids = {"imitation": np.unique(imitations * has_privileged), "temperature": temperatures}
-        return [
-            c
-            for c in list_candidates(grids)
-            if c["imitation"] or c["temperature"] == temperatures[0]
-        ]
+        # Without imitation the temperature has no effect, so one will do.
+        candidates = list_candidates(grids)
+        return [c for c in candidates if c["imitation"] or c["temperature"] == temperatures[0]]
 
     def _teacher_features(self, rows: Rows, teachable: Array) -> Array:
-        """Return what the teacher sees. The privileged block is NaN where it cannot teach."""
+        """Return what the teacher sees. The privileged block is NaN in rows that it skips."""
         means = measured_means(rows.X_priv, rows.sample_weight)
         priv = np.where(np.isnan(rows.X_priv), means, rows.X_priv)
         blocks = [rows.X, priv] if self.teacher_input == "both" else [priv]
         if self.teacher is None:
-            # Equal say for both blocks, or a few privileged columns drown among many others.
+            # Both blocks get the same total variance, or many standard columns would dominate.
             blocks = [RobustScaler().fit(b, rows.sample_weight).transform(b) for b in blocks]
             blocks = [block / np.sqrt(block.shape[1] or 1) for block in blocks]
         blocks[-1][~teachable] = np.nan
@@ -336,79 +331,65 @@ class DistillationClassifier(ProbabilisticClassifier):
         return seeded_clone(model, self.random_state)
 
     def _proba(self, X: Array) -> Array:
-        if self._platt_ is None:
-            return Classes(self.classes_).predictions_of(self.student_, X)
-        return self._platt_.predict_proba(student_scores(self.student_, X, self.classes_))
+        proba = Classes(self.classes_).predictions_of(self.student_, X)
+        return proba if self._platt_ is None else self._platt_.predict_proba(_centered_logs(proba))
 
 
-def fix_settings(model: Any, rows: Rows) -> Any:
-    """Tune a `TunedSVC` once, and fix its settings for the many fits that follow."""
+def _fix_settings(model: Any, rows: Rows, is_default: bool) -> Any:
+    """Tune a `TunedSVC` once, and return a copy with C and gamma fixed for the fits that follow.
+
+    A default model is tuned on a sample of the rows. Any other classifier is returned as it is.
+    """
     if not isinstance(model, TunedSVC):
         return model
-    tuned = fit_child(clone(model), rows[rows.labeled])
-    scale = resolve_scale(model.scale, model.gamma)
-    return clone(model).set_params(scale=scale, **tuned.best_params_)
+    rows = rows[rows.labeled]
+    if is_default:
+        sample, weights = subsample(rows.weights, _MAX_SETTING_ROWS, rows.y)
+        rows = replace(rows[sample], sample_weight=weights, class_weights=None)
+    best = fit_child(clone(model), rows).best_params_
+    return clone(model).set_params(scale=resolve_scale(model.scale, model.gamma), **best)
 
 
-def teacher_view(rows: Rows) -> Rows:
+def _teacher_rows(rows: Rows) -> Rows:
+    """Return the rows with the teacher's input as ``X``."""
     return rows.with_features(rows.X_priv).with_class_weight(None)
 
 
-class _ClassifierTeacher:
-    """A classifier as a teacher. The default one is an SVM with fixed settings."""
-
-    def __init__(self, classifier: Any, is_default: bool, all_rows: Rows) -> None:
-        self.classifier = classifier
-        self.is_default = is_default
-        self.all_rows = all_rows
-        self.labeled = np.flatnonzero(all_rows.labeled)
-        self.unlabeled = np.flatnonzero(~all_rows.labeled & learns_from_unlabeled(classifier))
-
-    def fit_held_out(self, rows: Rows) -> Array:
-        if self.is_default and len(rows) <= MAX_TUNING_ROWS:
-            held_out, tested = _calibrate_held_out(self.classifier, rows)
-        else:
-            splits = rows.splits()
-            widened = with_unlabeled(splits, self.labeled, self.unlabeled, self.all_rows)
-            by_split = predict_held_out(
-                lambda train, test: self._fit_predict(train, test.X), self.all_rows, widened
-            )
-            held_out, tested = pool_held_out(by_split, splits, len(rows))
-        # A row that cv never holds out keeps its label.
-        held_out[~tested] = np.eye(rows.n_classes)[rows.y[~tested]]
-        return held_out
-
-    def predict(self, X: Array) -> Array:
-        return self._fit_predict(self.all_rows[np.append(self.labeled, self.unlabeled)], X)
-
-    def _fit_predict(self, train: Rows, X: Array) -> Array:
-        model = fit_probabilistic(clone(self.classifier), train.with_plain_folds(TUNING_FOLDS))
-        return train.target.predictions_of(model, named_columns(model, X))
-
-
-def soft_labels(teacher: Any, rows: Rows, *, is_default: bool) -> Array:
-    """Return for each row the probabilities of teachers that were trained without it.
+def _teacher_probabilities(teacher: Any, is_default: bool, rows: Rows) -> Array:
+    """Return for each row the probabilities of a teacher that was fitted without its label.
 
     They are NaN for a row that has neither a label nor a privileged value.
     """
-    taught = ~np.isnan(densify(rows.X_priv[:, -1:])[:, 0])
-    seen = teacher_view(rows[taught])
+
+    def fit_predict(train: Rows, test: Rows) -> Array:
+        model = fit_probabilistic(clone(teacher), train.with_plain_folds(TUNING_FOLDS))
+        return train.target.predictions_of(model, named_columns(model, test.X))
+
+    has_input = ~np.isnan(densify(rows.X_priv[:, -1:])[:, 0])
+    rows = _teacher_rows(rows)
+    labeled = np.flatnonzero(has_input & rows.labeled)
+    unlabeled = np.flatnonzero(has_input & ~rows.labeled)
+    lent = unlabeled if learns_from_unlabeled(teacher) else unlabeled[:0]
+    known = rows[labeled]
     proba = np.full((len(rows), rows.n_classes), np.nan)
-    proba[taught] = teacher_predictions(_ClassifierTeacher(teacher, is_default, seen), seen)
+    proba[labeled] = np.eye(rows.n_classes)[known.y]  # stays for a row that cv never holds out
+    if is_default and len(known) <= MAX_TUNING_ROWS:  # one kernel matrix serves all splits
+        search = Search.plan(known, len(known))
+        by_split = held_out_scores(search, np.array([teacher.C]), np.array([teacher.gamma]))
+        scores, tested = search.pool(by_split, 0)
+        held_out = search.calibrate(by_split, 0, None).predict_proba(scores)
+        proba[labeled[search.positions[tested]]] = held_out[tested]
+    else:
+        splits = known.splits()
+        by_split = predict_held_out(fit_predict, rows, with_unlabeled(splits, labeled, lent, rows))
+        held_out, tested = pool_held_out(by_split, splits, len(known))
+        proba[labeled[tested]] = held_out[tested]
+    if len(unlabeled):
+        proba[unlabeled] = fit_predict(rows[np.append(labeled, lent)], rows[unlabeled])
     return proba / proba.sum(axis=1, keepdims=True)
 
 
-def _calibrate_held_out(svm: TunedSVC, rows: Rows) -> tuple[Array, Array]:
-    """Return an SVM's held-out probabilities from one kernel, and which rows have them."""
-    search = Search.plan(rows, len(rows))
-    by_split = held_out_scores(search, np.array([svm.C]), np.array([svm.gamma]))
-    scores, was_held_out = search.pool(by_split, 0)
-    proba = np.zeros((len(rows), rows.n_classes))
-    proba[search.positions] = search.calibrate(by_split, 0, None).predict_proba(scores)
-    return proba, np.isin(np.arange(len(rows)), search.positions[was_held_out])
-
-
-def mixed_copies(
+def _weighted_copies(
     rows: Rows, teacher_proba: Array, imitation: float, temperature: float, keep_all: bool = False
 ) -> tuple[Array, Rows]:
     """Return which row each copy is of, and the copies: one for each class with a share of it.
@@ -424,10 +405,10 @@ def mixed_copies(
     return origins, replace(rows[origins], y=codes - 1, sample_weight=weights)
 
 
-def fit_student(
+def _fit_student(
     student: Any, rows: Rows, teacher_proba: Array | None, imitation: float, temperature: float
 ) -> Any:
-    """Fit a student to the `mixed_copies` of the rows."""
+    """Fit a student to the `_weighted_copies` of the rows."""
     rows = rows.with_features(rows.X)
     student = with_probabilities(clone(student), rows.cv)
     keep_all = learns_from_unlabeled(student)
@@ -436,7 +417,7 @@ def fit_student(
         for part in takes_listed_splits(student):
             part.cv = restrict_cv(part.cv, used, len(rows))
         return fit_probabilistic(student, rows[used])
-    origins, copies = mixed_copies(rows, teacher_proba, imitation, temperature, keep_all)
+    origins, copies = _weighted_copies(rows, teacher_proba, imitation, temperature, keep_all)
     labeled = np.flatnonzero(rows.labeled)
     unlabeled = np.flatnonzero(~rows.labeled)
     # The copies of a row must stay together in any split that the student makes.
@@ -447,43 +428,28 @@ def fit_student(
             part.cv = [
                 tuple(np.flatnonzero(np.isin(origins, side)) for side in split) for split in splits
             ]
-    units = rows.groups_or_copies()
-    copies = replace(copies, groups=origins if units is None else units[origins])
+    groups = rows.groups_or_copies()
+    copies = replace(copies, groups=origins if groups is None else groups[origins])
     return fit_probabilistic(student, copies, warn=rows.groups is not None)
 
 
-def score_students(
-    student: Any,
-    candidates: list[dict[str, float]],
-    teach: Callable[[Rows], Array],
-    train: Rows,
-    test: Rows,
+def _score_students(
+    student: Any, candidates: Candidates, teach: Teach, train: Rows, test: Rows
 ) -> Array:
     """Return each candidate's class scores for the test rows, which no teacher saw either."""
     teacher_proba = teach(train)
     train = train.with_plain_folds(TUNING_FOLDS)
-    students = (fit_student(student, train, teacher_proba, **settings) for settings in candidates)
-    return np.array([student_scores(model, test.X, test.classes) for model in students])
+    students = (_fit_student(student, train, teacher_proba, **settings) for settings in candidates)
+    return np.array([_centered_logs(test.target.predictions_of(s, test.X)) for s in students])
 
 
-def student_scores(student: Any, X: Array, classes: Any) -> Array:
-    """Return a student's log probabilities, centred and kept from running to minus infinity."""
-    return centered_logs(Classes(classes).predictions_of(student, X))
-
-
-def centered_logs(proba: Array) -> Array:
+def _centered_logs(proba: Array) -> Array:
+    """Return log probabilities as class scores: finite, and with a mean of 0 in each row."""
     logs = np.log(proba + _MIN_PROBABILITY)
     return logs - logs.mean(axis=1, keepdims=True)
 
 
-def tune_on_sample(svm: TunedSVC, rows: Rows) -> TunedSVC:
-    """Return a copy of a default SVM, with C and gamma fixed for the many fits that follow."""
-    rows = rows[rows.labeled]
-    sample, weights = subsample(rows.weights, _MAX_SETTING_ROWS, rows.y)
-    return fix_settings(svm, replace(rows[sample], sample_weight=weights, class_weights=None))
-
-
-def rounded_soft_labels(svm: TunedSVC, teach: Callable[[Rows], Array], rows: Rows) -> Array:
+def _rounded_probabilities(svm: Any, teach: Teach, rows: Rows) -> Array:
     """Return what ``X`` predicts of the teacher's probabilities, with the student's kernel.
 
     An SVM's multipliers at their bound are C times its rows' weights, which are the soft labels.
@@ -492,46 +458,23 @@ def rounded_soft_labels(svm: TunedSVC, teach: Callable[[Rows], Array], rows: Row
     proba = teach(rows)
     X = fit_scaler(svm.scale, rows.X, rows.sample_weight).transform(rows.X)
     scaled = rows.with_features(X).with_class_weight(None)
-    gamma = cast(float, svm.gamma)
-    centers, coef, intercept = rounded_kernel_ridge(scaled, gamma, centered_logs(proba))
-    return softmax(expansion(X, X[centers], gamma, coef) + intercept, axis=1)
+    centers, coef, intercept = rounded_kernel_ridge(scaled, svm.gamma, _centered_logs(proba))
+    return softmax(expansion(X, X[centers], svm.gamma, coef) + intercept, axis=1)
 
 
 def score_svm_students(
-    svm: TunedSVC,
-    candidates: list[dict[str, Any]],
-    teach: Callable[[Rows], Array],
-    train: Rows,
-    test: Rows,
+    svm: Any, candidates: Candidates, teach: Teach, train: Rows, test: Rows
 ) -> Array:
     """Return each candidate's uncalibrated class scores for the test rows, from one kernel."""
     teacher_proba = teach(train)
     scaler = fit_scaler(svm.scale, train.X, train.sample_weight)
-    K = gram(scaler.transform(join_rows([train.X, test.X])), cast(float, svm.gamma))
+    K = gram(scaler.transform(join_rows([train.X, test.X])), svm.gamma)
     tested = len(train) + np.arange(len(test))
     Cs = np.array([svm.C], dtype=float)
     labels = train.with_features(np.empty((len(train), 0)))  # quick to copy
     scores = []
     for settings in candidates:
-        origins, copies = mixed_copies(labels, teacher_proba, **settings)
-        scores.append(
-            worst_decisions(K, origins, copies.y, copies.weights, tested, Cs, train.n_classes)
-        )
+        origins, copies = _weighted_copies(labels, teacher_proba, **settings)
+        trial = worst_decisions(K, origins, copies.y, copies.weights, tested, Cs, train.n_classes)
+        scores.append(trial)
     return np.concatenate(scores)
-
-
-def as_student_scores(
-    scores: Array, rows: Rows, teacher_proba: Array | None, settings: dict[str, Any]
-) -> Array:
-    """Turn held-out SVM scores into those of a student that is calibrated on its soft labels."""
-    if teacher_proba is None:
-        teacher_proba = np.ones_like(scores)
-    origins, copies = mixed_copies(rows, teacher_proba, **settings)
-    platt = PlattScaler().fit(scores[origins], copies.y, copies.weights)
-    return centered_logs(platt.predict_proba(scores))
-
-
-def narrow_search(svm: TunedSVC, trial: TunedSVC, rows: Rows) -> None:
-    """Keep a student of many soft labels to the trial students' kernel, and one wider."""
-    if len(rows) * rows.n_classes > _MAX_FULL_SEARCH_COPIES:
-        svm.set_params(gamma=np.array([0.25, 1]) * trial.gamma, scale=trial.scale)

@@ -1,17 +1,26 @@
-"""What KT and SKT share, in classification and in regression.
+"""Knowledge transfer (KT), for classification and regression.
 
-Knowledge transfer for classification.
+The training rows have standard features X, privileged features X* with m columns, and a target y.
+New rows have only standard features. KT learns in three steps::
 
-Knowledge transfer for regression.
+    1. phi_j = regression of column j of X* on X, for j = 1, ..., m    (the transfer)
+    2. X_bar = [X, phi_1(X), ..., phi_m(X)]                            (the augmented features)
+    3. F     = classifier or regressor of y on X_bar                   (the final model)
+
+The prediction for a new row x is ``F(x, phi_1(x), ..., phi_m(x))``. A transfer together with its
+final model is called a decision rule, or *rule*. KT fits one rule, with all rows in every step.
+Split knowledge transfer (`sidelearn.lupi._skt`) fits several, each step to different rows.
+
+See Vapnik and Izmailov, "Knowledge Transfer in SVM and Neural Networks", and section 2 of Gauraha,
+Söderdahl and Spjuth, "Split Knowledge Transfer in Learning Under Privileged Information Framework".
+The regressions, and the safeguards that this library adds, are in `sidelearn.lupi._transfer`.
 """
 
-from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy import sparse
-from sklearn.linear_model import LinearRegression
-from sklearn.utils import Tags, get_tags
+from sklearn.utils import Tags
 
 from sidelearn._core.base import (
     PRIVILEGED_REQUESTED,
@@ -26,63 +35,32 @@ from sidelearn._data.features import check_new_rows, densify
 from sidelearn._data.parameters import (
     allows_nan,
     check_grid,
-    check_option,
-    check_regressor,
     check_scoring,
     check_unused,
     seeded_clone,
 )
-from sidelearn._data.rows import Rows, read_rows
+from sidelearn._data.privileged import Privileged
+from sidelearn._data.rows import Rows
 from sidelearn._data.scaling import resolve_scale
 from sidelearn._data.targets import Classes, Target, Values
 from sidelearn._learners.guard import Guard
 from sidelearn._learners.kernel_ridge import TunedKernelRidge
-from sidelearn._learners.markers import check_minus_one
-from sidelearn._learners.ridge import RANK_TOLERANCE, TunedRidge
 from sidelearn._solvers.arrays import spread_columns
 from sidelearn._typing import Array, ClassWeight, Data, Grid, Seed
-from sidelearn.lupi._transfer import Transfer, by_name
+from sidelearn.lupi._base import read_fit
+from sidelearn.lupi._transfer import Transfer, by_name, make_regressor
 from sidelearn.svm._tuned import TunedSVC
 
 
-def _least_squares() -> LinearRegression:
-    model = LinearRegression()
-    # Since scikit-learn 1.9, the default tol drops directions below 1e-6 of the largest.
-    return model.set_params(tol=RANK_TOLERANCE) if "tol" in model.get_params() else model
-
-
-_NAMED: dict[str, Any] = {
-    "ridge": partial(TunedRidge, rounded=True),
-    "linear": _least_squares,
-    "kernel_ridge": TunedKernelRidge,
-    "drop": _least_squares,
-}
-
-
-def make_regressor(regressor: Any, random_state: Seed) -> Any:
-    """Return a fresh estimator for the ``regressor`` parameter."""
-    if isinstance(regressor, str):
-        check_option(regressor, "regressor", _NAMED)
-        return _NAMED[regressor]()
-    check_regressor(regressor, "regressor")
-    return seeded_clone(regressor, random_state)
-
-
-class TransferMixin:
-    """Reads the parameters and the rows of an estimator that has a transfer and a final model."""
+class KTMixin:
+    """The KT algorithm. A subclass supplies the final model, in ``_fit_final``."""
 
     __metadata_request__fit: ClassVar[dict[str, bool]] = PRIVILEGED_REQUESTED
     _takes_unlabeled: ClassVar[bool] = True
     _final_parameter: ClassVar[str]  # the name of the parameter that holds the final model
+    transfer_: Transfer
 
-    def __sklearn_tags__(self: Any) -> Tags:
-        tags = super().__sklearn_tags__()  # type: ignore[misc]
-        final = getattr(self, self._final_parameter)
-        tags.input_tags.allow_nan = allows_nan(final) and (
-            self.regressor == "drop" or allows_nan(self.regressor)
-        )
-        return tags
-
+    @fresh_fit
     def fit(
         self,
         X: Data,
@@ -92,7 +70,7 @@ class TransferMixin:
         sample_weight: Data = None,
         groups: Data = None,
     ) -> Self:
-        """Learn the transfer and the final model: once, or in SKT once for each fold.
+        """Learn the transfer and the final model.
 
         Parameters
         ----------
@@ -109,10 +87,44 @@ class TransferMixin:
         groups : array-like of shape (n_samples,), optional
             Rows of one group stay on one side of every inner split.
         """
-        raise NotImplementedError
+        rows = self._read(X, y, X_priv, sample_weight=sample_weight, groups=groups)
+        self._fit_rule(rows, transfer_rows=np.ones(len(rows), dtype=bool), final_rows=rows.labeled)
+        return self
 
-    def _read(self: Any, X: Data, y: Data, X_priv: Data, target: Target, **arguments: Any) -> Rows:
+    def _fit_rule(
+        self: Any, rows: Rows, transfer_rows: Array, final_rows: Array, test_rows: Any = None
+    ) -> None:
+        """Fit one rule. The masks mark the rows that the transfer and the final model learn from.
+
+        The transfer is scored on the mask ``test_rows``, or without one by cross-validation.
+        """
+        if learns_from_unlabeled(getattr(self, self._final_parameter)):
+            final_rows = final_rows | ~rows.labeled
+        is_as_published = self.regressor in ("linear", "kernel_ridge") and self.scale in (
+            True,
+            False,
+        )
+        regressor = make_regressor(self.regressor, self.random_state)
+        scale = resolve_scale(self.scale, self.gamma)
+        self.transfer_ = Transfer(regressor, scale=scale, guarded=not is_as_published)
+
+        # 1. Regress each privileged column on X.
+        estimates = self.transfer_.fit_estimate(rows, transfer_rows, final_rows, test_rows)
+        # 2. Append the estimates to X.
+        augmented = self.transfer_.augment(rows, estimates, transfer_rows, final_rows)
+        # 3. Fit the final model to the augmented features.
+        final = self._fit_final(augmented, rows[final_rows])
+
+        self.best_params_ = dict(getattr(final, "best_params_", {}))
+        self.scaler_ = self.transfer_.scaler_
+        self.transfer_scores_ = by_name(rows, self.transfer_.scores_)
+
+    def _read(self: Any, X: Data, y: Data, X_priv: Data, **arguments: Any) -> Rows:
         """Check the parameters and the arguments of ``fit``, and record the columns."""
+        target: Target = Values(allow_unlabeled=True)
+        if self._final_parameter == "classifier":
+            target = Classes(allow_unlabeled=True, unlabeled=self.unlabeled)
+            arguments["class_weight"] = self.class_weight
         make_regressor(self.regressor, None)
         resolve_scale(self.scale, self.gamma)
         check_scoring(self.scoring)
@@ -122,49 +134,15 @@ class TransferMixin:
         if final is not None:
             target.check_estimator(final, self._final_parameter)
             check_unused(self._final_parameter, C=self.C, gamma=self.gamma)
-        rows = read_rows(
-            X,
-            y,
-            target=target,
-            X_priv=None if self.regressor == "drop" else X_priv,
-            cv=self.cv,
-            priv_transformer=self.priv_transformer,
-            children={"regressor": self.regressor, self._final_parameter: final},
-            allow_nan=get_tags(self).input_tags.allow_nan,
-            random_state=self.random_state,
-            **arguments,
-        )
-        if self.regressor != "drop":
-            self._warn_if_missing(X_priv, stacklevel=5)
-        check_minus_one(rows)
-        self._record_inputs(rows)
-        self._record_privileged(rows)
-        return rows
+        children = {"regressor": self.regressor, self._final_parameter: final}
+        X_priv = Privileged.WITHHELD if self.regressor == "drop" else X_priv
+        return read_fit(self, X, y, X_priv, depth=1, target=target, children=children, **arguments)
 
-    def _is_as_published(self: Any) -> bool:
-        """Tell whether the arguments name the papers' method, which has no guards."""
-        return self.regressor in ("linear", "kernel_ridge") and self.scale in (True, False)
-
-    def _has_own_defaults(self: Any) -> bool:
-        """Tell whether the final model and its scaling are ours, not the papers' or a user's."""
-        is_robust = resolve_scale(self.scale, self.gamma) == "robust"
-        return is_robust and getattr(self, self._final_parameter) is None
-
-    def _fit_transfer(
-        self: Any, rows: Rows, transfer_rows: Array, final_rows: Array, test_rows: Array | None
-    ) -> Rows:
-        """Fit one rule's transfer, and return what `Transfer.fit_augment` does."""
-        if learns_from_unlabeled(getattr(self, self._final_parameter)):
-            final_rows = final_rows | ~rows.labeled
-        self.transfer_ = Transfer(
-            make_regressor(self.regressor, self.random_state),
-            scale=resolve_scale(self.scale, self.gamma),
-            guarded=not self._is_as_published(),
-        )
-        augmented = self.transfer_.fit_augment(rows, transfer_rows, final_rows, test_rows)
-        self.scaler_ = self.transfer_.scaler_
-        self.transfer_scores_ = by_name(rows, self.transfer_.scores_)
-        return augmented
+    def __sklearn_tags__(self: Any) -> Tags:
+        tags = super().__sklearn_tags__()  # type: ignore[misc]
+        by_transfer = self.regressor == "drop" or allows_nan(self.regressor)
+        tags.input_tags.allow_nan = by_transfer and allows_nan(getattr(self, self._final_parameter))
+        return tags
 
     @takes_only_X
     def predict_privileged(self, X: Data) -> Array:
@@ -188,7 +166,7 @@ class TransferMixin:
         return total / np.where(counts > 0, counts, np.nan)
 
 
-class KTLUPIClassifier(TransferMixin, ProbabilisticClassifier):
+class KTLUPIClassifier(KTMixin, ProbabilisticClassifier):
     """Knowledge transfer: classify on the features plus estimates of the privileged ones.
 
     Each privileged column is regressed on ``X``. The estimates, which new rows have too, are
@@ -294,55 +272,25 @@ class KTLUPIClassifier(TransferMixin, ProbabilisticClassifier):
         self.random_state = random_state
         self.verbose = verbose
 
-    @fresh_fit
-    def fit(
-        self,
-        X: Data,
-        y: Data,
-        *,
-        X_priv: Data = None,
-        sample_weight: Data = None,
-        groups: Data = None,
-    ) -> Self:
-        target = Classes(allow_unlabeled=True, unlabeled=self.unlabeled)
-        rows = self._read(
-            X,
-            y,
-            X_priv,
-            target,
-            sample_weight=sample_weight,
-            groups=groups,
-            class_weight=self.class_weight,
-        )
-        self._fit_rule(rows, np.ones(len(rows), dtype=bool), rows.labeled)
-        return self
-
-    def _fit_rule(
-        self, rows: Rows, transfer_rows: Array, final_rows: Array, test_rows: Array | None = None
-    ) -> None:
-        """Fit the transfer and the final model, each to its rows; see `Transfer.fit_augment`."""
-        augmented = self._fit_transfer(rows, transfer_rows, final_rows, test_rows)
-        self.classifier_ = self._fit_classifier(augmented.with_class_weight(self.class_weight))
-        self.best_params_ = dict(getattr(self.classifier_, "best_params_", {}))
-
-    def _fit_classifier(self, rows: Rows) -> Any:
+    def _fit_final(self, augmented: Rows, original: Rows) -> Any:
+        augmented = augmented.with_class_weight(self.class_weight)
         if self.classifier is not None:
-            return fit_probabilistic(seeded_clone(self.classifier, self.random_state), rows)
-        class_weight = None
+            classifier = seeded_clone(self.classifier, self.random_state)
+        else:
+            classifier = self._default_classifier(augmented)
+            augmented = augmented.with_class_weight(None)  # the SVM applies it
+        self.classifier_ = fit_probabilistic(classifier, augmented)
+        return self.classifier_
+
+    def _default_classifier(self, rows: Rows) -> TunedSVC:
+        svm = TunedSVC(self.C, gamma=self.gamma, cv=rows.cv, scoring=self.scoring, scale=False)
+        if self.scoring is None and self.transfer_.scale == "robust":
+            svm.set_params(scoring=HINGE)
         if rows.class_weights is not None:
-            class_weight = dict(zip(self.classes_.tolist(), rows.class_weights, strict=True))
-        svm = TunedSVC(
-            self.C,
-            gamma=self.gamma,
-            cv=rows.cv,
-            scoring=HINGE if self.scoring is None and self._has_own_defaults() else self.scoring,
-            scale=False,
-            class_weight=class_weight,
-            n_jobs=self.n_jobs,
-            random_state=self.random_state,
-            verbose=self.verbose,
+            svm.class_weight = dict(zip(self.classes_.tolist(), rows.class_weights, strict=True))
+        return svm.set_params(
+            n_jobs=self.n_jobs, random_state=self.random_state, verbose=self.verbose
         )
-        return fit_probabilistic(svm, rows.with_class_weight(None))
 
     def _proba(self, X: Array) -> Array:
         augmented = self.transfer_.transform(X)
@@ -352,7 +300,7 @@ class KTLUPIClassifier(TransferMixin, ProbabilisticClassifier):
         return Classes(self.classes_).predictions_of(self.classifier_, augmented)
 
 
-class KTLUPIRegressor(TransferMixin, Regressor):
+class KTLUPIRegressor(KTMixin, Regressor):
     """Knowledge transfer: regress on the features plus estimates of the privileged ones.
 
     Parameters
@@ -412,7 +360,6 @@ class KTLUPIRegressor(TransferMixin, Regressor):
     """
 
     _final_parameter = "final_regressor"
-    _guard_: Guard | None = None
 
     def __init__(
         self,
@@ -439,45 +386,26 @@ class KTLUPIRegressor(TransferMixin, Regressor):
         self.random_state = random_state
         self.verbose = verbose
 
-    @fresh_fit
-    def fit(
-        self,
-        X: Data,
-        y: Data,
-        *,
-        X_priv: Data = None,
-        sample_weight: Data = None,
-        groups: Data = None,
-    ) -> Self:
-        target = Values(allow_unlabeled=True)
-        rows = self._read(X, y, X_priv, target, sample_weight=sample_weight, groups=groups)
-        self._fit_rule(rows, np.ones(len(rows), dtype=bool), rows.labeled)
-        return self
-
-    def _fit_rule(
-        self, rows: Rows, transfer_rows: Array, final_rows: Array, test_rows: Array | None = None
-    ) -> None:
-        """Fit the transfer and the final model, each to its rows; see `Transfer.fit_augment`."""
-        augmented = self._fit_transfer(rows, transfer_rows, final_rows, test_rows)
-        final = self._new_final_regressor(augmented.cv)
-        self.final_regressor_ = fit_regressor(final, augmented, standardize=bool(self.scale))
-        self.best_params_ = dict(getattr(self.final_regressor_, "best_params_", {}))
-        if self._has_own_defaults() and not sparse.issparse(rows.X):
-            known = rows[final_rows & (rows.weights > 0)]
-            self._guard_ = Guard().fit(known.X, known.y, known.weights)
-
-    def _new_final_regressor(self, cv: Any) -> Any:
-        if self.final_regressor is not None:
-            return seeded_clone(self.final_regressor, self.random_state)
-        return TunedKernelRidge(
-            self.C, gamma=self.gamma, cv=cv, scoring=self.scoring, verbose=self.verbose
+    def _fit_final(self, augmented: Rows, original: Rows) -> Any:
+        final = TunedKernelRidge(
+            self.C, gamma=self.gamma, cv=augmented.cv, scoring=self.scoring, verbose=self.verbose
         )
+        if self.final_regressor is not None:
+            final = seeded_clone(self.final_regressor, self.random_state)
+        self.final_regressor_ = fit_regressor(final, augmented, standardize=bool(self.scale))
+
+        # A safeguard of the default settings: outside the training range a kernel model falls back
+        # to the mean, so X is clipped to that range and clear linear effects are extrapolated.
+        self._guard_: Guard | None = None
+        is_default = self.final_regressor is None and self.transfer_.scale == "robust"
+        if is_default and not sparse.issparse(original.X):
+            known = original[original.weights > 0]
+            self._guard_ = Guard().fit(known.X, known.y, known.weights)
+        return self.final_regressor_
 
     def _predict(self, X: Array) -> Array:
         if self._guard_ is None:
-            return self._unguarded(X)
+            return np.ravel(self.final_regressor_.predict(self.transfer_.transform(X)))
         clipped, extrapolation = self._guard_.clip_inputs(densify(X))
-        return self._guard_.clip_predictions(self._unguarded(clipped)) + extrapolation[:, 0]
-
-    def _unguarded(self, X: Array) -> Array:
-        return np.ravel(self.final_regressor_.predict(self.transfer_.transform(X)))
+        predictions = self.final_regressor_.predict(self.transfer_.transform(clipped))
+        return self._guard_.clip_predictions(predictions) + extrapolation[:, 0]

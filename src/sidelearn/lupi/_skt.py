@@ -1,15 +1,26 @@
-"""Split knowledge transfer for classification.
+"""Split knowledge transfer (SKT), for classification and regression.
 
-Split knowledge transfer for regression.
+In knowledge transfer (`sidelearn.lupi._kt`) the regressions Phi, from the standard features X to
+the privileged ones X*, are fitted to the same rows as the final model. Their estimates are then
+better on those rows than they will be on new ones, and the final model trusts them too much.
+SKT gives the two steps different rows. It splits the training rows into K folds, and for each k::
 
-The steps of split knowledge transfer. A rule is a KT classifier or regressor.
+    1. Phi_k   = regressions of X*[fold k] on X[fold k]
+    2. X_bar_k = [X[other folds], Phi_k(X[other folds])]
+    3. F_k     = classifier or regressor of y[other folds] on X_bar_k
 
-The synergy of several rules: one answer from theirs.
+The prediction for a new row x is the mean over k of ``F_k(x, Phi_k(x))``. For a classifier these
+are probabilities.
 
-After Vapnik and Izmailov, "Synergy of Monotonic Rules".
+See section 3 of Gauraha, Söderdahl and Spjuth, "Split Knowledge Transfer in Learning Under
+Privileged Information Framework". Their Algorithm 1 differs from their text: it fits Phi_k to the
+other folds too, which is ``transfer_on="rest"``. Averaging the rules follows Vapnik and Izmailov,
+"Synergy of Monotonic Rules".
 """
 
-from typing import Any, Self
+from collections.abc import Iterator
+from functools import partial
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from joblib import effective_n_jobs
@@ -21,17 +32,151 @@ from sidelearn._data.labels import or_ones, take
 from sidelearn._data.parameters import check_count, check_option, draw_seed
 from sidelearn._data.rows import Rows
 from sidelearn._data.splits import deal_folds, restrict_cv
-from sidelearn._data.targets import Classes, Values
 from sidelearn._runtime import parallel_map
 from sidelearn._typing import Array, ClassWeight, Data, Grid, Seed
-from sidelearn.lupi._kt import KTLUPIClassifier, KTLUPIRegressor, TransferMixin
-from sidelearn.lupi._transfer import by_name, pooled_r2
+from sidelearn.lupi._kt import KTLUPIClassifier, KTLUPIRegressor, KTMixin
+from sidelearn.lupi._transfer import by_name, column_r2
 
 # From here an SVM spends its time in compiled code, and threads need no start-up or copies.
 _MIN_ROWS_FOR_THREADS = 1000
 
 
-class SKTLUPIClassifier(TransferMixin, ProbabilisticClassifier):
+class SKTMixin(KTMixin):
+    """The SKT algorithm. Each of its rules is a fitted KT estimator.
+
+    A subclass names that estimator in ``_rule_class``, and the choices of ``combiner`` in
+    ``_combiners``.
+    """
+
+    estimators_: list[Any]
+
+    @fresh_fit
+    def fit(
+        self: Any,
+        X: Data,
+        y: Data,
+        *,
+        X_priv: Data = None,
+        sample_weight: Data = None,
+        groups: Data = None,
+    ) -> Self:
+        """Learn a transfer and a final model for each fold.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            Standard features.
+        y : array-like of shape (n_samples,)
+            Target. A missing value marks an unlabelled row, from which the transfer learns, and
+            a semi-supervised final model too.
+        X_priv : array-like of shape (n_samples, n_privileged) or (n_samples,), optional
+            Privileged features, row for row with ``X``. NaN means "not measured". Without
+            them, fit warns and learns from ``X`` alone.
+        sample_weight : array-like of shape (n_samples,), optional
+            Weighs the rows in the transfer and in the final model.
+        groups : array-like of shape (n_samples,), optional
+            Rows of one group stay on one side of every inner split.
+        """
+        _find_combiner(self.combiner, self._combiners)
+        check_option(self.transfer_on, "transfer_on", ("fold", "rest"))
+        rows = self._read(X, y, X_priv, sample_weight=sample_weight, groups=groups)
+        rng = check_random_state(self.random_state)
+        folds = _assign_folds(rows, self.n_folds, rng)
+
+        tasks = []
+        tested = []
+        for k, rule in enumerate(self._new_rules(rng)):
+            fold = folds == k
+            rest = (folds >= 0) & ~fold
+            # The transfer learns from fold k, and the final model from the other folds.
+            transfer_rows, test_rows = (fold, rest) if self.transfer_on == "fold" else (rest, fold)
+            final_rows = rest
+            # The transfer needs no labels, so it also learns from every unlabelled row.
+            tasks.append((rule, rows, transfer_rows | ~rows.labeled, final_rows, test_rows))
+            tested.append(np.flatnonzero(test_rows))
+        options = {"n_jobs": self.n_jobs, "verbose": self.verbose, "prefer": self._workers(rows)}
+        self.estimators_ = parallel_map(_fit_rule, tasks, label="Folds", **options)
+
+        self.folds_ = rows.by_given_row(folds)
+        chosen = [rule.best_params_ for rule in self.estimators_]
+        self.best_params_ = {name: [c.get(name) for c in chosen] for name in max(chosen, key=len)}
+        pairs = zip(self.estimators_, tested, strict=True)
+        estimates = np.vstack([rule.transfer_.estimate(rows.X[test]) for rule, test in pairs])
+        scores = column_r2(rows.X_priv, estimates, rows.sample_weight, np.concatenate(tested))
+        self.transfer_scores_ = by_name(rows, scores)
+        return self
+
+    def _new_rules(self: Any, rng: np.random.RandomState) -> Iterator[Any]:
+        """Yield an unfitted KT estimator for each fold, with our parameters and its own seed."""
+        # Rules run n_workers at a time. Those of a last, incomplete round share the idle workers.
+        n_workers = effective_n_jobs(self.n_jobs) if self.n_jobs else 1
+        n_late = self.n_folds % n_workers
+        for k in range(self.n_folds):
+            n_jobs = 1 if k < self.n_folds - n_late else n_workers // n_late
+            params = vars(self) | {"random_state": draw_seed(rng), "n_jobs": n_jobs, "verbose": 0}
+            rule = self._rule_class()
+            yield rule.set_params(**{name: params[name] for name in rule.get_params()})
+
+    def _workers(self: Any, rows: Rows) -> str | None:
+        """Return joblib's ``prefer``: threads where the rules spend their time in compiled code."""
+        is_svm = self._final_parameter == "classifier" and self.classifier is None
+        is_compiled = is_svm and self.regressor in ("ridge", "linear", "drop")
+        return "threads" if is_compiled and len(rows) >= _MIN_ROWS_FOR_THREADS else None
+
+
+def _fit_rule(
+    rule: Any, rows: Rows, transfer_rows: Array, final_rows: Array, test_rows: Array
+) -> Any:
+    """Fit a KT estimator to rows that are already checked, so that it also predicts alone."""
+    rule.set_params(cv=restrict_cv(rows.cv, np.flatnonzero(final_rows), len(rows)))
+    rule._record_inputs(rows)
+    rule._record_privileged(rows)
+    rule._fit_rule(rows, transfer_rows, final_rows, test_rows)
+    return rule
+
+
+def _assign_folds(rows: Rows, n_folds: int, rng: np.random.RandomState) -> Array:
+    """Return the fold of each row; -1 for a row of weight 0 or without a label."""
+    check_count(n_folds, "n_folds", 2)
+    used = np.flatnonzero(or_ones(rows.sample_weight, len(rows)) * rows.labeled)
+    groups = take(rows.groups, used)
+    count = len(used if groups is None else np.unique(groups))
+    if n_folds > count:
+        counted = "rows" if groups is None else "groups"
+        raise ValueError(
+            f"n_folds={n_folds} is more than the {count} {counted} (n_samples={len(used)}). "
+            "Lower n_folds, or use KT, which has no folds."
+        )
+    folds = np.full(len(rows), -1)
+    folds[used] = deal_folds(rows.strata[used], fold_groups(rows[used], n_folds), n_folds, rng)
+    return folds
+
+
+def _vote(probabilities: Array) -> Array:
+    votes = probabilities.argmax(axis=2)[..., None] == np.arange(probabilities.shape[2])
+    # The small term settles a tied vote by the evidence, not by the order of the labels.
+    return votes.mean(axis=0) + 1e-12 * probabilities.mean(axis=0)
+
+
+def _find_combiner(combiner: Any, named: dict[str, Any]) -> Any:
+    if callable(combiner):
+        return combiner
+    check_option(combiner, "combiner, unless a callable,", named)
+    return named[combiner]
+
+
+def _combine(predictions: Array, combiner: Any, named: dict[str, Any]) -> Array:
+    """Reduce the rules' predictions, which are stacked along the first axis, to one."""
+    combined = np.asarray(_find_combiner(combiner, named)(predictions), float)
+    if combined.shape != predictions.shape[1:]:
+        raise ValueError(
+            f"combiner returned shape {combined.shape}, not {predictions.shape[1:]}. Reduce over "
+            "axis 0, as np.median(predictions, axis=0) does."
+        )
+    return combined
+
+
+class SKTLUPIClassifier(SKTMixin, ProbabilisticClassifier):
     """Split knowledge transfer: an ensemble of transfers that each learn from one fold.
 
     Rule k learns its transfer on fold k, and its classifier on the other folds, where the
@@ -113,6 +258,8 @@ class SKTLUPIClassifier(TransferMixin, ProbabilisticClassifier):
     """
 
     _final_parameter = "classifier"
+    _rule_class = KTLUPIClassifier
+    _combiners: ClassVar = {"mean": partial(np.mean, axis=0), "vote": _vote}
 
     def __init__(
         self,
@@ -151,44 +298,18 @@ class SKTLUPIClassifier(TransferMixin, ProbabilisticClassifier):
         self.random_state = random_state
         self.verbose = verbose
 
-    @fresh_fit
-    def fit(
-        self,
-        X: Data,
-        y: Data,
-        *,
-        X_priv: Data = None,
-        sample_weight: Data = None,
-        groups: Data = None,
-    ) -> Self:
-        check_combiner(self.combiner, FOR_PROBABILITIES)
-        target = Classes(allow_unlabeled=True, unlabeled=self.unlabeled)
-        rows = self._read(
-            X,
-            y,
-            X_priv,
-            target,
-            sample_weight=sample_weight,
-            groups=groups,
-            class_weight=self.class_weight,
-        )
-        folds, self.estimators_ = fit_rules(
-            self, KTLUPIClassifier, rows, self._preferred_workers(len(rows))
-        )
-        self.best_params_ = chosen_by_rule(self.estimators_)
-        self.transfer_scores_ = score_transfers(self.estimators_, rows, folds, self.transfer_on)
-        self.folds_ = rows.by_given_row(folds)
-        return self
-
-    def _preferred_workers(self, n_rows: int) -> str | None:
-        compiled = self.classifier is None and self.regressor in ("ridge", "linear", "drop")
-        return "threads" if compiled and n_rows >= _MIN_ROWS_FOR_THREADS else None
-
     def _proba(self, X: Array) -> Array:
-        return combine(np.stack([rule._proba(X) for rule in self.estimators_]), self.combiner)
+        by_rule = np.stack([rule._proba(X) for rule in self.estimators_])
+        proba = _combine(by_rule, self.combiner, self._combiners)
+        if not (np.isfinite(proba) & (proba >= 0)).all():
+            raise ValueError(
+                "combiner returned negative or non-finite values. Return probabilities."
+            )
+        proba = np.where(proba.any(axis=1, keepdims=True), proba, 1.0)
+        return proba / proba.sum(axis=1, keepdims=True)
 
 
-class SKTLUPIRegressor(TransferMixin, Regressor):
+class SKTLUPIRegressor(SKTMixin, Regressor):
     """Split knowledge transfer: an ensemble of transfers that each learn from one fold.
 
     Parameters
@@ -218,7 +339,7 @@ class SKTLUPIRegressor(TransferMixin, Regressor):
         Number of folds, and of rules.
     transfer_on : {"fold", "rest"}, default="fold"
         "fold" follows the paper's text. "rest" follows its Algorithm 1, which learns the
-        transfer from the same rows as the classifier.
+        transfer from the same rows as the final regressor.
     n_jobs : int or None, default=None
         Rules fitted at once, through joblib.
     random_state : int, RandomState or None, default=None
@@ -255,6 +376,8 @@ class SKTLUPIRegressor(TransferMixin, Regressor):
     """
 
     _final_parameter = "final_regressor"
+    _rule_class = KTLUPIRegressor
+    _combiners: ClassVar = {"mean": partial(np.mean, axis=0), "median": partial(np.median, axis=0)}
 
     def __init__(
         self,
@@ -289,140 +412,6 @@ class SKTLUPIRegressor(TransferMixin, Regressor):
         self.random_state = random_state
         self.verbose = verbose
 
-    @fresh_fit
-    def fit(
-        self,
-        X: Data,
-        y: Data,
-        *,
-        X_priv: Data = None,
-        sample_weight: Data = None,
-        groups: Data = None,
-    ) -> Self:
-        check_combiner(self.combiner, FOR_VALUES)
-        target = Values(allow_unlabeled=True)
-        rows = self._read(X, y, X_priv, target, sample_weight=sample_weight, groups=groups)
-        folds, self.estimators_ = fit_rules(self, KTLUPIRegressor, rows)
-        self.best_params_ = chosen_by_rule(self.estimators_)
-        self.transfer_scores_ = score_transfers(self.estimators_, rows, folds, self.transfer_on)
-        self.folds_ = rows.by_given_row(folds)
-        return self
-
     def _predict(self, X: Array) -> Array:
-        predictions = np.stack([rule._predict(X) for rule in self.estimators_])
-        return combine_values(predictions, self.combiner)
-
-
-def _deal_folds(rows: Rows, n_folds: int, rng: np.random.RandomState) -> Array:
-    """Return the fold of each row; -1 for a row of weight 0 or without a label."""
-    check_count(n_folds, "n_folds", 2)
-    used = np.flatnonzero(or_ones(rows.sample_weight, len(rows)) * rows.labeled)
-    groups = take(rows.groups, used)
-    count = len(used if groups is None else np.unique(groups))
-    if n_folds > count:
-        unit = "rows" if groups is None else "groups"
-        raise ValueError(
-            f"n_folds={n_folds} is more than the {count} {unit} (n_samples={len(used)}). "
-            "Lower n_folds, or use KT, which has no folds."
-        )
-    folds = np.full(len(rows), -1)
-    folds[used] = deal_folds(rows.strata[used], fold_groups(rows[used], n_folds), n_folds, rng)
-    return folds
-
-
-def _threads_by_rule(n_rules: int, n_jobs: int | None) -> list[int]:
-    """Let the rules of a last, incomplete round share out the workers that would stand idle."""
-    n_workers = effective_n_jobs(n_jobs) if n_jobs else 1
-    n_late = n_rules % n_workers
-    return [1] * (n_rules - n_late) + [n_workers // max(n_late, 1)] * n_late
-
-
-def fit_rules(
-    model: Any, kind: type, rows: Rows, prefer: str | None = None
-) -> tuple[Array, list[Any]]:
-    """Deal the folds of an SKT ``model``, and return them with a fitted KT ``kind`` for each."""
-    check_option(model.transfer_on, "transfer_on", ("fold", "rest"))
-    rng = check_random_state(model.random_state)
-    folds = _deal_folds(rows, model.n_folds, rng)
-    tasks = []
-    for k, n_threads in enumerate(_threads_by_rule(model.n_folds, model.n_jobs)):
-        own = {"random_state": draw_seed(rng), "n_jobs": n_threads, "verbose": 0}
-        params = vars(model) | own
-        rule = kind(**{name: params[name] for name in kind().get_params()})
-        tasks.append((rule, rows, folds, k, model.transfer_on))
-    options = {"n_jobs": model.n_jobs, "verbose": model.verbose, "prefer": prefer}
-    return folds, parallel_map(_fit_on_fold, tasks, label="Folds", **options)
-
-
-def _fit_on_fold(rule: Any, rows: Rows, folds: Array, k: int, transfer_on: str) -> Any:
-    """Fit rule k, whose final model learns from the other folds."""
-    rest = (folds != k) & (folds >= 0)
-    unseen = _unseen_rows(folds, k, transfer_on)
-    rule.set_params(cv=restrict_cv(rows.cv, np.flatnonzero(rest), len(rows)))
-    rule._record_inputs(rows)
-    rule._record_privileged(rows)
-    rule._fit_rule(rows, ~unseen & ((folds >= 0) | ~rows.labeled), rest, unseen)
-    return rule
-
-
-def score_transfers(
-    rules: list[Any], rows: Rows, folds: Array, transfer_on: str
-) -> dict[str, float]:
-    """Return each privileged column's R², over the rows that each rule's transfer did not see."""
-    unseen = [np.flatnonzero(_unseen_rows(folds, k, transfer_on)) for k in range(len(rules))]
-    held_out = (
-        (test, rule.transfer_.estimate(rows.X[test]))
-        for rule, test in zip(rules, unseen, strict=True)
-    )
-    return by_name(rows, pooled_r2(rows.X_priv, rows.sample_weight, held_out))
-
-
-def _unseen_rows(folds: Array, k: int, transfer_on: str) -> Array:
-    """Mark the labelled rows that the transfer of rule k does not learn from."""
-    return ((folds == k) == (transfer_on == "rest")) & (folds >= 0)
-
-
-def chosen_by_rule(rules: list[Any]) -> dict[str, list[Any]]:
-    """Return for each setting the value that each rule's search chose."""
-    chosen = [rule.best_params_ for rule in rules]
-    return {name: [settings.get(name) for settings in chosen] for name in max(chosen, key=len)}
-
-
-def _mean(probabilities: Array) -> Array:
-    return probabilities.mean(axis=0)
-
-
-def _vote(probabilities: Array) -> Array:
-    votes = probabilities.argmax(axis=2)[..., None] == np.arange(probabilities.shape[2])
-    # The small term settles a tied vote by the evidence, not by the order of the labels.
-    return votes.mean(axis=0) + 1e-12 * _mean(probabilities)
-
-
-FOR_PROBABILITIES = {"mean": _mean, "vote": _vote}
-FOR_VALUES = {"mean": _mean, "median": lambda values: np.median(values, axis=0)}
-
-
-def check_combiner(combiner: Any, named: dict[str, Any]) -> None:
-    if not callable(combiner):
-        check_option(combiner, "combiner, unless a callable,", named)
-
-
-def combine_values(answers: Array, combiner: Any, named: dict[str, Any] = FOR_VALUES) -> Array:
-    """Reduce the rules' answers, which are stacked along the first axis, to one."""
-    check_combiner(combiner, named)
-    combined = np.asarray((combiner if callable(combiner) else named[combiner])(answers), float)
-    if combined.shape != answers.shape[1:]:
-        raise ValueError(
-            f"combiner returned shape {combined.shape}, not {answers.shape[1:]}. Reduce over "
-            "axis 0, as np.median(answers, axis=0) does."
-        )
-    return combined
-
-
-def combine(probabilities: Array, combiner: Any) -> Array:
-    """Reduce a (rules, rows, classes) array to rows of probabilities that sum to 1."""
-    combined = combine_values(probabilities, combiner, FOR_PROBABILITIES)
-    if not (np.isfinite(combined) & (combined >= 0)).all():
-        raise ValueError("combiner returned negative or non-finite values. Return probabilities.")
-    combined = np.where(combined.any(axis=1, keepdims=True), combined, 1.0)
-    return combined / combined.sum(axis=1, keepdims=True)
+        by_rule = np.stack([rule._predict(X) for rule in self.estimators_])
+        return _combine(by_rule, self.combiner, self._combiners)

@@ -1,10 +1,20 @@
 """SVM+: privileged features that explain the slack of a support vector machine.
 
-SVM+ at given settings: its kernels, its machines, and its scores on held-out rows.
+An SVM gives each training row a free slack. SVM+ requires the slacks to be a smooth function of the
+privileged features, the *correcting function* ``xi(x*) = <v, x*> + d``. With labels y of +1 and -1,
+and inner products taken in the two kernels' feature spaces, the hinge form is::
+
+    minimize    |w|² / 2 + priv_penalty |v|² / 2 + C sum_i xi(x*_i)
+    subject to  y_i (<w, x_i> + b) >= 1 - xi(x*_i)  and  xi(x*_i) >= 0
+
+The squared form has ``C sum_i xi(x*_i)² / 2`` as its loss, drops the last constraint, and also
+penalises b and d. Prediction needs only w and b. The dual problems are solved in
+`sidelearn.lupi._svm_plus_solver`.
 """
 
 from dataclasses import replace
 from itertools import chain, groupby
+from operator import attrgetter
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -14,17 +24,17 @@ from sidelearn._core.base import PRIVILEGED_REQUESTED, ProbabilisticClassifier, 
 from sidelearn._core.search import Search, list_candidates
 from sidelearn._data.parameters import check_grid, check_option
 from sidelearn._data.privileged import check_new_privileged, measured_means
-from sidelearn._data.rows import Rows, read_rows
+from sidelearn._data.rows import Rows
 from sidelearn._data.scaling import fit_scaler, resolve_scale
 from sidelearn._data.targets import Classes
 from sidelearn._learners.kernel_ridge import rounded_kernel_ridge
-from sidelearn._learners.markers import check_minus_one
 from sidelearn._runtime import parallel_map, require_memory
 from sidelearn._solvers.arrays import class_scores, signed_targets
 from sidelearn._solvers.kernels import LINEAR, expansion, gram, reference_gamma
 from sidelearn._solvers.ridge import solve_exact
 from sidelearn._typing import Array, ClassWeight, Data, Grid, Seed, Splits
-from sidelearn.lupi._svm_plus_solver import SOLVERS, Machine, held_out_decisions
+from sidelearn.lupi._base import read_fit
+from sidelearn.lupi._svm_plus_solver import held_out_decisions, solve_machines
 from sidelearn.svm._tuned import default_grid, held_out_scores
 
 _MAX_TUNING_ROWS = 600  # each candidate solves a problem of this size on each split
@@ -185,23 +195,11 @@ class SVMPlusClassifier(ProbabilisticClassifier):
         """
         check_option(self.kernel, "kernel", ("rbf", "linear"))
         check_option(self.priv_kernel, "priv_kernel", ("rbf", "linear"))
-        check_option(self.loss, "loss", SOLVERS)
-        rows = read_rows(
-            X,
-            y,
-            target=Classes(),
-            X_priv=X_priv,
-            sample_weight=sample_weight,
-            groups=groups,
-            cv=self.cv,
-            class_weight=self.class_weight,
-            priv_transformer=self.priv_transformer,
-            random_state=self.random_state,
+        check_option(self.loss, "loss", ("hinge", "squared_hinge"))
+        per_row = {"sample_weight": sample_weight, "groups": groups}
+        rows = read_fit(
+            self, X, y, X_priv, target=Classes(), class_weight=self.class_weight, **per_row
         )
-        self._warn_if_missing(X_priv)
-        check_minus_one(rows)
-        self._record_inputs(rows)
-        self._record_privileged(rows)
         used = np.flatnonzero(rows.weights)
         require_memory(
             56 * len(used) ** 2,
@@ -232,21 +230,20 @@ class SVMPlusClassifier(ProbabilisticClassifier):
         self._priv_means_ = measured_means(rows.X_priv, rows.sample_weight)
         priv = np.where(np.isnan(rows.X_priv), self._priv_means_, rows.X_priv)
         self._priv_scaler_ = fit_scaler(priv_scale, priv, rows.sample_weight, self.priv_kernel)
-        return replace(
-            rows, X=self.scaler_.transform(rows.X), X_priv=self._priv_scaler_.transform(priv)
-        )
+        priv = self._priv_scaler_.transform(priv)
+        return replace(rows, X=self.scaler_.transform(rows.X), X_priv=priv)
 
     def _fit_machines(self, rows: Rows, positions: Array) -> None:
         """Solve at the chosen settings, for the rows of positive weight."""
         targets = signed_targets(rows.y, rows.n_classes)
-        K, P = kernel_matrices(rows, self.best_params_)
-        machines = solve_machines(self.loss, K, P, targets, rows.weights, self.best_params_)
-        is_exact = self.keep_privileged or self.priv_penalty is not None
-        if self.best_params_.get("priv_penalty") and not is_exact:
-            plain = solve_machines(self.loss, K, None, targets, rows.weights, self._best_plain())
-            machines = round_machines(
-                machines, plain, K, rows, self.best_params_.get("gamma", LINEAR)
-            )
+        problem = Problem.of(self.best_params_)
+        K, P = problem.kernels(rows)
+        costs = problem.C * rows.weights
+        machines = solve_machines(self.loss, K, P, targets, costs, problem.priv_penalty)
+        if P is not None and not self.keep_privileged and self.priv_penalty is None:
+            costs = self._best_plain_C() * rows.weights
+            plain = solve_machines(self.loss, K, None, targets, costs, 0.0)
+            machines = _round_machines(machines, plain, K, rows, problem.gamma)
         support = machines.coef.any(axis=0)
         self.support_ = positions[support]
         self.support_vectors_ = rows.X[support]
@@ -258,44 +255,37 @@ class SVMPlusClassifier(ProbabilisticClassifier):
         self._priv_centers_ = rows.X_priv
         self._priv_coef_ = machines.priv_coef
         self._priv_intercept_ = machines.priv_intercept
-        if rows.has_privileged and not self.best_params_["priv_penalty"]:
-            self._describe_slacks(rows.X, targets, P)
+        if rows.has_privileged and P is None:
+            # The slacks were free, so a correcting function is fitted to them by kernel ridge.
+            slacks = np.maximum(1 - targets * self._scores(rows.X)[:, -targets.shape[1] :], 0)
+            self._priv_intercept_ = slacks.mean(axis=0)
+            slacks -= self._priv_intercept_
+            P = gram(rows.X_priv, self.best_params_.get("priv_gamma", LINEAR), np.float64)
+            self._priv_coef_ = solve_exact(P, slacks, np.ones(len(P)), np.ones(slacks.shape[1])).T
 
-    def _best_plain(self) -> dict[str, float]:
-        """Return the best settings of the search among those that free the slacks."""
-        results = self.cv_results_
-        keys = (
-            results[key] for key in ("mean_test_hinge", "rank_test_score", "param_priv_penalty")
-        )
-        return results["params"][np.lexsort(list(keys))[0]]
-
-    def _describe_slacks(self, X: Array, targets: Array, P: Any) -> None:
-        """Give free slacks a correcting function after the fact, by kernel ridge regression."""
-        slacks = np.maximum(1 - targets * self._scores(X)[:, -targets.shape[1] :], 0)
-        self._priv_intercept_ = slacks.mean(axis=0)
-        Cs = np.ones(targets.shape[1])
-        centered = slacks - self._priv_intercept_
-        self._priv_coef_ = solve_exact(P, centered, np.ones(len(P)), Cs).T
+    def _best_plain_C(self) -> float:
+        """Return the C of the search's best plain SVM, which is a candidate with free slacks."""
+        names = ("mean_test_hinge", "rank_test_score", "param_priv_penalty")  # the last leads
+        best = np.lexsort([self.cv_results_[name] for name in names])[0]
+        return self.cv_results_["params"][best]["C"]
 
     def _grids(self, search: Search) -> dict[str, Array]:
         """Return the grid of each setting that applies. Defaults follow the kernels' scales."""
         priv = search.rows.X_priv
         Cs, gammas = default_grid(search.rows, self.kernel)
+        priv_gamma = reference_gamma(priv)
+        unit = 1.0 if self.kernel == "rbf" else reference_gamma(search.rows.X)
+        unit /= 1.0 if self.priv_kernel == "rbf" else priv_gamma
+        priv_gammas = priv_gamma * np.array([0.25, 1, 4])
+        penalties = unit * np.array([0, 0.1, 1, 10, 100])
         grids = {
             "C": check_grid(self.C, "C", Cs[::2]),
             "gamma": check_grid(self.gamma, "gamma", 1),
-            "priv_gamma": check_grid(
-                self.priv_gamma, "priv_gamma", np.array([0.25, 1, 4]) * reference_gamma(priv)
+            "priv_gamma": check_grid(self.priv_gamma, "priv_gamma", priv_gammas),
+            "priv_penalty": check_grid(
+                self.priv_penalty, "priv_penalty", penalties, allow_zero=True
             ),
         }
-        unit = 1.0 if self.kernel == "rbf" else reference_gamma(search.rows.X)
-        unit /= 1.0 if self.priv_kernel == "rbf" else reference_gamma(priv)
-        grids["priv_penalty"] = check_grid(
-            self.priv_penalty,
-            "priv_penalty",
-            unit * np.array([0, 0.1, 1, 10, 100]),
-            allow_zero=True,
-        )
         if self.kernel == "linear":
             del grids["gamma"]
         elif self.gamma is None:
@@ -331,19 +321,16 @@ class SVMPlusClassifier(ProbabilisticClassifier):
             )
         columns = self.priv_feature_names_in_.tolist()
         priv = check_new_privileged(X_priv, columns, self.priv_transformer_)
-        priv = np.where(np.isnan(priv), self._priv_means_, priv)
+        priv = self._priv_scaler_.transform(np.where(np.isnan(priv), self._priv_means_, priv))
         gamma = self.best_params_.get("priv_gamma", LINEAR)
-        slack = expansion(
-            self._priv_scaler_.transform(priv), self._priv_centers_, gamma, self._priv_coef_.T
-        )
+        slack = expansion(priv, self._priv_centers_, gamma, self._priv_coef_.T)
         slack += self._priv_intercept_
         return slack[:, 0] if slack.shape[1] == 1 else slack
 
     def _scores(self, X: Array) -> Array:
         gamma = self.best_params_.get("gamma", LINEAR)
-        return class_scores(
-            expansion(X, self.support_vectors_, gamma, self.dual_coef_.T) + self.intercept_
-        )
+        decisions = expansion(X, self.support_vectors_, gamma, self.dual_coef_.T)
+        return class_scores(decisions + self.intercept_)
 
     def _proba(self, X: Array) -> Array:
         return self._platt_.predict_proba(self._scores(self.scaler_.transform(X)))
@@ -363,29 +350,19 @@ class Problem(NamedTuple):
         priv_gamma = settings.get("priv_gamma", LINEAR) if penalty else np.inf
         return cls(settings.get("gamma", LINEAR), priv_gamma, penalty, settings["C"])
 
-    def kernels(self) -> tuple[float, float]:
-        return self.gamma, self.priv_gamma
+    def kernels(self, rows: Rows) -> tuple[Array, Array | None]:
+        """Return the kernel matrix of ``X``, and unless the slacks are free that of ``X_priv``."""
+        P = gram(rows.X_priv, self.priv_gamma, np.float64) if self.priv_penalty else None
+        if P is not None and not P.diagonal().max() / self.priv_penalty < _MAX_KERNEL_RATIO:
+            raise ValueError(
+                f"The kernel of X_priv reaches {P.diagonal().max():.2g}, which makes the problem "
+                f"singular at priv_penalty={self.priv_penalty:.2g}. Use scale=True, or a larger "
+                "priv_penalty."
+            )
+        return gram(rows.X, self.gamma), P
 
 
-def kernel_matrices(rows: Rows, settings: dict[str, float]) -> tuple[Array, Array | None]:
-    """Return the kernel of ``X``, and that of ``X_priv`` if there is one."""
-    gamma = settings.get("gamma", LINEAR)
-    priv_gamma = settings.get("priv_gamma", LINEAR)
-    P = gram(rows.X_priv, priv_gamma, np.float64) if rows.has_privileged else None
-    return gram(rows.X, gamma), P
-
-
-def solve_machines(
-    loss: str, K: Array, P: Array | None, targets: Array, weights: Array, settings: dict[str, float]
-) -> Any:
-    """Return a `Machine` whose fields are stacked over the target columns."""
-    penalty = settings.get("priv_penalty", 0.0)
-    _check_penalty(P, penalty)
-    machines = SOLVERS[loss](K, P if penalty else None, targets, settings["C"] * weights, penalty)
-    return Machine._make(map(np.array, zip(*machines, strict=True)))
-
-
-def round_machines(machines: Any, plain: Any, K: Array, rows: Rows, gamma: float) -> Any:
+def _round_machines(machines: Any, plain: Any, K: Array, rows: Rows, gamma: float) -> Any:
     """Return the plain SVM's machines, plus a rounded fit to what SVM+ adds to their decisions.
 
     The margin of a support vector of SVM+ is 1 less the correcting function of its privileged
@@ -399,21 +376,13 @@ def round_machines(machines: Any, plain: Any, K: Array, rows: Rows, gamma: float
     return machines._replace(coef=coef, intercept=slopes * plain.intercept + offsets)
 
 
-def _check_penalty(P: Array | None, penalty: float) -> None:
-    if penalty and P is not None and not P.diagonal().max() / penalty < _MAX_KERNEL_RATIO:
-        raise ValueError(
-            f"The kernel of X_priv reaches {P.diagonal().max():.2g}, which makes the problem "
-            f"singular at priv_penalty={penalty:.2g}. Use scale=True, or a larger priv_penalty."
-        )
-
-
 def score_candidates(
     loss: str, candidates: list[dict[str, float]], search: Search, n_jobs: int | None, verbose: int
 ) -> list[Array]:
     """Return per split the (candidates, test rows, classes) scores."""
     problems = [Problem.of(candidate) for candidate in candidates]
     distinct = sorted(set(problems))
-    batches = [list(batch) for _, batch in groupby(distinct, Problem.kernels)]
+    batches = [list(batch) for _, batch in groupby(distinct, attrgetter("gamma", "priv_gamma"))]
     tasks = [(loss, batch, search.rows, search.splits) for batch in batches]
     results = parallel_map(_score_batch, tasks, n_jobs=n_jobs, verbose=verbose, label="Tuning")
     decisions = dict(zip(distinct, chain.from_iterable(results), strict=True))
@@ -425,22 +394,17 @@ def score_candidates(
 
 def _score_batch(loss: str, batch: list[Problem], rows: Rows, splits: Splits) -> list[list[Array]]:
     """Return by problem and split the decision values, for problems that share kernels."""
-    if not batch[0].priv_penalty:
-        rows = rows.with_features(rows.X)
-    K, P = kernel_matrices(rows, batch[0]._asdict())
+    K, P = batch[0].kernels(rows)
     targets = signed_targets(rows.y, rows.n_classes)
+    settings = [(problem.C, problem.priv_penalty) for problem in batch]
     if loss == "squared_hinge" and all(len(set(train)) == len(train) for train, _ in splits):
-        settings = [(problem.C, problem.priv_penalty) for problem in batch]
-        _check_penalty(P, batch[0].priv_penalty)
         return list(held_out_decisions(K, P, targets, rows.weights, settings, splits))
     decisions: list[list[Array]] = [[] for _ in batch]
     for train, test in splits:
         within = np.ix_(train, train)
         kernels = (K[within], None if P is None else P[within])
         across = K[np.ix_(test, train)].astype(np.float64)
-        for found, problem in zip(decisions, batch, strict=True):
-            machines = solve_machines(
-                loss, *kernels, targets[train], rows.weights[train], problem._asdict()
-            )
+        for found, (C, g) in zip(decisions, settings, strict=True):
+            machines = solve_machines(loss, *kernels, targets[train], C * rows.weights[train], g)
             found.append(across @ machines.coef.T + machines.intercept)
     return decisions

@@ -1,19 +1,13 @@
-"""The two SVM+ duals, each cast as a problem for the SMO solver.
+"""The two SVM+ duals, each cast as a problem for the SMO solver of `sidelearn.svm`.
 
-K is the kernel of the standard features, P that of the privileged ones, y holds +1 and -1,
-``costs`` is C times each row's weight, and g is the penalty on the correcting function.
-
-Held-out scores of the squared SVM+, with one decomposition for all settings and folds.
-
-The symbols are those of `solve_squared_hinge`. With w the weights, and U diag(s) U' equal to
-``sqrt(w) (P + 1) sqrt(w)``, its G is ``F diag(s / (g + C s)) F'`` for ``F = U / sqrt(w)``. Taking
-the rows h out of the problem adds ``G[:, h] inv(B[h, h]) G[h, :]`` to what is left of G, where
-``B = diag(1 / (C w)) - G``.
+K is the kernel matrix of the standard features, P that of the privileged ones, y holds +1 and -1,
+``costs`` is C times each row's weight, and g is ``priv_penalty``, the penalty on the correcting
+function. P is None where g is 0. A *machine* is the solution for one column of targets.
 """
 
 from collections.abc import Iterator
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg import lapack
@@ -75,9 +69,8 @@ def solve_hinge(
         else:
             warn_unconverged()
         lagrangian = float(target @ beta - beta @ fitted / 2)
-        yield Machine(
-            y * beta[:n], intercept, (beta[:n] + beta[n:]) / g, priv_intercept, lagrangian
-        )
+        priv_coef = (beta[:n] + beta[n:]) / g
+        yield Machine(y * beta[:n], intercept, priv_coef, priv_intercept, lagrangian)
 
 
 def solve_squared_hinge(
@@ -139,7 +132,12 @@ def signed_kernel(K: Array, offset: float, y: Array) -> Array:
     return matrix
 
 
-SOLVERS = {"hinge": solve_hinge, "squared_hinge": solve_squared_hinge}
+def solve_machines(
+    loss: str, K: Array, P: Array | None, targets: Array, costs: Array, g: float
+) -> Any:
+    """Return a `Machine` whose fields are stacked over the columns of ``targets``."""
+    solve = solve_hinge if loss == "hinge" else solve_squared_hinge
+    return Machine._make(map(np.array, zip(*solve(K, P, targets, costs, g), strict=True)))
 
 
 def held_out_decisions(
@@ -151,6 +149,12 @@ def held_out_decisions(
     splits: Splits,
 ) -> Iterator[list[Array]]:
     """Yield for each (C, g) the (test rows, machines) decision values on each split.
+
+    This is the squared form, with one decomposition for all settings and splits. The symbols are
+    those of `solve_squared_hinge`. With w the weights, and U diag(s) U' equal to
+    ``sqrt(w) (P + 1) sqrt(w)``, its G is ``F diag(s / (g + C s)) F'`` for ``F = U / sqrt(w)``.
+    Taking the rows h out of the problem adds ``G[:, h] inv(B[h, h]) G[h, :]`` to what is left of
+    G, where ``B = diag(1 / (C w)) - G``.
 
     No training set may repeat a row. Every matrix has a last row and column of zeros, for the
     solver's free variable.
@@ -168,12 +172,12 @@ def held_out_decisions(
     # Each solve starts from the solution of the setting before.
     betas = np.zeros((len(splits), targets.shape[1], n + 1))
     for C, g in settings:
-        if g and spectrum is not None:
-            slacks = spectrum.slack_matrices(C, g, left_out)
-        else:
-            slacks = iter(
-                [np.diag(np.append(1 / (C * weights), 0).astype(np.float32))] * len(splits)
+        if spectrum is None:
+            slacks: Any = [np.diag(np.append(1 / (C * weights), 0).astype(np.float32))] * len(
+                splits
             )
+        else:
+            slacks = spectrum.slack_matrices(C, g, left_out)
         decisions = []
         for G, held, machines, kernel in zip(slacks, left_out, betas, tested, strict=True):
             upper = np.full(n + 1, np.inf)

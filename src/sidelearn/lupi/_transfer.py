@@ -1,9 +1,21 @@
-"""How much weight the estimate of each privileged column gets in the final model's distances.
+"""The transfer of KT and SKT: regressions from the standard features to the privileged ones.
 
-The transfer: regressions from the standard features to the privileged ones.
+In the papers each privileged column is regressed on X, and the estimates are appended to X as they
+are. `Transfer` does that, and adds these safeguards, each of which a reader can skip:
+
+- A column that X predicts no better than chance is estimated by its mean
+  (`Transfer._drop_unpredictable`).
+- A flexible regressor memorises its training rows, and so passes their privileged noise, and with
+  it the label, to the final model. Such estimates are replaced by cross-validated ones
+  (`Transfer._replace_memorized`).
+- An estimate counts in the final model's distances according to how well X predicts its column,
+  and how well that column predicts y (`_weigh_estimates`).
+
+None of these applies to the published settings: ``regressor="linear"`` or ``"kernel_ridge"``,
+with ``scale=True`` or ``False``.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
 from typing import Any, Self
@@ -19,20 +31,21 @@ from sidelearn._core.base import Estimator
 from sidelearn._core.children import fit_regressor, learns_from_unlabeled, named_columns
 from sidelearn._data.held_out import pool_held_out, predict_held_out
 from sidelearn._data.labels import as_columns, or_ones
+from sidelearn._data.parameters import check_option, check_regressor, seeded_clone
 from sidelearn._data.privileged import measured_means
 from sidelearn._data.rows import Rows
 from sidelearn._data.scaling import RobustScaler, Standardizer, affine_scaler, fit_scaler
 from sidelearn._data.splits import DEFAULT_FOLDS, fold_count, subsample, typical_weight
 from sidelearn._learners.kernel_ridge import TunedKernelRidge
-from sidelearn._learners.ridge import TunedRidge, least_squares_r2
+from sidelearn._learners.ridge import RANK_TOLERANCE, TunedRidge, least_squares_r2
 from sidelearn._solvers.arrays import has_nan, join_columns, signed_targets
 from sidelearn._solvers.moments import column_moments, measured_moments
-from sidelearn._typing import Array
+from sidelearn._typing import Array, Seed
 
-_FULL_SUPPORT = 0.05  # the held-out R² below which an estimate fades to nothing
+_FULL_SUPPORT = 0.05  # the held-out R² below which an estimate's weight falls linearly to 0
 _FULL_RELEVANCE = 0.25  # the share of y that an estimate must explain for the greatest weight
-_MAX_LEAK = 0.2  # the share of y that an estimate has memorised, at which it fades to nothing
-# Under scale=False, an estimate that varies so many times more than all of X would drown it.
+_MAX_LEAK = 0.2  # the share of y that an estimate has memorised, at which its weight is 0
+# Under scale=False, an estimate that varies so many times more than all of X would dominate it.
 _MAX_SPREAD_RATIO = 10
 
 # A regressor whose R² on its training rows is so much above the held-out one has memorised them.
@@ -40,74 +53,34 @@ _MAX_OPTIMISM = 0.1
 _MIN_EVIDENCE = 6  # rows times R² / (1 - R²), which about one column of noise in 100 reaches
 _MIN_LINEARITY = 0.9  # from here a fit counts as linear
 _MIDPOINTS = 200  # that measure it
-_SQUASH_COST = 0.5  # the share of a ridge's held-out error that standardising must get under
+# X is standardised, not robustly scaled, if a ridge's held-out error is then under this share.
+_STANDARDIZING_GAIN = 0.5
 _MAX_TRIAL_ROWS = 1000  # that measure it
 
 
-def weigh_estimates(estimates: Array, r2: Array, optimism: Array, rows: Rows) -> Standardizer:
-    """Return a scaler that weighs estimates by their support in ``X`` and their bearing on ``y``.
-
-    ``rows`` hold the scaled ``X``, and the privileged columns that are estimated. An estimate is
-    measured in its column's own spread, and starts with its held-out ``r2`` as its weight. The
-    relevant ones then share out a further weight, of up to that of all of ``X``.
-
-    ``optimism`` is the part of each column that its estimates for these rows have memorised: their
-    R² less the held-out one. Where the column is close to ``y``, that part is a leak of the label.
-    """
-    weights = rows.sample_weight
-    r2 = np.nan_to_num(r2).clip(0, 1)
-    columns = RobustScaler().fit(rows.X_priv, weights)
-    bearing = _explained_share(columns.transform(rows.X_priv), rows)
-    relevance = r2 * bearing
-    variance_of_X = (measured_moments(rows.X, weights)[1] ** 2).sum()
-    further = variance_of_X * min(1, relevance.max() / _FULL_RELEVANCE) ** 2
-    factors = np.sqrt(r2 + further * relevance / (relevance.sum() or 1.0))
-    factors *= np.minimum(r2 / _FULL_SUPPORT, 1)
-    leak = np.nan_to_num(optimism).clip(0) * bearing
-    factors *= np.maximum(1 - leak / _MAX_LEAK, 0) ** 2
-
-    # Estimates that vary more than their held-out R² accounts for have fitted noise.
-    center, spread = column_moments(estimates, weights)
-    deviation = measured_moments(rows.X_priv, weights)[1]
-    with np.errstate(over="ignore"):
-        predicted = (spread / np.where(deviation > 0, deviation, np.inf)) ** 2
-    factors *= np.minimum(r2 / np.maximum(predicted, 1e-12), 1)
-    with np.errstate(divide="ignore", over="ignore"):
-        return affine_scaler(center, np.maximum(columns.scale_, spread) / factors)
-
-
-def _explained_share(priv: Array, rows: Rows) -> Array:
-    """Return the adjusted R² of ``y``, or of its class indicators, on a cubic in each column."""
-    Y = signed_targets(rows.y, rows.n_classes) if rows.n_classes else as_columns(rows.y)
-    Y = Standardizer().fit(Y, rows.weights).transform(Y)
-    shares = np.zeros(priv.shape[1])
-    for k, column in enumerate(priv.T):
-        known = ~np.isnan(column) & (rows.weights > 0)
-        if not known.any():
-            continue
-        weights = rows.weights[known]
-        root = np.sqrt(weights)[:, None]
-        B = root * (Y[known] - np.average(Y[known], axis=0, weights=weights))
-        A = root * np.vander(column[known], 4)
-        coef, _, rank, _ = np.linalg.lstsq(A, B, rcond=1e-8)
-        n_rows = weights.sum() / typical_weight(weights)
-        if n_rows > rank + 1 and B.any():
-            unexplained = ((B - A @ coef) ** 2).sum() / (B**2).sum()
-            shares[k] = max(0, 1 - unexplained * (n_rows - 1) / (n_rows - rank))
-    return shares
-
-
-def shrink_huge_columns(estimates: Array, rows: Rows) -> Standardizer:
-    """Leave estimates in their units, but give those that would drown X a column's spread."""
-    mean, spread = column_moments(estimates, rows.sample_weight)
-    total = np.hypot.reduce(measured_moments(rows.X, rows.sample_weight)[1])
-    huge = (spread > _MAX_SPREAD_RATIO * total) & (total > 0)
-    units = spread / (total or 1.0) * np.sqrt(rows.X.shape[1])
-    return affine_scaler(np.where(huge, mean, 0.0), np.where(huge, units, 1.0))
+def make_regressor(regressor: Any, random_state: Seed) -> Any:
+    """Return an unfitted estimator for the ``regressor`` parameter of KT and SKT."""
+    if not isinstance(regressor, str):
+        check_regressor(regressor, "regressor")
+        return seeded_clone(regressor, random_state)
+    check_option(regressor, "regressor", ("ridge", "linear", "kernel_ridge", "drop"))
+    linear = LinearRegression()
+    if "tol" in linear.get_params():  # since scikit-learn 1.9; its default drops small directions
+        linear.set_params(tol=RANK_TOLERANCE)
+    tuned = {"ridge": TunedRidge(rounded=True), "kernel_ridge": TunedKernelRidge()}
+    return tuned.get(regressor, linear)
 
 
 class Transfer(Estimator):
     """Estimates each privileged column from the rows in which it was measured, and appends it.
+
+    Parameters
+    ----------
+    regressor : regressor
+    scale : bool or "robust"
+        The scaling of ``X``.
+    guarded : bool
+        Whether estimates that the regressor has memorised are replaced by held-out ones.
 
     Attributes
     ----------
@@ -129,50 +102,57 @@ class Transfer(Estimator):
         self.scale = scale
         self.guarded = guarded
 
-    def fit_augment(
-        self, rows: Rows, transfer_rows: Array, final_rows: Array, test_rows: Array | None = None
-    ) -> Rows:
-        """Learn the transfer, and return the final model's rows with their estimates appended.
+    def fit_estimate(
+        self, rows: Rows, transfer_rows: Array, final_rows: Array, test_rows: Array | None
+    ) -> Array:
+        """Fit the regressions, and return the estimates of the privileged columns for all rows.
 
         The masks mark the rows that the regressors learn from, those that the final model learns
         from, and those that ``scores_`` is measured on. Without ``test_rows``, it is
         cross-validated. Only the final model's labelled rows decide the scalings.
         """
-        is_labeled = final_rows & rows.labeled
-        labeled = rows[is_labeled]
+        labeled = rows[final_rows & rows.labeled]
         self.scaler_ = self._fit_scaler(labeled)
         self.input_scaler_ = self._fit_input_scaler(labeled)
         source = self._as_regression(rows[transfer_rows])
         self._fit_regressions(source)
         estimates = self.estimate(rows.X)
-        held_out = cache(lambda: self._cross_validate(source))
+
+        held_out = cache(lambda: self._cross_validate(source))  # computed only if it is needed
         if test_rows is None:
             self.scores_ = self._held_out_r2(source, held_out)
         else:
-            tested = [(np.flatnonzero(test_rows), estimates[test_rows])]
-            self.scores_ = pooled_r2(rows.X_priv, rows.sample_weight, tested)
-        if isinstance(self.regressor, TunedRidge):
-            self._forget_unpredictable(rows, transfer_rows if test_rows is None else test_rows)
-            estimates = self.estimate(rows.X)
-        if (transfer_rows & final_rows).any() and self._may_leak():
-            estimates[transfer_rows] = self._without_leak(
-                estimates[transfer_rows], source, held_out
+            self.scores_ = column_r2(
+                rows.X_priv, estimates[test_rows], rows.sample_weight, test_rows
             )
-        optimism = np.zeros(len(self.scores_))
-        if (transfer_rows & is_labeled).any():
-            optimism = self._optimism(estimates[transfer_rows], source)
 
+        if isinstance(self.regressor, TunedRidge):
+            self._drop_unpredictable(rows, transfer_rows if test_rows is None else test_rows)
+            return self.estimate(rows.X)
+        may_memorize = self.learned_.any() and not isinstance(self.regressor, FrozenEstimator)
+        if self.guarded and may_memorize and (transfer_rows & final_rows).any():
+            fitted = estimates[transfer_rows]
+            estimates[transfer_rows] = self._replace_memorized(fitted, source, held_out)
+        return estimates
+
+    def augment(
+        self, rows: Rows, estimates: Array, transfer_rows: Array, final_rows: Array
+    ) -> Rows:
+        """Fit the scaling of the estimates, and return the final rows with them appended."""
+        labeled = final_rows & rows.labeled
+        optimism = np.zeros(len(self.scores_))
+        if (transfer_rows & labeled).any():
+            source = rows[transfer_rows]
+            in_sample = column_r2(source.X_priv, estimates[transfer_rows], source.sample_weight)
+            optimism = in_sample - self.scores_
         estimates = estimates[:, self.learned_]
-        scaled = replace(
-            rows, X=self.scaler_.transform(rows.X), X_priv=rows.X_priv[:, self.learned_]
-        )
-        self.estimate_scaler_ = self._fit_estimate_scaler(
-            estimates[is_labeled], optimism, scaled[is_labeled]
-        )
-        features = join_columns([scaled.X, self.estimate_scaler_.transform(estimates)])
+        X = self.scaler_.transform(rows.X)
+        scaled = replace(rows, X=X, X_priv=rows.X_priv[:, self.learned_])[labeled]
+        self.estimate_scaler_ = self._fit_estimate_scaler(estimates[labeled], optimism, scaled)
+        features = join_columns([X, self.estimate_scaler_.transform(estimates)])
         return rows.with_features(features)[final_rows]
 
-    def _forget_unpredictable(self, rows: Rows, scored: Array) -> None:
+    def _drop_unpredictable(self, rows: Rows, scored: Array) -> None:
         """Estimate by its mean over all rows a column whose held-out R² could be chance."""
         counts = (~np.isnan(rows.X_priv[scored & (rows.weights > 0)])).sum(axis=0)
         is_chance = counts * self.scores_ <= _MIN_EVIDENCE * (1 - self.scores_)
@@ -182,7 +162,7 @@ class Transfer(Estimator):
             ridge.intercept_ = np.where(is_chance[columns], means[columns], ridge.intercept_)
 
     def _fit_scaler(self, rows: Rows) -> Standardizer:
-        """Scale as asked, but do not squash skewed columns that a target is in proportion to."""
+        """Scale as asked, unless robust scaling would compress tails in which y is linear."""
         scaler = fit_scaler(self.scale, rows.X, rows.sample_weight)
         if self.scale != "robust" or rows.n_classes or has_nan(rows.X):
             return scaler
@@ -193,10 +173,10 @@ class Transfer(Estimator):
             ridge = TunedRidge(clip=False).fit(candidate.transform(rows.X), rows.y, rows.weights)
             return 1 - ridge.held_out_r2_[0]
 
-        return standard if error(standard) < _SQUASH_COST * error(scaler) else scaler
+        return standard if error(standard) < _STANDARDIZING_GAIN * error(scaler) else scaler
 
     def _fit_input_scaler(self, rows: Rows) -> Standardizer:
-        """A frozen regressor reads raw rows, and only our tuned ones read squashed rows."""
+        """A frozen regressor reads raw rows, and only our tuned ones robustly scaled rows."""
         if isinstance(self.regressor, FrozenEstimator):
             return Standardizer(False).fit(rows.X)
         if self.scale == "robust" and not isinstance(self.regressor, TunedRidge | TunedKernelRidge):
@@ -205,20 +185,21 @@ class Transfer(Estimator):
 
     def _fit_estimate_scaler(self, estimates: Array, optimism: Array, rows: Rows) -> Standardizer:
         if not self.scale:
-            return shrink_huge_columns(estimates, rows)
+            return _shrink_huge_columns(estimates, rows)
         if estimates.size and (self.scale == "robust" or isinstance(self.regressor, TunedRidge)):
-            return weigh_estimates(
-                estimates, self.scores_[self.learned_], optimism[self.learned_], rows
-            )
+            r2 = self.scores_[self.learned_]
+            return _weigh_estimates(estimates, r2, optimism[self.learned_], rows)
         return Standardizer().fit(estimates, rows.sample_weight)
 
     def _as_regression(self, rows: Rows) -> Rows:
+        """Return rows whose ``X`` is the regressors' input, and whose ``y`` is ``X_priv``."""
         X = self.input_scaler_.transform(rows.X)
         # A stratified splitter means nothing for a regression, so only a count carries over.
         folds = fold_count(rows.cv, DEFAULT_FOLDS)
         return Rows(X, rows.X_priv, X[:, :0], rows.sample_weight, rows.groups, cv=folds)
 
     def _fit_regressions(self, rows: Rows) -> Self:
+        """Regress each column of ``rows.y`` on the rows in which it was measured."""
         if isinstance(self.regressor, FrozenEstimator) and rows.y.size:
             self.learned_ = np.ones(rows.y.shape[1], dtype=bool)
             self.columns_ = [np.arange(rows.y.shape[1])]
@@ -272,7 +253,7 @@ class Transfer(Estimator):
         scaled = self.scaler_.transform(X)
         inputs = scaled if self.input_scaler_ is self.scaler_ else self.input_scaler_.transform(X)
         estimates = self.predict(inputs)[:, self.learned_]
-        estimates[:, np.isinf(self.estimate_scaler_.scale_)] = 0  # faded, even if infinite
+        estimates[:, np.isinf(self.estimate_scaler_.scale_)] = 0  # weight 0, even if infinite
         return join_columns([scaled, self.estimate_scaler_.transform(estimates)])
 
     def _cross_validate(self, source: Rows) -> Array:
@@ -285,69 +266,115 @@ class Transfer(Estimator):
         return pool_held_out(predict_held_out(fit_predict, source, splits), splits, len(source))[0]
 
     def _held_out_r2(self, source: Rows, held_out: Callable[[], Array]) -> Array:
-        """Return each column's R²: in closed form for the built-in transfers."""
+        """Return each column's held-out R²: in closed form for the built-in regressors."""
         scores = np.full(len(self.learned_), np.nan)
-        plain = (
-            type(self.regressor) is LinearRegression
-            and self.regressor.fit_intercept
-            and not self.regressor.positive
-        )
-        for estimator, columns in zip(self.estimators_, self.columns_, strict=True):
-            if isinstance(estimator, TunedRidge | TunedKernelRidge):
-                scores[columns] = estimator.held_out_r2_
-            elif plain:
+        for model, columns in zip(self.estimators_, self.columns_, strict=True):
+            if isinstance(model, TunedRidge | TunedKernelRidge):
+                scores[columns] = model.held_out_r2_
+            elif type(model) is LinearRegression and model.fit_intercept and not model.positive:
                 problem = replace(source, y=source.y[:, columns])
                 scores[columns] = least_squares_r2(problem[problem.labeled & (problem.weights > 0)])
             else:
-                return pooled_r2(
-                    source.y, source.sample_weight, [(np.arange(len(source)), held_out())]
-                )
+                return column_r2(source.y, held_out(), source.sample_weight)
         return scores
 
-    def _may_leak(self) -> bool:
-        """Tell whether the estimates of the training rows need `_without_leak`."""
-        is_safe = isinstance(self.regressor, TunedRidge | FrozenEstimator)
-        return self.guarded and bool(self.learned_.any()) and not is_safe
-
-    def _optimism(self, fitted: Array, source: Rows) -> Array:
-        """Return each column's R² on the rows that taught it, less its held-out R²."""
-        in_sample = pooled_r2(source.y, source.sample_weight, [(np.arange(len(source)), fitted)])
-        return in_sample - self.scores_
-
-    def _without_leak(self, fitted: Array, source: Rows, held_out: Callable[[], Array]) -> Array:
-        """Replace memorised estimates by held-out ones.
+    def _replace_memorized(
+        self, fitted: Array, source: Rows, held_out: Callable[[], Array]
+    ) -> Array:
+        """Return the estimates of the regressors' own rows, with memorised columns held out.
 
         A memorised column brings its own noise along, and with it the label. A linear fit is
         left alone: the final model could read that noise from its difference to a held-out one.
         """
-        memorized = self._optimism(fitted, source) > _MAX_OPTIMISM
-        memorized &= self._linearity(fitted, source.X) < _MIN_LINEARITY
+        optimism = column_r2(source.y, fitted, source.sample_weight) - self.scores_
+        # A fit is linear if the estimate for the midpoint of two rows is the mean of theirs.
+        first, second = np.random.RandomState(0).randint(len(source), size=(2, _MIDPOINTS))
+        at_midpoints = self.predict(source.X[first] / 2 + source.X[second] / 2)
+        linearity = column_r2(fitted[first] / 2 + fitted[second] / 2, at_midpoints, None)
+        memorized = (optimism > _MAX_OPTIMISM) & (linearity < _MIN_LINEARITY)
         if not memorized.any():
             return fitted
         return np.where(memorized & ~np.isnan(held_out()), held_out(), fitted)
 
-    def _linearity(self, fitted: Array, X: Array) -> Array:
-        """Return how well, as R², the estimates of two rows give that of their midpoint."""
-        first, second = np.random.RandomState(0).randint(X.shape[0], size=(2, _MIDPOINTS))
-        between = self.predict(X[first] / 2 + X[second] / 2)
-        expected = fitted[first] / 2 + fitted[second] / 2
-        return pooled_r2(expected, None, [(np.arange(_MIDPOINTS), between)])
+
+def _weigh_estimates(estimates: Array, r2: Array, optimism: Array, rows: Rows) -> Standardizer:
+    """Return a scaler that weighs estimates by their held-out R² and their relevance to ``y``.
+
+    ``rows`` hold the scaled ``X``, and the privileged columns that are estimated. An estimate is
+    measured in its column's own spread, and starts with its held-out ``r2`` as its weight. The
+    relevant ones then share out a further weight, of up to that of all of ``X``.
+
+    ``optimism`` is the part of each column that its estimates for these rows have memorised: their
+    R² less the held-out one. Where the column is close to ``y``, that part is a leak of the label.
+    """
+    weights = rows.sample_weight
+    r2 = np.nan_to_num(r2).clip(0, 1)
+    columns = RobustScaler().fit(rows.X_priv, weights)
+    explained = _explained_share(columns.transform(rows.X_priv), rows)
+    relevance = r2 * explained
+    variance_of_X = (measured_moments(rows.X, weights)[1] ** 2).sum()
+    further = variance_of_X * min(1, relevance.max() / _FULL_RELEVANCE) ** 2
+    factors = np.sqrt(r2 + further * relevance / (relevance.sum() or 1.0))
+    factors *= np.minimum(r2 / _FULL_SUPPORT, 1)
+    leak = np.nan_to_num(optimism).clip(0) * explained
+    factors *= np.maximum(1 - leak / _MAX_LEAK, 0) ** 2
+
+    # Estimates that vary more than their held-out R² accounts for have fitted noise.
+    center, spread = column_moments(estimates, weights)
+    deviation = measured_moments(rows.X_priv, weights)[1]
+    with np.errstate(over="ignore"):
+        predicted = (spread / np.where(deviation > 0, deviation, np.inf)) ** 2
+    factors *= np.minimum(r2 / np.maximum(predicted, 1e-12), 1)
+    with np.errstate(divide="ignore", over="ignore"):
+        return affine_scaler(center, np.maximum(columns.scale_, spread) / factors)
+
+
+def _explained_share(priv: Array, rows: Rows) -> Array:
+    """Return the adjusted R² of ``y``, or of its class indicators, on a cubic in each column."""
+    Y = signed_targets(rows.y, rows.n_classes) if rows.n_classes else as_columns(rows.y)
+    Y = Standardizer().fit(Y, rows.weights).transform(Y)
+    shares = np.zeros(priv.shape[1])
+    for k, column in enumerate(priv.T):
+        known = ~np.isnan(column) & (rows.weights > 0)
+        if not known.any():
+            continue
+        weights = rows.weights[known]
+        root = np.sqrt(weights)[:, None]
+        B = root * (Y[known] - np.average(Y[known], axis=0, weights=weights))
+        A = root * np.vander(column[known], 4)
+        coef, _, rank, _ = np.linalg.lstsq(A, B, rcond=1e-8)
+        n_rows = weights.sum() / typical_weight(weights)
+        if n_rows > rank + 1 and B.any():
+            unexplained = ((B - A @ coef) ** 2).sum() / (B**2).sum()
+            shares[k] = max(0, 1 - unexplained * (n_rows - 1) / (n_rows - rank))
+    return shares
+
+
+def _shrink_huge_columns(estimates: Array, rows: Rows) -> Standardizer:
+    """Leave estimates in their units, but give those that would dominate X a column's spread."""
+    mean, spread = column_moments(estimates, rows.sample_weight)
+    total = np.hypot.reduce(measured_moments(rows.X, rows.sample_weight)[1])
+    huge = (spread > _MAX_SPREAD_RATIO * total) & (total > 0)
+    units = spread / (total or 1.0) * np.sqrt(rows.X.shape[1])
+    return affine_scaler(np.where(huge, mean, 0.0), np.where(huge, units, 1.0))
 
 
 def by_name(rows: Rows, values: Array) -> dict[str, float]:
+    """Return a value for each privileged column, under that column's name."""
     return dict(zip(rows.header.priv_names, values.tolist(), strict=True))
 
 
-def pooled_r2(priv: Array, weights: Array | None, held_out: Iterable[tuple[Array, Array]]) -> Array:
-    """Return each column's R² over pairs of row numbers and their estimates; NaN if undefined."""
+def column_r2(priv: Array, estimates: Array, weights: Array | None, tested: Any = ...) -> Array:
+    """Return by column the R² of estimates of ``priv[tested]``; NaN where it is undefined.
+
+    The baseline is the mean over all rows, and values that were not measured do not count.
+    """
     scaler = Standardizer().fit(priv, weights)
-    weights = or_ones(weights, len(priv))
-    errors, totals = np.zeros((2, priv.shape[1]))
-    for test, estimates in held_out:
-        with np.errstate(invalid="ignore"):
-            truth = scaler.transform(priv[test])
-            residuals = truth - scaler.transform(estimates)
-        known = ~np.isnan(residuals)
-        errors += weights[test] @ np.where(known, residuals, 0) ** 2
-        totals += weights[test] @ np.where(known, truth, 0) ** 2
+    weights = or_ones(weights, len(priv))[tested]
+    with np.errstate(invalid="ignore"):
+        truth = scaler.transform(priv[tested])
+        residuals = truth - scaler.transform(estimates)
+    known = ~np.isnan(residuals)
+    errors = weights @ np.where(known, residuals, 0) ** 2
+    totals = weights @ np.where(known, truth, 0) ** 2
     return 1 - errors / np.where(totals > 0, totals, np.nan)
