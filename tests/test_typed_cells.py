@@ -10,6 +10,7 @@ import pytest
 import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import is_regressor
+from sklearn.neighbors import KNeighborsClassifier
 from sklearn.utils.validation import has_fit_parameter
 
 from sidelearn import ELMClassifier, ELMRegressor, KTLUPIClassifier, SynergyRegressor
@@ -245,6 +246,18 @@ def test_blank_rows_change_neither_fit_nor_score(cls):
     assert found_score == pytest.approx(expected_score)
     if hasattr(found, "transduction_"):
         assert_array_equal(found.transduction_[table["y"].notna()], expected.transduction_)
+
+
+def test_blank_rows_need_no_weights_and_keep_the_numbers_of_listed_splits():
+    sheet = CLEAN.assign(y=LABELS, assay=PRIVILEGED["assay"])
+    probabilities = []
+    for table in (sheet, sheet.reindex(range(-2, 48))):
+        odd = table.index % 2 == 1
+        cv = [(np.flatnonzero(side), np.flatnonzero(~side)) for side in (odd, ~odd)]
+        model = KTLUPIClassifier(classifier=KNeighborsClassifier(), cv=cv, random_state=0)
+        model.fit(pl.from_pandas(table[CLEAN.columns]), table["y"], X_priv=table["assay"])
+        probabilities.append(model.predict_proba(CLEAN))
+    assert_allclose(*probabilities)
 
 
 @pytest.mark.parametrize("cls", [ELMClassifier, KTLUPIClassifier])

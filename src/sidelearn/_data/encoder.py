@@ -29,15 +29,7 @@ from sidelearn._data.numerals import CHANCE, is_number, parse_number
 from sidelearn._data.rows import Rows
 from sidelearn._data.spelling import GAP_MARKS, plain_spelling, texts_in
 from sidelearn._data.target_encoding import SparseColumn, TargetEncoding
-from sidelearn._data.text import (
-    MAX_INDICATORS,
-    Categories,
-    Tags,
-    Text,
-    are_tags,
-    category_texts,
-    is_free_text,
-)
+from sidelearn._data.text import MAX_INDICATORS, Categories, Tags, Text, category_texts
 from sidelearn._runtime import row_blocks
 from sidelearn._solvers.arrays import column_counts, fullest_columns
 from sidelearn._storage import Part
@@ -82,13 +74,13 @@ def _choose(column: Column) -> Reader:
     if not any(isinstance(c, str) or not is_number(c) for c in column.values):
         return _reader_of_numbers(column)
     texts = as_texts(column)[~column.blank]
-    is_listed = are_tags(texts)
+    is_listed = Tags.suits(texts)
     if not column.is_coded and _is_measurement(set(texts), is_listed):
         return LeftOut(ID) if _are_serial_numbers(column, texts) else Numbers()
     if is_listed and not column.is_coded:
         return Tags()
     texts = category_texts(column)[~column.blank]
-    if is_free_text(texts):
+    if Text.suits(texts):
         return Text()
     return LeftOut(ID) if _are_ids(texts, column.is_coded) else Categories()
 
@@ -221,9 +213,9 @@ class TableEncoder(Part):
         svd = TruncatedSVD(n_components, n_iter=2, random_state=0)
         self.reduction_ = svd.fit(table[:, self.used_])
 
-    def _fit_readers(self, columns: list[Column]) -> None:
-        self.readers_ = [choose_reader(column) for column in columns]
-        for reader, column in zip(self.readers_, columns, strict=True):
+    def _fit_readers(self, given: list[Column]) -> None:
+        self.readers_ = [choose_reader(column) for column in given]
+        for reader, column in zip(self.readers_, given, strict=True):
             reader.fit(reader.with_gaps(column))
             if isinstance(reader, LeftOut) and reader.reason == ROW_NUMBERS:
                 features.warn_of_row_numbers(column.label)

@@ -38,7 +38,7 @@ class Header:
     priv_transformer: Any = None
     priv_readings: dict[str, str] = field(default_factory=dict)  # by column, in a few words
     formats: Formats = field(default_factory=dict)  # of the numbers that X has as text
-    n_given: int = 0  # the number of rows that were passed to fit
+    n_given: int = 0  # the number of rows that were passed to fit; 0 in an inner fit
 
 
 @dataclass(frozen=True, eq=False)
@@ -191,7 +191,7 @@ class Rows:
         """
         if self.sources is None:
             return values
-        positions = np.searchsorted(self.sources, np.arange(self.header.n_given))
+        positions = np.searchsorted(self.sources, np.arange(self.header.n_given or len(self)))
         return values[np.minimum(positions, len(self) - 1)]
 
     def without_labels(self, rows: Array) -> Self:

@@ -186,26 +186,28 @@ def _combining_marks(texts: Any) -> str:
     return "".join(sorted(c for c in characters if unicodedata.category(c).startswith("M")))
 
 
-def is_free_text(texts: Array) -> bool:
-    """Tell whether the cells are phrases that differ, and yet share words."""
-    distinct = sorted(set(texts))
-    if len(distinct) <= min(_MIN_DISTINCT, len(texts) / 2):
-        return False
-    # Spaces must part them, and they must be letters: the pieces of a code are no words.
-    pieces = (re.findall(rf"[{_UNSPACED}]|\S+", fold_text(text[:1000])) for text in distinct)
-    punctuation = ".,;:!?()\"'\N{DEVANAGARI DANDA}\N{ARABIC COMMA}"
-    no_marks = str.maketrans("", "", _combining_marks(distinct))
-    words = [[w for w in p if w.strip(punctuation).translate(no_marks).isalpha()] for p in pieces]
-    counts = Counter(word for found in words for word in set(found))
-    shared = [word for word, count in counts.items() if 1 < count < len(distinct)]
-    return bool(np.mean(list(map(len, words))) >= _MIN_WORDS and len(shared) > 1)
-
-
 class Text(Reader):
     """Reads TF-IDF weights of words and their pairs, as their leading singular components."""
 
     is_target_encoded = True
     gap_marks = GAP_MARKS
+
+    @staticmethod
+    def suits(texts: Array) -> bool:
+        """Tell whether the cells are phrases that differ, and yet share words."""
+        distinct = sorted(set(texts))
+        if len(distinct) <= min(_MIN_DISTINCT, len(texts) / 2):
+            return False
+        # Spaces must part them, and they must be letters: the pieces of a code are no words.
+        pieces = (re.findall(rf"[{_UNSPACED}]|\S+", fold_text(text[:1000])) for text in distinct)
+        punctuation = ".,;:!?()\"'\N{DEVANAGARI DANDA}\N{ARABIC COMMA}"
+        no_marks = str.maketrans("", "", _combining_marks(distinct))
+        words = [
+            [w for w in p if w.strip(punctuation).translate(no_marks).isalpha()] for p in pieces
+        ]
+        counts = Counter(word for found in words for word in set(found))
+        shared = [word for word, count in counts.items() if 1 < count < len(distinct)]
+        return bool(np.mean(list(map(len, words))) >= _MIN_WORDS and len(shared) > 1)
 
     def fit(self, column: Column) -> Self:
         letter = "|".join([rf"[^\W{_UNSPACED}]", *_combining_marks(_texts(column))])
@@ -256,17 +258,6 @@ def _tags(text: str) -> list[str]:
     return [tag for tag in tags if tag not in GAP_MARKS]
 
 
-def are_tags(texts: Array) -> bool:
-    """Tell whether the cells are lists from one vocabulary, unlike "Smith, Ann" or sentences."""
-    lists = {tuple(_tags(text)) for text in set(texts)} - {()}
-    if sum(len(tags) > 1 for tags in lists) <= _MIN_LIST_SHARE * len(lists):
-        return False
-    counts = Counter(tag for tags in lists for tag in tags)
-    repeated = sum(count for count in counts.values() if count > 1)
-    changes_place = len({pair for tags in lists for pair in enumerate(tags)}) > len(counts)
-    return changes_place and repeated >= _MIN_REPEATED_SHARE * counts.total()
-
-
 class Tags(Text):
     """Reads an indicator for each common tag. Further tags are target encoded, as words do.
 
@@ -277,6 +268,17 @@ class Tags(Text):
     """
 
     is_measurement = False
+
+    @staticmethod
+    def suits(texts: Array) -> bool:
+        """Tell whether the cells are lists from a vocabulary, unlike "Smith, Ann" or sentences."""
+        lists = {tuple(_tags(text)) for text in set(texts)} - {()}
+        if sum(len(tags) > 1 for tags in lists) <= _MIN_LIST_SHARE * len(lists):
+            return False
+        counts = Counter(tag for tags in lists for tag in tags)
+        repeated = sum(count for count in counts.values() if count > 1)
+        changes_place = len({pair for tags in lists for pair in enumerate(tags)}) > len(counts)
+        return changes_place and repeated >= _MIN_REPEATED_SHARE * counts.total()
 
     def fit(self, column: Column) -> Self:
         counts = Counter(tag for text in as_texts(column) for tag in set(_tags(text)))

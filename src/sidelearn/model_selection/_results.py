@@ -10,8 +10,9 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from sidelearn._core.report import Report, Table
-from sidelearn._data.features import check_length, is_missing
+from sidelearn._data.features import check_length
 from sidelearn._data.labels import as_columns, take
+from sidelearn._data.spelling import is_missing
 from sidelearn._data.survival import Survival
 from sidelearn._data.targets import CalibrationData, Classes, Target
 from sidelearn._runtime import import_extra
