@@ -260,6 +260,16 @@ def test_blank_rows_need_no_weights_and_keep_the_numbers_of_listed_splits():
     assert_allclose(*probabilities)
 
 
+def test_a_comparison_leaves_out_blank_rows():
+    sheet = CLEAN.assign(y=LABELS, assay=PRIVILEGED["assay"])
+    model = quick(KTLUPIClassifier)
+    found, expected = (
+        compare_privileged(model, t[CLEAN.columns], t["y"], X_priv=t["assay"], cv=2, random_state=0)
+        for t in (sheet.reindex(range(-2, 48)), sheet)
+    )
+    assert_allclose(found.to_frame(), expected.to_frame())
+
+
 @pytest.mark.parametrize("cls", [ELMClassifier, KTLUPIClassifier])
 def test_a_labeled_row_without_values_is_refused(cls):
     with pytest.raises(ValueError, match="X contains NaN"):

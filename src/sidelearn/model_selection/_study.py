@@ -92,7 +92,8 @@ class Study:
                 )
         self.rng = check_random_state(random_state)
         counts = rows.weights > 0  # a row of weight 0 is never tested
-        splits = _outer_splits(cv, rows, self.rng)
+        used = counts | rows.labeled  # nor trained on if it has no label either, as a blank row
+        splits = [(train[used[train]], test) for train, test in _outer_splits(cv, rows, self.rng)]
         self.splits = [(train, test[counts[test]]) for train, test in splits if counts[test].any()]
         if len(self.splits) < 2:
             raise ValueError("cv gives one split, which shows no spread. Use at least two.")
