@@ -104,7 +104,7 @@ def test_a_semi_supervised_classifier_is_fitted_as_it_would_be_alone(part, names
     "cls", [KTLUPIClassifier, SKTLUPIClassifier, KTLUPIRegressor, SKTLUPIRegressor]
 )
 def test_each_rule_passes_on_every_unlabeled_row(cls):
-    name = cls._final_parameter
+    name = "classifier" if "Classifier" in cls.__name__ else "final_regressor"
     part = quick(TELMClassifier if name == "classifier" else TELMRegressor)
     model = cls(random_state=0, **{name: part}).fit(X, few, X_priv=X_priv)
     for k, rule in enumerate(getattr(model, "estimators_", [model])):

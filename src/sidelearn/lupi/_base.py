@@ -1,26 +1,43 @@
 """Reading the arguments of ``fit``, which is the same for every estimator in this package."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 from sklearn.utils import get_tags
 
+from sidelearn._core.base import PRIVILEGED_REQUESTED
 from sidelearn._data.rows import Rows, read_rows
+from sidelearn._data.targets import Classes, Target, Values
 from sidelearn._learners.markers import check_minus_one
 from sidelearn._typing import Data
 
 
-def read_fit(model: Any, X: Data, y: Data, X_priv: Data, depth: int = 0, **arguments: Any) -> Rows:
-    """Return the checked training rows, and record their columns and classes on ``model``.
+class PrivilegedMixin:
+    """For an estimator whose ``fit`` takes ``X_priv``."""
 
-    ``arguments`` are further ones of `read_rows`. ``depth`` counts the calls between ``fit`` and
-    this one, so that a warning points at the user's line.
-    """
-    for name in ("cv", "priv_transformer", "random_state"):
-        arguments[name] = getattr(model, name)
-    allow_nan = get_tags(model).input_tags.allow_nan
-    rows = read_rows(X, y, X_priv=X_priv, allow_nan=allow_nan, **arguments)
-    model._warn_if_missing(X_priv, stacklevel=5 + depth)
-    check_minus_one(rows)
-    model._record_inputs(rows)
-    model._record_privileged(rows)
-    return rows
+    __metadata_request__fit: ClassVar[dict[str, bool]] = PRIVILEGED_REQUESTED
+    _children: tuple[str, ...] = ()  # the parameters that may be estimators which get X
+
+    def _new_target(self: Any) -> Target:
+        """Return the reader of ``y``."""
+        if not get_tags(self).classifier_tags:
+            return Values(allow_unlabeled=True)
+        if self._takes_unlabeled:
+            return Classes(allow_unlabeled=True, unlabeled=self.unlabeled)
+        return Classes()
+
+    def _read_rows(self: Any, X: Data, y: Data, X_priv: Data, **arguments: Any) -> Rows:
+        """Return the checked training rows, and record their columns and classes.
+
+        ``arguments`` are further ones of `read_rows`. Call this from ``fit`` itself, so that a
+        warning points at the user's line.
+        """
+        for name in ("cv", "class_weight", "priv_transformer", "random_state"):
+            arguments[name] = getattr(self, name, None)  # a regressor has no class_weight
+        arguments["children"] = {name: getattr(self, name) for name in self._children}
+        arguments["allow_nan"] = get_tags(self).input_tags.allow_nan
+        rows = read_rows(X, y, X_priv=X_priv, target=self._new_target(), **arguments)
+        self._warn_if_missing(X_priv, stacklevel=5)
+        check_minus_one(rows)
+        self._record_inputs(rows)
+        self._record_privileged(rows)
+        return rows

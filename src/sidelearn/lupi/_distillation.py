@@ -16,14 +16,14 @@ input, which may include the standard features.
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 from scipy.special import softmax
 from sklearn.base import clone
 from sklearn.utils import Tags
 
-from sidelearn._core.base import PRIVILEGED_REQUESTED, ProbabilisticClassifier, fresh_fit
+from sidelearn._core.base import ProbabilisticClassifier, fresh_fit
 from sidelearn._core.children import (
     fit_child,
     fit_probabilistic,
@@ -53,7 +53,7 @@ from sidelearn._learners.kernel_ridge import rounded_kernel_ridge
 from sidelearn._solvers.arrays import join_columns, join_rows, safe_log
 from sidelearn._solvers.kernels import expansion, gram
 from sidelearn._typing import Array, ClassWeight, Data, Grid, Seed
-from sidelearn.lupi._base import read_fit
+from sidelearn.lupi._base import PrivilegedMixin
 from sidelearn.svm._path import worst_decisions
 from sidelearn.svm._tuned import MAX_TUNING_ROWS, TunedSVC, held_out_scores
 
@@ -70,7 +70,7 @@ _MAX_SETTING_ROWS = 600  # that choose C and gamma for the teacher and for the t
 _MAX_FULL_SEARCH_COPIES = 1000
 
 
-class DistillationClassifier(ProbabilisticClassifier):
+class DistillationClassifier(PrivilegedMixin, ProbabilisticClassifier):
     """A student on the standard features, taught by a teacher that sees the privileged ones.
 
     The student gets each row once for each class, weighted by a mix of its true label and the
@@ -144,7 +144,7 @@ class DistillationClassifier(ProbabilisticClassifier):
     """
 
     _takes_unlabeled = True
-    __metadata_request__fit: ClassVar[dict[str, bool]] = PRIVILEGED_REQUESTED
+    _children = ("student", "teacher")
 
     teacher_proba_: Array | None
 
@@ -183,9 +183,8 @@ class DistillationClassifier(ProbabilisticClassifier):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = allows_nan(self.student) and (
-            self.teacher_input == "privileged" or allows_nan(self.teacher)
-        )
+        by_teacher = self.teacher_input == "privileged" or allows_nan(self.teacher)
+        tags.input_tags.allow_nan = by_teacher and allows_nan(self.student)
         return tags
 
     @fresh_fit
@@ -216,12 +215,7 @@ class DistillationClassifier(ProbabilisticClassifier):
             Rows of one group stay on one side of every inner split.
         """
         check_option(self.teacher_input, "teacher_input", ("both", "privileged"))
-        target = Classes(allow_unlabeled=True, unlabeled=self.unlabeled)
-        children = {"student": self.student, "teacher": self.teacher}
-        weights = {"sample_weight": sample_weight, "class_weight": self.class_weight}
-        rows = read_fit(
-            self, X, y, X_priv, target=target, groups=groups, children=children, **weights
-        )
+        rows = self._read_rows(X, y, X_priv, sample_weight=sample_weight, groups=groups)
         candidates = self._candidates(rows.has_privileged)
         teachable = rows.labeled | rows.measured
         if not (teachable.all() or learns_from_unlabeled(self.student)):
@@ -264,24 +258,16 @@ class DistillationClassifier(ProbabilisticClassifier):
             self.cv_results_ = {"params": candidates, "mean_test_score": np.full(1, np.nan)}
             self.teacher_proba_ = teach(rows) if self.best_params_["imitation"] else None
             return
-        search = Search.plan(
-            rows[rows.labeled],
-            _MAX_TUNING_ROWS,
-            scoring=self.scoring,
-            default_scoring="neg_log_loss",
-            random_state=self.random_state,
-        )
+        metric: Any = {"scoring": self.scoring, "default_scoring": "neg_log_loss"}
+        known = rows[rows.labeled]
+        search = Search.plan(known, _MAX_TUNING_ROWS, random_state=self.random_state, **metric)
         labeled = np.flatnonzero(rows.labeled)[search.positions]
         unlabeled = np.flatnonzero(~rows.labeled & (rows.weights > 0))
         unlabeled = unlabeled[:: 1 + len(unlabeled) // _MAX_TUNING_UNLABELED]
-        score = score_svm_students if self.student is None else _score_students
-        held_out = predict_held_out(
-            partial(score, student, candidates, teach),
-            rows,
-            with_unlabeled(search.splits, labeled, unlabeled, rows),
-            n_jobs=self.n_jobs,
-            verbose=self.verbose,
-        )
+        splits = with_unlabeled(search.splits, labeled, unlabeled, rows)
+        score_students = score_svm_students if self.student is None else _score_students
+        score = partial(score_students, student, candidates, teach)
+        held_out = predict_held_out(score, rows, splits, n_jobs=self.n_jobs, verbose=self.verbose)
         best, self.cv_results_ = search.choose(candidates, search.calibrated(held_out))
         self.best_params_ = candidates[best]
         self.teacher_proba_ = teach(rows) if self.best_params_["imitation"] else None

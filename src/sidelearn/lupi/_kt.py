@@ -22,13 +22,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import Tags
 
-from sidelearn._core.base import (
-    PRIVILEGED_REQUESTED,
-    ProbabilisticClassifier,
-    Regressor,
-    fresh_fit,
-    takes_only_X,
-)
+from sidelearn._core.base import ProbabilisticClassifier, Regressor, fresh_fit, takes_only_X
 from sidelearn._core.children import fit_probabilistic, fit_regressor, learns_from_unlabeled
 from sidelearn._core.search import HINGE
 from sidelearn._data.features import check_new_rows, densify
@@ -42,22 +36,25 @@ from sidelearn._data.parameters import (
 from sidelearn._data.privileged import Privileged
 from sidelearn._data.rows import Rows
 from sidelearn._data.scaling import resolve_scale
-from sidelearn._data.targets import Classes, Target, Values
+from sidelearn._data.targets import Classes
 from sidelearn._learners.guard import Guard
 from sidelearn._learners.kernel_ridge import TunedKernelRidge
 from sidelearn._solvers.arrays import spread_columns
 from sidelearn._typing import Array, ClassWeight, Data, Grid, Seed
-from sidelearn.lupi._base import read_fit
+from sidelearn.lupi._base import PrivilegedMixin
 from sidelearn.lupi._transfer import Transfer, by_name, make_regressor
 from sidelearn.svm._tuned import TunedSVC
 
+_PUBLISHED = ("linear", "kernel_ridge")  # the papers' transfers, which run without our safeguards
 
-class KTMixin:
-    """The KT algorithm. A subclass supplies the final model, in ``_fit_final``."""
 
-    __metadata_request__fit: ClassVar[dict[str, bool]] = PRIVILEGED_REQUESTED
+class KTMixin(PrivilegedMixin):
+    """The KT algorithm. A subclass fits the final model, in ``_fit_final``.
+
+    The last of its ``_children`` names the parameter that holds that model.
+    """
+
     _takes_unlabeled: ClassVar[bool] = True
-    _final_parameter: ClassVar[str]  # the name of the parameter that holds the final model
     transfer_: Transfer
 
     @fresh_fit
@@ -87,7 +84,8 @@ class KTMixin:
         groups : array-like of shape (n_samples,), optional
             Rows of one group stay on one side of every inner split.
         """
-        rows = self._read(X, y, X_priv, sample_weight=sample_weight, groups=groups)
+        X_priv = self._check_parameters(X_priv)
+        rows = self._read_rows(X, y, X_priv, sample_weight=sample_weight, groups=groups)
         self._fit_rule(rows, transfer_rows=np.ones(len(rows), dtype=bool), final_rows=rows.labeled)
         return self
 
@@ -98,14 +96,11 @@ class KTMixin:
 
         The transfer is scored on the mask ``test_rows``, or without one by cross-validation.
         """
-        if learns_from_unlabeled(getattr(self, self._final_parameter)):
+        if learns_from_unlabeled(getattr(self, self._children[-1])):
             final_rows = final_rows | ~rows.labeled
-        is_as_published = self.regressor in ("linear", "kernel_ridge") and self.scale in (
-            True,
-            False,
-        )
         regressor = make_regressor(self.regressor, self.random_state)
         scale = resolve_scale(self.scale, self.gamma)
+        is_as_published = self.regressor in _PUBLISHED and self.scale in (True, False)
         self.transfer_ = Transfer(regressor, scale=scale, guarded=not is_as_published)
 
         # 1. Regress each privileged column on X.
@@ -119,29 +114,23 @@ class KTMixin:
         self.scaler_ = self.transfer_.scaler_
         self.transfer_scores_ = by_name(rows, self.transfer_.scores_)
 
-    def _read(self: Any, X: Data, y: Data, X_priv: Data, **arguments: Any) -> Rows:
-        """Check the parameters and the arguments of ``fit``, and record the columns."""
-        target: Target = Values(allow_unlabeled=True)
-        if self._final_parameter == "classifier":
-            target = Classes(allow_unlabeled=True, unlabeled=self.unlabeled)
-            arguments["class_weight"] = self.class_weight
+    def _check_parameters(self: Any, X_priv: Data) -> Data:
+        """Refuse bad parameters, and return ``X_priv`` unless ``regressor="drop"`` ignores it."""
         make_regressor(self.regressor, None)
         resolve_scale(self.scale, self.gamma)
         check_scoring(self.scoring)
         check_grid(self.C, "C", 1)
         check_grid(self.gamma, "gamma", 1)
-        final = getattr(self, self._final_parameter)
-        if final is not None:
-            target.check_estimator(final, self._final_parameter)
-            check_unused(self._final_parameter, C=self.C, gamma=self.gamma)
-        children = {"regressor": self.regressor, self._final_parameter: final}
-        X_priv = Privileged.WITHHELD if self.regressor == "drop" else X_priv
-        return read_fit(self, X, y, X_priv, depth=1, target=target, children=children, **arguments)
+        name = self._children[-1]
+        if getattr(self, name) is not None:
+            self._new_target().check_estimator(getattr(self, name), name)
+            check_unused(name, C=self.C, gamma=self.gamma)
+        return Privileged.WITHHELD if self.regressor == "drop" else X_priv
 
     def __sklearn_tags__(self: Any) -> Tags:
         tags = super().__sklearn_tags__()  # type: ignore[misc]
         by_transfer = self.regressor == "drop" or allows_nan(self.regressor)
-        tags.input_tags.allow_nan = by_transfer and allows_nan(getattr(self, self._final_parameter))
+        tags.input_tags.allow_nan = by_transfer and allows_nan(getattr(self, self._children[-1]))
         return tags
 
     @takes_only_X
@@ -239,7 +228,7 @@ class KTLUPIClassifier(KTMixin, ProbabilisticClassifier):
     1.0
     """
 
-    _final_parameter = "classifier"
+    _children = ("regressor", "classifier")
 
     def __init__(
         self,
@@ -284,13 +273,12 @@ class KTLUPIClassifier(KTMixin, ProbabilisticClassifier):
 
     def _default_classifier(self, rows: Rows) -> TunedSVC:
         svm = TunedSVC(self.C, gamma=self.gamma, cv=rows.cv, scoring=self.scoring, scale=False)
+        svm.set_params(n_jobs=self.n_jobs, random_state=self.random_state, verbose=self.verbose)
         if self.scoring is None and self.transfer_.scale == "robust":
-            svm.set_params(scoring=HINGE)
+            svm.scoring = HINGE
         if rows.class_weights is not None:
             svm.class_weight = dict(zip(self.classes_.tolist(), rows.class_weights, strict=True))
-        return svm.set_params(
-            n_jobs=self.n_jobs, random_state=self.random_state, verbose=self.verbose
-        )
+        return svm
 
     def _proba(self, X: Array) -> Array:
         augmented = self.transfer_.transform(X)
@@ -359,7 +347,7 @@ class KTLUPIRegressor(KTMixin, Regressor):
     array([1.])
     """
 
-    _final_parameter = "final_regressor"
+    _children = ("regressor", "final_regressor")
 
     def __init__(
         self,

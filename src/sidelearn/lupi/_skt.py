@@ -48,11 +48,15 @@ class SKTMixin(KTMixin):
     ``_combiners``.
     """
 
-    estimators_: list[Any]
+    _combiners: ClassVar[dict[str, Any]]
+    combiner: Any
+    transfer_on: str
+    n_folds: int
+    random_state: Seed
 
     @fresh_fit
     def fit(
-        self: Any,
+        self,
         X: Data,
         y: Data,
         *,
@@ -79,7 +83,8 @@ class SKTMixin(KTMixin):
         """
         _find_combiner(self.combiner, self._combiners)
         check_option(self.transfer_on, "transfer_on", ("fold", "rest"))
-        rows = self._read(X, y, X_priv, sample_weight=sample_weight, groups=groups)
+        X_priv = self._check_parameters(X_priv)
+        rows = self._read_rows(X, y, X_priv, sample_weight=sample_weight, groups=groups)
         rng = check_random_state(self.random_state)
         folds = _assign_folds(rows, self.n_folds, rng)
 
@@ -88,14 +93,13 @@ class SKTMixin(KTMixin):
         for k, rule in enumerate(self._new_rules(rng)):
             fold = folds == k
             rest = (folds >= 0) & ~fold
-            # The transfer learns from fold k, and the final model from the other folds.
+            # The transfer learns from fold k, and is scored on the rest, from which the final
+            # model learns. Rows in no fold have no label or no weight.
             transfer_rows, test_rows = (fold, rest) if self.transfer_on == "fold" else (rest, fold)
-            final_rows = rest
             # The transfer needs no labels, so it also learns from every unlabelled row.
-            tasks.append((rule, rows, transfer_rows | ~rows.labeled, final_rows, test_rows))
+            tasks.append((rule, rows, transfer_rows | ~rows.labeled, rest, test_rows))
             tested.append(np.flatnonzero(test_rows))
-        options = {"n_jobs": self.n_jobs, "verbose": self.verbose, "prefer": self._workers(rows)}
-        self.estimators_ = parallel_map(_fit_rule, tasks, label="Folds", **options)
+        self.estimators_ = self._fit_rules(tasks, len(rows))
 
         self.folds_ = rows.by_given_row(folds)
         chosen = [rule.best_params_ for rule in self.estimators_]
@@ -117,11 +121,13 @@ class SKTMixin(KTMixin):
             rule = self._rule_class()
             yield rule.set_params(**{name: params[name] for name in rule.get_params()})
 
-    def _workers(self: Any, rows: Rows) -> str | None:
-        """Return joblib's ``prefer``: threads where the rules spend their time in compiled code."""
-        is_svm = self._final_parameter == "classifier" and self.classifier is None
+    def _fit_rules(self: Any, tasks: list[Any], n_rows: int) -> list[Any]:
+        """Run `_fit_rule` on each task: in threads, where the time is spent in compiled code."""
+        is_svm = "classifier" in self._children and self.classifier is None
         is_compiled = is_svm and self.regressor in ("ridge", "linear", "drop")
-        return "threads" if is_compiled and len(rows) >= _MIN_ROWS_FOR_THREADS else None
+        prefer = "threads" if is_compiled and n_rows >= _MIN_ROWS_FOR_THREADS else None
+        options = {"n_jobs": self.n_jobs, "verbose": self.verbose, "prefer": prefer}
+        return parallel_map(_fit_rule, tasks, label="Folds", **options)
 
 
 def _fit_rule(
@@ -257,7 +263,7 @@ class SKTLUPIClassifier(SKTMixin, ProbabilisticClassifier):
     5
     """
 
-    _final_parameter = "classifier"
+    _children = ("regressor", "classifier")
     _rule_class = KTLUPIClassifier
     _combiners: ClassVar = {"mean": partial(np.mean, axis=0), "vote": _vote}
 
@@ -375,7 +381,7 @@ class SKTLUPIRegressor(SKTMixin, Regressor):
     array([1.])
     """
 
-    _final_parameter = "final_regressor"
+    _children = ("regressor", "final_regressor")
     _rule_class = KTLUPIRegressor
     _combiners: ClassVar = {"mean": partial(np.mean, axis=0), "median": partial(np.median, axis=0)}
 

@@ -15,25 +15,24 @@ penalises b and d. Prediction needs only w and b. The dual problems are solved i
 from dataclasses import replace
 from itertools import chain, groupby
 from operator import attrgetter
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from sidelearn._core.base import PRIVILEGED_REQUESTED, ProbabilisticClassifier, fresh_fit
+from sidelearn._core.base import ProbabilisticClassifier, fresh_fit
 from sidelearn._core.search import Search, list_candidates
 from sidelearn._data.parameters import check_grid, check_option
 from sidelearn._data.privileged import check_new_privileged, measured_means
 from sidelearn._data.rows import Rows
 from sidelearn._data.scaling import fit_scaler, resolve_scale
-from sidelearn._data.targets import Classes
 from sidelearn._learners.kernel_ridge import rounded_kernel_ridge
 from sidelearn._runtime import parallel_map, require_memory
 from sidelearn._solvers.arrays import class_scores, signed_targets
 from sidelearn._solvers.kernels import LINEAR, expansion, gram, reference_gamma
 from sidelearn._solvers.ridge import solve_exact
 from sidelearn._typing import Array, ClassWeight, Data, Grid, Seed, Splits
-from sidelearn.lupi._base import read_fit
+from sidelearn.lupi._base import PrivilegedMixin
 from sidelearn.lupi._svm_plus_solver import held_out_decisions, solve_machines
 from sidelearn.svm._tuned import default_grid, held_out_scores
 
@@ -42,7 +41,7 @@ _MAX_TUNING_ROWS = 600  # each candidate solves a problem of this size on each s
 _MAX_KERNEL_RATIO = 1e9  # beyond, the kernel of X is lost in the rounding of P / priv_penalty
 
 
-class SVMPlusClassifier(ProbabilisticClassifier):
+class SVMPlusClassifier(PrivilegedMixin, ProbabilisticClassifier):
     """SVM+: a support vector machine whose slacks are a function of the privileged features.
 
     The hinge form is from Vapnik and Vashist, "A New Learning Paradigm: Learning Using
@@ -128,8 +127,6 @@ class SVMPlusClassifier(ProbabilisticClassifier):
     (60,)
     """
 
-    __metadata_request__fit: ClassVar[dict[str, bool]] = PRIVILEGED_REQUESTED
-
     def __init__(
         self,
         C: Grid = None,
@@ -196,10 +193,7 @@ class SVMPlusClassifier(ProbabilisticClassifier):
         check_option(self.kernel, "kernel", ("rbf", "linear"))
         check_option(self.priv_kernel, "priv_kernel", ("rbf", "linear"))
         check_option(self.loss, "loss", ("hinge", "squared_hinge"))
-        per_row = {"sample_weight": sample_weight, "groups": groups}
-        rows = read_fit(
-            self, X, y, X_priv, target=Classes(), class_weight=self.class_weight, **per_row
-        )
+        rows = self._read_rows(X, y, X_priv, sample_weight=sample_weight, groups=groups)
         used = np.flatnonzero(rows.weights)
         require_memory(
             56 * len(used) ** 2,
@@ -276,16 +270,13 @@ class SVMPlusClassifier(ProbabilisticClassifier):
         priv_gamma = reference_gamma(priv)
         unit = 1.0 if self.kernel == "rbf" else reference_gamma(search.rows.X)
         unit /= 1.0 if self.priv_kernel == "rbf" else priv_gamma
-        priv_gammas = priv_gamma * np.array([0.25, 1, 4])
         penalties = unit * np.array([0, 0.1, 1, 10, 100])
-        grids = {
-            "C": check_grid(self.C, "C", Cs[::2]),
-            "gamma": check_grid(self.gamma, "gamma", 1),
-            "priv_gamma": check_grid(self.priv_gamma, "priv_gamma", priv_gammas),
-            "priv_penalty": check_grid(
-                self.priv_penalty, "priv_penalty", penalties, allow_zero=True
-            ),
-        }
+        grids = {"C": check_grid(self.C, "C", Cs[::2]), "gamma": check_grid(self.gamma, "gamma", 1)}
+        widths = priv_gamma * np.array([0.25, 1, 4])
+        grids["priv_gamma"] = check_grid(self.priv_gamma, "priv_gamma", widths)
+        penalties = check_grid(self.priv_penalty, "priv_penalty", penalties, allow_zero=True)
+        if priv.size:
+            grids["priv_penalty"] = penalties
         if self.kernel == "linear":
             del grids["gamma"]
         elif self.gamma is None:
@@ -294,8 +285,6 @@ class SVMPlusClassifier(ProbabilisticClassifier):
             grids["gamma"] = np.array([plain[best]["gamma"]])
         if self.priv_kernel == "linear" or not priv.size:
             del grids["priv_gamma"]
-        if not priv.size:
-            del grids["priv_penalty"]
         return grids
 
     def correcting_function(self, X_priv: Data) -> Array:
@@ -386,10 +375,8 @@ def score_candidates(
     tasks = [(loss, batch, search.rows, search.splits) for batch in batches]
     results = parallel_map(_score_batch, tasks, n_jobs=n_jobs, verbose=verbose, label="Tuning")
     decisions = dict(zip(distinct, chain.from_iterable(results), strict=True))
-    return [
-        np.array([class_scores(decisions[problem][k]) for problem in problems])
-        for k in range(len(search.splits))
-    ]
+    by_split = zip(*(decisions[problem] for problem in problems), strict=True)
+    return [np.array([class_scores(values) for values in split]) for split in by_split]
 
 
 def _score_batch(loss: str, batch: list[Problem], rows: Rows, splits: Splits) -> list[list[Array]]:

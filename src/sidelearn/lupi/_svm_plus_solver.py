@@ -57,7 +57,7 @@ def solve_hinge(
         matrix = np.tile((P / g).astype(np.float32, copy=False), (2, 2))
         matrix[:n, :n] += signed_kernel(K, stiffness, y)
         solver = DualSolver(matrix)
-        (beta, fitted) = np.zeros((2, 2 * n))
+        beta, fitted = np.zeros((2, 2 * n))
         intercept = 0.0
         for _ in range(_MAX_MULTIPLIER_UPDATES):
             target = np.append(1 - intercept * y, np.zeros(n))
@@ -97,7 +97,7 @@ def solve_squared_hinge(
     lower = np.append(np.zeros(n), -np.inf)
     for y in targets.T:
         matrix = np.zeros((n + 1, n + 1), np.float32)
-        (beta, fitted) = np.zeros((2, n + 1))
+        beta, fitted = np.zeros((2, n + 1))
         np.add(G, signed_kernel(K, 1, y), out=matrix[:n, :n])
         DualSolver(matrix).solve(target, lower, np.full(n + 1, np.inf), beta, fitted)
         a = beta[:n]
@@ -160,11 +160,13 @@ def held_out_decisions(
     solver's free variable.
     """
     n = len(K)
+
+    @lru_cache(_CACHED_KERNELS)
+    def kernel_of(k: int) -> Array:
+        return np.pad(signed_kernel(K, 1, targets[:, k]), (0, 1))
+
     left_out = [np.setdiff1d(np.arange(n), train) for train, _ in splits]
     spectrum = None if P is None else _Spectrum(P, weights)
-    kernel_of = lru_cache(_CACHED_KERNELS)(
-        lambda k: np.pad(signed_kernel(K, 1, targets[:, k]), (0, 1))
-    )
     tested = [K[test].astype(np.float64) + 1 for _, test in splits]
     solver = DualSolver(np.empty((n + 1, n + 1), np.float32))
     target = np.append(np.ones(n), 0.0)

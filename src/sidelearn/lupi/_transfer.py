@@ -64,11 +64,12 @@ def make_regressor(regressor: Any, random_state: Seed) -> Any:
         check_regressor(regressor, "regressor")
         return seeded_clone(regressor, random_state)
     check_option(regressor, "regressor", ("ridge", "linear", "kernel_ridge", "drop"))
+    if regressor in ("ridge", "kernel_ridge"):
+        return TunedRidge(rounded=True) if regressor == "ridge" else TunedKernelRidge()
     linear = LinearRegression()
     if "tol" in linear.get_params():  # since scikit-learn 1.9; its default drops small directions
         linear.set_params(tol=RANK_TOLERANCE)
-    tuned = {"ridge": TunedRidge(rounded=True), "kernel_ridge": TunedKernelRidge()}
-    return tuned.get(regressor, linear)
+    return linear
 
 
 class Transfer(Estimator):
@@ -122,9 +123,8 @@ class Transfer(Estimator):
         if test_rows is None:
             self.scores_ = self._held_out_r2(source, held_out)
         else:
-            self.scores_ = column_r2(
-                rows.X_priv, estimates[test_rows], rows.sample_weight, test_rows
-            )
+            tested = estimates[test_rows]
+            self.scores_ = column_r2(rows.X_priv, tested, rows.sample_weight, test_rows)
 
         if isinstance(self.regressor, TunedRidge):
             self._drop_unpredictable(rows, transfer_rows if test_rows is None else test_rows)
