@@ -45,11 +45,23 @@ class GaussianProcess(KernelLearner):
         weaker effects.
     rank : int or None
         The centers of a Nyström approximation. None uses one only for very many rows.
+    effort : float
+        Multiplies the search's number of steps.
+    start : ndarray or None
+        The ``log_settings_`` of a process on the same columns, from which to search.
     """
 
-    def __init__(self, block_rows: int = 250, rank: int | None = None) -> None:
+    def __init__(
+        self,
+        block_rows: int = 250,
+        rank: int | None = None,
+        effort: float = 1.0,
+        start: Array | None = None,
+    ) -> None:
         self.block_rows = block_rows
         self.rank = rank
+        self.effort = effort
+        self.start = start
 
     def fit(self, problem: Problem) -> Self:
         self._solve(self._tune(problem), held_out=False)
@@ -70,7 +82,13 @@ class GaussianProcess(KernelLearner):
         rows, kept = subsample(weights, _MAX_TUNING_ROWS)
         kept = kept / typical_weight(kept)
         self.log_settings_ = tune(
-            Z[rows], standardized[rows], kept, take(groups, rows), self.block_rows
+            Z[rows],
+            standardized[rows],
+            kept,
+            take(groups, rows),
+            self.block_rows,
+            self.effort,
+            self.start,
         )
         self.factors_ = unit * self.settings.relevances
         return Problem(Z * self.settings.relevances, Y, weights, groups)

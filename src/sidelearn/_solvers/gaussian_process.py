@@ -112,10 +112,19 @@ def likelihood_gradient(
     return np.append(by_distance + 2 * by_linear, scalars) / 2
 
 
-def tune(Z: Array, Y: Array, weights: Array, groups: Array | None, block_rows: int) -> Array:
+def tune(
+    Z: Array,
+    Y: Array,
+    weights: Array,
+    groups: Array | None,
+    block_rows: int,
+    effort: float = 1.0,
+    start: Array | None = None,
+) -> Array:
     """Return the logarithms of the most probable settings.
 
-    Z must be centred with a total variance of 1, and Y with a mean variance of 1.
+    Z must be centred with a total variance of 1, and Y with a mean variance of 1. ``effort``
+    multiplies the number of steps, and ``start`` may hold the result for a similar problem.
 
     The steps of Adam (Kingma and Ba) are alike in every setting, however flat the likelihood is
     there. So it finds columns that act only together, where L-BFGS stops short. Each step sees one
@@ -123,8 +132,8 @@ def tune(Z: Array, Y: Array, weights: Array, groups: Array | None, block_rows: i
     """
     n_columns = Z.shape[1]
     n_blocks = -(-len(Z) // block_rows)
-    n_steps = int(np.clip(len(Z) // _ROWS_PER_STEP, *_STEP_RANGE))
-    logs = np.append(np.zeros(n_columns), _PRIOR_MEANS)
+    n_steps = int(effort * np.clip(len(Z) // _ROWS_PER_STEP, *_STEP_RANGE))
+    logs = np.append(np.zeros(n_columns), _PRIOR_MEANS) if start is None else start
     mean, square = np.zeros((2, len(logs)))
     path = []
     rng = np.random.RandomState(0)
@@ -142,7 +151,7 @@ def tune(Z: Array, Y: Array, weights: Array, groups: Array | None, block_rows: i
         size = _STEP_SIZE * min(1, 2 * (1 - (step - 1) / n_steps))
         # The constant in the divisor keeps a setting still whose gradient is mere noise.
         logs = logs - size * mean / (np.sqrt(square) + 0.3)
-        if step == 2 * n_steps // 5:
+        if step == 2 * n_steps // 5 and start is None:
             logs[:n_columns] = _second_chance(logs[:n_columns])
         path.append(logs)
     return np.mean(path[-n_steps // 4 :], axis=0)

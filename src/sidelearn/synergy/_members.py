@@ -34,6 +34,7 @@ from sidelearn.transductive._telm import TELMClassifier, TELMRegressor
 # With fewer labels, boosting adds noise and no accuracy, and a teacher's effects of X_priv are too
 # uncertain to average out. With more, the transfers are not worth their time.
 MANY_LABELS = 200
+_MANY_COLUMNS = 20  # among fewer, a Gaussian process with many labels needs no linear index
 _MAX_BOOSTED_CLASSES = 10  # each is boosted apart
 
 
@@ -47,8 +48,9 @@ def built_in_members(data: DataProfile) -> dict[str, Member]:
     if data.is_wide:
         members["lasso"] = Member(_lasso)
     members["kernel"] = Member(_kernel)
-    members["index_kernel"] = Member(_index_kernel)
-    members["gaussian_process"] = Member(_gaussian_process)
+    if not has_many_labels or data.n_columns > _MANY_COLUMNS:
+        members["index_kernel"] = Member(_index_kernel)
+    members["gaussian_process"] = Member(_shared_gaussian_process)
     if has_many_labels and n_classes <= _MAX_BOOSTED_CLASSES:
         members["boosting"] = Member(_boosting)
     else:
@@ -98,11 +100,18 @@ def _ranked_task(training: TrainingSet) -> Task:
 
 
 def _gaussian_process(training: TrainingSet) -> FittedMember:
-    return training.shared(_ranked_task).fit(GaussianProcess(_students.block_rows(training)))
+    block_rows = 500 if training.is_final else 250
+    return training.shared(_ranked_task).fit(GaussianProcess(block_rows))
+
+
+def _shared_gaussian_process(training: TrainingSet) -> FittedMember:
+    return training.shared(_gaussian_process)
 
 
 def _log_gaussian_process(training: TrainingSet) -> FittedMember:
-    learner = OnLogScale(GaussianProcess(_students.block_rows(training)))
+    """Start from the settings that suit the amounts themselves."""
+    plain: Any = training.shared(_gaussian_process).learner
+    learner = OnLogScale(GaussianProcess(plain.block_rows, effort=0.3, start=plain.log_settings_))
     return _in_multiples_of_the_mean(training.shared(_ranked_task), training).fit(learner)
 
 
@@ -112,11 +121,10 @@ def _forest(training: TrainingSet) -> FittedMember:
 
 def _boosting(training: TrainingSet) -> FittedMember:
     task = training.shared(robust_task)
+    loss: Any = "log_loss" if training.rows.n_classes else "squared_error"
     if training.rows.target.variance_power:
-        return _in_multiples_of_the_mean(task, training).fit(Boosting("poisson", training.seed))
-    return task.fit(
-        Boosting("log_loss" if training.rows.n_classes else "squared_error", training.seed)
-    )
+        task, loss = _in_multiples_of_the_mean(task, training), "poisson"
+    return task.fit(Boosting(loss, training.seed, rate_multiplier=1 if training.is_final else 2))
 
 
 def _in_multiples_of_the_mean(task: Task, training: TrainingSet) -> Task:

@@ -35,7 +35,8 @@ from sidelearn.synergy._privacy import mask, safe_rank, scaled_privileged
 from sidelearn.synergy._training import FittedMember, Task, TrainingSet, label_task, rank_scaler
 
 N_TREES = 150
-N_TREES_ON_SPLITS = 30  # enough to rank and calibrate a forest
+_EFFORT_ON_SPLITS = 0.6
+N_TREES_ON_SPLITS = 20  # enough to rank and calibrate a forest
 _MANY_FOREST_ROWS = 300  # with more, trees are slower and agree better, so fewer are grown
 _STUDENT_BLOCK_ROWS = (
     170  # soft targets are smooth, so few rows show a Gaussian process their shape
@@ -51,9 +52,11 @@ def linear_learner(rows: Rows) -> LeaveOutLearner:
     return LogisticAverage() if rows.n_classes == 2 else RidgeAverage()
 
 
-def block_rows(training: TrainingSet) -> int:
-    """Return the rows for one step of a Gaussian process's search. One that is kept gets more."""
-    return 500 if training.is_final else 250
+def new_process(training: TrainingSet, block_rows: int = 500, **options: Any) -> GaussianProcess:
+    """Return a Gaussian process. On a split, where it is only scored, its search is shorter."""
+    if training.is_final:
+        return GaussianProcess(block_rows, **options)
+    return GaussianProcess(min(block_rows, 250), effort=_EFFORT_ON_SPLITS, **options)
 
 
 def new_forest(training: TrainingSet, *, extra: bool = False) -> Forest:
@@ -145,7 +148,7 @@ def _distill(training: TrainingSet, teacher: Teacher, inputs: Array) -> Task:
 
 def _teacher_and_task(training: TrainingSet) -> tuple[Teacher, Task]:
     data = training.shared(_distillation_data)
-    teacher = Teacher(data.task.coding, GaussianProcess(block_rows(training)))
+    teacher = Teacher(data.task.coding, new_process(training))
     return teacher, _distill(training, teacher, np.hstack([data.rows.X, data.V]))
 
 
@@ -160,13 +163,13 @@ def kernel_student(training: TrainingSet) -> FittedMember:
 
 
 def gaussian_student(training: TrainingSet) -> FittedMember:
-    return training.shared(_teacher_and_task)[1].fit(GaussianProcess(_STUDENT_BLOCK_ROWS))
+    return training.shared(_teacher_and_task)[1].fit(new_process(training, _STUDENT_BLOCK_ROWS))
 
 
 def privileged_student(training: TrainingSet) -> FittedMember:
     """Learn from a teacher that sees v alone, so that its errors are not the student's."""
     data = training.shared(_distillation_data)
-    teacher = Teacher(data.task.coding, GaussianProcess(block_rows=100))
+    teacher = Teacher(data.task.coding, KernelAverage())
     return _distill(training, teacher, data.V).fit(_kernels(training))
 
 
@@ -190,7 +193,7 @@ def averaged_student(training: TrainingSet) -> FittedMember:
                 predictions.append(teacher.predict(np.hstack([rows.X[sample], imagined])))
         targets = mask(np.mean(predictions, axis=0), rows[sample], training)
         task = task._replace(problem=Problem(rows.X[sample], targets, np.ones(len(sample))))
-    return task.fit(GaussianProcess(_STUDENT_BLOCK_ROWS))
+    return task.fit(new_process(training, _STUDENT_BLOCK_ROWS))
 
 
 def ridge_transfer(training: TrainingSet) -> FittedMember:
@@ -207,7 +210,7 @@ def gaussian_transfer(training: TrainingSet) -> FittedMember:
     """Fit kernels to the soft targets, on z and on a Gaussian process's estimates of v."""
     task = training.shared(_teacher_and_task)[1]
     if len(rows := training.shared(_distillation_data).rows):
-        process = GaussianProcess(block_rows=125, rank=safe_rank(rows, training))
+        process = new_process(training, 125, rank=safe_rank(rows, training))
         process.fit(Problem.of(rows, rows.X, training.shared(_relevant_privileged)))
         task = _with_estimates(task, process)
     return task.fit(_kernels(training))
