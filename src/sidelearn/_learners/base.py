@@ -31,6 +31,11 @@ class Problem(NamedTuple):
             groups = None
         return cls(Z, Y, rows.weights / typical_weight(rows.weights), groups)
 
+    @property
+    def row_groups(self) -> Array:
+        """The groups; without any, one for each row, which spares a search for copies."""
+        return np.arange(len(self.Z)) if self.groups is None else self.groups
+
     def shares(self, losses: Array) -> Array:
         """Return shares that sum to 1 for some fits, from their held-out losses on each row.
 

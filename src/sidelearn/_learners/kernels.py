@@ -7,6 +7,7 @@ them by their relation to the targets. `KernelComponents` gives a linear model a
 from typing import Literal, Self
 
 import numpy as np
+from scipy.linalg import solve_triangular
 
 from sidelearn._core.base import Estimator
 from sidelearn._data.scaling import RobustScaler
@@ -15,7 +16,7 @@ from sidelearn._learners.base import KernelLearner, LeaveOutLearner, Problem
 from sidelearn._learners.ridge import TunedRidge
 from sidelearn._runtime import row_blocks
 from sidelearn._solvers.arrays import eigh
-from sidelearn._solvers.kernels import expansion, gram, nystrom_basis, reference_gamma
+from sidelearn._solvers.kernels import expansion, gram, reference_gamma
 from sidelearn._solvers.ridge import RidgePath, kernel_path, ridge_path
 from sidelearn._typing import Array
 
@@ -107,7 +108,8 @@ def _path(K: Array, sample: Array, Y: Array, weights: Array, groups: Array | Non
     """Return the ridge regressions on the centers ``sample``."""
     if len(sample) == len(K):
         return kernel_path(K, Y, weights, _CS, groups)
-    basis = nystrom_basis(K[sample], 1e-12)
+    among_centers = K[sample] + 1e-12 * K[sample].trace() * np.eye(len(sample))
+    basis = solve_triangular(np.linalg.cholesky(among_centers), np.eye(len(sample)), lower=True).T
     path = ridge_path(K @ basis, Y, weights, _CS, groups)
     return path._replace(coef=basis @ path.coef)
 
@@ -148,8 +150,8 @@ class IndexKernels(LeaveOutLearner):
 
     def fit_held_out(self, problem: Problem) -> Array:
         """Fit, and return leave-one-out predictions, which the index makes optimistic."""
-        Z, Y, weights, groups = problem
-        self.ridge_ = TunedRidge().fit(Z, Y, weights, groups)
+        Z, Y, weights, _ = problem
+        self.ridge_ = TunedRidge().fit(Z, Y, weights, problem.row_groups)
         self.factor_ = np.sqrt(reference_gamma(Y, weights) / reference_gamma(Z, weights))
         self.kernels_ = KernelAverage(self.kinds, self.n_centers)
         return self.kernels_.fit_held_out(problem._replace(Z=self._extend(Z)))

@@ -57,12 +57,9 @@ def kernel(A: Array, B: Array, settings: Settings) -> Array:
 
     K = A @ B.T
     amplitudes = (settings.rough, settings.smooth, settings.linear)
-    to_kernel(K, _squared_norms(A), _squared_norms(B), settings.reach, *amplitudes)
+    norms = [K.diagonal().copy()] * 2 if A is B else [np.einsum("ij,ij->i", M, M) for M in (A, B)]
+    to_kernel(K, *norms, settings.reach, *amplitudes)
     return K
-
-
-def _squared_norms(A: Array) -> Array:
-    return np.einsum("ij,ij->i", A, A)
 
 
 def covariance_root(A: Array, weights: Array, groups: Array | None, settings: Settings) -> Array:
@@ -99,7 +96,7 @@ def likelihood_gradient(
 
     by_linear = settings.linear * ((W @ A) * A).sum(axis=0)
     M = A @ A.T
-    sums = to_slopes(M, _squared_norms(A), W, settings.reach, settings.rough, settings.smooth)
+    sums = to_slopes(M, M.diagonal().copy(), W, settings.reach, settings.rough, settings.smooth)
     by_distance = 2 * settings.reach**2 * (((M @ A) * A).sum(axis=0) - M.sum(axis=1) @ A**2)
     scalars = [
         by_distance.sum(),

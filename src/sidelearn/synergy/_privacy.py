@@ -44,11 +44,9 @@ def predictability(rows: Rows) -> Array:
     if len(rows) <= _MIN_EVIDENCE:
         return np.zeros(rows.X_priv.shape[1])
     V = _standardized_privileged(rows)
-    Z, _, weights, groups = problem = Problem.of(
-        rows, RobustScaler().fit(rows.X).transform(rows.X), V
-    )
+    problem = Problem.of(rows, RobustScaler().fit(rows.X).transform(rows.X), V)
     by_kernels = 1 - np.mean((KernelAverage().fit_held_out(problem) - V) ** 2, axis=0)
-    by_ridge = TunedRidge(clip=False).fit(Z, V, weights, groups).held_out_r2_
+    by_ridge = TunedRidge(clip=False).fit(*problem[:3], problem.row_groups).held_out_r2_
     r2 = np.fmax(by_kernels, by_ridge) * V.any(axis=0)
     return np.where(r2 * rows.count_groups() > _MIN_EVIDENCE, r2, 0)
 

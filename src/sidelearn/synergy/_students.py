@@ -24,7 +24,7 @@ from sidelearn._data.targets import Coding
 from sidelearn._learners.base import LeaveOutLearner, Problem
 from sidelearn._learners.gaussian_process import GaussianProcess
 from sidelearn._learners.guard import Guard
-from sidelearn._learners.kernels import KernelAverage, WeightedKernels
+from sidelearn._learners.kernels import MAX_CENTERS, KernelAverage, WeightedKernels
 from sidelearn._learners.linear import LogisticAverage, RidgeAverage
 from sidelearn._learners.ridge import TunedRidge
 from sidelearn._learners.trees import Forest
@@ -35,8 +35,10 @@ from sidelearn.synergy._privacy import mask, safe_rank, scaled_privileged
 from sidelearn.synergy._training import FittedMember, Task, TrainingSet, label_task, rank_scaler
 
 N_TREES = 150
+# A member that is fitted on a split is only scored and calibrated, so a coarser fit will do.
+N_TREES_ON_SPLITS = 20
+_CENTERS_ON_SPLITS = 110
 _EFFORT_ON_SPLITS = 0.6
-N_TREES_ON_SPLITS = 20  # enough to rank and calibrate a forest
 _MANY_FOREST_ROWS = 300  # with more, trees are slower and agree better, so fewer are grown
 _STUDENT_BLOCK_ROWS = (
     170  # soft targets are smooth, so few rows show a Gaussian process their shape
@@ -154,8 +156,9 @@ def _teacher_and_task(training: TrainingSet) -> tuple[Teacher, Task]:
 
 def _kernels(training: TrainingSet) -> WeightedKernels:
     """RBF kernels suffice where most targets are a teacher's alone, since those are smooth."""
-    is_smooth = training.rows.has_privileged and training.profile.has_unlabeled_privileged
-    return WeightedKernels("rbf" if is_smooth else "all")
+    if not (training.rows.has_privileged and training.profile.has_unlabeled_privileged):
+        return WeightedKernels()
+    return WeightedKernels("rbf", MAX_CENTERS if training.is_final else _CENTERS_ON_SPLITS)
 
 
 def kernel_student(training: TrainingSet) -> FittedMember:
@@ -201,7 +204,8 @@ def ridge_transfer(training: TrainingSet) -> FittedMember:
     task = training.shared(_teacher_and_task)[1]
     if len(rows := training.shared(_distillation_data).rows):
         ridge = TunedRidge(clip=False, rounded=training.is_final)
-        ridge.fit(rows.X, training.shared(_relevant_privileged), rows.weights, rows.groups)
+        problem = Problem.of(rows, rows.X, training.shared(_relevant_privileged))
+        ridge.fit(*problem[:3], problem.row_groups)
         task = _with_estimates(task, ridge)
     return task.fit(new_forest(training, extra=True))
 
