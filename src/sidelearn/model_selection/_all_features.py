@@ -55,11 +55,8 @@ class FeatureJoiner:
             self.means = measured_means(transform_privileged(rows.X_priv, transformer), None)
             priv = self._encode_privileged(rows.X_priv)
         for selector in selectors:
-            appended = list(range(-priv.shape[1], 0))
-            selector.transformers = [
-                *selector.transformers,
-                ("privileged", "passthrough", appended),
-            ]
+            appended = ("privileged", "passthrough", list(range(-priv.shape[1], 0)))
+            selector.transformers = [*selector.transformers, appended]
         return self._join(X, priv)
 
     def transform(self, X: Data, X_priv: Data) -> Data:

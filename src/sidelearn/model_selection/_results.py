@@ -246,15 +246,15 @@ class Comparison(PairedScores, Report):
             # A row of a frequency table was tested as many samples, and each sample counts once.
             pairs, first = np.unique(np.c_[losses.rows, losses.groups], axis=0, return_index=True)
             weights[:] = np.bincount(pairs[:, 0], take(losses.weights, first), len(self.y))
-        found = {}
+        found: dict[str, tuple[CalibrationData, Array]] = {}
         for arm, values in self.predictions.items():
             predictions = as_columns(values)
             if self._target.is_complete(predictions):
                 tested = ~np.isnan(predictions[:, 0])
                 data = self._target.calibration_data(predictions[tested], self.y[tested], horizon)
                 known = data.weights > 0  # not censored before the horizon
-                columns = (data.predicted, data.observed, data.weights * weights[tested])
-                data = data._make([*(column[known] for column in columns), *data[3:]])
+                data = data._replace(predicted=data.predicted[known], observed=data.observed[known])
+                data = data._replace(weights=(data.weights * weights[tested])[known])
                 found[arm] = (data, groups[tested][known])
         return found
 
@@ -477,7 +477,7 @@ class SubgroupScores(Report):
 
     def to_frame(self) -> Any:
         """Return a pandas table of each arm's score and interval, by subgroup and arm."""
-        rows = {}
+        rows: dict[Any, Any] = {}
         for value, scores in self.intervals.items():
             rows |= {(value, arm): (self.sizes[value], *scores[arm]) for arm in scores}
         return _frame(rows, ["subgroup", "arm"], ["rows", *Interval._fields])
