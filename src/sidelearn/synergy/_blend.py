@@ -168,7 +168,7 @@ class Blend(Part):
     def compact(self) -> Self:
         """Return a copy without the held-out predictions and the members of weight 0."""
         small = copy(self)
-        vars(small).update(tested_=np.empty(0), predictions_=np.empty(0))
+        small.__dict__.update(tested_=np.empty(0), predictions_=np.empty(0))
         kept = [name for name, weight in self.weights_.items() if weight]
         small.members_ = {name: self.members_[name].compact() for name in kept}
         small.calibrations_ = {name: self.calibrations_[name] for name in kept}

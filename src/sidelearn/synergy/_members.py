@@ -111,7 +111,7 @@ def _shared_gaussian_process(training: TrainingSet) -> FittedMember:
 def _log_gaussian_process(training: TrainingSet) -> FittedMember:
     """Start from the settings that suit the amounts themselves."""
     plain: Any = training.shared(_gaussian_process).learner
-    learner = OnLogScale(GaussianProcess(plain.block_rows, effort=0.3, start=plain.log_settings_))
+    learner = OnLogScale(GaussianProcess(plain.block_rows, effort=0.5, start=plain.log_settings_))
     return _in_multiples_of_the_mean(training.shared(_ranked_task), training).fit(learner)
 
 
