@@ -3,19 +3,22 @@
 import datetime
 import gzip
 import pickle
+import warnings
 from itertools import product
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import sklearn
+from sklearn.kernel_approximation import RBFSampler
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.preprocessing import StandardScaler
 from sklearn.semi_supervised import LabelSpreading
-from sklearn.svm import SVC
+from sklearn.svm import SVC, SVR
 
 import sidelearn
 from benchmarks.sparse import word_counts
+from sidelearn._learners import trees
 from sidelearn.model_selection import (
     LabeledKFold,
     compare_privileged,
@@ -34,6 +37,7 @@ FEW = np.where(np.arange(24) < 12, y, np.nan)
 
 def estimators():
     models = [fit(quick(c), X, FEW if c in [*TAKE_UNLABELED, *ALL_SYNERGY] else y) for c in ALL]
+    models.append(fit(quick(sidelearn.SVMPlusClassifier, keep_privileged=True), X, y))
     return [(model, X, answers(model, X)) for model in models]
 
 
@@ -42,10 +46,12 @@ def calls():
     gaps = np.where(np.arange(24)[:, None] % 5, X_priv, np.nan)
     table = np.column_stack([gaps.astype(object), ["north", "south"] * 12])
     words, topics, labels = word_counts(24, 50_000)
+    elm = sidelearn.ELMRegressor(hidden_layer=RBFSampler(n_components=5, random_state=0))
     extras = [("knn", KNeighborsClassifier(3)), ("svm", SVC())]
     for model, rows, target, priv in [
         (sidelearn.KTLUPIClassifier(classifier=SVC(), class_weight="balanced"), X, y, gaps),
         (sidelearn.KTLUPIRegressor("kernel_ridge", priv_transformer=StandardScaler()), X, y, gaps),
+        (sidelearn.KTLUPIRegressor(SVR(), final_regressor=elm), X, y, gaps),
         (sidelearn.DistillationClassifier(), X, y, gaps),
         (quick(sidelearn.SynergyClassifier, extra_estimators=extras), table, y % 2, gaps),
         (sidelearn.KTLUPIClassifier(), words, labels, topics),
@@ -70,6 +76,8 @@ def study_calls():
         ):
             if hasattr(copy, method):
                 yield copy, method, table, getattr(copy, method)(table)
+    curve = model.predict_survival_function(table)[0]
+    yield curve, "__call__", [0.5, 1.0], curve([0.5, 1.0])
 
 
 def rare_calls():
@@ -139,11 +147,13 @@ def parts():
 
 
 def store_release():
-    """Store this version's models, unless they are stored already."""
-    _students.N_TREES = 8  # keeps the files small
+    """Store this version's models. Those of a release, once stored, are never replaced."""
+    _students.N_TREES = 4  # these keep the files small
+    trees.N_ROUNDS = 6
+    warnings.simplefilter("ignore", UserWarning)
     for kind, make in [("sidelearn", estimators), ("parts", parts)]:
         path = (
             STORED / f"{kind}-{sidelearn.__version__}-scikit-learn-{sklearn.__version__}.pickle.gz"
         )
-        if not path.exists():
+        if "dev" in sidelearn.__version__ or not path.exists():
             path.write_bytes(gzip.compress(pickle.dumps(make()), mtime=0))

@@ -1,7 +1,7 @@
 """The public names, their documentation, and the layers of the package.
 
 ``python -m tests.test_release`` rewrites the list of public names, and stores models of this
-version unless they are stored already.
+version unless it is a release whose models are stored already.
 """
 
 import ast

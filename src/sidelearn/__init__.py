@@ -13,7 +13,7 @@ from sidelearn.synergy._synergy import SynergyClassifier, SynergyRegressor
 from sidelearn.transductive._telm import TELMClassifier, TELMRegressor
 from sidelearn.transductive._tsvm import TSVMClassifier
 
-__version__ = "0.3.0"
+__version__ = "0.4.0.dev0"
 
 __all__ = [
     "DistillationClassifier",

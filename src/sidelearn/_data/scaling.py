@@ -14,12 +14,13 @@ from sidelearn._data.features import densify
 from sidelearn._data.labels import or_ones
 from sidelearn._data.parameters import check_option
 from sidelearn._runtime import row_blocks
-from sidelearn._solvers.arrays import full_columns, without_columns
-from sidelearn._solvers.moments import (
+from sidelearn._solvers.arrays import (
     column_moments,
     column_quantiles,
     far_offsets,
+    full_columns,
     measured_moments,
+    without_columns,
 )
 from sidelearn._storage import Part
 from sidelearn._typing import Array, Grid

@@ -1,6 +1,7 @@
-"""Small steps on arrays: on tables that may be sparse, on class scores, and matrix decompositions.
+"""Small steps on arrays: tables that may be sparse, class scores, decompositions and moments.
 
-Class scores have one column for each class. A binary decision value s is the pair (-s, s).
+Class scores have one column for each class. A binary decision value s is the pair (-s, s). Moments
+are found without squaring raw values, which could overflow.
 """
 
 from collections.abc import Sequence
@@ -10,13 +11,17 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import cholesky, lapack
 
-from sidelearn._runtime import interruptibly
+from sidelearn._runtime import interruptibly, row_blocks
 from sidelearn._typing import Array
 
 _FULL_SHARE = 0.25  # of its cells are stored, in a sparse column that is worth making dense
 _MOSTLY_ZERO = 0.1  # the share of cells that are not 0
 
 MAX_CHOLESKY_ROWS = 2500  # scipy's LAPACK calls hold the GIL, and with it Ctrl-C
+
+# A float32 column whose spread is under this share of its mean is constant but for rounding.
+_SINGLE_ROUNDING = 2 * float(np.finfo(np.float32).eps)
+_FAR = 10  # standard deviations
 
 
 def is_mostly_zero(X: Any) -> bool:
@@ -116,3 +121,97 @@ def shrinkage(values: Array, Cs: Array) -> Array:
     """
     ridges = np.maximum(1 / Cs, np.finfo(float).eps * values[-1])
     return 1 / (values + ridges[:, None])
+
+
+def column_moments(X: Any, weights: Array | None) -> tuple[Array, Array]:
+    """Return each column's weighted mean and standard deviation, reading ``X`` in blocks."""
+    n_rows, n_columns = X.shape
+    weights = np.ones(n_rows) if weights is None else np.asarray(weights, dtype=np.float64)
+    used = np.flatnonzero(weights)
+    if sparse.issparse(X):
+        mean, spread = _sparse_moments(X[used].tocoo().astype(np.float64), weights[used])
+    else:
+        parts = []
+        for block in row_blocks(len(used), 8 * n_columns, megabytes=max(1, n_columns / 1024)):
+            rows = used[block]
+            parts.append(_dense_moments(np.asarray(X[rows], np.float64, order="C"), weights[rows]))
+        mean, spread = merge_moments(parts)
+    for k in np.flatnonzero((spread > 0) & (spread < _SINGLE_ROUNDING * np.abs(mean))):
+        column = X[:, [k]][used]
+        if _is_single_precision(column.data if sparse.issparse(column) else column):
+            mean[k] = float(f"{mean[k]:.5g}")  # the same for any block of the rows
+            spread[k] = 0
+    return mean, spread
+
+
+def _is_single_precision(values: Array) -> bool:
+    """Tell whether values were computed in float32, even if they are now held in more bits."""
+    with np.errstate(over="ignore"):
+        return bool((values.astype(np.float32) == values).all() and (values % 1).any())
+
+
+def far_offsets(mean: Array, spread: Array) -> Array:
+    """Return the means that lie so far from 0 that they would use up digits, and else 0."""
+    return np.where(np.abs(mean) > _FAR * spread, mean, 0.0)
+
+
+def _dense_moments(X: Array, weights: Array) -> tuple[Array, Array, float]:
+    unit = np.maximum(np.abs(X).max(axis=0), np.finfo(float).tiny)
+    X = X / unit
+    shares = weights / weights.sum()
+    mean = X[0] + shares @ (X - X[0])  # exact for a constant column
+    return mean * unit, np.sqrt(shares @ (X - mean) ** 2) * unit, weights.sum()
+
+
+def merge_moments(parts: Sequence[tuple[Any, ...]]) -> tuple[Array, Array]:
+    """Combine the (mean, standard deviation, total weight) of several sets of rows."""
+    means, spreads, weights = map(np.array, zip(*parts, strict=True))
+    mean, between, _ = _dense_moments(means, weights)
+    return mean, np.hypot(between, np.hypot(*_dense_moments(spreads, weights)[:2]))
+
+
+def _sparse_moments(X: Any, weights: Array) -> tuple[Array, Array]:
+    X.sum_duplicates()
+    width = X.shape[1]
+    shares = weights[X.row] / weights.sum()
+    unit = np.full(width, np.finfo(float).tiny)
+    np.maximum.at(unit, X.col, np.abs(X.data))
+    values = X.data / unit[X.col]
+    mean = np.bincount(X.col, shares * values, width)
+    has_zeros = np.bincount(X.col, minlength=width) < X.shape[0]
+    zeros = has_zeros * np.maximum(1 - np.bincount(X.col, shares, width), 0)
+    variance = np.bincount(X.col, shares * (values - mean[X.col]) ** 2, width) + zeros * mean**2
+    return mean * unit, np.sqrt(variance) * unit
+
+
+def column_quantiles(X: Array, weights: Array | None, levels: Sequence[float]) -> Array:
+    """Return each column's weighted quantiles, by level. NaN cells do not count.
+
+    A whole weight acts as so many copies of its row. A level between two values gets their mean.
+    """
+    used = np.arange(len(X)) if weights is None else np.flatnonzero(weights)
+    weights = np.ones(len(used)) if weights is None else weights[used]
+    quantiles = np.empty((len(levels), X.shape[1]))
+    for columns in row_blocks(X.shape[1], 32 * len(used)):
+        values = X[used, columns].T
+        order = np.argsort(values, axis=1)
+        values = np.take_along_axis(values, order, axis=1)
+        cumulative = np.cumsum(weights[order] * ~np.isnan(values), axis=1)
+        total = cumulative[:, -1:]
+        each = np.arange(len(values))
+        for k, level in enumerate(levels):
+            below = np.argmax(cumulative >= (level - 1e-9) * total, axis=1)
+            above = np.argmax(cumulative >= min(level + 1e-9, 1) * total, axis=1)
+            quantiles[k, columns] = values[each, below] / 2 + values[each, above] / 2
+    return quantiles
+
+
+def measured_moments(X: Array, weights: Array | None) -> tuple[Array, Array]:
+    """Return what `column_moments` does, over the cells that are not NaN."""
+    if sparse.issparse(X) or not (missing := np.isnan(X)).any():
+        return column_moments(X, weights)
+    weights = np.ones(len(X)) if weights is None else weights
+    mean, spread = column_moments(np.where(missing, 0.0, X), weights)
+    for k in np.flatnonzero(missing.any(axis=0) & (weights @ ~missing > 0)):
+        (mean[k],), (spread[k],) = column_moments(X[:, [k]], weights * ~missing[:, k])
+    return mean, spread

@@ -9,8 +9,7 @@ from scipy.spatial.distance import cdist
 from sklearn.utils.extmath import row_norms
 
 from sidelearn._runtime import row_blocks
-from sidelearn._solvers.arrays import eigh, full_columns, without_columns
-from sidelearn._solvers.moments import column_moments
+from sidelearn._solvers.arrays import column_moments, eigh, full_columns, without_columns
 from sidelearn._typing import Array
 
 # exp(-45) is far below any tolerance, and far above the denormal numbers that slow a processor.

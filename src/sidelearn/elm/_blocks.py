@@ -41,8 +41,7 @@ from sidelearn._data.labels import (
 from sidelearn._data.rows import Rows, read_rows, without_blank_rows
 from sidelearn._data.targets import Classes, Target, Values
 from sidelearn._runtime import import_extra
-from sidelearn._solvers.arrays import join_rows
-from sidelearn._solvers.moments import column_moments, merge_moments
+from sidelearn._solvers.arrays import column_moments, join_rows, merge_moments
 from sidelearn._typing import Array, Data
 from sidelearn.elm._summary import Summarizer, Summary
 

@@ -35,8 +35,7 @@ from sidelearn._data.parameters import (
 )
 from sidelearn._data.scaling import RobustScaler, Standardizer
 from sidelearn._runtime import require_memory, row_blocks
-from sidelearn._solvers.arrays import eigh, is_mostly_zero
-from sidelearn._solvers.moments import column_moments, far_offsets
+from sidelearn._solvers.arrays import column_moments, eigh, far_offsets, is_mostly_zero
 from sidelearn._typing import Array, Data, Seed
 
 _INTERCEPT_UNIT = 1000.0  # the constant unit of a regressor's default layer

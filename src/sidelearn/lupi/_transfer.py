@@ -38,8 +38,13 @@ from sidelearn._data.scaling import RobustScaler, Standardizer, affine_scaler, f
 from sidelearn._data.splits import DEFAULT_FOLDS, fold_count, subsample, typical_weight
 from sidelearn._learners.kernel_ridge import TunedKernelRidge
 from sidelearn._learners.ridge import RANK_TOLERANCE, TunedRidge, least_squares_r2
-from sidelearn._solvers.arrays import has_nan, join_columns, signed_targets
-from sidelearn._solvers.moments import column_moments, measured_moments
+from sidelearn._solvers.arrays import (
+    column_moments,
+    has_nan,
+    join_columns,
+    measured_moments,
+    signed_targets,
+)
 from sidelearn._typing import Array, Seed
 
 _FULL_SUPPORT = 0.05  # the held-out R² below which an estimate's weight falls linearly to 0

@@ -33,8 +33,14 @@ from sidelearn._data.rows import Rows
 from sidelearn._data.scaling import Standardizer
 from sidelearn._data.splits import typical_weight
 from sidelearn._runtime import require_memory, row_blocks
-from sidelearn._solvers.arrays import class_scores, eigh, is_mostly_zero, lower_root, signed_targets
-from sidelearn._solvers.moments import column_moments
+from sidelearn._solvers.arrays import (
+    class_scores,
+    column_moments,
+    eigh,
+    is_mostly_zero,
+    lower_root,
+    signed_targets,
+)
 from sidelearn._solvers.ridge import default_Cs, held_out_error, least_error, ridge_path, variation
 from sidelearn._typing import Array, Grid
 from sidelearn.elm._hidden import (
