@@ -71,22 +71,6 @@ def test_bad_kind_of_target():
 
 
 @pytest.mark.slow
-def test_privileged_column_that_explains_the_noise_helps():
-    """X predicts only a part of it, so a transfer could not take that noise out."""
-    ratios = []
-    for seed in range(3):
-        rng = np.random.default_rng(seed)
-        X, hidden = rng.normal(size=(1300, 4)), rng.normal(size=1300)
-        mean = np.sin(2 * X[:, 0]) + X[:, 1] * X[:, 2]
-        y = mean + 1.5 * hidden + 0.1 * rng.normal(size=1300)
-        priv = (hidden + X[:, 3])[:300]
-        fits = (quick(SynergyRegressor).fit(X[:300], y[:300], X_priv=p) for p in (priv, None))
-        with_it, without = (np.mean((model.predict(X[300:]) - mean[300:]) ** 2) for model in fits)
-        ratios.append(with_it / without)
-    assert np.mean(ratios) < 0.6
-
-
-@pytest.mark.slow
 @pytest.mark.parametrize("cls", SYNERGY)
 @pytest.mark.parametrize(
     ("n_labels", "n_columns", "cv"), [(80, 1000, 3), (240, 10, 3), (240, 10, TimeSeriesSplit(2))]

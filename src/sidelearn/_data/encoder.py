@@ -52,7 +52,6 @@ _SPARSE_COMPONENTS = 200  # that stand for all its columns
 # A model can learn what a gap means from so many labelled rows, or from this share of them.
 _ENOUGH_GAPS = 10
 _ENOUGH_GAP_SHARE = 0.05
-_MIN_INDICATED_GAPS = 3  # the indicator of fewer would learn only the noise of their rows
 
 
 def choose_reader(column: Column) -> Reader:
@@ -199,7 +198,6 @@ class TableEncoder(Part):
         if self.with_gaps_.any():  # a column's first output tells of its gaps for all of them
             sources = self._sources(is_measurement=True)
             self.with_gaps_ &= np.diff(sources, prepend=-1) > 0
-            self.with_gaps_ &= (~self.imputed_ | (counts >= _MIN_INDICATED_GAPS))[sources]
         if self.imputed_.any():
             donors = labeled | ~gaps[:, self.imputed_].any(axis=1)
             self.imputer_ = Imputer().fit(self._with_medians(numbers, indicators)[donors])
@@ -261,9 +259,15 @@ class TableEncoder(Part):
         frame = nw.from_native(table, eager_only=True).rename(dict(zip(titles, names, strict=True)))
         return frame.with_columns(nw.lit(0).alias(t) for t in absent)[self.titles_].to_native()
 
-    def transform(self, table: Data) -> Array:
-        """Return the table as numbers, with its target encodings if they are fitted."""
+    def transform(self, table: Data, labeled: Array | None = None) -> Array:
+        """Return the table as numbers, with its target encodings if they are fitted.
+
+        The ``labeled`` training rows keep the indicators of their gaps. An imputed value would be
+        taken for a measured one, and a row with many gaps is often unlike the others.
+        """
         X, missing = self.read(columns.as_raw_table(table, self.name))
+        if labeled is not None:
+            missing[labeled] = False
         for rows, draws in self.imputations(X, missing):
             X[rows] = draws.mean(axis=0)
         return X
@@ -285,8 +289,7 @@ class TableEncoder(Part):
         measured, coded = (self._sources(is_measurement=kind) for kind in (True, False))
         for block in row_blocks(len(incomplete), N_DRAWS * X[0].nbytes):
             rows = incomplete[block]
-            flags = np.zeros((len(rows), self.with_gaps_.sum()), dtype=bool)
-            cells = np.hstack([missing[rows][:, measured], flags, missing[rows][:, coded]])
+            cells = missing[rows][:, np.r_[measured, measured[self.with_gaps_], coded]]
             draws = np.repeat(X[rows][None], N_DRAWS, axis=0)
             self.imputer_.fill(draws[:, :, : cells.shape[1]], cells)  # target encodings stay
             yield rows, draws

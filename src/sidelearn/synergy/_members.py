@@ -31,8 +31,7 @@ from sidelearn.synergy._training import (
 )
 from sidelearn.transductive._telm import TELMClassifier, TELMRegressor
 
-# With fewer labels, boosting adds noise and no accuracy, and a teacher's effects of X_priv are too
-# uncertain to average out. With more, the transfers are not worth their time.
+# With fewer labels, boosting adds noise and no accuracy. With more, the transfers add little.
 MANY_LABELS = 200
 _MANY_COLUMNS = 20  # among fewer, a Gaussian process with many labels needs no linear index
 _MAX_BOOSTED_CLASSES = 10  # each is boosted apart
@@ -60,12 +59,12 @@ def built_in_members(data: DataProfile) -> dict[str, Member]:
 
     if len(data.priv_r2):
         members["student"] = Member(_students.kernel_student, "required")
-    if len(data.priv_r2) and has_many_labels:
-        members["averaged_student"] = Member(_students.averaged_student, "required")
-    elif len(data.priv_r2):
         members["gaussian_student"] = Member(_students.gaussian_student, "required")
+    if len(data.priv_r2) and not has_many_labels:
         if data.has_unlabeled_privileged:
             members["privileged_student"] = Member(_students.privileged_student, "required")
+        if data.has_unlabeled_privileged and data.is_wide:
+            members["index_student"] = Member(_students.index_student, "required")
         members["transfer"] = Member(_students.ridge_transfer, "required")
         members["gaussian_transfer"] = Member(_students.gaussian_transfer, "required")
     # Where a teacher can label the unlabelled rows, their positions add nothing more.

@@ -24,7 +24,7 @@ from sidelearn._data.targets import Coding
 from sidelearn._learners.base import LeaveOutLearner, Problem
 from sidelearn._learners.gaussian_process import GaussianProcess
 from sidelearn._learners.guard import Guard
-from sidelearn._learners.kernels import MAX_CENTERS, KernelAverage, WeightedKernels
+from sidelearn._learners.kernels import MAX_CENTERS, IndexKernels, KernelAverage, WeightedKernels
 from sidelearn._learners.linear import LogisticAverage, RidgeAverage
 from sidelearn._learners.ridge import TunedRidge
 from sidelearn._learners.trees import Forest
@@ -40,11 +40,6 @@ N_TREES_ON_SPLITS = 20
 _CENTERS_ON_SPLITS = 110
 _EFFORT_ON_SPLITS = 0.6
 _MANY_FOREST_ROWS = 300  # with more, trees are slower and agree better, so fewer are grown
-_STUDENT_BLOCK_ROWS = (
-    170  # soft targets are smooth, so few rows show a Gaussian process their shape
-)
-_N_DRAWS = 3  # pairs of imagined privileged values for each row
-_MAX_IMAGINED_ROWS = 1000  # enough for a student of targets that have no noise
 # The held-out R² of y on X_priv, times the number of rows, at which the evidence starts to rise
 # from 0, and at which it reaches 1. Shuffled rows seldom reach the first.
 _EVIDENCE_RANGE = (3.0, 8.0)
@@ -130,12 +125,12 @@ def _distillation_data(training: TrainingSet) -> _DistillationData:
     return _DistillationData(task, rows.X[kept], measured[kept], replace(rows[measured], X=Z), V)
 
 
-def _distill(training: TrainingSet, teacher: Teacher, inputs: Array) -> Task:
+def _distill(training: TrainingSet, kernel_model: LeaveOutLearner, inputs: Array) -> Task:
     """Fit a teacher to its inputs, and return the task of predicting its soft targets."""
     task, X, measured, rows, _ = training.shared(_distillation_data)
     if not measured.any():
         return task
-    soft = teach(teacher, rows.with_features(inputs))
+    soft = teach(Teacher(task.coding, kernel_model), rows.with_features(inputs))
     # The errors of a label and of the teacher differ, so their mean is less noisy than either.
     soft[rows.labeled] = (soft[rows.labeled] + task.coding.encode(rows.y[rows.labeled])) / 2
     targets = task.problem.Y.copy()
@@ -148,60 +143,42 @@ def _distill(training: TrainingSet, teacher: Teacher, inputs: Array) -> Task:
     return task.with_targets(targets)._replace(guard=guard)
 
 
-def _teacher_and_task(training: TrainingSet) -> tuple[Teacher, Task]:
+def _soft_target_task(training: TrainingSet) -> Task:
     data = training.shared(_distillation_data)
-    teacher = Teacher(data.task.coding, new_process(training))
-    return teacher, _distill(training, teacher, np.hstack([data.rows.X, data.V]))
+    return _distill(training, new_process(training), np.hstack([data.rows.X, data.V]))
 
 
 def _kernels(training: TrainingSet) -> WeightedKernels:
     """RBF kernels suffice where most targets are a teacher's alone, since those are smooth."""
     if not (training.rows.has_privileged and training.profile.has_unlabeled_privileged):
         return WeightedKernels()
-    return WeightedKernels("rbf", MAX_CENTERS if training.is_final else _CENTERS_ON_SPLITS)
+    is_coarse = not training.is_final and len(training.rows) > MAX_CENTERS
+    return WeightedKernels("rbf", _CENTERS_ON_SPLITS if is_coarse else MAX_CENTERS)
 
 
 def kernel_student(training: TrainingSet) -> FittedMember:
-    return training.shared(_teacher_and_task)[1].fit(_kernels(training))
+    return training.shared(_soft_target_task).fit(_kernels(training))
 
 
 def gaussian_student(training: TrainingSet) -> FittedMember:
-    return training.shared(_teacher_and_task)[1].fit(new_process(training, _STUDENT_BLOCK_ROWS))
+    """Search on blocks of at least 170 rows. Soft targets of unlabelled rows add little detail."""
+    block_rows = int(np.clip(training.profile.n_labels / 2, 170, 500))
+    return training.shared(_soft_target_task).fit(new_process(training, block_rows))
 
 
 def privileged_student(training: TrainingSet) -> FittedMember:
     """Learn from a teacher that sees v alone, so that its errors are not the student's."""
     data = training.shared(_distillation_data)
-    teacher = Teacher(data.task.coding, KernelAverage())
-    return _distill(training, teacher, data.V).fit(_kernels(training))
+    return _distill(training, KernelAverage(), data.V).fit(_kernels(training))
 
 
-def averaged_student(training: TrainingSet) -> FittedMember:
-    """Learn the teacher's mean prediction over the privileged values that a row might have had.
-
-    What v adds to y beyond z is noise to a student. The teacher can tell it from the effect of z,
-    and the mean takes it out. The values are a row's ridge estimates of v, plus and minus the
-    residuals of other rows.
-    """
-    _, _, measured, rows, V = training.shared(_distillation_data)
-    teacher, task = training.shared(_teacher_and_task)
-    if measured.any():
-        expected = TunedRidge(clip=False).fit(rows.X, V, rows.weights).predict(rows.X)
-        rng = np.random.RandomState(0)
-        sample = rng.permutation(len(rows))[:_MAX_IMAGINED_ROWS]
-        predictions = []
-        for _ in range(_N_DRAWS):
-            residuals = (V - expected)[rng.permutation(sample)]
-            for imagined in (expected[sample] + residuals, expected[sample] - residuals):
-                predictions.append(teacher.predict(np.hstack([rows.X[sample], imagined])))
-        targets = mask(np.mean(predictions, axis=0), rows[sample], training)
-        task = task._replace(problem=Problem(rows.X[sample], targets, np.ones(len(sample))))
-    return task.fit(new_process(training, _STUDENT_BLOCK_ROWS))
+def index_student(training: TrainingSet) -> FittedMember:
+    return training.shared(_soft_target_task).fit(IndexKernels("rbf"))
 
 
 def ridge_transfer(training: TrainingSet) -> FittedMember:
     """Fit extra trees to the soft targets, on z and on ridge estimates of v."""
-    task = training.shared(_teacher_and_task)[1]
+    task = training.shared(_soft_target_task)
     if len(rows := training.shared(_distillation_data).rows):
         ridge = TunedRidge(clip=False, rounded=training.is_final)
         problem = Problem.of(rows, rows.X, training.shared(_relevant_privileged))
@@ -212,7 +189,7 @@ def ridge_transfer(training: TrainingSet) -> FittedMember:
 
 def gaussian_transfer(training: TrainingSet) -> FittedMember:
     """Fit kernels to the soft targets, on z and on a Gaussian process's estimates of v."""
-    task = training.shared(_teacher_and_task)[1]
+    task = training.shared(_soft_target_task)
     if len(rows := training.shared(_distillation_data).rows):
         process = new_process(training, 125, rank=safe_rank(rows, training))
         process.fit(Problem.of(rows, rows.X, training.shared(_relevant_privileged)))
