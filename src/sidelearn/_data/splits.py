@@ -158,7 +158,7 @@ def _default_folds(
         groups = copies if (n_copies > _STRAY_COPIES * np.bincount(strata)).any() else None
     by_group = strata if groups is None else np.unique(np.c_[strata, groups], axis=0)[:, 0]
     sizes = np.unique(by_group, return_counts=True)[1]
-    n_folds = min(n_folds, sizes[sizes > 1].min()) if sizes.max() > 1 else 1
+    n_folds = min(n_folds, int(sizes[sizes > 1].min())) if sizes.max() > 1 else 1
     if groups is not None or sizes.min() == 1 or len(sizes) == 1 or _is_ordered(X, strata):
         return deal_folds(strata, groups, n_folds, np.random.RandomState(0))
     # The folds of StratifiedKFold, without its checks: each class in runs, as even as can be.

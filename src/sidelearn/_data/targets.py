@@ -321,7 +321,7 @@ class Classes(Target):
         return (predictions - np.eye(n_classes)[y]) / np.sqrt(2 if n_classes == 2 else 1)
 
     def tally(self, y: Array) -> dict[str, int]:
-        counts = np.bincount(y, minlength=len(self.classes))
+        counts = np.bincount(y, minlength=len(self.classes)).tolist()
         return {f"of class {label}": n for label, n in zip(self.classes, counts, strict=True)}
 
     def constant(self, y: Array, weights: Array) -> Array:

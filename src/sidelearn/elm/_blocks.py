@@ -184,7 +184,7 @@ def _read_block(
     return replace(rows, class_weights=class_weights, groups=groups).written_out()
 
 
-def _moments(rows: Rows) -> tuple[Any, Any, int]:
+def _moments(rows: Rows) -> tuple[Any, Any, Any]:
     """Return the moments of X and of y over the rows of positive weight, and their count."""
     used = rows.weights > 0
     if not used.any():

@@ -102,7 +102,7 @@ def solve_squared_hinge(
         DualSolver(matrix).solve(target, lower, np.full(n + 1, np.inf), beta, fitted)
         a = beta[:n]
         priv_coef = np.zeros(n) if P is None else (a - costs * (G @ a)) / g
-        objective = beta @ fitted / a.sum() ** 2 / 2
+        objective = float(beta @ fitted) / a.sum() ** 2 / 2
         yield Machine(y * a, float(y @ a), priv_coef, float(priv_coef.sum()), objective)
 
 

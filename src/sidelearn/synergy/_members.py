@@ -63,8 +63,6 @@ def built_in_members(data: DataProfile) -> dict[str, Member]:
     if len(data.priv_r2) and not has_many_labels:
         if data.has_unlabeled_privileged:
             members["privileged_student"] = Member(_students.privileged_student, "required")
-        if data.has_unlabeled_privileged and data.is_wide:
-            members["index_student"] = Member(_students.index_student, "required")
         members["transfer"] = Member(_students.ridge_transfer, "required")
         members["gaussian_transfer"] = Member(_students.gaussian_transfer, "required")
     # Where a teacher can label the unlabelled rows, their positions add nothing more.

@@ -24,7 +24,7 @@ from sidelearn._data.targets import Coding
 from sidelearn._learners.base import LeaveOutLearner, Problem
 from sidelearn._learners.gaussian_process import GaussianProcess
 from sidelearn._learners.guard import Guard
-from sidelearn._learners.kernels import MAX_CENTERS, IndexKernels, KernelAverage, WeightedKernels
+from sidelearn._learners.kernels import MAX_CENTERS, KernelAverage, WeightedKernels
 from sidelearn._learners.linear import LogisticAverage, RidgeAverage
 from sidelearn._learners.ridge import TunedRidge
 from sidelearn._learners.trees import Forest
@@ -170,10 +170,6 @@ def privileged_student(training: TrainingSet) -> FittedMember:
     """Learn from a teacher that sees v alone, so that its errors are not the student's."""
     data = training.shared(_distillation_data)
     return _distill(training, KernelAverage(), data.V).fit(_kernels(training))
-
-
-def index_student(training: TrainingSet) -> FittedMember:
-    return training.shared(_soft_target_task).fit(IndexKernels("rbf"))
 
 
 def ridge_transfer(training: TrainingSet) -> FittedMember:

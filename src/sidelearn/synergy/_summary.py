@@ -1,6 +1,7 @@
 """What a Synergy fit did, as tables. They hold no value of any row."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -30,7 +31,7 @@ def count_rows(rows: Rows, n_sampled: int) -> dict[str, int]:
     used = rows.weights > 0
     labeled = used & rows.labeled
     unlabeled = used & ~rows.labeled
-    counts = {"labelled": labeled.sum()}
+    counts: dict[str, Any] = {"labelled": labeled.sum()}
     if rows.has_privileged:
         counts["labelled, with X_priv"] = (labeled & rows.measured).sum()
     counts["unlabelled"] = unlabeled.sum()

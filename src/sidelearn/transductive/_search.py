@@ -259,7 +259,7 @@ def _evolve(
         population = np.concatenate([population, children])
         values = np.append(values, objective.values(children))
         distinct: dict[bytes, int] = {}
-        for k in np.argsort(values, kind="stable"):
+        for k in np.argsort(values, kind="stable").tolist():
             distinct.setdefault(population[k].tobytes(), k)
         kept = list(distinct.values())[: model.population_size]
         population = population[kept]
