@@ -116,8 +116,9 @@ class RandomHiddenLayer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estim
         names = feature_names(X)
         formats: Formats = {}
         X = check_features(X, as_stored=True, formats=formats, is_fit=True)
+        self._draw(X.shape, lambda: column_moments(X, None), lambda rows: X[rows])
         record_columns(self, X.shape[1], names, formats)
-        return self._draw(X.shape, lambda: column_moments(X, None), lambda rows: X[rows])
+        return self
 
     def _draw(
         self,
@@ -132,6 +133,7 @@ class RandomHiddenLayer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estim
         check_number(self.weight_scale, "weight_scale")
         check_number(self.constant or 0, "constant", allow_zero=True)
         n_rows, self.n_features_in_ = size
+        self._formats_: Formats = {}
         rng = check_random_state(self.random_state)
         shape = (size[1], n_hidden)
         self._gamma_ = 0.0
