@@ -33,7 +33,6 @@ from sidelearn.transductive._telm import TELMClassifier, TELMRegressor
 
 # With fewer labels, boosting adds noise and no accuracy. With more, the transfers add little.
 MANY_LABELS = 200
-_MANY_COLUMNS = 20  # among fewer, a Gaussian process with many labels needs no linear index
 _MAX_BOOSTED_CLASSES = 10  # each is boosted apart
 
 
@@ -47,8 +46,7 @@ def built_in_members(data: DataProfile) -> dict[str, Member]:
     if data.is_wide:
         members["lasso"] = Member(_lasso)
     members["kernel"] = Member(_kernel)
-    if not has_many_labels or data.n_columns > _MANY_COLUMNS:
-        members["index_kernel"] = Member(_index_kernel)
+    members["index_kernel"] = Member(_index_kernel)
     members["gaussian_process"] = Member(_shared_gaussian_process)
     if has_many_labels and n_classes <= _MAX_BOOSTED_CLASSES:
         members["boosting"] = Member(_boosting)
