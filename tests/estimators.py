@@ -12,7 +12,8 @@ ALL = [item for item in PUBLIC if isinstance(item, type) and issubclass(item, Ba
 CLASSIFIERS = [cls for cls in ALL if issubclass(cls, ClassifierMixin)]
 SYNERGY = [sidelearn.SynergyClassifier, sidelearn.SynergyRegressor]
 ALL_SYNERGY = [*SYNERGY, sidelearn.SynergySurvival]
-NUMERIC = [cls for cls in ALL if cls not in ALL_SYNERGY]  # these need finite numbers
+TWO_STAGE = [sidelearn.TwoStageClassifier, sidelearn.TwoStageRegressor]
+NUMERIC = [cls for cls in ALL if cls not in ALL_SYNERGY + TWO_STAGE]  # these need finite numbers
 LUPI = [cls for cls in ALL if has_fit_parameter(cls, "X_priv")]
 NUMERIC_LUPI = [cls for cls in LUPI if cls in NUMERIC]
 MARK_UNLABELED = [cls for cls in CLASSIFIERS if "unlabeled" in cls().get_params()]
@@ -24,6 +25,7 @@ PREDICTORS = [cls for cls in ALL if issubclass(cls, ClassifierMixin | RegressorM
 # Many fits in one. Their long runs through other libraries' tools are left to `make test-all`.
 ENSEMBLES = [
     *ALL_SYNERGY,
+    *TWO_STAGE,
     sidelearn.SKTLUPIClassifier,
     sidelearn.SKTLUPIRegressor,
     sidelearn.DistillationClassifier,
@@ -51,6 +53,8 @@ def quick(cls, **params):
     known = cls().get_params()
     if issubclass(cls, tuple(ALL_SYNERGY)):
         params = {"cv": 3} | params
+    elif issubclass(cls, tuple(TWO_STAGE)):
+        params = {"cv": 2} | params
     return cls(**{name: value for name, value in _QUICK.items() if name in known} | params)
 
 

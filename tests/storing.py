@@ -134,6 +134,7 @@ def parts():
         compare_privileged(survival, X, target_for(survival, y), **options),
         comparison.by_subgroup(y),
         comparison.calibration(),
+        fit(quick(sidelearn.TwoStageClassifier), X, y).budget_curve(),
     ]
     splitter = LabeledKFold(3)
     return {

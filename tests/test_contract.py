@@ -190,7 +190,7 @@ def test_every_activation_learns_and_pickles(cls, activation):
     assert pickle.loads(pickle.dumps(model)).score(X, y) == model.score(X, y) > 0.7
 
 
-@each_classifier
+@pytest.mark.parametrize("cls", [c for c in CLASSIFIERS if "class_weight" in c().get_params()])
 def test_balanced_class_weight_survives_calibration(cls):
     rng, labels = np.random.default_rng(0), np.arange(2100) % 21 == 0
     rows = rng.normal(1.2 * labels[:, None], 1, (2100, 2))

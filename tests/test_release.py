@@ -66,6 +66,7 @@ LAYERS = [
     {"lupi", "transductive"},
     {"synergy"},
     {"model_selection"},
+    {"two_stage"},
     {"_legacy"},
 ]
 

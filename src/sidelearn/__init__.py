@@ -12,6 +12,7 @@ from sidelearn.synergy._survival import SynergySurvival
 from sidelearn.synergy._synergy import SynergyClassifier, SynergyRegressor
 from sidelearn.transductive._telm import TELMClassifier, TELMRegressor
 from sidelearn.transductive._tsvm import TSVMClassifier
+from sidelearn.two_stage._two_stage import TwoStageClassifier, TwoStageRegressor
 
 __version__ = "0.4.0.dev0"
 
@@ -32,6 +33,8 @@ __all__ = [
     "TELMRegressor",
     "TSVMClassifier",
     "TunedSVC",
+    "TwoStageClassifier",
+    "TwoStageRegressor",
     "datasets",
     "exceptions",
     "model_selection",

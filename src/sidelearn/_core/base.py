@@ -102,8 +102,8 @@ def takes_only_X(method: Method) -> Method:
         if len(args) > 1 or "X_priv" in kwargs:
             raise TypeError(
                 f"{method.__name__} takes only X: X_priv is for fit alone. Call "
-                f"{method.__name__}(X), or, if you have the privileged features at prediction "
-                "time, make them columns of X."
+                f"{method.__name__}(X). To use privileged features of new rows too, fit "
+                "TwoStageClassifier or TwoStageRegressor, which wrap this estimator."
             )
         return method(self, *args, **kwargs)
 
@@ -170,7 +170,7 @@ class ProbabilisticClassifier(ClassifierMixin, Estimator):
         ndarray of shape (n_samples,) or (n_samples, n_classes)
             Finite scores, also where a probability is 0.
         """
-        return self._map_proba(X, _logit)
+        return self._map_proba(X, logit)
 
     def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
         """Return the accuracy on the labelled rows.
@@ -188,14 +188,7 @@ class ProbabilisticClassifier(ClassifierMixin, Estimator):
         return self._score(X, y, sample_weight)
 
     def _score(self, X: Data, y: Data, sample_weight: Data) -> float:
-        check_is_fitted(self)
-        X = as_raw_table(X)
-        given = labels.read_labels(y, X.shape[0], [*self.classes_.tolist(), self._marker_])
-        labeled = ~labels.is_unlabeled(given, self._marker_)
-        if not labeled.any():
-            raise ValueError("y has no labelled row to score. In a search, use cv=LabeledKFold().")
-        truth = labels.check_labels(given[labeled])
-        return _score_labeled(accuracy_score, self, X, truth, labeled, sample_weight)
+        return score_classes(self, X, y, sample_weight)
 
 
 class Regressor(RegressorMixin, Estimator):
@@ -239,17 +232,43 @@ class Regressor(RegressorMixin, Estimator):
         return self._score(X, y, sample_weight)
 
     def _score(self, X: Data, y: Data, sample_weight: Data) -> float:
-        X = as_raw_table(X)
-        targets = labels.read_targets(y, X.shape[0], multi_output=True, allow_missing=True)
-        labeled = labels.has_target(targets)
-        return _score_labeled(r2_score, self, X, targets[labeled], labeled, sample_weight)
+        return score_values(self, X, y, sample_weight)
+
+
+def score_classes(model: Any, X: Data, y: Data, sample_weight: Data, **tables: Data) -> float:
+    """Return the accuracy on the labelled rows. ``tables`` are further arguments of ``predict``."""
+    check_is_fitted(model)
+    X = as_raw_table(X)
+    given = labels.read_labels(y, X.shape[0], [*model.classes_.tolist(), model._marker_])
+    labeled = ~labels.is_unlabeled(given, model._marker_)
+    if not labeled.any():
+        raise ValueError("y has no labelled row to score. In a search, use cv=LabeledKFold().")
+    truth = labels.check_labels(given[labeled])
+    return _score_labeled(accuracy_score, model, X, truth, labeled, sample_weight, tables)
+
+
+def score_values(model: Any, X: Data, y: Data, sample_weight: Data, **tables: Data) -> float:
+    """Return the R² on the labelled rows. ``tables`` are further arguments of ``predict``."""
+    X = as_raw_table(X)
+    targets = labels.read_targets(y, X.shape[0], multi_output=True, allow_missing=True)
+    labeled = labels.has_target(targets)
+    return _score_labeled(r2_score, model, X, targets[labeled], labeled, sample_weight, tables)
 
 
 def _score_labeled(
-    metric: Any, model: Any, X: Data, truth: Array, labeled: Array, sample_weight: Data
+    metric: Any,
+    model: Any,
+    X: Data,
+    truth: Array,
+    labeled: Array,
+    sample_weight: Data,
+    tables: dict[str, Data],
 ) -> float:
     """Predict and score only the labelled rows, so that the others may be blank."""
-    predicted = model.predict(X if labeled.all() else take_rows(X, np.flatnonzero(labeled)))
+    if not labeled.all():
+        X = take_rows(X, np.flatnonzero(labeled))
+        tables = {name: take_rows(table, np.flatnonzero(labeled)) for name, table in tables.items()}
+    predicted = model.predict(X, **tables)
     weights = labels.check_sample_weight(sample_weight, len(labeled), ignored=~labeled)
     return float(metric(truth, predicted, sample_weight=labels.take(weights, labeled)))
 
@@ -258,6 +277,6 @@ def _most_probable(classes: Array, proba: Array) -> Array:
     return classes[proba.argmax(axis=1)]
 
 
-def _logit(proba: Array) -> Array:
+def logit(proba: Array) -> Array:
     logs = safe_log(proba)
     return logs[:, 1] - logs[:, 0] if proba.shape[1] == 2 else logs

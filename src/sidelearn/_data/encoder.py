@@ -272,12 +272,13 @@ class TableEncoder(Part):
             X[rows] = draws.mean(axis=0)
         return X
 
-    def read(self, table: Data) -> tuple[Array, Array]:
+    def read(self, table: Data, *, with_labels: bool = True) -> tuple[Array, Array]:
         """Return the same with medians in all gaps, and a mask of the columns to impute by row."""
         numbers, indicators, gaps = self._read(table)
-        self._warn_of_emptied(gaps)
+        if self.fill:  # else a gap means "not measured", which any number of rows may be
+            self._warn_of_emptied(gaps)
         X = self._with_medians(numbers, indicators)
-        if self.target_encoding_ is not None:
+        if with_labels and self.target_encoding_ is not None:
             X = self.target_encoding_.append(X, self.sparse_columns(table))
         return X, gaps & self.imputed_
 

@@ -132,10 +132,8 @@ def transform_privileged(table: Data, transformer: Any) -> Array:
     return check_array(values, ensure_all_finite="allow-nan", input_name="X_priv")
 
 
-def check_new_privileged(X_priv: Data, expected: list[str], transformer: Any) -> Array:
-    """Return other rows' privileged features, encoded as the training rows' were."""
-    table = as_table(X_priv)
-    names = features.respelled_names(column_names(table), list(expected))
+def check_privileged_columns(table: Data, expected: list[str]) -> None:
+    """Require a later ``X_priv`` to have the columns of fit. An array needs only as many."""
+    names = features.respelled_names(column_names(table), expected)
     if len(names) != len(expected) or (hasattr(table, "columns") and names != expected):
         raise ValueError(f"X_priv has the columns {names}. Pass those of fit, {expected}.")
-    return transform_privileged(table, transformer)

@@ -23,7 +23,12 @@ from sklearn.utils.validation import check_is_fitted
 from sidelearn._core.base import ProbabilisticClassifier, fresh_fit
 from sidelearn._core.search import Search, list_candidates
 from sidelearn._data.parameters import check_grid, check_option
-from sidelearn._data.privileged import check_new_privileged, measured_means
+from sidelearn._data.privileged import (
+    as_table,
+    check_privileged_columns,
+    measured_means,
+    transform_privileged,
+)
 from sidelearn._data.rows import Rows
 from sidelearn._data.scaling import fit_scaler, resolve_scale
 from sidelearn._learners.kernel_ridge import rounded_kernel_ridge
@@ -308,8 +313,9 @@ class SVMPlusClassifier(PrivilegedMixin, ProbabilisticClassifier):
                 "correcting_function needs the training rows of X_priv, which this model has not "
                 "kept. Fit it with keep_privileged=True, and guard it as you would those rows."
             )
-        columns = self.priv_feature_names_in_.tolist()
-        priv = check_new_privileged(X_priv, columns, self.priv_transformer_)
+        table = as_table(X_priv)
+        check_privileged_columns(table, self.priv_feature_names_in_.tolist())
+        priv = transform_privileged(table, self.priv_transformer_)
         priv = self._priv_scaler_.transform(np.where(np.isnan(priv), self._priv_means_, priv))
         gamma = self.best_params_.get("priv_gamma", LINEAR)
         slack = expansion(priv, self._priv_centers_, gamma, self._priv_coef_.T)

@@ -24,63 +24,68 @@ from sidelearn._data.privileged import (
 from sidelearn._data.rows import Rows
 from sidelearn._data.target_encoding import TargetEncoding
 from sidelearn._solvers.arrays import join_columns
+from sidelearn._storage import Part
 from sidelearn._typing import Array, Data
 from sidelearn.synergy._synergy import Synergy
 
 
-class FeatureJoiner:
-    """Appends the privileged columns to ``X``, as numbers without gaps."""
+class FeatureJoiner(Part):
+    """Appends the privileged columns to ``X``, as numbers."""
+
+    def fit_encode(self, estimator: Any, rows: Rows) -> Array:
+        """Learn to encode ``X_priv``, and return that of the rows, with NaN in its gaps."""
+        self.priv_encoder = self.transformer = None
+        learners = privileged_parts(estimator)
+        if learners and getattr(learners[0], "priv_transformer", None) is not None:
+            self.transformer = clone_priv_transformer(learners[0].priv_transformer, None)
+            fit_transformer(self.transformer, rows.X_priv, rows.labels[rows.labeled], rows.labeled)
+            return self.encode(rows.X_priv)
+        self.priv_encoder, priv = _fit_encoder(
+            TableEncoder("X_priv", fill=False), rows.X_priv, rows
+        )
+        return priv
 
     def fit_transform(self, estimator: Any, rows: Rows) -> Data:
         """Learn the encoding from training rows, and return their joined table.
 
-        ``estimator`` is the one that will be fitted to that table. It takes ``X_priv``, or wraps
-        one that does. Pass a clone, because each ``ColumnTransformer`` that ``X`` passes inside it
-        is changed to let the new columns through.
+        ``estimator`` is the one that will be fitted to that table. Pass a clone, because each
+        ``ColumnTransformer`` that ``X`` passes inside it is changed to let the new columns through.
         """
-        learner = privileged_parts(estimator)[0]
+        priv = self.fit_encode(estimator, rows)
         selectors = _column_selectors(estimator)
         self.by_name = bool(selectors) and feature_names(rows.X) is not None
-        self.encoder = self.priv_encoder = None
-        X = rows.X
-        if isinstance(learner, Synergy):  # which takes raw tables, with text and dates
-            self.priv_encoder, priv = _fit_encoder(rows.X_priv, "X_priv", rows)
-            if not selectors:
-                self.encoder, X = _fit_encoder(as_raw_table(X), "X", rows)
-        else:
-            transformer = clone_priv_transformer(getattr(learner, "priv_transformer", None), None)
-            if transformer is not None:
-                fit_transformer(transformer, rows.X_priv, rows.labels[rows.labeled], rows.labeled)
-            self.transformer = transformer
-            self.means = measured_means(transform_privileged(rows.X_priv, transformer), None)
-            priv = self._encode_privileged(rows.X_priv)
+        # Synergy takes raw tables and learns from gaps. Other estimators get a gap's mean.
+        is_synergy = any(isinstance(part, Synergy) for part in privileged_parts(estimator)[:1])
+        self.means = np.nan if is_synergy else np.nan_to_num(measured_means(priv, None))
+        self.encoder, X = None, rows.X
+        if is_synergy and not selectors:
+            self.encoder, X = _fit_encoder(TableEncoder(), as_raw_table(X), rows)
+        appended = ("privileged", "passthrough", list(range(-priv.shape[1], 0)))
         for selector in selectors:
-            appended = ("privileged", "passthrough", list(range(-priv.shape[1], 0)))
             selector.transformers = [*selector.transformers, appended]
         return self._join(X, priv)
 
-    def transform(self, X: Data, X_priv: Data) -> Data:
-        """Return the joined table of new rows."""
-        X = X if self.encoder is None else self.encoder.transform(X)
-        return self._join(X, self._encode_privileged(X_priv))
+    def encode(self, X_priv: Data) -> Array:
+        if self.priv_encoder is None:
+            return transform_privileged(X_priv, self.transformer)
+        return self.priv_encoder.transform(X_priv)
 
-    def _encode_privileged(self, X_priv: Data) -> Array:
-        if self.priv_encoder is not None:
-            return self.priv_encoder.transform(X_priv)
-        priv = transform_privileged(X_priv, self.transformer)
-        return np.where(np.isnan(priv), self.means, priv)
+    def transform(self, X: Data, priv: Array) -> Data:
+        """Return the joined table of new rows, whose privileged columns are encoded."""
+        return self._join(X if self.encoder is None else self.encoder.transform(X), priv)
 
     def _join(self, X: Data, priv: Array) -> Data:
+        priv = np.where(np.isnan(priv), self.means, priv)
         if not self.by_name:
             return join_columns([X if sparse.issparse(X) else np.asarray(X), priv])
         columns = {f"privileged {k}": values for k, values in enumerate(priv.T)}
         return nw.from_native(X, eager_only=True).with_columns(**columns).to_native()
 
 
-def _fit_encoder(table: Data, name: str, rows: Rows) -> tuple[Any, Array]:
+def _fit_encoder(encoder: TableEncoder, table: Data, rows: Rows) -> tuple[Any, Array]:
     """Return a fitted encoder, and the training table with cross-fitted target encodings."""
-    encoder = TableEncoder(name).fit(table)
-    encoding = TargetEncoding()
+    encoder.fit(table)
+    encoding = TargetEncoding(fill=encoder.fill)
     encoded = encoding.fit_append(encoder.transform(table), encoder.sparse_columns(table), rows)
     encoder.target_encoding_ = encoding
     return encoder, encoded

@@ -41,6 +41,7 @@ from sidelearn._data.rows import Rows
 from sidelearn._data.spelling import is_missing
 from sidelearn._data.splits import check_cv
 from sidelearn._solvers.arrays import join_rows
+from sidelearn._storage import Part
 from sidelearn._typing import Array, Data, Splits
 from sidelearn.model_selection._all_features import FeatureJoiner
 
@@ -49,10 +50,9 @@ def _delegated(method: str) -> Any:
     """Return a method of `FittedModel`: it preprocesses ``X``, and calls the final estimator's."""
 
     def call(self: "FittedModel", X: Data, *args: Any, **kwargs: Any) -> Any:
-        for transformer in self.transformers:
-            X = transformer.transform(X)
+        X = self.preprocess(X)
         if self.joiner is not None:
-            X = self.joiner.transform(X, self.test.X_priv)
+            X = self.joiner.transform(X, self.priv)
         return getattr(self.final, method)(X, *args, **kwargs)
 
     call.__name__ = method  # scorers tell the kind of output by it
@@ -60,17 +60,30 @@ def _delegated(method: str) -> Any:
 
 
 @dataclass(repr=False, eq=False)
-class FittedModel(BaseEstimator):
+class FittedModel(Part):
     """A fitted estimator behind its fitted preprocessing. Call `for_rows` before predicting."""
 
     final: Any
-    joiner: FeatureJoiner | None = None
+    joiner: Any = None  # a FeatureJoiner, if the estimator reads X_priv too
     transformers: Sequence[Any] = ()
     test: Any = None
+    priv: Any = None  # the encoded X_priv of the rows to predict
 
     def for_rows(self, test: Rows) -> Self:
         """Return the model that predicts ``test.X``, with ``test.X_priv`` if it joins the two."""
-        return replace(self, test=test)
+        return replace(self, test=test, priv=self.joiner and self.joiner.encode(test.X_priv))
+
+    def preprocess(self, X: Data) -> Data:
+        for transformer in self.transformers:
+            X = transformer.transform(X)
+        return X
+
+    def unwrapped(self) -> Any:
+        """Return the same as an ordinary estimator or pipeline, if it reads ``X`` alone."""
+        model = self.final
+        for head in reversed(self.transformers):
+            model = Pipeline([*head.steps[:-1], (head.steps[-1][0], model)])
+        return model
 
     def __sklearn_tags__(self) -> Tags:
         return get_tags(self.final)

@@ -217,15 +217,33 @@ class Study:
 
 
 def read_study_rows(
-    estimator: Any, X: Data, y: Data, X_priv: Data, weights: Data, groups: Data, cv: Any
+    estimator: Any,
+    X: Data,
+    y: Data,
+    X_priv: Data,
+    weights: Data,
+    groups: Data,
+    cv: Any,
+    *,
+    inner: bool = False,
 ) -> Rows:
-    """Check the data of a comparison. Tables stay raw, for each arm to read in its own way."""
+    """Check the data of a comparison. Tables stay raw, for each arm to read in its own way.
+
+    With ``inner``, the rows carry ``cv`` as their own, for a fit that splits them itself.
+    """
     final = fitting.final_estimator(estimator)
     # What marks an unlabelled row, besides a missing label, is the estimator's choice.
     learners = [final] if isinstance(final, Estimator) else privileged_parts(final)
     target = target_of(estimator, getattr(learners[0], "unlabeled", np.nan) if learners else "auto")
     rows = read_rows(
-        X, y, X_priv=X_priv, sample_weight=weights, groups=groups, target=target, form="raw"
+        X,
+        y,
+        X_priv=X_priv,
+        sample_weight=weights,
+        groups=groups,
+        target=target,
+        form="raw",
+        cv=cv if inner else None,
     )
     if isinstance(final, Synergy) and hasattr(rows.X, "columns") and isinstance(check_cv(cv), int):
         rows = with_id_groups(rows, list(map(choose_reader, split_columns(rows.X, "X"))))
