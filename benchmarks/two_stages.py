@@ -12,10 +12,13 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from sklearn.model_selection import train_test_split
 
 from benchmarks import real_tasks
-from benchmarks.report import print_header, print_row, saved
+from benchmarks.data import DEFAULT_FOLDER, PAPER_SETS, load_paper_set
+from benchmarks.report import mean_and_error, print_header, print_row, saved
 from benchmarks.tasks import is_available, load_task
+from sidelearn import SKTLUPIClassifier, TwoStageClassifier
 
 SHARES = np.arange(6) / 5
 # In these, X_priv comes with or near the outcome, so nobody could buy it beforehand.
@@ -82,6 +85,28 @@ def run(method, name, n_labels, seed):
         return [float(value) for value in METHODS[method](*split(name, seed, n_labels))]
 
 
+def with_skt(name, seed):
+    """Return the test errors in percent at each share, on an 80/20 split of a paper's data set."""
+    X, X_priv, y = load_paper_set(name, DEFAULT_FOLDER)
+    train, test = train_test_split(np.arange(len(y)), test_size=0.2, stratify=y, random_state=seed)
+    model = TwoStageClassifier(SKTLUPIClassifier(), cv=3, random_state=seed)
+    model.fit(X[train], y[train], X_priv=X_priv[train])
+    trial = real_tasks.Trial(None, None, y[train], None, y[test], True, seed)
+    stages = model.predict(X[test]), model.predict(X[test], X_priv=X_priv[test])
+    return (100 * count_errors(trial, *stages, model.priority(X[test])) / len(test)).tolist()
+
+
+def print_papers(seeds, folder):
+    print_header("measured", *(f"{share:.0%}" for share in SHARES), "gain at 20%")
+    for name in PAPER_SETS:
+        task = partial(with_skt, name)
+        errors = np.array(
+            [saved(folder / f"stages-SKT-{name}-{seed}.json", task, seed) for seed in seeds]
+        )
+        gain = mean_and_error(errors[:, 0] - errors[:, 1], 1)
+        print_row(name, *(f"{error:.1f}" for error in errors.mean(axis=0)), gain)
+
+
 def report(found):
     """``found`` has by method a table of tasks, with the means over the seeds."""
     own = found["two stages"]
@@ -116,12 +141,15 @@ def main():
     parser.add_argument("--set", choices=real_tasks.SETS, default="main")
     parser.add_argument("--seeds", type=int, default=5)
     parser.add_argument("--first-seed", type=int, default=0, help="design on seeds from 100")
+    parser.add_argument("--papers", action="store_true", help="SKT on its paper's data instead")
     parser.add_argument("--out", type=Path, default=Path(__file__).parent / "results")
     arguments = parser.parse_args()
     tasks, n_labels = real_tasks.SETS[arguments.set]
     tasks = list(filter(is_available, tasks))
     seeds = range(arguments.first_seed, arguments.first_seed + arguments.seeds)
     version = real_tasks.code_version()
+    if arguments.papers:
+        return print_papers(seeds, arguments.out / version)
 
     def mean(method, name):
         folder = arguments.out / ("peers" if method == "CatBoost" else version)

@@ -34,6 +34,7 @@ CLAIMS = {
     "synergy.md": (
         "model.score(X[300:], y[300:]) > 0.85 and 'student' in model.weights_ and r2 > 0.35"
     ),
+    "two_stages.md": "model.score(X_new, y_new, X_priv=measured) > model.score(X_new, y_new)",
     "transduction.md": "(model.transduction_ == truth).mean() > 0.97",
 }
 PEERS = {"reporting.md": "shap", "survival.md": "sksurv"}

@@ -226,7 +226,7 @@ class TwoStage(Estimator):
         known = ~np.isnan(second[:, 0])
 
         # 2. Its weight. Each held-out row is scored under the weight that the other rows give.
-        counts = known / np.where(known, by_outcome * known.sum() / measured.sum(), 1)
+        counts = known / _chances_of_measuring(rows, first, known)[1]  # the rows each stands for
         residuals = -rows.target.residuals(first, rows.y)
         changes = np.nan_to_num(residuals + rows.target.residuals(second, rows.y))
         self.second_weight_, weights = _shrunk_slopes(changes, residuals, counts, rows)
@@ -242,7 +242,9 @@ class TwoStage(Estimator):
         shares = rows.weights[order] / rows.weights.sum()
         self._quantiles_ = (shares.cumsum() - shares / 2, priorities[order])
         losses = self._decision_.losses(first, rows.y)
+        # The measured rows show which share of the loss is removed, and all rows show that loss.
         gains = counts * (losses - self._decision_.losses(mixed, rows.y))
+        gains *= rows.weights @ losses / (rows.weights @ (counts * losses) or 1.0)
         self._curve_ = budget_curve(losses, gains, priorities, rows, self._decision_.loss_name)
 
     def _weighted(self, rows: Rows, measured: Array, factors: Array) -> tuple[Array, Rows]:
