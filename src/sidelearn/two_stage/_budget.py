@@ -2,14 +2,12 @@
 
 The user's decision is the action with the highest *utility score*: for a class, the logarithm of
 its probability times the cost of missing it; for a number, its signed distance from the cutoff. A
-row's *margin* is the lead of its best action under the first stage. Measuring moves that margin by
-a random amount with mean mu(x) and standard deviation sigma(x), so the chance that it changes the
-decision rises with
+row's *margin* is the lead of its best action under the first stage. The smaller the margin, the
+likelier a measurement changes the decision, so the priority is the negated margin.
 
-    priority = -(margin + mu(x)) / sigma(x).
-
-Without a cutoff, a regression gains the squared change of its prediction, ``mu(x)² + sigma(x)²``.
-Both functions are learned from the two stages' held-out predictions, and shrunk towards constants.
+Without a cutoff, a regression gains the square of the change in its prediction. The priority is
+then the size of that change, as a kernel model estimates it from the two stages' held-out
+predictions. For decisions, such estimates rank no better than the margin, and only break its ties.
 """
 
 from dataclasses import dataclass
@@ -24,13 +22,11 @@ from sidelearn._data.scaling import RobustScaler
 from sidelearn._learners.base import Problem
 from sidelearn._learners.kernels import KernelAverage
 from sidelearn._runtime import import_extra
-from sidelearn._solvers.kernels import reference_gamma
 from sidelearn._storage import Part
 from sidelearn._typing import Array
 from sidelearn.model_selection._plots import plot_budget
 
 _SHARES = np.arange(21) / 20
-_MIN_PROBABILITY = 0.005  # a model that is surer than this is no more often right
 
 
 class Decision(Part):
@@ -58,13 +54,12 @@ class Decision(Part):
             return np.ones(n_classes)
         return 2 * np.array([self.cutoff, 1 - self.cutoff])
 
-    def scores(self, predictions: Array) -> Array:
-        """Return each action's utility score, less the mean of the row's."""
+    def margins(self, predictions: Array) -> Array:
         if not self.classify:
-            return (predictions - (self.cutoff or 0.0)) * [-0.5, 0.5]
+            return np.abs(predictions[:, 0] - (self.cutoff or 0.0))
         costs = self._costs(predictions.shape[1])
-        logs = np.log(predictions * costs + _MIN_PROBABILITY * costs.min())
-        return logs - logs.mean(axis=1, keepdims=True)
+        scores = np.sort(np.log(predictions * costs + 1e-6 * costs.min()), axis=1)
+        return scores[:, -1] - scores[:, -2]
 
     def choose(self, predictions: Array) -> Array:
         """Return the position of the chosen class; for a number, 1 if it is above the cutoff."""
@@ -89,50 +84,27 @@ class Priority(Part):
 
     def fit_held_out(self, rows: Rows, first: Array, second: Array) -> Array:
         """Fit, and return each row's held-out priority. ``second`` is NaN where unmeasured."""
-        scores = self.decision.scores(first)
         self.scaler_ = RobustScaler().fit(rows.X)
-        # The margin gets half as much variance as all the columns together.
-        ratio = reference_gamma(_margins(scores, scores)) / reference_gamma(
-            self.scaler_.transform(rows.X)
-        )
-        self.factor_ = np.sqrt(ratio / 2)
-        Z = self._features(rows.X, scores)
-
         known = ~np.isnan(second[:, 0])
-        changes = self.decision.scores(second[known]) - scores[known]
-        self.unit_ = float(np.abs(changes).mean()) or 1.0
-        problem = Problem.of(rows[known], Z[known], changes / self.unit_)
-        self.mean_, self.spread_ = KernelAverage(), KernelAverage()
-        means = self.mean_.fit_held_out(problem)
-        # The roots of the residuals are regressed, so that one large change cannot decide the fit.
-        roots = np.sqrt(np.abs(_margins(problem.Y - means, scores[known])))
-        spreads = self.spread_.fit_held_out(problem._replace(Y=roots / (roots.mean() or 1.0)))
-
-        priorities = self.predict(rows.X, first)
-        priorities[known] = self._combine(scores[known], means, spreads)
-        return priorities
+        # The roots of the changes are regressed, so that one large change cannot decide the fit.
+        roots = np.sqrt(np.abs(second - first)[known].sum(axis=1, keepdims=True))
+        Z = self.scaler_.transform(rows.X)
+        self.model_ = KernelAverage()
+        held_out = self.model_.fit_held_out(
+            Problem.of(rows[known], Z[known], roots / (roots.mean() or 1.0))
+        )
+        changes = self.model_.predict(Z)
+        changes[known] = held_out
+        self.unit_ = float(np.mean(self.decision.margins(first))) or 1.0
+        return self._combine(first, changes)
 
     def predict(self, X: Array, first: Array) -> Array:
-        scores = self.decision.scores(first)
-        Z = self._features(X, scores)
-        return self._combine(scores, self.mean_.predict(Z), self.spread_.predict(Z))
+        return self._combine(first, self.model_.predict(self.scaler_.transform(X)))
 
-    def _features(self, X: Array, scores: Array) -> Array:
-        return np.hstack([self.scaler_.transform(X), self.factor_ * _margins(scores, scores)])
-
-    def _combine(self, scores: Array, means: Array, roots: Array) -> Array:
-        """Return the priorities, with mu moved half way to 0, and sigma to its typical size."""
-        mu = _margins(means, scores) / 2
-        sigma = (np.maximum(roots, 0.5) ** 2 + 1) / 2
+    def _combine(self, first: Array, changes: Array) -> Array:
         if self.decision.is_estimate:
-            return (mu**2 + sigma**2)[:, 0]
-        return -((_margins(scores, scores) / self.unit_ + mu) / sigma)[:, 0]
-
-
-def _margins(values: Array, scores: Array) -> Array:
-    """Return as a column the value of each row's best action, less that of its second best."""
-    pairs = np.take_along_axis(values, scores.argsort(axis=1)[:, -2:], axis=1)
-    return np.diff(pairs, axis=1)
+            return changes[:, 0]
+        return 1e-3 * changes[:, 0] - self.decision.margins(first) / self.unit_
 
 
 @dataclass(repr=False, eq=False)
