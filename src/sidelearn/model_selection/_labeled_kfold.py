@@ -18,9 +18,9 @@ from sidelearn._data.labels import (
     resolve_marker,
     take,
 )
+from sidelearn._data.outcomes import is_outcome, read_outcomes
 from sidelearn._data.parameters import check_count
 from sidelearn._data.splits import deal_folds
-from sidelearn._data.survival import is_outcome, read_outcomes
 from sidelearn._storage import Stored
 from sidelearn._typing import Array, Data, Seed
 

@@ -8,7 +8,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from sidelearn._core.base import fresh_fit, takes_only_X
 from sidelearn._data.labels import check_sample_weight, or_ones, refuse_other_order
-from sidelearn._data.survival import Survival, read_outcomes
+from sidelearn._data.outcomes import read_outcomes
+from sidelearn._data.survival import Survival
 from sidelearn._solvers.survival import as_curves, concordance
 from sidelearn._storage import Stored
 from sidelearn._typing import Array, Data, Seed
@@ -192,7 +193,7 @@ class SynergySurvival(Synergy):
         """
         refuse_other_order(X, y=y, sample_weight=sample_weight)
         risks = self.predict(X)
-        time, event, _ = read_outcomes(y, len(risks))
+        time, event, *_ = read_outcomes(y, len(risks))
         known = ~np.isnan(time)
         weights = or_ones(
             check_sample_weight(sample_weight, len(risks), ignored=~known), len(risks)
