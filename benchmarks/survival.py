@@ -15,26 +15,34 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
+from scipy.special import logit
+from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV, train_test_split
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sksurv.ensemble import GradientBoostingSurvivalAnalysis, RandomSurvivalForest
 from sksurv.linear_model import CoxPHSurvivalAnalysis
 from sksurv.metrics import brier_score
+from sksurv.nonparametric import CensoringDistributionEstimator
 from sksurv.util import Surv
 
 from benchmarks import real_tasks
 from benchmarks.report import print_header, print_row, saved
-from benchmarks.tasks.survival import HELD_OUT_SURVIVAL_TASKS, SURVIVAL_TASKS
+from benchmarks.tasks.survival import (
+    COMPETING_TASKS,
+    HELD_OUT_SURVIVAL_TASKS,
+    LATE_ENTRY_TASKS,
+    SURVIVAL_TASKS,
+)
 from sidelearn import SynergyClassifier, SynergySurvival
-from sidelearn._solvers.survival import RiskSets, step_values
 from sidelearn.model_selection import compare_privileged, compare_unlabeled
 
 SETS = {"main": SURVIVAL_TASKS, "held-out": HELD_OUT_SURVIVAL_TASKS}
+STUDIES = SURVIVAL_TASKS | HELD_OUT_SURVIVAL_TASKS | COMPETING_TASKS | LATE_ENTRY_TASKS
 
 
 def load_study(name):
-    parts = (SURVIVAL_TASKS | HELD_OUT_SURVIVAL_TASKS)[name]()
+    parts = STUDIES[name]()
     rows = np.random.RandomState(0).permutation(len(parts[0]))[:2500]
     return [part.iloc[rows].reset_index(drop=True) for part in parts]
 
@@ -52,8 +60,12 @@ class Trial:
     seed: int
 
     @property
+    def event_times(self):
+        return self.everyone["time"][self.everyone["event"] > 0]
+
+    @property
     def times(self):
-        return np.unique(np.quantile(self.everyone["time"][self.everyone["event"]], LEVELS))
+        return np.unique(np.quantile(self.event_times, LEVELS))
 
     def labeled(self):
         known = ~np.isnan(self.y["time"])
@@ -62,14 +74,20 @@ class Trial:
     def loss(self, curves, times):
         return brier_score(self.everyone, self.y_test, curves, times)[1].mean()
 
+    def censoring_weights(self, horizon):
+        """Return the test rows' weights in scikit-survival's Brier score, 0 if censored by then."""
+        everyone = Surv.from_arrays(self.everyone["event"] > 0, self.everyone["time"])
+        censoring = CensoringDistributionEstimator().fit(everyone)
+        known = (self.y_test["time"] > horizon) | (self.y_test["event"] > 0)
+        return known / censoring.predict_proba(np.minimum(self.y_test["time"], horizon))
+
 
 LEVELS = np.arange(1, 9) / 10
 
 
 def make_trial(name, seed, n_labels=200):
     X, X_priv, table = load_study(name)
-    y = np.empty(len(table), Surv.from_arrays([True], [1.0]).dtype)
-    y["event"], y["time"] = table["event"], table["time"]
+    y = np.array(table.to_records(index=False), list(table.dtypes.items()))
     labeled, rest = train_test_split(
         np.arange(len(y)),
         train_size=min(n_labels, len(y) // 2),
@@ -84,8 +102,20 @@ def make_trial(name, seed, n_labels=200):
 
 
 def partial_likelihood(model, X, y):
-    sets = RiskSets(y["time"], y["event"], np.ones(len(y)))
-    return sets.log_likelihood(model.predict(X)[sets.order])
+    """Return Cox's partial log likelihood, with Efron's ties."""
+    scores = model.predict(X)
+    hazards = np.exp(scores)
+    total = scores[y["event"]].sum()
+    for moment in np.unique(y["time"][y["event"]]):
+        tied = hazards[y["event"] & (y["time"] == moment)]
+        at_risk = hazards[y["time"] >= moment].sum()
+        total -= np.log(at_risk - np.arange(len(tied)) * tied.mean()).sum()
+    return total
+
+
+def step_values(steps, values, times, start=1.0):
+    """Read at the times a step function that has the value ``start`` before its first step."""
+    return np.append(start, values)[np.searchsorted(steps, times, "right")]
 
 
 def ridge_cox(seed):
@@ -139,7 +169,7 @@ def run(method, name, n_labels, seed):
 def at_horizon(name, seed):
     """Return the Brier scores of the curves and of a classifier, at the median event's time."""
     trial = make_trial(name, seed).labeled()
-    horizon = np.median(trial.everyone["time"][trial.everyone["event"]])
+    horizon = np.median(trial.event_times)
     curves = SynergySurvival(random_state=seed).fit(trial.X, trial.y)
     outlived = trial.y["time"] > horizon
     known = outlived | trial.y["event"]
@@ -158,6 +188,26 @@ def print_horizon(tasks, seeds):
         ratios.append(np.divide(*np.mean([at_horizon(name, seed) for seed in seeds], axis=0)))
         print_row(name, f"{ratios[-1]:.3f}")
     print_row("geometric mean", f"{np.exp(np.log(ratios).mean()):.3f}")
+
+
+def risks_at_horizon(name, seed):
+    """Return the test rows' risks, outcomes and censoring weights at the median event's time."""
+    trial = make_trial(name, seed).labeled()
+    horizon = np.median(trial.event_times)
+    model = SynergySurvival(random_state=seed).fit(trial.X, trial.y)
+    risks = 1 - model.predict_survival(trial.X_test, [horizon])[:, 0]
+    return risks, trial.y_test["time"] <= horizon, trial.censoring_weights(horizon)
+
+
+def print_calibration(tasks, seeds):
+    print_header("risk by the median event's time", "calibration slope")
+    slopes = []
+    for name in tasks:
+        risks, observed, weights = np.hstack([risks_at_horizon(name, seed) for seed in seeds])
+        logits = logit(risks.clip(1e-6, 1 - 1e-6))[:, None]
+        slopes.append(LogisticRegression(C=np.inf).fit(logits, observed, weights).coef_.item())
+        print_row(name, f"{slopes[-1]:.2f}")
+    print_row("median", f"{np.median(slopes):.2f}")
 
 
 def false_alarms(name, seed):
@@ -180,31 +230,15 @@ def print_false_alarms(tasks, seeds):
     print_row(len(found), *np.sum(found, axis=0))
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--methods", nargs="+", choices=METHODS, default=list(METHODS))
-    parser.add_argument("--set", choices=SETS, default="main")
-    parser.add_argument("--labels", type=int, default=200)
-    parser.add_argument("--seeds", type=int, default=5)
-    parser.add_argument("--first-seed", type=int, default=0, help="design on seeds from 100")
-    parser.add_argument("--horizon", action="store_true", help="compare with a classifier instead")
-    parser.add_argument("--false-alarms", action="store_true", help="count those instead")
-    parser.add_argument("--out", type=Path, default=Path(__file__).parent / "results")
-    parser.add_argument("--jobs", type=int, default=1)
-    arguments = parser.parse_args()
-    tasks, n_labels = list(SETS[arguments.set]), arguments.labels
-    seeds = range(arguments.first_seed, arguments.first_seed + arguments.seeds)
-    if arguments.horizon:
-        return print_horizon(tasks, seeds)
-    if arguments.false_alarms:
-        return print_false_alarms(tasks, seeds)
+def print_losses(run, peers, tasks, seeds, arguments):
+    """Print each method's loss over that of ridge Cox. Runs that were saved are not repeated."""
     methods = list(dict.fromkeys(["ridge Cox", *arguments.methods]))
     version = real_tasks.code_version()
-    folders = {m: arguments.out / ("peers" if m in PEERS else version) for m in methods}
+    folders = {m: arguments.out / ("peers" if m in peers else version) for m in methods}
     results = Parallel(arguments.jobs)(
         delayed(saved)(
-            folders[method] / f"{method}-{name}-{n_labels}-{seed}.json",
-            partial(run, method, name, n_labels),
+            folders[method] / f"{method}-{name}-{arguments.labels}-{seed}.json",
+            partial(run, method, name, arguments.labels),
             seed,
         )
         for method in methods
@@ -212,7 +246,36 @@ def main():
         for seed in seeds
     )
     means = np.reshape(results, (len(methods), len(tasks), len(seeds), 2)).mean(axis=2)
-    real_tasks.report(*(pd.DataFrame(table, tasks, methods) for table in means.T), PEERS)
+    real_tasks.report(*(pd.DataFrame(table, tasks, methods) for table in means.T), peers)
+
+
+def make_parser(description, methods):
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--methods", nargs="+", choices=methods, default=list(methods))
+    parser.add_argument("--labels", type=int, default=200)
+    parser.add_argument("--seeds", type=int, default=5)
+    parser.add_argument("--first-seed", type=int, default=0, help="design on seeds from 100")
+    parser.add_argument("--out", type=Path, default=Path(__file__).parent / "results")
+    parser.add_argument("--jobs", type=int, default=1)
+    return parser
+
+
+def main():
+    parser = make_parser(__doc__, METHODS)
+    parser.add_argument("--set", choices=SETS, default="main")
+    parser.add_argument("--horizon", action="store_true", help="compare with a classifier instead")
+    parser.add_argument("--calibration", action="store_true", help="print its slopes instead")
+    parser.add_argument("--false-alarms", action="store_true", help="count those instead")
+    arguments = parser.parse_args()
+    tasks = list(SETS[arguments.set])
+    seeds = range(arguments.first_seed, arguments.first_seed + arguments.seeds)
+    if arguments.horizon:
+        return print_horizon(tasks, seeds)
+    if arguments.calibration:
+        return print_calibration(tasks, seeds)
+    if arguments.false_alarms:
+        return print_false_alarms(tasks, seeds)
+    print_losses(run, PEERS, tasks, seeds, arguments)
 
 
 if __name__ == "__main__":

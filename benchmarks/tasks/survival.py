@@ -1,10 +1,19 @@
-"""Studies of the time to an event. Each gives X, X_priv, and a table of events and times."""
+"""Studies of the time to an event. Each gives X, X_priv, and a table of events and times.
+
+In the k- studies the event names a cause, or is 0. The e- studies also have a time of entry.
+"""
 
 from functools import partial
 
+import numpy as np
 import pandas as pd
 
 from benchmarks.tasks.sources import from_r, from_survset
+
+LIVER_COLUMNS = (
+    "age sex ascites hepato spiders edema bili albumin",
+    "chol copper alk.phos ast trig platelet protime stage",
+)
 
 
 def study(table, standard, privileged, event="event", time="time"):
@@ -27,8 +36,7 @@ def breast():
 
 def liver():
     table = from_r("survival/pbc").eval("event = status == 2")
-    standard = "age sex ascites hepato spiders edema bili albumin"
-    return study(table, standard, "chol copper alk.phos ast trig platelet protime stage")
+    return study(table, *LIVER_COLUMNS)
 
 
 def relapse():
@@ -43,6 +51,43 @@ def wilms():
 def light_chains():
     table = from_r("survival/flchain")
     return study(table, "age sex sample.yr mgus", "kappa lambda creatinine", "death", "futime")
+
+
+def competing(table, standard, privileged, causes, time="time"):
+    """Number the causes, which are masks of the rows, from 1. The first that holds counts."""
+    event = np.select(causes, range(1, len(causes) + 1))
+    y = pd.DataFrame({"event": event, "time": table[time].astype(float)})
+    return table[standard.split()], table[privileged.split()], y
+
+
+def death_or_transplant():
+    table = from_r("survival/pbc")
+    return competing(table, *LIVER_COLUMNS, [table["status"] == 2, table["status"] == 1])
+
+
+def melanoma_or_other_death():
+    table = from_r("MASS/Melanoma")
+    causes = [table["status"] == 1, table["status"] == 3]
+    return competing(table, "sex age year ulcer", "thickness", causes)
+
+
+def prostate_or_other_death():
+    table = from_r("asaur/prostateSurvival").query("survTime > 0")
+    causes = [table["status"] == 1, table["status"] == 2]
+    return competing(table, "stage ageGroup", "grade", causes, "survTime")
+
+
+def relapse_or_death():
+    table = from_r("survival/rotterdam")
+    table["time"] = table["rtime"].where(table["recur"] == 1, table["dtime"])
+    causes = [table["recur"] == 1, table["death"] == 1]
+    return competing(table, "year age meno size grade nodes hormon chemo", "pgr er", causes)
+
+
+def late_entry(source, standard, entry, time):
+    table = from_r(source).query(f"{entry} < {time}")
+    X, X_priv, y = study(table, standard, "", "death", time)
+    return X, X_priv, y.assign(entry=table[entry].astype(float))
 
 
 SURVIVAL_TASKS = {
@@ -82,4 +127,14 @@ HELD_OUT_SURVIVAL_TASKS = {
         "age sex hypTen ihd prevStroke othDisease alcohol diabetes smoke",
         "atrialFib hemor strokeScore cholest",
     ),
+}
+COMPETING_TASKS = {
+    "k-liver": death_or_transplant,
+    "k-melanoma": melanoma_or_other_death,
+    "k-prostate": prostate_or_other_death,
+    "k-relapse": relapse_or_death,
+}
+LATE_ENTRY_TASKS = {
+    "e-myeloma": partial(late_entry, "survival/myeloma", "year", "entry", "futime"),
+    "e-residents": partial(late_entry, "KMsurv/channing", "gender", "ageentry", "age"),
 }
