@@ -93,7 +93,7 @@ def make_survival(
     X_priv = severity + 0.2 * rng.standard_normal(len(X))
     time = 5 * np.exp(-severity / 2) * rng.weibull(1.5, len(X))
     end = rng.uniform(0, follow_up, len(X))
-    return X, X_priv[:, None], as_structured(np.minimum(time, end), time <= end)
+    return X, X_priv[:, None], as_structured(event=time <= end, time=np.minimum(time, end))
 
 
 def load_breast_cancer_privileged(*, as_frame: bool = False) -> tuple[Data, Data, Data]:

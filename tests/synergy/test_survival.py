@@ -1,11 +1,15 @@
 """SynergySurvival, as users meet it."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import BaseEstimator
+from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import Ridge
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
@@ -31,11 +35,14 @@ def fitted(event=EVENT, time=TIME, **options):
 
 
 def check_curves(model, wild=1e6):
-    curves = model.predict_survival(np.vstack([X, wild * X]), [*np.linspace(0, 30, 200), 1e9])
-    assert (curves[:, 0] == 1).all()
-    assert (np.diff(curves) <= 0).all()
-    assert (curves >= 0).all()
-    assert_array_equal(curves[:, -1], curves[:, -2])
+    with pytest.warns(UserWarning, match="follow-up of the fit ends at"):
+        found = model.predict_cumulative_incidence(
+            np.vstack([X, wild * X]), [*np.linspace(0, 30, 200), 1e9]
+        )
+    assert (np.diff(found[:, 1:]) >= 0).all()
+    assert (found >= 0).all()
+    assert_allclose(found.sum(axis=1), 1)
+    curves = found[:, 0]
     return curves[: len(X)]
 
 
@@ -109,7 +116,7 @@ def test_rounding_in_the_weights_or_a_baseline_leaves_true_curves(error):
     model = fitted()
     model._blend_.weights_ = {"linear": 1 + error}
     baseline = model._blend_.members_["linear"].learner.baseline_
-    baseline[1:] = 0.5 + error * (np.arange(len(baseline) - 1) % 2)
+    baseline[0, 0] = np.append(0.5, error * (np.arange(baseline.shape[2] - 1) % 2))
     check_curves(model)
     assert (model.predict_survival(X, [TIME.min() / 2]) == 1).all()
 
@@ -145,7 +152,7 @@ def weibull_study(n_rows, seed, crossing):
 def test_crossing_hazards_are_learned_where_cox_fails():
     model = SynergySurvival(random_state=0).fit(*weibull_study(800, 0, True)[:2])
     rows, _, truth = weibull_study(500, 1, True)
-    cox = model._target_.curves_at(model.estimators_["linear"].predict(rows), TIMES)
+    cox = 1 - model._target_.incidences_at(model.estimators_["linear"].predict(rows), TIMES)[:, 0]
     assert np.mean((model.predict_survival(rows, TIMES) - truth) ** 2) < 0.4 * np.var(cox - truth)
 
 
@@ -161,7 +168,7 @@ def test_censoring_that_depends_on_X_leaves_the_curves_true():
 def test_held_out_scores_are_honest_on_noise():
     noise = np.random.default_rng(0).normal(size=(90, 300))
     model = quick(SynergySurvival).fit(noise, y, X_priv=np.c_[TIME, EVENT])
-    target, outcomes = model._target_, np.c_[TIME, EVENT]
+    target, outcomes = model._target_, np.c_[TIME, EVENT, -np.ones(90), np.zeros(90)]
     constant = target.losses(target.constant(outcomes, np.ones(90))[None], outcomes).mean()
     assert max(model.held_out_scores_.values()) < -0.95 * constant
 
@@ -175,12 +182,22 @@ def test_with_scikit_survival():
         ("trees", ensemble.RandomSurvivalForest(5)),
         ("cox", make_pipeline(StandardScaler(), linear_model.CoxPHSurvivalAnalysis(1.0))),
         ("risks", svm.FastSurvivalSVM(max_iter=1000)),
+        ("lean", ensemble.RandomSurvivalForest(5, low_memory=True)),
+        ("wrapped", metrics.as_concordance_index_ipcw_scorer(linear_model.CoxPHSurvivalAnalysis())),
+        (
+            "frozen",
+            FrozenEstimator(
+                linear_model.CoxPHSurvivalAnalysis().fit(*make_survival(90, random_state=1)[::2])
+            ),
+        ),
         ("net", linear_model.CoxnetSurvivalAnalysis()),
     ]
     model = quick(SynergySurvival, extra_estimators=extras).fit(X, y)
     check_curves(model, wild=3)
     scores = model.held_out_scores_
-    assert_allclose([scores[name] for name in ("cox", "risks")], scores["linear"], rtol=0.1)
+    assert_allclose(
+        [scores[name] for name in ("cox", "risks", "wrapped")], scores["linear"], rtol=0.1
+    )
     expected = metrics.concordance_index_censored(EVENT, TIME, model.predict(X))[0]
     assert model.score(X, y) == pytest.approx(expected)
 
@@ -192,6 +209,9 @@ def test_with_scikit_survival():
     options = {"X_priv": X_priv, "baselines": dict(extras[1:3]), "cv": 2, "random_state": 0}
     result = compare_privileged(quick(SynergySurvival), X, y, **options)
     assert result.scores["risks"].mean() > 0.6
+    by_times = {"times": svm.FastSurvivalSVM(rank_ratio=0.0, fit_intercept=True, max_iter=1000)}
+    found = compare_privileged(quick(SynergySurvival), X, y, **options | {"baselines": by_times})
+    assert found.scores["times"].mean() > 0.6
     assert list(result.calibration().slopes)[-1] == "cox"
     with pytest.raises(ValueError, match="gives only risks"):
         compare_privileged(model, X, y, scoring="neg_integrated_brier_score", **options)
@@ -236,3 +256,112 @@ def test_the_other_comparisons():
     assert curve.scores["lupi"][-1].mean() > 0.6
     with pytest.raises(ValueError, match="scoring must be one of 'neg_integrated_brier_score'"):
         compare_privileged(model, X, y, scoring="r2", **options)
+
+
+def competing(n_rows, late=False):
+    """Constant hazards of two causes, coded 1 and 3. Return the true incidences at `TIMES` too."""
+    rng = np.random.default_rng(n_rows)
+    rows = rng.normal(size=(n_rows, 3))
+    hazards = np.exp(rows[:, :2] * [0.8, -0.6]) * [0.5, 0.3]
+    total = hazards.sum(axis=1)
+    time, end = rng.exponential(1 / total), rng.uniform(1, 5, n_rows)
+    cause = np.where(rng.random(n_rows) < hazards[:, 0] / total, 1, 3)
+    outcomes = pd.DataFrame({"event": cause * (time < end), "time": np.minimum(time, end)})
+    truth = (hazards / total[:, None])[..., None] * -np.expm1(-np.outer(total, TIMES))[:, None]
+    if not late:
+        return rows, outcomes, truth
+    outcomes["entry"] = rng.uniform(-0.3, 1, n_rows).clip(0)
+    seen = (outcomes["entry"] < outcomes["time"]).to_numpy()
+    return rows[seen], outcomes[seen], truth[seen]
+
+
+@pytest.mark.parametrize("late", [False, True])
+def test_competing_risks_and_late_entry_give_the_true_incidences(late):
+    rows, outcomes, _ = competing(900, late)
+    model = quick(SynergySurvival).fit(rows, outcomes, X_priv=rows[:, 0] + rows[:, 2])
+    new, later, truth = competing(500)
+    found = model.predict_cumulative_incidence(new, TIMES)
+    assert model.causes_.tolist() == [1, 3]
+    assert np.abs((found[:, 1:] - truth).mean(axis=0)).max() < 0.04
+    assert np.sqrt(np.mean((found[:, 1:] - truth) ** 2)) < 0.05
+    assert model.score(new, later) > 0.62
+    assert "with cause 3" in str(model.summary())
+    assert_array_equal(model.compact().predict_cumulative_incidence(new, TIMES), found)
+    check_curves(quick(SynergySurvival).fit(X, outcomes[:90]))
+
+
+def test_comparisons_take_causes_late_entry_and_unlabelled_rows():
+    rows, outcomes, _ = competing(150, late=True)
+    outcomes = outcomes.where(pd.Series(np.arange(len(rows)) % 6 > 0, outcomes.index), axis=0)
+    options = {"cv": 2, "scoring": ["neg_integrated_brier_score", "concordance"], "random_state": 0}
+    model = quick(SynergySurvival, cv=2)
+    result = compare_privileged(model, rows[:, 1:], outcomes, X_priv=rows[:, 0], **options)
+    assert result.difference("all_features", "standard").mean > 0
+    assert result.predictions["lupi"].shape == (len(rows), 2 * len(result.times))
+    assert np.isfinite(result.calibration().slopes["all_features"].mean)
+
+
+def test_the_hazard_goes_on_and_times_invert_the_curves():
+    rng = np.random.default_rng(0)
+    rows = rng.normal(size=(600, 1))
+    time = rng.exponential(np.exp(-0.5 * rows[:, 0]))
+    model = quick(SynergySurvival).fit(rows, {"event": time < 0.8, "time": time.clip(max=0.8)})
+    new, rates = np.array([[-1.0], [0], [1]]), np.exp([-0.5, 0, 0.5])
+    with pytest.warns(UserWarning, match="ends at 0.8"):
+        assert_allclose(model.predict_survival(new, [2])[:, 0], np.exp(-2 * rates), atol=0.08)
+    for quantile in (0.2, 0.9):
+        with warnings.catch_warnings(action="ignore"):
+            times = model.predict_time(new, quantile)
+            assert_allclose(model.predict_survival(new, times).diagonal(), 1 - quantile, atol=0.01)
+        assert_allclose(times, -np.log1p(-quantile) / rates, rtol=0.3)
+    with pytest.raises(ValueError, match="quantile must be"):
+        model.predict_time(new, 50)
+
+
+def test_events_at_time_zero_count_at_time_zero():
+    months = np.floor(TIME)
+    expected = 1 - np.mean(EVENT & (months == 0))
+    assert fitted(time=months).predict_survival(X, [0]).mean() == pytest.approx(expected, abs=0.03)
+
+
+def test_a_few_genes_among_many():
+    rng = np.random.default_rng(2)
+    genes = rng.normal(size=(500, 600))
+    time = rng.exponential(np.exp(-genes[:, :3].sum(axis=1)))
+    outcomes = pd.DataFrame({"event": time < 3, "time": time.clip(max=3)})
+    model = quick(SynergySurvival).fit(genes[:150], outcomes[:150])
+    truth = np.sign(np.subtract.outer(*[genes[150:, :3].sum(axis=1)] * 2))
+    best = np.mean(truth[np.less.outer(time[150:], time[150:].clip(max=3))] > 0)
+    assert model.score(genes[150:], outcomes[150:]) > best - 0.04
+
+
+class TrueModel(BaseEstimator):
+    def fit(self, X, y):
+        return self
+
+    def predict(self, X):
+        return 0.4 * np.exp(0.8 * X[:, 0])
+
+    def predict_survival(self, X, times):
+        return np.exp(-np.outer(self.predict(X), times))
+
+
+@pytest.mark.slow
+def test_scores_stay_valid_where_the_sick_drop_out():
+    rng = np.random.default_rng(0)
+    rows = rng.normal(size=(1500, 2))
+    time, end = (
+        rng.exponential(1 / TrueModel().predict(rows)),
+        rng.exponential(4 * np.exp(-rows[:, 0])),
+    )
+    outcomes = {"event": time < end, "time": np.minimum(time, end)}
+    options = {
+        "cv": 2,
+        "scoring": "neg_integrated_brier_score",
+        "baselines": {"truth": TrueModel()},
+    }
+    model = quick(SynergySurvival, cv=2)
+    result = compare_privileged(model, rows, outcomes, X_priv=rows[:, 1], random_state=0, **options)
+    slope = result.calibration(horizon=2).slopes["truth"]
+    assert 0.4 < slope.low < 1 < slope.high
+    assert result.difference("truth", "standard").high > 0

@@ -328,11 +328,9 @@ class TableEncoder(Part):
         numbers = [r.read(column, fill=self.fill) for r, column in pairs if r.is_measurement]
         indicators = [r.read(column, fill=self.fill) for r, column in pairs if not r.is_measurement]
         gaps = [column.blank & (not isinstance(reader, LeftOut)) for reader, column in pairs]
-        return (
-            np.hstack([np.empty((table.shape[0], 0)), *numbers]),
-            indicators,
-            np.column_stack(gaps),
-        )
+        X = np.hstack([np.empty((table.shape[0], 0)), *numbers])
+        X[np.isnan(X)] = np.nan  # R's own NaN makes numpy warn
+        return X, indicators, np.column_stack(gaps)
 
     def _warn_of_emptied(self, gaps: Array) -> None:
         for k in np.flatnonzero(gaps.all(axis=0)):

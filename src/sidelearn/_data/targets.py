@@ -93,6 +93,10 @@ class Target(Part):
     def settle(self, y: Array, weights: Array) -> None:
         """Decide what depends on the labelled rows of positive weight, once they are known."""
 
+    def with_features(self, y: Array, X: Array, weights: Array) -> Array:
+        """Return ``y`` with whatever its loss must know of the encoded ``X``."""
+        return y
+
     def is_labeled(self, y: Array) -> Array:
         return ~np.isnan(y if y.ndim == 1 else y[:, 0])
 
@@ -141,7 +145,7 @@ class Target(Part):
         raise NotImplementedError
 
     def calibration_data(
-        self, predictions: Array, given: Array, horizon: float | None = None
+        self, predictions: Array, given: Array, horizon: float | None = None, rows: Any = None
     ) -> CalibrationData:
         """Pair the predictions with what was observed, from a ``y`` that is `as_given`."""
         titles = ("predicted target", "observed target")
@@ -328,7 +332,7 @@ class Classes(Target):
         return np.bincount(y, weights, len(self.classes)) / weights.sum()
 
     def calibration_data(
-        self, predictions: Array, given: Array, horizon: float | None = None
+        self, predictions: Array, given: Array, horizon: float | None = None, rows: Any = None
     ) -> CalibrationData:
         weights = np.ones(len(given))
         if len(self.classes) == 2:

@@ -13,10 +13,10 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import lasso_path
 
 from sidelearn._learners.base import Learner, LeaveOutLearner, Problem
-from sidelearn._solvers.glm import glm_path, principal_axes
+from sidelearn._solvers.glm import glm_path
 from sidelearn._solvers.kernels import reference_gamma
 from sidelearn._solvers.ridge import ridge_path, solve_by_group
-from sidelearn._solvers.survival import RiskSets, held_out_scores, relative_hazards, solve_cox
+from sidelearn._solvers.survival import cox_by_cause, cox_curves
 from sidelearn._typing import Array
 
 _CS = 10.0 ** np.arange(-2, 6.1, 0.5)  # inverse ridges, from a constant fit to an interpolation
@@ -27,10 +27,6 @@ _MAX_ACTIVE_SHARE = 0.5  # of the rows; a lasso with more columns is not sparse
 _PENALTIES = 10.0 ** np.arange(2, -3.1, -0.5)  # from a constant fit to a nearly free one
 
 # Over the total variance of the columns: from a nearly constant fit to a nearly free one.
-_COX_PENALTIES = 10.0 ** np.arange(1.5, -3.1, -0.5)
-_EVIDENCE = 0.5  # a fit's share is its held-out likelihood to this power, as that is noisy
-_HOPELESS = 5.0  # the fall in the held-out log likelihood at which no smaller penalty is tried
-_TOLERANCE = 0.5  # a Newton step that promises less ends next to the solution
 
 
 class RidgeAverage(LeaveOutLearner):
@@ -115,48 +111,18 @@ class LogisticAverage(LeaveOutLearner):
         return expit(Z @ self.coef_ + self.intercept_) @ self.shares_[:, None]
 
 
-class CoxAverage(LeaveOutLearner):
-    """Cox's model, averaged over ridge penalties by its leave-one-out likelihood.
+class Cox(LeaveOutLearner):
+    """Cox's model of each cause, which predicts curves at the ``times``. See `cox_by_cause`."""
 
-    It predicts the chance of no event at the start, and by each of ``times``.
-    """
-
-    def __init__(self, times: Array) -> None:
+    def __init__(self, times: Array, n_causes: int, n_periods: int = 1) -> None:
         self.times = times
+        self.n_causes = n_causes
+        self.n_periods = n_periods
 
     def fit_held_out(self, problem: Problem) -> Array:
-        Z, Y, weights, groups = problem
-        self.origin_ = np.average(Z, axis=0, weights=weights)
-        sets = RiskSets(Y[:, 0], Y[:, 1], weights)
-        A = (Z - self.origin_)[sets.order]
-        axes = principal_axes(A) if A.shape[1] > min(len(A), 300) else np.eye(A.shape[1])
-        ridges = _COX_PENALTIES / reference_gamma(Z, weights)
-        groups = None if groups is None else groups[sets.order]
-        coef, scores = _average_path(A @ axes, sets, ridges, groups)
-        self.coef_ = axes @ coef
-        self.baseline_ = np.append(0.0, sets.baseline(A @ self.coef_, self.times))
-        return self._curves(scores[np.argsort(sets.order)])
-
-    def _curves(self, scores: Array) -> Array:
-        return np.exp(-np.outer(relative_hazards(scores), self.baseline_))
+        fit = cox_by_cause(*problem, self.times, self.n_causes, self.n_periods)
+        self.coef_, self.intercept_, self.baseline_, held_out = fit
+        return cox_curves(held_out, self.baseline_)
 
     def predict(self, Z: Array) -> Array:
-        return self._curves((Z - self.origin_) @ self.coef_)
-
-
-def _average_path(
-    A: Array, sets: RiskSets, ridges: Array, groups: Array | None
-) -> tuple[Array, Array]:
-    """Return the mean coefficients and held-out scores of the fits under some falling ridges."""
-    coefs = [np.zeros(A.shape[1])]
-    scores = []
-    likelihoods = []
-    for ridge in ridges:
-        fit = solve_cox(A, sets, ridge, coefs[-1], _TOLERANCE)
-        coefs.append(fit.coef)
-        scores.append(held_out_scores(A, sets, ridge, fit, groups))
-        likelihoods.append(float(sets.log_likelihood(scores[-1])))
-        if likelihoods[-1] < max(likelihoods) - _HOPELESS:
-            break
-    shares = softmax(_EVIDENCE * np.array(likelihoods))
-    return shares @ coefs[1:], shares @ scores
+        return cox_curves(np.tensordot(Z, self.coef_, 1) + self.intercept_, self.baseline_)

@@ -12,6 +12,7 @@ from sidelearn._data.encoder import TableEncoder
 from sidelearn._data.features import record_columns
 from sidelearn._data.scaling import RobustScaler
 from sidelearn._data.spelling import GAP_MARKS
+from sidelearn._data.survival import Survival
 from sidelearn._data.target_encoding import TargetEncoding
 from sidelearn._data.targets import Calibration, ClassCoding, Classes, ValueCoding, Values
 from sidelearn._data.text import Categories, Text
@@ -28,6 +29,7 @@ from sidelearn.svm._tuned import ScaledSVC, TunedSVC
 from sidelearn.synergy._blend import Blend
 from sidelearn.synergy._conformal import Intervals, Nonconformity, Sets
 from sidelearn.synergy._summary import Summary, column_table, member_rows, summarize
+from sidelearn.synergy._survival import SynergySurvival
 from sidelearn.synergy._synergy import Synergy, SynergyRegressor
 from sidelearn.synergy._training import ExternalMember, FittedMember
 
@@ -171,6 +173,20 @@ def _keep_copied_trees(state: State) -> None:
     state["rate_multiplier"] = state.pop("haste")
 
 
+def _keep_level_curves(state: State) -> None:
+    """Curves were 1 at time 0, and level past the last event. All rows were censored alike."""
+    state["steps"], state["times"] = (
+        np.maximum(state[name], 1e-300) for name in ("steps", "times")
+    )
+    state["log_followed"] = np.log(np.maximum(state.pop("followed"), 1e-300))
+    state.update(causes=np.ones(1, int), tail_start=0, tail_span=np.inf)
+
+
+def _name_one_cause(state: State) -> None:
+    if "_blend_" in state:
+        state["causes_"] = np.ones(1, int)
+
+
 def _name_real_target(state: State) -> None:
     if "_blend_" in state:
         state["target_"] = "real"
@@ -227,6 +243,8 @@ MIGRATIONS: dict[tuple[int, type], Callable[[State], None]] = {
     (2, TableEncoder): _give_columns_readers,
     (2, Blend): _wrap_members,
     (3, Boosting): _keep_copied_trees,
+    (3, Survival): _keep_level_curves,
+    (3, SynergySurvival): _name_one_cause,
     (3, Blend): _rename_blend,
     (3, Synergy): _store_summary,
     (2, SynergyRegressor): _name_real_target,

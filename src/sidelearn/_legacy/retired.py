@@ -4,7 +4,9 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from sidelearn._data.targets import Calibration
 from sidelearn._learners.base import Learner
+from sidelearn._solvers.survival import relative_hazards
 from sidelearn._storage import Part
 from sidelearn._typing import Array
 
@@ -45,3 +47,28 @@ class LogLinearAverage(Learner):
     def predict(self, Z: Array) -> Array:
         logs = (Z @ self.coef_ + self.intercept_).clip(self.limit_ - 30, self.limit_)
         return np.exp(logs) @ self.shares_[:, None]
+
+
+class CoxAverage(Learner):
+    """The Cox model of format 3, which had one cause and one period."""
+
+    origin_: Array
+    coef_: Array
+    baseline_: Array
+
+    def predict(self, Z: Array) -> Array:
+        return np.exp(-np.outer(relative_hazards((Z - self.origin_) @ self.coef_), self.baseline_))
+
+
+class CurvesFromRisks(Calibration):
+    """The Cox model by which format 3 turned an extra estimator's risks into curves."""
+
+    scaler_: Any
+    coef_: Array
+    baseline_: Array
+
+    def transform(self, predictions: Array) -> Array:
+        if predictions.shape[1] > 1:
+            return predictions
+        hazards = relative_hazards(self.scaler_.transform(predictions) @ self.coef_)
+        return np.exp(-np.outer(hazards, self.baseline_))

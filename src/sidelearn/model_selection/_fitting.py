@@ -97,6 +97,7 @@ class FittedModel(Part):
     decision_function = _delegated("decision_function")
     predict_survival = _delegated("predict_survival")
     predict_survival_function = _delegated("predict_survival_function")
+    predict_cumulative_incidence = _delegated("predict_cumulative_incidence")
     score = _delegated("score")
 
 

@@ -251,7 +251,9 @@ class Comparison(PairedScores, Report):
             predictions = as_columns(values)
             if self._target.is_complete(predictions):
                 tested = ~np.isnan(predictions[:, 0])
-                data = self._target.calibration_data(predictions[tested], self.y[tested], horizon)
+                data = self._target.calibration_data(
+                    predictions[tested], self.y[tested], horizon, tested
+                )
                 known = data.weights > 0  # not censored before the horizon
                 data = data._replace(predicted=data.predicted[known], observed=data.observed[known])
                 data = data._replace(weights=(data.weights * weights[tested])[known])

@@ -159,7 +159,8 @@ class Study:
             return 1 - (np.ravel(model.predict(test.X)) - test.y) ** 2 / (variance or np.nan)
         own = rows.target.row_metrics | rows.target.split_metrics
         if isinstance(metric, str) and metric in own:
-            return own[metric](model, test.X, test.labels, test.sample_weight)
+            y = test.labels if rows.target.has_scikit_learn_metrics else test.y
+            return own[metric](model, test.X, y, test.sample_weight)
         return np.atleast_1d(fitting.call_scorer(metric, model))
 
     def paired_scores(self, trials: Trials, metric: str) -> PairedScores:
@@ -251,6 +252,9 @@ def read_study_rows(
         check_minus_one(rows, _as_numbers)
     known = rows.labeled & (rows.weights > 0)
     target.settle(rows.y[known], rows.weights[known])
+    if isinstance(target, Survival) and len(np.shape(rows.X)) == 2:
+        rows = replace(rows, y=target.with_features(rows.y, _as_numbers(rows.X), rows.weights))
+        target.censoring_by_row = rows.by_given_row(rows.y[:, 3])
     if (is_empty := fitting.missing_cells(rows.X_priv).all(axis=0)).any():
         name = column_names(rows.X_priv)[is_empty.argmax()]
         raise ValueError(f"Column {name!r} of X_priv has no value. Drop it.")

@@ -134,15 +134,17 @@ class Blend(Part):
 
     def _weigh(self, held_out: Array, rows: Rows, priors: Array) -> None:
         """Set the weights and scores, from the members' (member, row, column) predictions."""
-        weights = _best_weights(held_out, rows, priors).tolist()
+        residuals = np.array([rows.target.residuals(found, rows.y) for found in held_out])
+        weights = _best_weights(residuals, rows.weights, priors).tolist()
+        losses = np.average((residuals**2).sum(axis=2), axis=1, weights=rows.weights)
         self.weights_ = dict(zip(self.members_, weights, strict=True))
-        self.scores_ = {name: _score(held_out[k], rows) for k, name in enumerate(self.members_)}
+        self.scores_ = dict(zip(self.members_, (-losses).tolist(), strict=True))
         self.predictions_ = np.empty(held_out.shape[1:])
         groups = fold_groups(rows, _WEIGHING_FOLDS)
         folds = deal_folds(rows.strata, groups, _WEIGHING_FOLDS, np.random.RandomState(0))
         for train, test in folds_as_splits(folds):
             train = train if len(train) else test  # a single group has no other to learn from
-            weights = _best_weights(held_out[:, train], rows[train], priors)
+            weights = _best_weights(residuals[:, train], rows.weights[train], priors)
             self.predictions_[test] = np.tensordot(weights, held_out[:, test], 1)
         self.score_ = _score(self.predictions_, rows)
         self.mean_prediction_ = self.predictions_.mean(axis=0)
@@ -216,10 +218,9 @@ def _fit_members(
     return {name: member.predict_rows(new) for name, member in fitted}
 
 
-def _best_weights(held_out: Array, rows: Rows, priors: Array) -> Array:
-    roots = np.sqrt(rows.weights / rows.weights.sum())[:, None]
-    residuals = [(roots * rows.target.residuals(found, rows.y)).ravel() for found in held_out]
-    return weigh(np.array(residuals), priors, rows.weights.sum() / typical_weight(rows.weights))
+def _best_weights(residuals: Array, weights: Array, priors: Array) -> Array:
+    scaled = residuals * np.sqrt(weights / weights.sum())[:, None]
+    return weigh(scaled.reshape(len(scaled), -1), priors, weights.sum() / typical_weight(weights))
 
 
 def weigh(residuals: Array, priors: Array, n_labels: float) -> Array:

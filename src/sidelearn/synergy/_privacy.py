@@ -17,6 +17,7 @@ from scipy.linalg import orth
 
 from sidelearn._data.rows import Rows
 from sidelearn._data.scaling import RobustScaler, Standardizer
+from sidelearn._data.splits import subsample
 from sidelearn._learners.base import Problem
 from sidelearn._learners.gaussian_process import N_CENTERS
 from sidelearn._learners.kernels import KernelAverage, KernelComponents
@@ -28,6 +29,7 @@ _MIN_EVIDENCE = 3.0  # the held-out R² times the rows, which a column of noise 
 # b. An unlabelled row has no label beside its target, so noise costs a student more there.
 _REVEALED_IF_LABELED = 0.1
 _REVEALED_IF_UNLABELED = 0.2
+_MAX_TESTED_ROWS = 500
 _ROWS_PER_FUNCTION = 8  # so that the exempt functions hold an eighth of r's variance
 _MAX_FUNCTIONS = 100
 _MAX_RANK_SHARE = 1 / 3  # of the rows; a transfer of higher rank memorises them
@@ -40,7 +42,7 @@ def scaled_privileged(rows: Rows) -> Array:
 
 def predictability(rows: Rows) -> Array:
     """Return each privileged column's held-out R² on ``X``, or 0 where that may be chance."""
-    rows = rows[rows.measured]
+    rows = rows[subsample(rows.weights * rows.measured, _MAX_TESTED_ROWS)[0]]
     if len(rows) <= _MIN_EVIDENCE:
         return np.zeros(rows.X_priv.shape[1])
     V = _standardized_privileged(rows)

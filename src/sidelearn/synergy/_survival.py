@@ -1,5 +1,7 @@
 """Synergy for censored times to an event."""
 
+import warnings
+from numbers import Real
 from typing import Any, Self
 
 import numpy as np
@@ -8,9 +10,10 @@ from sklearn.utils.validation import check_is_fitted
 
 from sidelearn._core.base import fresh_fit, takes_only_X
 from sidelearn._data.labels import check_sample_weight, or_ones, refuse_other_order
-from sidelearn._data.outcomes import read_outcomes
+from sidelearn._data.outcomes import by_row, read_outcomes
 from sidelearn._data.survival import Survival
-from sidelearn._solvers.survival import as_curves, concordance
+from sidelearn._runtime import row_blocks
+from sidelearn._solvers.survival import as_curves, concordance, incidences_of
 from sidelearn._storage import Stored
 from sidelearn._typing import Array, Data, Seed
 from sidelearn.synergy._survival_members import survival_members
@@ -25,8 +28,9 @@ class SynergySurvival(Synergy):
     weights come from the Brier score of rows whose outcome no stage saw.
 
     ``y`` is a table with the columns "event" and "time", or scikit-survival's structured array: a
-    boolean field, then the time. A missing time marks an unlabelled row, and durations are read
-    as days. Competing risks and late entry are not supported.
+    boolean field, then the time. "event" is 0 for a censored row; with competing risks, 1, 2, ...
+    name the causes. A third column, "entry", is the time at which a row came under observation. A
+    row with no time is unlabelled, and durations are read as days.
 
     Tables may hold text, categories, dates and gaps. It takes up to 50,000 labelled rows, and
     learns from a sample of 3,000 unlabelled ones.
@@ -56,6 +60,8 @@ class SynergySurvival(Synergy):
         Their negated integrated Brier score on the held-out rows: higher is better.
     held_out_score_ : float
         The same for the blend, each row under weights that its own error did not help to choose.
+    causes_ : ndarray of int
+        The causes that occur. It is [1] without competing risks.
     unique_times_ : ndarray
         The distinct times of the labelled rows.
     encoder_ : transformer
@@ -110,7 +116,7 @@ class SynergySurvival(Synergy):
         X : table, array-like or sparse matrix of shape (n_samples, n_features)
             Standard features, of labelled and unlabelled rows together.
         y : table or structured array of shape (n_samples,)
-            Each row's event and time. A row with neither is unlabelled.
+            Each row's event, time and any entry time. A row with no time is unlabelled.
         X_priv : table or array-like of shape (n_samples, n_privileged) or (n_samples,), optional
             Privileged features, row for row with ``X``. Any cell or row may be missing.
         sample_weight : array-like of shape (n_samples,), optional
@@ -118,16 +124,18 @@ class SynergySurvival(Synergy):
         groups : array-like of shape (n_samples,), optional
             Rows of one group stay on one side of every inner split.
         """
+        refuse_other_order(X, **by_row(y))
         self._target_ = Survival()
         self._fit_blend(X, y, X_priv, self._target_, sample_weight=sample_weight, groups=groups)
+        self.causes_ = self._target_.causes
         self.unique_times_ = self._target_.steps
         return self
 
     def predict_survival(self, X: Data, times: Data) -> Array:
-        """Return each row's chance of no event by each time.
+        """Return each row's chance of no event, of any cause, by each time.
 
-        A curve is 1 at time 0, and never rises. It stays level past the last event of the fit,
-        where the data says nothing.
+        Past the last event of the fit, a row's last hazard goes on. Past the end of follow-up that
+        is an assumption, and gets a warning.
 
         Parameters
         ----------
@@ -140,8 +148,59 @@ class SynergySurvival(Synergy):
         -------
         ndarray of shape (n_samples, n_times)
         """
+        return self.predict_cumulative_incidence(X, times)[:, 0]
+
+    def predict_cumulative_incidence(self, X: Data, times: Data) -> Array:
+        """Return each row's chance of no event, and of an event of each cause, by each time.
+
+        Parameters
+        ----------
+        X : table, array-like or sparse matrix of shape (n_samples, n_features)
+            Rows to predict.
+        times : array-like of shape (n_times,)
+            As for `predict_survival`.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, 1 + n_causes, n_times)
+            Survival, and then the incidences in the order of ``causes_``. They sum to 1.
+        """
         check_is_fitted(self)
         return _read_curves(self._target_, self._predictions(X), times)
+
+    def predict_time(self, X: Data, quantile: float = 0.5) -> Array:
+        """Return the time by which a share of rows like each has had an event, of any cause.
+
+        Parameters
+        ----------
+        X : table, array-like or sparse matrix of shape (n_samples, n_features)
+            Rows to predict.
+        quantile : float, default=0.5
+            That share, between 0 and 1. 0.5 gives the median time.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            In the unit of the fit, or in days. It is infinite if a curve never gets so far.
+        """
+        if not (isinstance(quantile, Real) and 0 < float(quantile) < 1):
+            raise ValueError(f"quantile must be between 0 and 1, such as 0.5, not {quantile!r}.")
+        curves = self._predictions(X)
+        target = self._target_
+        F = incidences_of(curves, len(target.times))
+        remaining = np.maximum(1 - F[:, :, -1].sum(axis=1), 1 - quantile)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            found = target.times[-1] + np.log(remaining / (1 - quantile)) / target.last_hazards(
+                F
+            ).sum(axis=1)
+        steps = target.steps[target.steps <= target.times[-1]]
+        for block in row_blocks(len(F), 32 * F.shape[1] * len(steps)):
+            is_reached = target.incidences_at(curves[block], steps).sum(axis=1) >= quantile
+            found[block] = np.where(
+                is_reached.any(axis=1), steps[is_reached.argmax(axis=1)], found[block]
+            )
+        _warn_past_follow_up(target, found)
+        return found
 
     def predict_survival_function(self, X: Data, return_array: bool = False) -> Array:
         """Return the same curves in the form that scikit-survival's scorers ask for.
@@ -160,12 +219,12 @@ class SynergySurvival(Synergy):
         """
         curves = self._predictions(X)
         if return_array:
-            return _read_curves(self._target_, curves, self.unique_times_)
+            return _read_curves(self._target_, curves, self.unique_times_)[:, 0]
         return np.array([_Curve(self._target_, curve) for curve in curves])
 
     @takes_only_X
     def predict(self, X: Data) -> Array:
-        """Return each row's risk, which is higher for an earlier event.
+        """Return each row's risk, which is higher for an earlier event of any cause.
 
         Parameters
         ----------
@@ -175,12 +234,15 @@ class SynergySurvival(Synergy):
         Returns
         -------
         ndarray of shape (n_samples,)
-            The chance of the event, averaged over quantiles of the events' times in the fit.
+            The chance of an event, averaged over quantiles of the events' times in the fit.
         """
-        return 1 - self._predictions(X)[:, 1:].mean(axis=1)
+        F = incidences_of(self._predictions(X), len(self._target_.times))
+        return F[:, :, 1:].sum(axis=1).mean(axis=1)
 
     def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
         """Return Harrell's concordance on the labelled rows: 0.5 by chance, and 1 at best.
+
+        An event of any cause counts, against the rows that were at risk at its time.
 
         Parameters
         ----------
@@ -191,14 +253,17 @@ class SynergySurvival(Synergy):
         sample_weight : array-like of shape (n_samples,), optional
             A pair of rows weighs the product of theirs.
         """
-        refuse_other_order(X, y=y, sample_weight=sample_weight)
+        refuse_other_order(X, **by_row(y), sample_weight=sample_weight)
         risks = self.predict(X)
-        time, event, *_ = read_outcomes(y, len(risks))
+        time, event, entry, _ = read_outcomes(y, len(risks))
+        outcomes = np.column_stack(
+            [time, event, np.full(len(time), -1.0) if entry is None else entry - (entry == 0)]
+        )
         known = ~np.isnan(time)
         weights = or_ones(
             check_sample_weight(sample_weight, len(risks), ignored=~known), len(risks)
         )
-        score = concordance(risks[known], time[known], event[known], weights[known])
+        score = concordance(risks[known], outcomes[known], weights[known])
         if np.isnan(score):
             raise ValueError(
                 "y has no event that another row outlives, so there is no pair to score. In a "
@@ -208,13 +273,25 @@ class SynergySurvival(Synergy):
 
     def _predictions(self, X: Data) -> Array:
         # Rounding can make a blend of curves pass 1, or rise where it should be level.
-        return as_curves(super()._predictions(X))
+        return as_curves(super()._predictions(X), len(self._target_.times))
 
 
 def _read_curves(target: Survival, curves: Array, times: Data) -> Array:
+    """Return survival and the incidences, by row and at the user's times."""
     points = target.read_times(times, "times")
-    # An event at time 0 counts as coming just after it.
-    return np.where(points > 0, target.curves_at(curves, points), 1.0)
+    _warn_past_follow_up(target, points)
+    incidences = target.incidences_at(curves, points)
+    return np.hstack([(1 - incidences.sum(axis=1, keepdims=True)).clip(0), incidences])
+
+
+def _warn_past_follow_up(target: Survival, times: Array) -> None:
+    if (times > target.steps[-1]).any() and np.isfinite(target.tail_span):
+        warnings.warn(
+            f"The follow-up of the fit ends at {target.steps[-1]:g}. Later than that, the result "
+            "assumes that each row's last hazard goes on unchanged.",
+            UserWarning,
+            stacklevel=3,
+        )
 
 
 class _Curve(Stored):
@@ -230,5 +307,5 @@ class _Curve(Stored):
         return self(self.x)
 
     def __call__(self, times: Data) -> Any:
-        values = _read_curves(self.target, self.answer[None], times)[0]
+        values = _read_curves(self.target, self.answer[None], times)[0, 0]
         return values if np.ndim(times) else values[0]

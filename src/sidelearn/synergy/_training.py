@@ -71,6 +71,7 @@ def read_tables(X: Data, y: Data, X_priv: Data, **arguments: Any) -> tuple[Table
     encoder = TableEncoder().fit(take_rows(raw.X, used), raw.labeled[used])
     raw = with_id_groups(raw, encoder.readers_)
     rows = raw.with_features(encoder.transform(raw.X, raw.labeled)).with_copies()
+    rows = replace(rows, y=rows.target.with_features(rows.y, rows.X, rows.weights))
     if sparse := encoder.sparse_columns(raw.X):
         encoder.target_encoding_ = TargetEncoding().fit(sparse, rows)
     if X_priv is None or X_priv is Privileged.WITHHELD:
