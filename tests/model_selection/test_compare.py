@@ -201,7 +201,7 @@ def test_helps_follows_the_truth(problem, regressor, seeds, allowed):
         ({"estimator": SVMPlusClassifier(), "y": np.r_[y[1:], np.nan]}, "cannot learn from"),
         ({"X_priv": None}, "nothing to compare"),
         ({"X_priv": X_priv[1:]}, "X_priv has 59 rows"),
-        ({"cv": [(np.arange(30), np.arange(30, 60))]}, "one split"),
+        ({"cv": [(np.arange(30), np.arange(30, 60))], "scoring": "f1"}, "one split"),
         ({"cv": list(CV.split(X)), "groups": np.arange(60) % 5}, "one group on both sides"),
         ({"groups": np.arange(60) % 3}, "more than the 3 groups"),
     ],
@@ -236,3 +236,24 @@ def test_any_form_of_table(convert):
         for form in (convert, np.asarray)
     )
     assert_allclose(list(found.scores.values()), list(expected.scores.values()))
+
+
+def test_one_split_onto_an_external_cohort_is_a_paired_t_test_with_the_usual_margin():
+    split = [(np.arange(30), np.arange(30, 60))]
+    model = quick(KTLUPIClassifier)
+    result = compare_privileged(model, X, y, X_priv=X_priv, cv=split, random_state=0)
+    values = result.row_scores.values
+    gains = values["all_features"] - values["standard"]
+    t = stats.ttest_1samp(gains, 0).statistic / np.sqrt(1.4)
+    found = result.difference("all_features", "standard")
+    assert_allclose([found.mean, found.p_value], [gains.mean(), 2 * stats.t.sf(abs(t), 29)])
+    assert result.verdict in str(result)
+
+
+def test_a_printed_comparison_lists_only_the_best_predicted_of_many_columns():
+    scores = dict.fromkeys(("standard", "lupi", "shuffled", "all_features"), np.arange(5.0))
+    r2 = {f"gene{k}": k / 100 for k in range(93)}
+    text = str(PrivilegedComparison(scores, 0.25, transfer_scores=r2))
+    assert text.count("gene") == 10
+    assert "gene92" in text
+    assert "83 more" in text

@@ -34,6 +34,7 @@ _NEGLIGIBLE = 0.01  # a gain under this share of the reference's score counts as
 _NO_MEAN_IN_A_SUBGROUP = ("r2", "neg_root_mean_squared_error")
 _MIN_ROWS_FOR_AN_OUTLIER = 15  # among fewer, chance often gives one row half of the error
 _MAX_SUBGROUPS = 50
+_MAX_LISTED_COLUMNS = 10
 
 
 @dataclass(repr=False, eq=False)
@@ -119,8 +120,9 @@ class Comparison(PairedScores, Report):
         return {arm: self.difference(arm, self._reference) for arm in others}
 
     def _mean_and_deviation(self, arm: str) -> tuple[float, float]:
-        variance = np.cov(self.scores[arm], aweights=self.shares)
-        return float(np.average(self.scores[arm], weights=self.shares)), float(np.sqrt(variance))
+        scores = self.scores[arm]
+        variance = np.cov(scores, aweights=self.shares) if len(scores) > 1 else np.nan
+        return float(np.average(scores, weights=self.shares)), float(np.sqrt(variance))
 
     def _verdict_without_gain(self, gain: Difference, change: str) -> str:
         """Tell a null result from a test that could not have found a gain."""
@@ -306,6 +308,10 @@ class PrivilegedComparison(Comparison):
 
     def _tables(self) -> list[Table]:
         columns = [[name, f"{r2:.2f}"] for name, r2 in self.transfer_scores.items()]
+        if (n_others := len(columns) - _MAX_LISTED_COLUMNS) > 1:
+            columns.sort(key=lambda row: -np.nan_to_num(float(row[1]), nan=-np.inf))
+            others = [f"{n_others} more, in transfer_scores", f"<= {columns[-n_others][1]}"]
+            columns[-n_others:] = [others]
         transfers = [[["privileged column", "held-out R2"], *columns]] if columns else []
         return super()._tables() + transfers
 

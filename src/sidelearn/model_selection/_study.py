@@ -95,8 +95,11 @@ class Study:
         used = counts | rows.labeled  # nor trained on if it has no label either, as a blank row
         splits = [(train[used[train]], test) for train, test in _outer_splits(cv, rows, self.rng)]
         self.splits = [(train, test[counts[test]]) for train, test in splits if counts[test].any()]
-        if len(self.splits) < 2:
-            raise ValueError("cv gives one split, which shows no spread. Use at least two.")
+        if len(self.splits) < (1 if len(self.tested_by_row) == len(self.metrics) else 2):
+            raise ValueError(
+                "cv gives at most one split, which shows no spread. Use more, or only metrics that "
+                "are tested by row, such as the default."
+            )
         self.tested = np.concatenate([test for _, test in self.splits])
 
     def run(self, arms: dict[str, Arm], splits: Splits, n_jobs: int | None, verbose: int) -> Trials:
