@@ -8,7 +8,8 @@ from sklearn.utils.validation import has_fit_parameter
 import sidelearn
 
 PUBLIC = [getattr(sidelearn, name) for name in sidelearn.__all__]
-ALL = [item for item in PUBLIC if isinstance(item, type) and issubclass(item, BaseEstimator)]
+ESTIMATORS = [item for item in PUBLIC if isinstance(item, type) and issubclass(item, BaseEstimator)]
+ALL = [cls for cls in ESTIMATORS if cls is not sidelearn.TableEncoder]  # which has its own tests
 CLASSIFIERS = [cls for cls in ALL if issubclass(cls, ClassifierMixin)]
 SYNERGY = [sidelearn.SynergyClassifier, sidelearn.SynergyRegressor]
 ALL_SYNERGY = [*SYNERGY, sidelearn.SynergySurvival]

@@ -14,7 +14,7 @@ from pathlib import Path
 import pytest
 
 import sidelearn
-from tests.estimators import ALL
+from tests.estimators import ESTIMATORS
 from tests.helpers import make_problem
 from tests.storing import store_release
 
@@ -88,7 +88,7 @@ def documented_callables():
     for module in (sidelearn.datasets, sidelearn.model_selection):
         items = (getattr(module, name) for name in module.__all__)
         yield from (item for item in items if not is_dataclass(item))
-    for cls in ALL:
+    for cls in ESTIMATORS:
         yield cls
         methods = inspect.getmembers(cls, inspect.isfunction)
         yield from (

@@ -120,7 +120,7 @@ def test_every_form_of_one_privileged_column_with_gaps(cls):
 @pytest.mark.parametrize("cls", NUMERIC)
 @pytest.mark.parametrize("library", [pd.DataFrame, pl.DataFrame])
 def test_text_names_the_argument_and_the_column(cls, library):
-    with pytest.raises(ValueError, match=r"Column 'site' of X is not numeric.*OneHotEncoder"):
+    with pytest.raises(ValueError, match=r"Column 'site' of X is not numeric.*TableEncoder"):
         fit(quick(cls), library({"age": X[:, 0], "site": ["north", "south"] * 20}), y, X_priv)
 
 

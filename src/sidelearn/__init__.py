@@ -1,6 +1,7 @@
 """Learning from what is known only at training time."""
 
 from sidelearn import _legacy, datasets, exceptions, model_selection
+from sidelearn._data.encoder import TableEncoder
 from sidelearn.elm._elm import ELMClassifier, ELMRegressor
 from sidelearn.elm._hidden import RandomHiddenLayer
 from sidelearn.lupi._distillation import DistillationClassifier
@@ -32,6 +33,7 @@ __all__ = [
     "TELMClassifier",
     "TELMRegressor",
     "TSVMClassifier",
+    "TableEncoder",
     "TunedSVC",
     "TwoStageClassifier",
     "TwoStageRegressor",

@@ -10,14 +10,18 @@ import warnings
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import compress
+from numbers import Real
 from typing import Any, Self
 
 import narwhals.stable.v2 as nw
 import numpy as np
 from scipy import sparse
+from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.decomposition import TruncatedSVD
 from sklearn.impute import SimpleImputer
+from sklearn.utils import Tags as SklearnTags
 from sklearn.utils import check_array
+from sklearn.utils.validation import check_is_fitted
 
 from sidelearn._data import columns, features, spelling
 from sidelearn._data.columns import Column, LeftOut, Numbers, Reader, as_texts, split_columns
@@ -26,9 +30,12 @@ from sidelearn._data.features import densify
 from sidelearn._data.imputation import N_DRAWS, Imputer
 from sidelearn._data.labels import read_groups
 from sidelearn._data.numerals import CHANCE, is_number, parse_number
-from sidelearn._data.rows import Rows
-from sidelearn._data.spelling import GAP_MARKS, plain_spelling, texts_in
+from sidelearn._data.outcomes import is_outcome
+from sidelearn._data.rows import Rows, read_rows
+from sidelearn._data.spelling import GAP_MARKS, is_missing, plain_spelling, texts_in
+from sidelearn._data.survival import Survival
 from sidelearn._data.target_encoding import SparseColumn, TargetEncoding
+from sidelearn._data.targets import Classes, Target, Values
 from sidelearn._data.text import MAX_INDICATORS, Categories, Tags, Text, category_texts
 from sidelearn._runtime import row_blocks
 from sidelearn._solvers.arrays import column_counts, fullest_columns
@@ -47,6 +54,7 @@ _COMMON_COUNT = 8  # rows of one value, which ids that come about twice seldom r
 _MAX_GROUP_SHARE = 0.95  # with fewer repeats, the search for copies of rows matters more
 _ROWS_PER_CODE = 5  # on average, for a pandas category of numbers to be codes and no measurement
 
+_MAX_CLASSES = 20
 _MAX_SPARSE_COLUMNS = 1000  # the fullest, that a wider sparse matrix keeps as they are
 _SPARSE_COMPONENTS = 200  # that stand for all its columns
 # A model can learn what a gap means from so many labelled rows, or from this share of them.
@@ -148,40 +156,125 @@ def with_id_groups(rows: Rows, readers: list[Reader] | None) -> Rows:
     return replace(rows, groups=groups) if has_repeats and np.ptp(groups[rows.labeled]) else rows
 
 
-class TableEncoder(Part):
-    """Turns a table with categories, dates, text and gaps into a dense array of floats.
+class TableEncoder(TransformerMixin, Part):
+    """Turns a raw table, with categories, dates, text and gaps, into a dense array of numbers.
 
-    Measurements come first, then an indicator for each category, then any target encodings.
-    With ``fill``, a gap takes its column's median and an indicator of its own, or is a category; in
-    a column that had few or no gaps in fit, it is imputed from the row's other cells. Without
-    ``fill``, it is NaN.
+    It reads a table as Synergy does, for the estimators that need numbers. Measurements come first,
+    then an indicator for each category, then any target encodings. Ids and saved row numbers are
+    left out, with a warning.
+
+    Free text, and a column of over 50 categories, also get a target encoding if ``fit`` has a
+    ``y``, which may have unlabelled rows. In ``fit_transform``, a labelled row gets the encoding
+    that other folds give, so that it does not reveal the row's label.
+
+    Parameters
+    ----------
+    fill : bool, default=True
+        Whether a gap takes its column's median and an indicator, or is a category of its own; in a
+        column that had few or no gaps in ``fit``, it is imputed from the row's other cells. If
+        False, a gap is NaN. As a ``priv_transformer`` it never fills, since a gap there means "not
+        measured".
 
     Attributes
     ----------
-    readers_ : list of Reader, or None
-        One for each column. None after a fit to a numeric array.
-    target_encoding_ : TargetEncoding or None
-        Set by whoever has the labels, if there are `sparse_columns`.
-    gap_shares_ : ndarray
-        The chance of a gap in each column.
-    imputed_ : ndarray of bool
-        For each column, whether its gaps are imputed.
+    n_missing_ : int
+        The number of missing cells in the training rows, in the columns that are used.
+    readers_ : list or None
+        One for each column; `describe` says what they do. None after a fit to a numeric array.
+
+    Examples
+    --------
+    >>> from sidelearn import TableEncoder
+    >>> table = {"dose": ["1,5 mg", "2 mg", "3 mg"], "site": ["North", "south", "north "]}
+    >>> TableEncoder().fit(table).describe()
+    {'dose': 'numbers in mg', 'site': '2 categories'}
     """
 
-    def __init__(self, name: str = "X", *, fill: bool = True) -> None:
-        self.name = name
+    target_encoding_: TargetEncoding | None
+    name = "X"  # of the argument, in messages
+
+    def __init__(self, *, fill: bool = True) -> None:
         self.fill = fill
 
-    def fit(self, table: Data, labeled: Array | None = None) -> Self:
+    def __sklearn_tags__(self) -> SklearnTags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.sparse = True
+        return tags
+
+    def _for_privileged(self) -> Self:
+        self.name, self.fill = "X_priv", False
+        return self
+
+    def fit(self, X: Data, y: Data = None) -> Self:
+        """Learn how to read each column.
+
+        Parameters
+        ----------
+        X : table, array-like or sparse matrix of shape (n_samples, n_features)
+            The training rows.
+        y : array-like of shape (n_samples,), optional
+            Classes, numbers or times to an event, which are missing in any unlabelled row.
+        """
+        self._fit_transform(X, y)
+        return self
+
+    def fit_transform(self, X: Data, y: Data = None) -> Array:  # type: ignore[override]
+        """Fit, and return the rows as numbers, with cross-fitted target encodings.
+
+        Parameters
+        ----------
+        X : table, array-like or sparse matrix of shape (n_samples, n_features)
+            The training rows.
+        y : array-like of shape (n_samples,), optional
+            As for `fit`.
+        """
+        return self._fit_transform(X, y)
+
+    def _fit_transform(self, X: Data, y: Data) -> Array:
+        table = columns.as_raw_table(X, self.name)
+        columns.check_header(table, self.name)
+        labeled = None
+        if y is not None and not is_outcome(y) and np.asarray(y).ndim == 1:
+            labeled = ~is_missing(np.asarray(y))
+            features.check_length("y", len(labeled), table.shape[0])
+        encoded = self._fit(table, labeled)._transform(table)
+        if y is None or not (sparse_columns := self.sparse_columns(table)):
+            return encoded
+        rows = read_rows(encoded, y, target=_target_of(y), form="raw")
+        rows.target.settle(rows.y[rows.labeled], rows.weights[rows.labeled])
+        self.target_encoding_ = TargetEncoding(self.fill)
+        return self.target_encoding_.fit_append(encoded, sparse_columns, rows)
+
+    def transform(self, X: Data) -> Array:
+        """Return rows as numbers.
+
+        Parameters
+        ----------
+        X : table, array-like or sparse matrix of shape (n_samples, n_features)
+            With the columns of ``fit``.
+        """
+        return self._transform(self._check_table(X))
+
+    def _check_table(self, X: Data) -> Data:
+        check_is_fitted(self)
+        table = self.with_known_columns(columns.as_raw_table(X, self.name))
+        features.check_same_columns(self, table)
+        return table
+
+    def _fit(self, table: Data, labeled: Array | None = None) -> Self:
+        """Learn all but the target encodings. The ``labeled`` rows decide which gaps are rare."""
+        vars(self).pop("feature_names_in_", None)
+        features.record_columns(self, table.shape[1], features.feature_names(table), {})
         self.titles_ = features.column_labels(table) or list(range(table.shape[1]))
         self.readers_: list[Reader] | None = None
         self.reduction_ = None
-        self.target_encoding_: TargetEncoding | None = None
+        self.target_encoding_ = None
         if sparse.issparse(table) and table.shape[1] > _MAX_SPARSE_COLUMNS:
             self._fit_reduction(_without_gaps(table))
         elif not _is_numeric(table):
             self._fit_readers(split_columns(table, self.name))
         numbers, indicators, gaps = self._read(table)
+        self.n_missing_ = int(gaps.sum())
         self.gap_shares_ = (gaps.sum(axis=0) + 1) / (len(gaps) + 1)
         self.medians_ = None
         self.imputed_: Any = False
@@ -259,7 +352,7 @@ class TableEncoder(Part):
         frame = nw.from_native(table, eager_only=True).rename(dict(zip(titles, names, strict=True)))
         return frame.with_columns(nw.lit(0).alias(t) for t in absent)[self.titles_].to_native()
 
-    def transform(self, table: Data, labeled: Array | None = None) -> Array:
+    def _transform(self, table: Data, labeled: Array | None = None) -> Array:
         """Return the table as numbers, with its target encodings if they are fitted.
 
         The ``labeled`` training rows keep the indicators of their gaps. An imputed value would be
@@ -350,8 +443,14 @@ class TableEncoder(Part):
         return {str(t): r.describe() for t, r in zip(self.titles_, self._readers, strict=True)}
 
     def get_feature_names_out(self, input_features: Data = None) -> Array:
-        """Return the name of each column that `transform` gives, with ``fill``."""
-        titles = self.titles_ if input_features is None else input_features
+        """Return the name of each column that `transform` gives.
+
+        Parameters
+        ----------
+        input_features : sequence of str, optional
+            The names of the columns of ``fit``, if those had none.
+        """
+        titles = OneToOneFeatureMixin.get_feature_names_out(self, input_features)
         if self.reduction_ is not None:
             components = [f"component {k}" for k in range(len(self.reduction_.components_))]
             return np.array([*(str(titles[k]) for k in self.fullest_), *components], dtype=object)
@@ -359,11 +458,24 @@ class TableEncoder(Part):
         names = [f"{title}{s}" for title, r in pairs if r.is_measurement for s in r.suffixes()]
         if self.medians_ is not None:
             names += [f"{names[k]} is missing" for k in np.flatnonzero(self.with_gaps_)]
-        names += [f"{title}{s}" for title, r in pairs if not r.is_measurement for s in r.suffixes()]
+        coded = [(title, s) for title, r in pairs if not r.is_measurement for s in r.suffixes()]
+        names += [f"{title}{s}" for title, s in coded if self.fill or s != "_"]  # that of a gap
         if self.target_encoding_ is not None:
             targets = range(len(self.target_encoding_.models_[0][1]))
             names += [f"{t} score {k}" for t, r in pairs if r.is_target_encoded for k in targets]
         return np.array(names, dtype=object)
+
+
+def _target_of(y: Data) -> Target:
+    """Tell times to an event, numbers and classes apart. Few whole numbers are classes."""
+    if is_outcome(y):
+        return Survival()
+    cells = np.asarray(y).ravel()
+    values = set(cells[~is_missing(cells)].tolist())
+    is_numeric = all(isinstance(value, Real) for value in values)
+    if is_numeric and (len(values) > _MAX_CLASSES or any(value % 1 for value in values)):
+        return Values(allow_unlabeled=True)
+    return Classes(allow_unlabeled=True, unlabeled="auto")
 
 
 def _is_numeric(table: Data) -> bool:

@@ -10,6 +10,7 @@ import math
 import re
 import warnings
 from collections import Counter
+from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import narwhals.stable.v2 as nw
@@ -37,6 +38,7 @@ _ROW_NUMBER_NAME = re.compile(
 
 # By position, how each column of text wrote its numbers in fit. None for saved row numbers.
 Formats: TypeAlias = dict[int, NumberFormat | None]
+_ENCODE = "Put sidelearn.TableEncoder() before the estimator in a Pipeline, or drop the column."
 
 
 # Tables of any library
@@ -223,13 +225,24 @@ def check_features(
     if is_clean(X, ndim=2):
         return X if as_stored else np.ascontiguousarray(X)
     X = with_plain_types(X)
-    remedy = "Drop it, or encode it in an earlier Pipeline step such as OneHotEncoder."
     stored = as_stored and _kind(X) in "biuf"
     dtype = None if stored else [np.float64, np.float32] if as_stored else np.float64
-    X = with_typed_numbers(X, "X", remedy, {} if formats is None else formats, is_fit=is_fit)
-    finite = "allow-nan" if allow_nan else True
-    X = check_array(X, accept_sparse="csr", dtype=dtype, ensure_all_finite=finite, input_name="X")
+    titles = column_labels(X)
+    X = with_typed_numbers(X, "X", _ENCODE, {} if formats is None else formats, is_fit=is_fit)
+    X = check_array(X, "csr", dtype=dtype, ensure_all_finite="allow-nan", input_name="X")
+    if not allow_nan:
+        refuse_gaps(X, titles)
     return X if as_stored else np.ascontiguousarray(densify(X))
+
+
+def refuse_gaps(X: Any, titles: Sequence[Any] = ()) -> None:
+    """Refuse NaN in a numeric array or CSR matrix, by the name or number of its column."""
+    if has_nan(X):
+        k = np.isnan(abs(X).sum(axis=0)).argmax()
+        title = titles[k] if len(titles) else int(k)
+        raise ValueError(
+            f"Column {title!r} of X contains NaN, which this estimator cannot take. {_ENCODE}"
+        )
 
 
 def is_clean(values: Data, ndim: int) -> bool:
@@ -276,7 +289,7 @@ def refuse_times(data: Data, name: str) -> None:
     for label, dtype in temporal.items():
         raise TypeError(
             f"Column {label!r} of {name} is not numeric, but {dtype}. Convert it to a number "
-            "of days or seconds, for example with .dt.total_seconds(). Synergy takes it as it is."
+            "of days or seconds, for example with .dt.total_seconds(). TableEncoder reads it."
         )
 
 

@@ -16,10 +16,13 @@ from sklearn.utils import check_array
 from sidelearn._data import features
 from sidelearn._data.features import as_cells, check_length, take_rows, with_plain_types
 from sidelearn._data.labels import or_ones
-from sidelearn._data.parameters import check_estimator_parameter, needs_labels, seeded_clone
+from sidelearn._data.parameters import (
+    check_estimator_parameter,
+    needs_labels,
+    nested_estimators,
+    seeded_clone,
+)
 from sidelearn._typing import Array, Data, Seed
-
-_ENCODER = "OneHotEncoder(handle_unknown='ignore')"
 
 
 class Privileged(Enum):
@@ -72,7 +75,7 @@ def as_numbers(table: Data) -> Array:
     table = as_table(table)
     if table.shape[1] == 0:
         raise ValueError("X_priv has no columns. Pass at least one privileged feature.")
-    remedy = f"Drop it, or encode it with priv_transformer, such as {_ENCODER}."
+    remedy = "Pass priv_transformer=sidelearn.TableEncoder(), or drop the column."
     values = features.with_typed_numbers(table, "X_priv", remedy, {}, is_fit=True)
     return check_array(values, dtype=float, order="C", ensure_all_finite=False, input_name="X_priv")
 
@@ -107,7 +110,11 @@ def clone_priv_transformer(transformer: Any, random_state: Seed) -> Any:
     if transformer is None:
         return None
     check_estimator_parameter(transformer, "priv_transformer", "transform", "OneHotEncoder()")
-    return seeded_clone(transformer, random_state)
+    transformer = seeded_clone(transformer, random_state)
+    for part in nested_estimators(transformer):
+        if hasattr(part, "_for_privileged"):  # a TableEncoder, which must leave the gaps
+            part._for_privileged()
+    return transformer
 
 
 def fit_transformer(transformer: Any, table: Data, labels: Array, labeled: Array) -> Any:

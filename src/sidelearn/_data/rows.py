@@ -11,7 +11,7 @@ from typing import Any, Literal, Self
 
 import numpy as np
 from scipy import sparse
-from sklearn.utils import assert_all_finite, indexable
+from sklearn.utils import indexable
 
 from sidelearn._data import features, labels, privileged
 from sidelearn._data.copies import find_copies
@@ -300,8 +300,8 @@ def read_rows(
         rows = replace(rows, sample_weight=rows.weights * ~blank)
     elif blank.any():
         rows = replace(rows[~blank], sources=np.flatnonzero(~blank))
-    if form != "raw" and not allow_nan and has_nan(rows.X):
-        assert_all_finite(rows.X, input_name="X")  # has the message
+    if form != "raw" and not allow_nan:
+        features.refuse_gaps(rows.X, features.column_labels(X))
     if is_part:
         return rows
     labels.require_weight(rows.weights.sum())
@@ -344,7 +344,9 @@ def _blank_rows(y: Data, *tables: Data) -> Array:
     return blank & ~blank.all()
 
 
-def without_blank_rows(X: Array, by_row: dict[str, Data]) -> tuple[Array, dict[str, Data]]:
+def without_blank_rows(
+    X: Array, titles: list[Any], by_row: dict[str, Data]
+) -> tuple[Array, dict[str, Data]]:
     """Drop the blank rows from ``X`` and its other arguments, for a fit that reads them in parts.
 
     ``X`` was checked but for NaN, which is refused in any other row.
@@ -352,7 +354,7 @@ def without_blank_rows(X: Array, by_row: dict[str, Data]) -> tuple[Array, dict[s
     if not has_nan(X):
         return X, by_row
     kept = np.flatnonzero(~_blank_rows(by_row["y"], X))
-    assert_all_finite(X[kept], input_name="X")
+    features.refuse_gaps(X[kept], titles)
     vectors = {name: with_plain_types(v) for name, v in by_row.items() if np.ndim(v)}
     for name, vector in vectors.items():
         check_length(name, count_rows(vector), len(X))

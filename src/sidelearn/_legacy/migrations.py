@@ -116,6 +116,8 @@ def _keep_marks(state: State) -> None:
 
 def _rename_target_encoding(state: State) -> None:
     state["target_encoding_"] = state.pop("scores_")
+    if all(isinstance(title, str) for title in state["titles_"]):
+        state["feature_names_in_"] = np.array(state["titles_"], dtype=object)
     state["imputed_"] = False
 
 

@@ -20,6 +20,7 @@ from sidelearn._data.features import (
     check_features,
     check_length,
     check_same_columns,
+    column_labels,
     count_rows,
     feature_names,
     is_lazy,
@@ -87,7 +88,7 @@ class RowBlocks:
             is_fit = formats is None
             values = check_features(X, as_stored=True, allow_nan=True, formats=known, is_fit=is_fit)
             refuse_other_order(X, **arguments)
-            values, arguments = without_blank_rows(values, arguments)
+            values, arguments = without_blank_rows(values, column_labels(X), arguments)
             self.header = X if hasattr(X, "columns") else values
             self._parts = [(values, arguments)]
         self.n_columns = self.header.shape[1]

@@ -40,9 +40,7 @@ class FeatureJoiner(Part):
             self.transformer = clone_priv_transformer(learners[0].priv_transformer, None)
             fit_transformer(self.transformer, rows.X_priv, rows.labels[rows.labeled], rows.labeled)
             return self.encode(rows.X_priv)
-        self.priv_encoder, priv = _fit_encoder(
-            TableEncoder("X_priv", fill=False), rows.X_priv, rows
-        )
+        self.priv_encoder, priv = _fit_encoder(TableEncoder()._for_privileged(), rows.X_priv, rows)
         return priv
 
     def fit_transform(self, estimator: Any, rows: Rows) -> Data:
@@ -68,11 +66,11 @@ class FeatureJoiner(Part):
     def encode(self, X_priv: Data) -> Array:
         if self.priv_encoder is None:
             return transform_privileged(X_priv, self.transformer)
-        return self.priv_encoder.transform(X_priv)
+        return self.priv_encoder._transform(X_priv)
 
     def transform(self, X: Data, priv: Array) -> Data:
         """Return the joined table of new rows, whose privileged columns are encoded."""
-        return self._join(X if self.encoder is None else self.encoder.transform(X), priv)
+        return self._join(X if self.encoder is None else self.encoder._transform(X), priv)
 
     def _join(self, X: Data, priv: Array) -> Data:
         priv = np.where(np.isnan(priv), self.means, priv)
@@ -84,9 +82,9 @@ class FeatureJoiner(Part):
 
 def _fit_encoder(encoder: TableEncoder, table: Data, rows: Rows) -> tuple[Any, Array]:
     """Return a fitted encoder, and the training table with cross-fitted target encodings."""
-    encoder.fit(table)
+    encoder._fit(table)
     encoding = TargetEncoding(fill=encoder.fill)
-    encoded = encoding.fit_append(encoder.transform(table), encoder.sparse_columns(table), rows)
+    encoded = encoding.fit_append(encoder._transform(table), encoder.sparse_columns(table), rows)
     encoder.target_encoding_ = encoding
     return encoder, encoded
 

@@ -266,7 +266,7 @@ def read_study_rows(
 
 def _as_numbers(X: Data) -> Array:
     with warnings.catch_warnings(action="ignore"):  # the estimator may read the columns otherwise
-        return TableEncoder().fit(as_raw_table(X)).transform(X)
+        return TableEncoder()._fit(as_raw_table(X))._transform(X)
 
 
 def target_of(estimator: Any, unlabeled: Any = np.nan) -> Target:

@@ -213,7 +213,7 @@ def _fit_members(
     fitted = ((name, m.fit(training)) for name, m in members.items() if m.privileged == privileged)
     if test is None:
         return dict(fitted)
-    raw, encoded, sparse, _ = tables.take(test)
+    raw, encoded, sparse, *_ = tables.take(test)
     new = NewRows(raw.X, target_encoding.append(encoded.X, sparse))
     return {name: member.predict_rows(new) for name, member in fitted}
 

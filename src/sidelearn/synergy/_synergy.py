@@ -130,6 +130,9 @@ class Synergy(Estimator):
 
         rows = tables.encoded
         counts = count_rows(rows, self._blend_.n_unlabeled_)
+        counts["missing cells of X"] = self.encoder_.n_missing_
+        if rows.has_privileged:
+            counts["missing cells of X_priv"] = tables.n_missing_priv
         readings = self.encoder_.describe(), rows.header.priv_readings
         self._summary_ = summarize(*readings, counts, self._blend_)
         unlabeled = np.flatnonzero(~rows.labeled)

@@ -41,10 +41,11 @@ class Tables(NamedTuple):
     encoded: Rows
     sparse: Sequence[SparseColumn] = ()  # the columns of X that get a target encoding
     priv_sparse: Sequence[SparseColumn] = ()
+    n_missing_priv: int = 0  # cells
 
     def take(self, positions: Array) -> "Tables":
         raw, encoded = (rows.with_plain_folds()[positions] for rows in (self.raw, self.encoded))
-        sparse = ([column.take(positions) for column in part] for part in self[2:])
+        sparse = ([column.take(positions) for column in part] for part in self[2:4])
         return Tables(raw, encoded, *sparse)
 
     def with_target_encodings(self) -> tuple[Rows, TargetEncoding]:
@@ -68,9 +69,9 @@ def read_tables(X: Data, y: Data, X_priv: Data, **arguments: Any) -> tuple[Table
         raw = replace(raw, cv=3)
     raw.target.settle(raw.y[known], raw.weights[known])
 
-    encoder = TableEncoder().fit(take_rows(raw.X, used), raw.labeled[used])
+    encoder = TableEncoder()._fit(take_rows(raw.X, used), raw.labeled[used])
     raw = with_id_groups(raw, encoder.readers_)
-    rows = raw.with_features(encoder.transform(raw.X, raw.labeled)).with_copies()
+    rows = raw.with_features(encoder._transform(raw.X, raw.labeled)).with_copies()
     rows = replace(rows, y=rows.target.with_features(rows.y, rows.X, rows.weights))
     if sparse := encoder.sparse_columns(raw.X):
         encoder.target_encoding_ = TargetEncoding().fit(sparse, rows)
@@ -79,14 +80,15 @@ def read_tables(X: Data, y: Data, X_priv: Data, **arguments: Any) -> tuple[Table
 
     if not column_names(raw.X_priv):
         raise ValueError("X_priv has no columns. Pass at least one privileged feature.")
-    priv_encoder = TableEncoder("X_priv", fill=False).fit(take_rows(raw.X_priv, used))
-    priv = priv_encoder.transform(raw.X_priv)
+    priv_encoder = TableEncoder()._for_privileged()._fit(take_rows(raw.X_priv, used))
+    priv = priv_encoder._transform(raw.X_priv)
     has_values = ~np.isnan(priv[used]).all(axis=0)
     if not has_values.any():
         raise ValueError("X_priv has no value in the rows given to fit. Leave it out.")
     header = replace(rows.header, priv_readings=priv_encoder.describe())
     rows = replace(rows, X_priv=priv[:, has_values], header=header)
-    return Tables(raw, rows, sparse, priv_encoder.sparse_columns(raw.X_priv)), encoder
+    priv_sparse = priv_encoder.sparse_columns(raw.X_priv)
+    return Tables(raw, rows, sparse, priv_sparse, priv_encoder.n_missing_), encoder
 
 
 def _check_size(n_labels: int, n_classes: int) -> None:

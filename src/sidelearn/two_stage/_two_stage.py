@@ -264,7 +264,7 @@ class TwoStage(Estimator):
         """Prepare for rows that are measured in part, and return the encoded ``X``."""
         table = as_raw_table(self._second_.preprocess(rows.X))
         with warnings.catch_warnings(action="ignore"):  # the stages have given theirs
-            self._encoder_ = self._second_.joiner.encoder or TableEncoder().fit(table)
+            self._encoder_ = self._second_.joiner.encoder or TableEncoder()._fit(table)
         X = self._encode(rows.X)
         V = self._second_.joiner.encode(take_rows(rows.X_priv, measured))
         self._means_ = measured_means(V, None)
