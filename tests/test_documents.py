@@ -15,7 +15,10 @@ PAGES = [
 ]
 # What must hold among a page's own variables once it has run.
 CLAIMS = {
-    "README.md": "model.score(X[400:], y[400:]) > 0.9",
+    "README.md": """(
+        min(m.score(X[200:], y[200:]) for m in (skt, model)) > 0.9
+        and (labels == truth).mean() > 0.97 and 0.1 < chosen.mean() < 0.3
+    )""",
     "comparing.md": "min(s.mean() for s in result.by_metric['roc_auc'].scores.values()) > 0.93",
     "elm.md": "model.score(X, y) > 0.97",
     "pipelines.md": "stack.score(X, y) > 0.9 and search.best_score_ > 0.9",
@@ -35,6 +38,7 @@ CLAIMS = {
         "model.score(X[300:], y[300:]) > 0.85 and 'student' in model.weights_ and r2 > 0.35"
     ),
     "two_stages.md": "model.score(X_new, y_new, X_priv=measured) > model.score(X_new, y_new)",
+    "tables.md": "model[0].describe() == {'dose': 'numbers in mg', 'site': '2 categories'}",
     "transduction.md": "(model.transduction_ == truth).mean() > 0.97",
 }
 PEERS = {"reporting.md": "shap", "survival.md": "sksurv"}
