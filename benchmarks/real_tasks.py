@@ -151,6 +151,11 @@ def ours(family, trial, **params):
     return kind(random_state=trial.seed, **params)
 
 
+def ending_in_telm(family, trial):
+    part = "classifier" if trial.classify else "final_regressor"
+    return ours(family, trial, **{part: ours("TELM", trial)})
+
+
 @dataclass
 class Method:
     make: object
@@ -195,6 +200,9 @@ METHODS = PEERS | {
     "SKT": Method(partial(ours, "SKTLUPI"), privileged=True),
     "SKT shuffled": Method(partial(ours, "SKTLUPI"), privileged=True, shuffled=True),
     "SKT unlabelled": Method(partial(ours, "SKTLUPI"), privileged=True, unlabeled=True),
+    "T-ELM": Method(partial(ours, "TELM"), unlabeled=True),
+    "KT T-ELM": Method(partial(ending_in_telm, "KTLUPI"), privileged=True, unlabeled=True),
+    "SKT T-ELM": Method(partial(ending_in_telm, "SKTLUPI"), privileged=True, unlabeled=True),
 }
 
 

@@ -22,12 +22,14 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.data import PAPER_GRID, load_paper_set
 from benchmarks.report import print_header, print_row, seconds
+from benchmarks.transduction import chapelle, hide_labels, poisson
 from sidelearn import (
     DistillationClassifier,
     ELMClassifier,
     KTLUPIRegressor,
     SKTLUPIClassifier,
     SVMPlusClassifier,
+    TELMClassifier,
     TunedSVC,
 )
 from sidelearn._learners.kernel_ridge import DEFAULT_C, DEFAULT_GAMMA, TunedKernelRidge
@@ -212,6 +214,17 @@ def elm():
     yield "ELM predict, float32", "hpelm", *predictions
 
 
+def telm():
+    few_columns = make_classification(3100, 5, n_informative=3, random_state=0)
+    for name, (X, _, y) in [
+        ("Digit1, 1,500 x 241", chapelle("Digit1", 0)),
+        ("3,100 x 5", hide_labels(*few_columns, 50, 0)),
+    ]:
+        fit = partial(TELMClassifier(random_state=0).fit, X, y)
+        times = take_turns(fit, partial(poisson, X, y, 0))
+        yield f"T-ELM, 100 labels, {name}", "graphlearning's Poisson learning", *times
+
+
 def run_python(code, **env):
     result = subprocess.run(
         [sys.executable, "-c", code],
@@ -243,6 +256,7 @@ if __name__ == "__main__":
         default_fits,
         single_rows,
         elm,
+        telm,
         start_up,
     )
     jobs = {job.__name__: job for job in jobs}

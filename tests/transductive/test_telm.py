@@ -11,7 +11,7 @@ from sidelearn import (
     TELMRegressor,
     TSVMClassifier,
 )
-from sidelearn.transductive import _telm
+from sidelearn.transductive import _priors, _telm
 from sidelearn.transductive._priors import FeatureSpace, Graph, Prior, mix_priors
 from tests.helpers import make_problem
 
@@ -115,14 +115,38 @@ def test_mixed_prior_is_the_weighted_sum_of_the_kernels():
     X, _, _ = moons(0, sizes=(15, 15))
     space = FeatureSpace(RandomHiddenLayer(12, random_state=0).fit(X), X)
     F, roughness = space.F, Graph(X).roughness(space.F)
-    priors = [Prior.build(space, *settings, roughness) for settings in ((0, 0), (1, 0), (0, 5))]
+    priors = [Prior(power, 0, space.gains(power)) for power in (0, 1)]
+    priors.append(Prior.build(space, 0, 5, roughness))
     sharpened = F * space.gains(1)
-    smoothed = F @ np.linalg.solve(np.eye(12) + 5 * roughness, F.T)
+    smoothed = F @ np.linalg.solve(np.eye(12) + 5 * (roughness + np.tril(roughness, -1).T), F.T)
     mixed = mix_priors(priors, np.array([0.2, 0.3, 0.5]), priors[0])
     features = mixed.features(F)
     expected = 0.2 * F @ F.T + 0.3 * sharpened @ sharpened.T + 0.5 * smoothed
     assert_allclose(features @ features.T, expected, atol=1e-9)
     assert_allclose(F @ mixed.weights(np.eye(12)), features, atol=1e-9)
+
+
+def test_single_precision_gives_the_model_of_double_precision(monkeypatch):
+    X, truth = np.random.default_rng(0).normal(size=(1250, 60)), np.arange(1250) % 2
+    X[:, :10] += truth[:, None]
+    y = np.where(np.arange(1050) < 60, truth[:1050], -1)
+    layer = RandomHiddenLayer(2000, random_state=0).fit(X[:1050])
+    assert FeatureSpace(layer, X[:1050]).F.dtype == np.float32
+    assert FeatureSpace(layer, np.repeat(X[:525], 2, axis=0)).F.dtype == np.float64  # singular
+    single = TELMClassifier(random_state=0).fit(X[:1050], y)
+    monkeypatch.setattr(_priors, "_single_precision_eigh", lambda gram: None)
+    double = TELMClassifier(random_state=0).fit(X[:1050], y)
+    assert_allclose(single.predict_proba(X), double.predict_proba(X), atol=0.01)
+
+
+def test_a_graph_prior_needs_no_principal_axes():
+    X, _, _ = moons(0, sizes=(15, 15))
+    layer, outputs = RandomHiddenLayer(12, random_state=0).fit(X), []
+    for space in (FeatureSpace(layer, X), FeatureSpace(layer, X, rotate=False)):
+        prior = Prior.build(space, 0, 5, Graph(X).roughness(space.F))
+        weights = space.layer_weights(prior.weights(prior.features(space.F).T))
+        outputs.append(layer.transform(X) @ weights)  # the prior's kernel
+    assert_allclose(*outputs, atol=1e-9)
 
 
 @pytest.mark.parametrize("cls", [TELMClassifier, TELMRegressor])

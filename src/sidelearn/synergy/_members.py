@@ -29,7 +29,7 @@ from sidelearn.synergy._training import (
     rank_scaler,
     robust_task,
 )
-from sidelearn.transductive._telm import TELMClassifier, TELMRegressor
+from sidelearn.transductive._telm import TELMClassifier, TELMRegressor, limit_unlabeled
 
 # With fewer labels, boosting adds noise and no accuracy. With more, the transfers add little.
 MANY_LABELS = 200
@@ -131,11 +131,15 @@ def _in_multiples_of_the_mean(task: Task, training: TrainingSet) -> Task:
 
 
 def _telm(training: TrainingSet) -> ExternalMember:
-    """Fit a T-ELM. Past 1,000 labels it adds little, and a small layer saves most of its time."""
+    """Fit a T-ELM. Past 1,000 labels it adds little, and a small layer saves most of its time.
+
+    A split only scores the member, so there a sample of the unlabelled rows will do.
+    """
+    rows = training.rows
+    rows = rows if training.is_final else rows[limit_unlabeled(rows, training.seed, most=600)]
     n_hidden = 200 if training.profile.n_labels > 1000 else None
     model: Any = TELMRegressor(n_hidden, random_state=training.seed)
-    if training.rows.n_classes:
+    if rows.n_classes:
         model = TELMClassifier(n_hidden, unlabeled=None, random_state=training.seed)
-    model._fit_rows(replace(training.rows, header=Header()))
-    guard = training.shared(fit_guard)
-    return ExternalMember(model, training.rows.target, source="ours", guard=guard)
+    model._fit_rows(replace(rows, header=Header()))
+    return ExternalMember(model, rows.target, source="ours", guard=training.shared(fit_guard))

@@ -34,13 +34,14 @@ def flip_and_swap(
     movers = np.zeros((n_classes, n_classes), np.int64)
     for _ in range(10 * n_rows):
         gains[:] = -np.inf  # of the best row to move from one class to another
-        for t in range(n_rows):
-            own = labels[t]
-            for k in range(n_classes):
+        for k in range(n_classes):
+            for t in range(n_rows):
+                own = labels[t]
                 gain = field[k, t] - field[own, t]
-                if k != own and gain > gains[own, k]:
+                if gain > gains[own, k]:
                     gains[own, k] = gain
                     movers[own, k] = t
+            gains[k, k] = -np.inf  # to skip own == k above would cost a mispredicted branch
         best = tol
         i = -1
         j = -1

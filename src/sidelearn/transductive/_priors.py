@@ -19,8 +19,7 @@ from itertools import product
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from scipy import sparse
-from scipy.linalg import blas, lapack, solve_triangular
+from scipy import linalg, sparse
 from sklearn.neighbors import NearestNeighbors
 from sklearn.preprocessing import normalize
 
@@ -34,12 +33,14 @@ from sidelearn._data.scaling import Standardizer
 from sidelearn._data.splits import typical_weight
 from sidelearn._runtime import require_memory, row_blocks
 from sidelearn._solvers.arrays import (
+    MAX_CHOLESKY_ROWS,
     class_scores,
     column_moments,
     eigh,
     is_mostly_zero,
     lower_root,
     signed_targets,
+    solve_definite,
 )
 from sidelearn._solvers.ridge import default_Cs, held_out_error, least_error, ridge_path, variation
 from sidelearn._typing import Array, Grid
@@ -61,18 +62,25 @@ _MIN_WEIGHT = 0.01  # in the average, below which a candidate is not worth its c
 
 
 class FeatureSpace:
-    """A fitted layer's outputs H, as ``F = H @ axes`` for the eigenvectors of H'H, largest last."""
+    """A fitted layer's outputs H, as ``F = H @ axes`` for the eigenvectors of H'H, largest last.
 
-    def __init__(self, layer: Any, X: Array) -> None:
+    Only sharpening needs those axes. Without ``rotate``, F is H itself, unless H has more columns
+    than rows. After `_single_precision_eigh`, F and the priors are float32. That perturbs the
+    prior a little, but the fit under it is still solved in float64.
+    """
+
+    def __init__(self, layer: Any, X: Array, rotate: bool = True) -> None:
         self.layer = layer
         H = hidden_features(layer, X).astype(np.float64, copy=False)
         wide = len(H) < H.shape[1]
-        values, vectors = eigh(H @ H.T if wide else H.T @ H)
-        kept = values > 1e-15 * values[-1]  # the rest is rounding error
-        self.values = values[kept]
-        self._vectors = vectors[:, kept.argmax() :]
-        self._H = H if wide else None
-        self.F = self._vectors * np.sqrt(self.values) if wide else H @ self._vectors
+        self.F, self._vectors, self._H = H, sparse.eye(H.shape[1]), H if wide else None
+        if rotate or wide:
+            self._gram = H @ H.T if wide else H.T @ H
+            values, V = _single_precision_eigh(self._gram) or eigh(self._gram)
+            self.values = values[values > 1e-15 * values[-1]]  # the rest is rounding error
+            self._vectors = V = V[:, -len(self.values) :]
+            F = V * np.sqrt(self.values) if wide else H.astype(V.dtype, copy=False) @ V
+            self.F = np.ascontiguousarray(F)
         self.sample = self.F[:: 1 + len(self.F) // 150]  # enough rows to measure a variance
         self.variance = total_variance(self.sample)
 
@@ -80,6 +88,8 @@ class FeatureSpace:
         """Return ``axes @ coef``: the weights on H that give the outputs ``F @ coef``."""
         if self._H is None:
             return self._vectors @ coef
+        if self.F.dtype == np.float32:  # its eigenvectors are too rough to invert HH' with
+            return self._H.T @ solve_definite(self._gram, self.F @ coef)
         return self._H.T @ (self._vectors @ (coef / np.sqrt(self.values)[:, None]))
 
     def gains(self, power: float) -> Array:
@@ -88,12 +98,25 @@ class FeatureSpace:
         The leading direction is the units' common mean. It is left as it is, or it would swamp
         all others.
         """
-        if not power or len(self.values) < 2:
-            return np.ones(len(self.values))
+        if not power or self.F.shape[1] < 2:
+            return np.ones(self.F.shape[1], self.F.dtype)
         others = self.values[:-1]
         squares = (others / others[-1]) ** power
         squares *= others.sum() / (others @ squares)
-        return np.sqrt(np.append(squares, 1.0))
+        return np.sqrt(np.append(squares, 1.0), dtype=self.F.dtype)
+
+
+def _single_precision_eigh(gram: Array) -> tuple[Array, Array] | None:
+    """Decompose a large Gram matrix in float32, if all its eigenvalues exceed that rounding error.
+
+    They do if it is still positive definite with that error taken off its diagonal.
+    """
+    if not (1000 < len(gram) <= MAX_CHOLESKY_ROWS and 1 < gram.trace() < 1e15):
+        return None
+    shifted = gram.astype(np.float32)
+    np.fill_diagonal(shifted, gram.diagonal() - np.finfo(np.float32).eps * gram.trace())
+    failed = linalg.lapack.spotrf(shifted.T, overwrite_a=True)[1]
+    return None if failed else linalg.eigh(gram.T.astype(np.float32), driver="evd")
 
 
 @dataclass
@@ -107,13 +130,9 @@ class Prior:
     M: Array | None = None
 
     @classmethod
-    def build(
-        cls, space: FeatureSpace, sharpen: float, manifold: float, roughness: Array | None
-    ) -> Self:
+    def build(cls, space: FeatureSpace, sharpen: float, manifold: float, roughness: Array) -> Self:
         """Sharpen the kernel, and make weights w on F cost ``manifold * w' roughness w``."""
         gains = space.gains(sharpen)
-        if roughness is None or not manifold:
-            return cls(sharpen, 0.0, gains)
         penalty = roughness * manifold
         if sharpen:
             penalty *= np.outer(gains, gains)
@@ -122,33 +141,43 @@ class Prior:
     def features(self, F: Array) -> Array:
         """Return ``F @ R``."""
         scaled = F * self.gains
+        solve, multiply = linalg.get_blas_funcs(("trsm", "trmm"), [scaled])
         if self.L is not None:
-            return blas.dtrsm(1.0, self.L.T, scaled.T, trans_a=True, overwrite_b=True).T
+            scaled = solve(1.0, self.L.T, scaled.T, trans_a=True, overwrite_b=True).T
         if self.M is not None:
-            return blas.dtrmm(1.0, self.M.T, scaled.T, overwrite_b=True).T
-        return scaled
+            scaled = multiply(1.0, self.M.T, scaled.T, overwrite_b=True).T
+        return scaled.astype(np.float64, copy=False)
 
     def weights(self, coef: Array) -> Array:
         """Return ``R @ coef``."""
         if self.L is not None:
-            coef = solve_triangular(self.L.T, coef, check_finite=False)
+            coef = linalg.solve_triangular(self.L.T, coef, check_finite=False)
         return self.gains[:, None] * (coef if self.M is None else self.M @ coef)
 
 
 def mix_priors(priors: list[Prior], shares: Array, leading: Prior) -> Prior:
     """Return the weighted sum of some priors' covariances, under the settings of one of them."""
-    pairs = list(zip(priors, shares, strict=True))
-    ones = np.ones(len(leading.gains))
+    pairs = list(zip(priors, shares.tolist(), strict=True))
+    ones = np.ones_like(leading.gains)
     diagonal = sum((share * prior.gains**2 for prior, share in pairs if prior.L is None), 0 * ones)
     if all(prior.L is None for prior in priors):
         return Prior(leading.sharpen, leading.manifold, np.sqrt(diagonal))
     lower = np.diag(diagonal)  # the only half that a Cholesky factorisation reads
     for prior, share in pairs:
         if prior.L is not None:
-            covariance = lapack.dpotri(prior.L.T)[0].T
+            covariance = linalg.get_lapack_funcs("potri", [lower])(prior.L.T)[0].T
             covariance *= share * np.outer(prior.gains, prior.gains) if prior.sharpen else share
             lower += covariance
     return Prior(leading.sharpen, leading.manifold, ones, M=cholesky(lower, 0.0))
+
+
+def lower_gram(S: Any, H: Array) -> Array:
+    """Return the lower half of A'A for ``A = S @ H`` and a sparse S, in the precision of H."""
+    total: Any = None
+    for block in row_blocks(len(H), 8 * H.shape[1]):
+        A = S[block].astype(H.dtype) @ H
+        total = linalg.get_blas_funcs("syrk", [A])(1.0, A.T, beta=1.0, c=total, overwrite_c=True)
+    return total.T
 
 
 def cholesky(matrix: Array, ridge: float) -> Array:
@@ -157,8 +186,8 @@ def cholesky(matrix: Array, ridge: float) -> Array:
     If rounding error breaks the factorisation, it is tried again with a slightly larger diagonal.
     """
     diagonal = matrix.diagonal() + ridge
-    for jitter in (0.0, 1e-13 * len(matrix) * diagonal.max()):
-        np.fill_diagonal(matrix, diagonal + jitter)
+    for jitter in np.finfo(matrix.dtype).eps * np.array([0, 16, 450 * len(matrix)]):
+        np.fill_diagonal(matrix, diagonal * (1 + jitter))
         with suppress(np.linalg.LinAlgError):
             return lower_root(matrix)
     raise ValueError("T-ELM's problem is singular at these settings. Use a smaller C or manifold.")
@@ -166,7 +195,7 @@ def cholesky(matrix: Array, ridge: float) -> Array:
 
 def total_variance(features: Array) -> float:
     """Return the mean squared distance of rows from their center: the natural unit of 1 / C."""
-    variance = features.var(axis=0).sum()
+    variance = features.var(axis=0, dtype=float).sum()
     return float(variance) if variance > 1e-20 * (features[0] @ features[0]) else 1.0
 
 
@@ -200,13 +229,9 @@ class Graph:
         self.degrees = self.edges.sum(axis=1)
 
     def roughness(self, H: Array) -> Array:
-        """Return H'SH, S being the square of the Laplacian over the mean degree."""
+        """Return the lower half of H'SH, for S = (Laplacian / mean degree)²."""
         laplacian = sparse.csr_array(sparse.diags(self.degrees) - self.edges) / self.degrees.mean()
-        total = np.zeros((H.shape[1], H.shape[1]))
-        for block in row_blocks(len(H), 8 * H.shape[1]):
-            differences = laplacian[block] @ H
-            total += differences.T @ differences
-        return total
+        return lower_gram(laplacian, H)
 
     def cut(self, codes: Array) -> float:
         """Return the normalised cut: the mean share of a class's edge weight that leaves it."""
@@ -258,12 +283,18 @@ class PriorSelection:
         self.model = model
         self.rows = rows
         self.sharpen: Any = sharpen
+        self.powers = check_grid(sharpen, "sharpen", 0, allow_zero=True)  # of the graph's priors
         self.transductive = not rows.labeled.all()
         default = [0, 1] if self.transductive else 0
         strengths = check_grid(model.manifold, "manifold", default, allow_zero=True)
         self.graph_required = strengths.all()
         self.X = rows.X.astype(np.float64, copy=False)
         self.graph = Graph(self.X) if strengths.any() else None
+        # Also try units that vary within a neighbourhood, if the usual ones are far too smooth.
+        usual = RandomHiddenLayer().weight_scale
+        scale = usual * np.sqrt(self.graph.n_features) / self.graph.radius if self.graph else usual
+        is_needed = model.hidden_layer is None and scale > 2 * usual
+        self._steep_options = {"weight_scale": min(scale, 40.0)} if is_needed else {}  # 40: a step
         self.labeled = rows[rows.labeled]
         self.groups = held_out_groups(self.labeled)
 
@@ -280,7 +311,7 @@ class PriorSelection:
         searched. The graph leaves so few smooth functions that it can have the larger one.
         """
         if self.graph is not None:
-            space = self._steep_space(self.graph) or self._space
+            space = self._draw_layer(**self._steep_options) if self._steep_options else self._space
             priors = self._graph_priors(space, self.graph, _STRENGTHS[-1:])
             fits = [self._fit(space, prior, relative_C=100) for prior in priors]
             scores = [class_scores(fit.outputs(fit.coef)[~self.rows.labeled]) for fit in fits]
@@ -294,18 +325,17 @@ class PriorSelection:
         """Combine the priors by leave-one-out error. Use steeper units only if far better."""
         powers = _POWERS if self.transductive else 0
         priors = [] if self.graph_required else self._kernel_priors(powers)
-        if self.graph is None:
-            return self._combine(self._space, priors)
-        priors += self._graph_priors(self._space, self.graph, _STRENGTHS)
-        usual = self._combine(self._space, priors)
-        if (space := self._steep_space(self.graph)) is None:
+        if self.graph is not None:
+            priors += self._graph_priors(self._space, self.graph, _STRENGTHS)
+        usual = self._combine([self._fit(self._space, prior) for prior in priors])
+        if self.graph is None or not self._steep_options:
             return usual
-        steep = self._combine(space, self._graph_priors(space, self.graph, _STRENGTHS))
-        return steep if self._evidence([usual, steep])[0] < _MIN_WEIGHT else usual
+        space = self._draw_layer(**self._steep_options)
+        steep = [self._fit(space, p) for p in self._graph_priors(space, self.graph, _STRENGTHS)]
+        return self._combine(steep) if self._evidence([usual, *steep])[0] < _MIN_WEIGHT else usual
 
-    def _combine(self, space: FeatureSpace, priors: list[Prior]) -> Candidate:
+    def _combine(self, fits: list[Candidate]) -> Candidate:
         """Average the priors, each at the variance of the best. Of a user's grid, take the best."""
-        fits = [self._fit(space, prior) for prior in priors]
         weights = self._evidence(fits)
         best = fits[weights.argmax()]
         kept = np.flatnonzero(weights >= _MIN_WEIGHT)
@@ -313,7 +343,7 @@ class PriorSelection:
             return best
         rescaling = np.array([best.variance / fits[k].variance for k in kept])
         shares = rescaling * weights[kept] / weights[kept].sum()
-        return self._fit(space, mix_priors([priors[k] for k in kept], shares, best.prior))
+        return self._fit(best.space, mix_priors([fits[k].prior for k in kept], shares, best.prior))
 
     def _evidence(self, fits: list[Candidate]) -> Array:
         """Weigh each fit by its leave-one-out error to the power -n / 4, for n independent labels.
@@ -345,36 +375,30 @@ class PriorSelection:
 
     def _kernel_priors(self, default_powers: Any) -> list[Prior]:
         powers = check_grid(self.sharpen, "sharpen", default_powers, allow_zero=True)
-        return [Prior.build(self._space, power, 0.0, None) for power in powers.tolist()]
+        return [Prior(power, 0.0, self._space.gains(power)) for power in powers.tolist()]
 
     def _graph_priors(self, space: FeatureSpace, graph: Graph, relative: Any) -> list[Prior]:
         """Return the graph's priors. By default, manifold is ``relative`` over the variance."""
         default = np.divide(relative, space.variance)
         strengths = check_grid(self.model.manifold, "manifold", default, allow_zero=True)
-        powers = check_grid(self.sharpen, "sharpen", 0, allow_zero=True)
         roughness = graph.roughness(space.F)
-        cells = product(powers.tolist(), strengths[strengths > 0].tolist())
+        cells = product(self.powers.tolist(), strengths[strengths > 0].tolist())
         return [Prior.build(space, power, strength, roughness) for power, strength in cells]
 
     @cached_property
     def _space(self) -> FeatureSpace:
         return self._draw_layer()
 
-    def _steep_space(self, graph: Graph) -> FeatureSpace | None:
-        """Draw units that vary within a neighbourhood, if the usual ones are far too smooth."""
-        usual = RandomHiddenLayer().weight_scale
-        scale = min(usual * np.sqrt(graph.n_features) / graph.radius, 40.0)  # by 40, a step
-        is_needed = self.model.hidden_layer is None and scale > 2 * usual
-        return self._draw_layer(weight_scale=scale) if is_needed else None
-
     def _draw_layer(self, **options: Any) -> FeatureSpace:
-        rows = self.rows
+        rows, is_steep = self.rows, bool(options)
         options = options_for_shape(*self.X.shape) | options
         if self.transductive and self.X.shape[1] <= 500:  # robust scaling makes sparse rows dense
             options["init"] = "robust"
         n_hidden = self.model.n_hidden
         if n_hidden is None:  # the graph needs more units than rows, where that is affordable
-            doubled = self.transductive and 500 < len(rows) <= 10_000
+            # Where a steep layer can serve the graph, the usual one is not worth that on many rows.
+            most_rows = 2000 if self._steep_options and not is_steep else 10_000
+            doubled = self.transductive and 500 < len(rows) <= most_rows
             n_hidden = 2000 if doubled and options.get("init") != "span" else 1000
         layer = make_layer(self.model, n_hidden, **options)
         width = getattr(layer, "n_hidden", n_hidden)
@@ -382,4 +406,5 @@ class PriorSelection:
         remedy = "Lower n_hidden, or fit on a sample of the unlabelled rows and predict the rest."
         require_memory(8 * width * (3 * len(rows) + 6 * min(width, len(rows))), job, remedy)
         layer = fit_transformer(layer, self.X, self.labeled.y, rows.labeled)
-        return FeatureSpace(with_intercept(layer, lambda: self.X, rows.n_classes > 0), self.X)
+        layer = with_intercept(layer, lambda: self.X, rows.n_classes > 0)
+        return FeatureSpace(layer, self.X, rotate=not is_steep or bool(self.powers.any()))

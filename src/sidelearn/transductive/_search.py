@@ -18,6 +18,7 @@ from typing import Any
 
 import numpy as np
 from scipy.linalg import solve_triangular
+from scipy.sparse import diags
 from sklearn.utils import check_random_state, gen_batches
 
 from sidelearn._data.parameters import check_count, check_number, check_option
@@ -27,7 +28,7 @@ from sidelearn._solvers.arrays import class_scores, signed_targets
 from sidelearn._solvers.ridge import solve_by_group
 from sidelearn._typing import Array
 from sidelearn.transductive._balance import Balance
-from sidelearn.transductive._priors import cholesky
+from sidelearn.transductive._priors import cholesky, lower_gram
 
 _MAX_DENSE_ROWS = 3000  # up to here the couplings ZZ' of all unlabelled rows are kept
 _UNCERTAIN_ROWS = (
@@ -56,11 +57,7 @@ class LabelObjective:
         known = codes >= 0
         free = np.flatnonzero(~known)
         self.n_rows = len(free)
-        moments = np.zeros((F.shape[1], F.shape[1]))
-        for block in row_blocks(len(F), 8 * F.shape[1]):
-            weighted = np.sqrt(costs[block])[:, None] * F[block]
-            moments += weighted.T @ weighted
-        self._factor = cholesky(moments, 1.0)  # R'
+        self._factor = cholesky(lower_gram(diags(np.sqrt(costs), format="csr"), F), 1.0)  # R'
         self._Z = np.empty((self.n_rows, F.shape[1]))
         for block in row_blocks(self.n_rows, 8 * F.shape[1]):
             self._Z[block] = costs[free[block], None] * self._whiten(F[free[block]])
@@ -144,7 +141,8 @@ class LabelObjective:
 
     @cached_property
     def _all_couplings(self) -> Array:
-        return _couplings(self._Z)
+        """Many are kept in float32. They only propose labellings, whose J is found in float64."""
+        return _couplings(self._Z.astype(np.float32) if self.n_rows > 1000 else self._Z)
 
     def _relabel(self, labelings: Array) -> Array:
         """Relabel all rows at once by their decisions. J is concave in T, so that lowers it."""

@@ -65,7 +65,8 @@ class TELMClassifier(TransductiveClassifier, HiddenLayerClassifier):
     ----------
     n_hidden : int or None, default=None
         Units of the default hidden layer. None is the ELM's 1000, or 2000 for between 500 and
-        10,000 rows of which some are unlabelled.
+        10,000 rows of which some are unlabelled. Past 2,000 rows in few dimensions, only the
+        steeper of the two layers that are tried has 2000.
     C : float, sequence of float or None, default=None
         Weight of a labelled row's squared error.
     C_unlabeled : float, sequence of float or None, default=None
@@ -195,7 +196,7 @@ class TELMClassifier(TransductiveClassifier, HiddenLayerClassifier):
         # Our safeguards: which rows take part, and how many of them each class may get.
         self._record_inputs(given)
         given = without_outliers(given)
-        used = _limit_unlabeled(given, self.random_state)
+        used = limit_unlabeled(given, self.random_state, MAX_UNLABELED)
         rows, shares = correct_label_shift(self, given[used])
         balance = class_balance(shares, rows)
         check_search(self, rows)
@@ -246,7 +247,8 @@ class TELMRegressor(HiddenLayerRegressor):
     ----------
     n_hidden : int or None, default=None
         Units of the default hidden layer. None is the ELM's 1000, or 2000 for between 500 and
-        10,000 rows of which some are unlabelled.
+        10,000 rows of which some are unlabelled. Past 2,000 rows in few dimensions, only the
+        steeper of the two layers that are tried has 2000.
     C : float, sequence of float or None, default=None
         Weight of a labelled row's squared error.
     hidden_layer : transformer or None, default=None
@@ -320,7 +322,7 @@ class TELMRegressor(HiddenLayerRegressor):
     def _fit_rows(self, given: Rows) -> Self:
         self._record_inputs(given)
         given = without_outliers(given)
-        rows = given[_limit_unlabeled(given, self.random_state)]
+        rows = given[limit_unlabeled(given, self.random_state, MAX_UNLABELED)]
         best = PriorSelection(self, rows, sharpen=0).choose()
         self._set_weights(best.space.layer, best.layer_weights(best.coef), best.offsets, rows.y)
         self.best_params_ = {"C": best.C, "manifold": best.prior.manifold}
@@ -356,11 +358,11 @@ def _default_C_unlabeled(start: Candidate, rows: Rows) -> float:
     return float(min(start.C, cap) * min(parity, 1.0) * r_squared)
 
 
-def _limit_unlabeled(rows: Rows, random_state: Seed) -> Array:
+def limit_unlabeled(rows: Rows, random_state: Seed, most: int) -> Array:
     """Mark the rows that shape the model: those with weight, but of many unlabelled a sample."""
     used = rows.weights > 0
     unlabeled = np.flatnonzero(used & ~rows.labeled)
-    if len(unlabeled) > MAX_UNLABELED:
+    if len(unlabeled) > most:
         shuffled = check_random_state(random_state).permutation(unlabeled)
-        used[shuffled[MAX_UNLABELED:]] = False
+        used[shuffled[most:]] = False
     return used
