@@ -11,7 +11,13 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.stats import norm
 from sklearn.compose import make_column_transformer
 from sklearn.linear_model import LinearRegression, LogisticRegression
-from sklearn.model_selection import GridSearchCV, KFold, cross_val_predict, cross_val_score
+from sklearn.model_selection import (
+    GridSearchCV,
+    KFold,
+    TimeSeriesSplit,
+    cross_val_predict,
+    cross_val_score,
+)
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
@@ -243,3 +249,14 @@ def test_without_privileged_columns_there_is_only_a_first_stage():
         model.should_measure(X)
     with pytest.raises(TypeError, match="TwoStageClassifier"):
         SynergyClassifier().predict(X, X_priv=priv)
+
+
+def test_rows_that_no_split_tests_still_train_the_second_stage():
+    rng = np.random.default_rng(0)
+    cheap, costly = rng.normal(size=(2, 120, 1))
+    target = (cheap + costly + rng.normal(size=(120, 1)))[:, 0]
+    model = TwoStageRegressor(LinearRegression(), cv=TimeSeriesSplit(3))
+    model.fit(cheap, target, X_priv=costly)
+    expected = LinearRegression().fit(np.c_[cheap, costly], target)
+    assert_allclose(model.second_stage_.predict([[1, 0]]), expected.predict([[1, 0]]), atol=0.1)
+    assert_allclose(model.second_stage_.coef_[0], expected.coef_[0])

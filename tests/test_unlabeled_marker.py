@@ -8,11 +8,11 @@ from scipy import sparse
 
 from sidelearn import KTLUPIClassifier, SynergyClassifier, TELMClassifier, TunedSVC
 from sidelearn.model_selection import LabeledKFold, compare_privileged
-from tests.estimators import CLASSIFIERS, MARK_UNLABELED, fit, quick
+from tests.estimators import CLASSIFIERS, MARK_UNLABELED, TWO_STAGE, fit, quick
 
 each_marking = pytest.mark.parametrize("cls", MARK_UNLABELED)
 each_supervised = pytest.mark.parametrize(
-    "cls", [cls for cls in CLASSIFIERS if cls not in MARK_UNLABELED]
+    "cls", [cls for cls in CLASSIFIERS if cls not in MARK_UNLABELED + TWO_STAGE]
 )
 X = np.random.default_rng(0).normal(size=(120, 3))
 LEVELS = np.digitize(X[:, 0], [-0.5, 0.5])
@@ -100,3 +100,10 @@ def test_a_comparison_follows_the_rule(cls):
 @pytest.mark.parametrize(("y", "n_tested"), [(FEW, 40), (LEVELS - 2, 120), (2 * TRUTH - 1, 120)])
 def test_the_splitter_follows_the_rule(y, n_tested):
     assert sum(len(test) for _, test in LabeledKFold().split(X, y)) == n_tested
+
+
+def test_two_stages_follow_their_estimator():
+    with pytest.raises(ValueError, match="a parameter of the estimator that you pass"):
+        fit(quick(TWO_STAGE[0]), X, LEVELS - 1)
+    model = quick(TWO_STAGE[0], estimator=quick(KTLUPIClassifier, unlabeled=None))
+    assert fit(model, X, LEVELS - 1).classes_.tolist() == [-1, 0, 1]

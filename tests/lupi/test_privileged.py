@@ -11,7 +11,7 @@ from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
 
 from sidelearn import KTLUPIClassifier, SKTLUPIClassifier
 from sidelearn.exceptions import MissingPrivilegedWarning
-from tests.estimators import LUPI, NUMERIC_LUPI, answers, fit, quick, target_for
+from tests.estimators import LUPI, NUMERIC_LUPI, TWO_STAGE, answers, fit, quick, target_for
 from tests.helpers import SpyRegressor, make_problem
 
 each = pytest.mark.parametrize("cls", LUPI)
@@ -65,6 +65,10 @@ def test_privileged_data_in_the_wrong_place(cls):
     for call in (lambda m: m.fit(X, y, X_priv), lambda m: m.fit(X, X_priv, y=y)):
         with pytest.raises(TypeError, match="X_priv=X_priv"):
             call(quick(cls))
+
+
+@pytest.mark.parametrize("cls", [cls for cls in LUPI if cls not in TWO_STAGE])
+def test_privileged_data_at_prediction_time(cls):
     model = fit(quick(cls), X, y, X_priv)
     for call in (lambda: model.predict(X, X_priv), lambda: model.predict(X, X_priv=X_priv)):
         with pytest.raises(TypeError, match="X_priv is for fit alone"):

@@ -238,7 +238,7 @@ class TableEncoder(TransformerMixin, Part):
             labeled = ~is_missing(np.asarray(y))
             features.check_length("y", len(labeled), table.shape[0])
         encoded = self._fit(table, labeled)._transform(table)
-        if y is None or not (sparse_columns := self.sparse_columns(table)):
+        if y is None or not (sparse_columns := self._sparse_columns(table)):
             return encoded
         rows = read_rows(encoded, y, target=_target_of(y), form="raw")
         rows.target.settle(rows.y[rows.labeled], rows.weights[rows.labeled])
@@ -257,7 +257,7 @@ class TableEncoder(TransformerMixin, Part):
 
     def _check_table(self, X: Data) -> Data:
         check_is_fitted(self)
-        table = self.with_known_columns(columns.as_raw_table(X, self.name))
+        table = self._with_known_columns(columns.as_raw_table(X, self.name))
         features.check_same_columns(self, table)
         return table
 
@@ -333,7 +333,7 @@ class TableEncoder(TransformerMixin, Part):
     def _readers(self) -> list[Reader]:
         return self.readers_ or [Numbers()] * len(self.titles_)
 
-    def with_known_columns(self, table: Data) -> Data:
+    def _with_known_columns(self, table: Data) -> Data:
         """Return a later table under the names of fit, with the same left-out columns.
 
         Ids and saved row numbers count for nothing, so a later file may lack or add them.
@@ -358,25 +358,25 @@ class TableEncoder(TransformerMixin, Part):
         The ``labeled`` training rows keep the indicators of their gaps. An imputed value would be
         taken for a measured one, and a row with many gaps is often unlike the others.
         """
-        X, missing = self.read(columns.as_raw_table(table, self.name))
+        X, missing = self._read_with_medians(columns.as_raw_table(table, self.name))
         if labeled is not None:
             missing[labeled] = False
-        for rows, draws in self.imputations(X, missing):
+        for rows, draws in self._imputations(X, missing):
             X[rows] = draws.mean(axis=0)
         return X
 
-    def read(self, table: Data, *, with_labels: bool = True) -> tuple[Array, Array]:
-        """Return the same with medians in all gaps, and a mask of the columns to impute by row."""
+    def _read_with_medians(self, table: Data, *, with_labels: bool = True) -> tuple[Array, Array]:
+        """Return numbers with medians in all gaps, and a mask of the columns to impute by row."""
         numbers, indicators, gaps = self._read(table)
         if self.fill:  # else a gap means "not measured", which any number of rows may be
             self._warn_of_emptied(gaps)
         X = self._with_medians(numbers, indicators)
         if with_labels and self.target_encoding_ is not None:
-            X = self.target_encoding_.append(X, self.sparse_columns(table))
+            X = self.target_encoding_.append(X, self._sparse_columns(table))
         return X, gaps & self.imputed_
 
-    def imputations(self, X: Array, missing: Array) -> Iterator[tuple[Array, Array]]:
-        """Yield blocks of the rows that `read` left to impute, each with its completed copies."""
+    def _imputations(self, X: Array, missing: Array) -> Iterator[tuple[Array, Array]]:
+        """Yield blocks of the rows that are left to impute, each with its completed copies."""
         incomplete = np.flatnonzero(missing.any(axis=1))
         if not len(incomplete):
             return
@@ -395,7 +395,7 @@ class TableEncoder(TransformerMixin, Part):
         filled = np.where(gaps, self.medians_, numbers)
         return np.hstack([filled, gaps[:, self.with_gaps_], *indicators])
 
-    def sparse_columns(self, table: Data) -> list[SparseColumn]:
+    def _sparse_columns(self, table: Data) -> list[SparseColumn]:
         """Return the features from which the target encodings are made."""
         if not any(reader.is_target_encoded for reader in self.readers_ or []):
             return []

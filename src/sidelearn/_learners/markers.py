@@ -39,7 +39,8 @@ def check_minus_one(rows: Rows, encode: Callable[[Data], Array] = lambda X: X) -
         raise ValueError(
             "y has -1 beside other labels, which marks unlabelled rows, but X tells those rows "
             "from the others as it would a class. If -1 is a class, pass unlabeled=None or rename "
-            "it. If it marks unlabelled rows, pass unlabeled=-1 or make it NaN."
+            "it. If it marks unlabelled rows, pass unlabeled=-1 or make it NaN. (In a comparison "
+            "or a two-stage model, unlabeled is a parameter of the estimator that you pass.)"
         )
     if not is_marker and of_classes > 2 * chance and separation < of_classes * share / 3:
         raise ValueError(

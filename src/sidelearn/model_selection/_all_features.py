@@ -84,7 +84,7 @@ def _fit_encoder(encoder: TableEncoder, table: Data, rows: Rows) -> tuple[Any, A
     """Return a fitted encoder, and the training table with cross-fitted target encodings."""
     encoder._fit(table)
     encoding = TargetEncoding(fill=encoder.fill)
-    encoded = encoding.fit_append(encoder._transform(table), encoder.sparse_columns(table), rows)
+    encoded = encoding.fit_append(encoder._transform(table), encoder._sparse_columns(table), rows)
     encoder.target_encoding_ = encoding
     return encoder, encoded
 

@@ -138,7 +138,7 @@ class Synergy(Estimator):
         unlabeled = np.flatnonzero(~rows.labeled)
         if not len(unlabeled):
             return rows, np.empty((0, 1))
-        read = (part[unlabeled] for part in self.encoder_.read(tables.raw.X))
+        read = (part[unlabeled] for part in self.encoder_._read_with_medians(tables.raw.X))
         return rows, self._impute_and_predict(take_rows(tables.raw.X, unlabeled), *read)[0]
 
     def summary(self) -> Summary:
@@ -168,11 +168,11 @@ class Synergy(Estimator):
         table = self._check_table(X)
         if self._is_probe(table):
             return self._blend_.mean_prediction_[None]
-        return self._impute_and_predict(table, *self.encoder_.read(table))[0]
+        return self._impute_and_predict(table, *self.encoder_._read_with_medians(table))[0]
 
     def _check_table(self, X: Data) -> Data:
         check_is_fitted(self, "_blend_")
-        table = self.encoder_.with_known_columns(as_raw_table(X))
+        table = self.encoder_._with_known_columns(as_raw_table(X))
         check_same_columns(self, table)
         return table
 
@@ -182,7 +182,7 @@ class Synergy(Estimator):
             table = named_columns(self, table)
         predictions = self._blend_.predict(table, X)
         deviations = np.zeros_like(predictions)
-        for rows, draws in self.encoder_.imputations(X, missing):
+        for rows, draws in self.encoder_._imputations(X, missing):
             repeated = take_rows(table, np.tile(rows, len(draws)))
             found = np.array(
                 np.split(self._blend_.predict(repeated, np.vstack([*draws])), len(draws))
@@ -439,7 +439,7 @@ class SynergyRegressor(Synergy, Regressor):
             The lower and the upper ends. For a positive target or a count, none is negative.
         """
         table = self._check_table(X)
-        encoded, missing = self.encoder_.read(table)
+        encoded, missing = self.encoder_._read_with_medians(table)
         predictions, deviations = self._impute_and_predict(table, encoded, missing)
         return self._intervals_.predict(
             encoded, predictions[:, 0], deviations[:, 0], confidence_level

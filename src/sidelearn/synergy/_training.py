@@ -73,7 +73,7 @@ def read_tables(X: Data, y: Data, X_priv: Data, **arguments: Any) -> tuple[Table
     raw = with_id_groups(raw, encoder.readers_)
     rows = raw.with_features(encoder._transform(raw.X, raw.labeled)).with_copies()
     rows = replace(rows, y=rows.target.with_features(rows.y, rows.X, rows.weights))
-    if sparse := encoder.sparse_columns(raw.X):
+    if sparse := encoder._sparse_columns(raw.X):
         encoder.target_encoding_ = TargetEncoding().fit(sparse, rows)
     if X_priv is None or X_priv is Privileged.WITHHELD:
         return Tables(raw, rows, sparse), encoder
@@ -87,7 +87,7 @@ def read_tables(X: Data, y: Data, X_priv: Data, **arguments: Any) -> tuple[Table
         raise ValueError("X_priv has no value in the rows given to fit. Leave it out.")
     header = replace(rows.header, priv_readings=priv_encoder.describe())
     rows = replace(rows, X_priv=priv[:, has_values], header=header)
-    priv_sparse = priv_encoder.sparse_columns(raw.X_priv)
+    priv_sparse = priv_encoder._sparse_columns(raw.X_priv)
     return Tables(raw, rows, sparse, priv_sparse, priv_encoder.n_missing_), encoder
 
 

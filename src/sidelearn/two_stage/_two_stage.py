@@ -139,14 +139,14 @@ class TwoStage(Estimator):
         """
         _check_budget(self.budget)
         rows = self._read_rows(X, y, X_priv, sample_weight, groups)
-        with config_context(enable_metadata_routing=False):
+        with config_context(enable_metadata_routing=False), warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "y has .* write NaN for it")  # given on reading
             first, held_out = self._fit_stage(rows, join=False)
             self.first_stage_ = first.unwrapped()
             self.second_stage_ = None
             self.second_weight_ = 0.0
             if rows.has_privileged:
-                tested = ~np.isnan(held_out[:, 0])
-                self._fit_second_stage(rows[tested], held_out[tested])
+                self._fit_second_stage(rows[rows.labeled], held_out[rows.labeled])
         return self
 
     def _read_rows(self, X: Data, y: Data, X_priv: Data, weights: Data, groups: Data) -> Rows:
@@ -216,6 +216,10 @@ class TwoStage(Estimator):
         V = FeatureJoiner().fit_encode(self._new_estimator(rows), rows)
         measured = _is_measured(rows.X_priv, V)
         _check_measured(rows, measured)
+        # A row that no split tests, as the first of a time series, serves only to train.
+        tested = ~np.isnan(first[:, 0])
+        first = np.where(tested[:, None], first, first[tested].mean(axis=0))
+
         # 1. The second stage, corrected for measuring rows by their outcome.
         by_doubt, by_outcome = _chances_of_measuring(rows, first, measured)
         kept, part = self._weighted(rows, measured, by_doubt / by_outcome)
@@ -223,6 +227,8 @@ class TwoStage(Estimator):
         self.second_stage_ = self._second_.final
         second = np.full_like(first, np.nan)
         second[kept] = found
+        X = self._fit_imputer(rows, kept)[tested]
+        rows, first, second = rows[tested], first[tested], second[tested]
         known = ~np.isnan(second[:, 0])
 
         # 2. Its weight. Each held-out row is scored under the weight that the other rows give.
@@ -233,7 +239,6 @@ class TwoStage(Estimator):
         mixed = first + weights[:, None] * np.nan_to_num(second - first)
 
         # 3. The ranking, its thresholds, and the curve.
-        X = self._fit_imputer(rows, kept)
         self._priority_ = Priority(self._decision_)
         priorities = self._priority_.fit_held_out(
             rows.with_copies().with_features(X), first, second
@@ -276,7 +281,9 @@ class TwoStage(Estimator):
 
     def _encode(self, X: Data) -> Array:
         """Return ``X`` as numbers, without the target encodings, which would reveal labels."""
-        encoded = self._encoder_.read(as_raw_table(self._second_.preprocess(X)), with_labels=False)
+        encoded = self._encoder_._read_with_medians(
+            as_raw_table(self._second_.preprocess(X)), with_labels=False
+        )
         return encoded[0]
 
     def _predictions(self, X: Data, X_priv: Data = None) -> Array:
