@@ -70,3 +70,17 @@ def test_residuals_on_splits_equal_refits(cv):
             model = KernelRidge(1 / C, kernel="precomputed")
             model.fit(K[np.ix_(train, train)], centered[train], weights[train])
             assert_allclose(of_C, centered[test] - model.predict(K[np.ix_(test, train)]), atol=1e-6)
+
+
+def test_averaged_model_is_the_weighted_mean_of_each_widths_best():
+    X, Y, weights = problem(40)
+    y, gammas = Y[:, 0], [0.5, 1, 2, 1000]
+    alone = [TunedKernelRidge(gamma=gamma).fit(X, y, weights) for gamma in gammas]
+    errors = np.array([1 - model.held_out_r2_[0] for model in alone])
+    shares = np.exp(-(errors / errors.min() - 1) * 40 / 20)
+    shares[shares <= 0.05] = 0
+    assert np.count_nonzero(shares) > 1
+    predictions = [centered_ridge(X, y, weights, **m.best_params_, new=X + 0.1) for m in alone]
+    model = TunedKernelRidge(gamma=gammas, averaged=True).fit(X, y, weights)
+    assert_allclose(model.predict(X + 0.1), np.average(predictions, 0, shares), atol=1e-6)
+    assert model.best_params_ == alone[errors.argmin()].best_params_

@@ -150,3 +150,20 @@ def test_a_semi_supervised_teacher_gets_the_unlabeled_rows():
     model.fit(X, few, X_priv=X_priv)
     expected = teacher.fit(X_priv, np.where(known, labels, -1)).predict_proba(X_priv[~known])
     assert_allclose(model.teacher_proba_[~known], expected)
+
+
+@pytest.mark.parametrize(
+    ("cls", "part"),
+    [
+        (KTLUPIClassifier, "regressor"),
+        (SKTLUPIRegressor, "regressor"),
+        (KTLUPIRegressor, "final_regressor"),
+        (SKTLUPIClassifier, "priv_transformer"),
+        (DistillationClassifier, "student"),
+    ],
+)
+def test_parameter_of_a_default_part_is_refused_with_the_remedy(cls, part):
+    with pytest.raises(ValueError, match=f"Pass an estimator as {part}"):
+        cls().set_params(**{f"{part}__alpha": 3})
+    model = cls().set_params(**{f"{part}__alpha": 3, part: Lasso()})
+    assert getattr(model, part).alpha == 3

@@ -131,12 +131,15 @@ def test_class_that_a_rule_never_saw_gets_zero_from_it():
         assert rule.predict_proba(X)[:, 0].any() == (k != model.folds_[0])
 
 
-@pytest.mark.parametrize(("scale", "scoring"), [("auto", "neg_hinge_loss"), (True, "accuracy")])
-def test_drop_is_the_plain_svm(scale, scoring):
+@pytest.mark.parametrize("settings", [{}, {"scale": True}, {"C": [1, 10]}, {"gamma": [0.1, 1]}])
+@pytest.mark.parametrize("class_weight", [None, "balanced"])
+def test_drop_is_the_plain_svm(settings, class_weight):
     X, _, y = make_problem()
-    model = KTLUPIClassifier("drop", scale=scale).fit(X, y, X_priv="ignored")
-    plain = TunedSVC(scale=scale, scoring=scoring).fit(X, y)
-    assert_allclose(model.predict_proba(X), plain.predict_proba(X))
+    model = KTLUPIClassifier("drop", class_weight=class_weight, **settings)
+    model.fit(X, y, X_priv="ignored")
+    plain = TunedSVC(class_weight=class_weight, **settings).fit(X, y)
+    assert model.best_params_ == plain.best_params_
+    assert_allclose(model.predict_proba(X), plain.predict_proba(X), rtol=1e-12)
 
 
 @both

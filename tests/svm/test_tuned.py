@@ -224,6 +224,20 @@ def test_hinge_scoring_equals_scikit_learns_metric():
     assert_allclose(*(m.cv_results_["mean_test_score"] for m in (ours, theirs)), atol=2e-3)
 
 
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_default_choice_has_the_least_brier_score_among_adjacent_cells(n_classes):
+    X, y = make_classification(90, 6, n_informative=4, n_classes=n_classes, random_state=1)
+    model = TunedSVC().fit(X, y)
+    Cs, gammas = (np.unique(model.cv_results_[f"param_{name}"]) for name in ("C", "gamma"))
+    scored = TunedSVC(scoring="neg_brier_score").fit(X, y).cv_results_["mean_test_score"]
+    padded = np.pad(scored.reshape(len(Cs), len(gammas)), 1, mode="edge")
+    means = np.lib.stride_tricks.sliding_window_view(padded, (3, 3)).mean(axis=(2, 3))
+    row, column = np.unravel_index(means.argmax(), means.shape)
+    assert model.best_params_ == {"C": Cs[row], "gamma": gammas[column]}
+    accuracy = TunedSVC(scoring="accuracy").fit(X, y).cv_results_["mean_test_score"]
+    assert_allclose(model.cv_results_["mean_test_score"], accuracy)
+
+
 def named(X):
     return pd.DataFrame(X, columns=list("abcd"))
 

@@ -4,7 +4,7 @@ import functools
 import inspect
 import warnings
 from collections.abc import Callable
-from typing import Any, ClassVar, TypeVar, cast
+from typing import Any, ClassVar, Self, TypeVar, cast
 
 import numpy as np
 from scipy import sparse
@@ -41,6 +41,14 @@ class Estimator(Part):
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags
+
+    def set_params(self, **params: Any) -> Self:
+        """Set parameters as scikit-learn does; ``part__name`` needs ``part`` to be an estimator."""
+        for name, nested, _ in (key.partition("__") for key in params):
+            if nested and isinstance(part := (vars(self) | params).get(name, self), str | None):
+                remedy = f"Pass an estimator as {name}, and then set or search its parameters."
+                raise ValueError(f"{name}={part!r} has no parameters to set. {remedy}")
+        return super().set_params(**params)
 
     def _record_inputs(self, rows: Rows) -> None:
         """Set the attributes that describe the columns and classes of a fit."""

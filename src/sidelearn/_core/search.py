@@ -12,6 +12,7 @@ from itertools import product
 from typing import Any, Self
 
 import numpy as np
+from scipy.ndimage import uniform_filter
 from scipy.special import softmax
 from scipy.stats import rankdata
 from sklearn import config_context
@@ -149,18 +150,21 @@ class Search:
         return cls(positions, sample, score_weights, sample.splits(), scoring)
 
     def choose(
-        self, candidates: list[dict[str, float]], held_out: list[Array]
+        self, candidates: list[dict[str, float]], held_out: list[Array], grid: Any = None
     ) -> tuple[int, dict[str, Any]]:
         """Return the best candidate's position, and results laid out as in ``GridSearchCV``.
 
         Ties go to the least held-out hinge loss, then to the smallest settings in name order.
+        Given the shape of an ordered ``grid``, the metric is only reported. Candidates are then
+        ranked by their Brier score averaged with their neighbours', which varies less by chance.
         """
         scores = self._score(held_out)
         defined = ~np.isnan(scores).all(axis=1)  # a scorer of the user's may give NaN
         counted = scores[defined] if defined.any() else np.zeros_like(scores)
         mean = counted.mean(axis=0)
         hinge = self._hinge(held_out).mean(axis=0)
-        merit = np.nan_to_num(mean, nan=-np.inf).round(12)
+        merit = -uniform_filter(self._brier(held_out).reshape(grid), 3).ravel() if grid else mean
+        merit = np.nan_to_num(merit, nan=-np.inf).round(12)
         settings = {name: np.array([c[name] for c in candidates]) for name in candidates[0]}
         best = np.lexsort([*reversed(settings.values()), hinge.round(9), -merit])[0]
         return int(best), {
@@ -201,6 +205,13 @@ class Search:
             hinge = np.maximum(1 - (own - rival) / 2, 0)
             losses.append(np.average(hinge, 1, self.rows.weights[test]))
         return np.array(losses)
+
+    def _brier(self, held_out: list[Array]) -> Array:
+        """Return each candidate's Brier score over all test rows, after its own Platt scaling."""
+        tested = np.concatenate([test for _, test in self.splits])
+        proba = np.exp(np.concatenate(self.calibrated(held_out), axis=1))
+        errors = proba - np.eye(self.rows.n_classes)[self.rows.y[tested]]
+        return np.average((errors**2).sum(axis=2), 1, self.rows.weights[tested])
 
     def calibrated(self, held_out: list[Array]) -> list[Array]:
         """Return each candidate's held-out log probabilities, after its own Platt scaling."""

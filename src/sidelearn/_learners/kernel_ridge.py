@@ -31,6 +31,8 @@ MAX_TUNING_ROWS = 1000  # the search decomposes a kernel of this size for each g
 MAX_CENTERS = 2000  # the rank of the fit to more rows
 _MAX_ROUNDED_CENTERS = 300
 _ROWS_PER_COMPONENT = 5  # with more components, all of them would need coarse rounding
+_TEMPERATURE = 20  # a width whose error is this / rows above the least has 1 / e of its share
+_MIN_SHARE = 0.05  # of the greatest; a width with less is not worth its kernel
 DEFAULT_C = 10.0 ** np.arange(-2, 5.1, 0.5)
 DEFAULT_GAMMA = 2.0 ** np.arange(-7, 4, 2)  # times the reference gamma
 
@@ -43,10 +45,14 @@ class TunedKernelRidge(MultiOutputMixin, RegressorMixin, Estimator):
     searched. Past 2,000, a sample of that size serves as the centers of a Nyström
     fit to all rows.
 
+    On few rows, very different widths have nearly the same error, and which wins is chance. With
+    ``averaged``, for one target and squared error, the prediction is a weighted mean over the
+    widths, each with its best C. The shares fall exponentially with the held-out error.
+
     Attributes
     ----------
     C_, gamma_ : ndarray of shape (n_targets,)
-        The settings chosen for each target.
+        The settings chosen for each target, or with ``averaged`` those of each model in the mean.
     held_out_r2_ : ndarray of shape (n_targets,)
         Their held-out R², unless ``scoring``, which needs ``cv`` and one target, chose them.
     """
@@ -58,12 +64,14 @@ class TunedKernelRidge(MultiOutputMixin, RegressorMixin, Estimator):
         gamma: Grid = None,
         cv: Any = None,
         scoring: Any = None,
+        averaged: bool = False,
         verbose: int = 0,
     ) -> None:
         self.C = C
         self.gamma = gamma
         self.cv = cv
         self.scoring = scoring
+        self.averaged = averaged
         self.verbose = verbose
 
     def fit(
@@ -78,13 +86,16 @@ class TunedKernelRidge(MultiOutputMixin, RegressorMixin, Estimator):
         data = Rows(X, y, X[:, :0], sample_weight, groups, cv=check_cv(self.cv))
         errors = self._search(data, Cs, gammas).reshape(-1, Y.shape[1])
         best_C, best_gamma = np.divmod(errors.argmin(axis=0), len(gammas))
-        self.C_ = Cs[best_C]
-        self.gamma_ = gammas[best_gamma]
-        self.best_params_ = {
-            "C": self.C_.squeeze().tolist(),
-            "gamma": self.gamma_.squeeze().tolist(),
-        }
+        chosen = {"C": Cs[best_C], "gamma": gammas[best_gamma]}
+        self.best_params_ = {name: values.squeeze().tolist() for name, values in chosen.items()}
+        self.C_, self.gamma_ = chosen["C"], chosen["gamma"]
         self.held_out_r2_ = np.where(Y.any(axis=0), 1 - errors.min(axis=0), np.nan)
+        if self.averaged and errors.min() > 0:
+            errors = errors.reshape(len(Cs), len(gammas)) / errors.min()
+            shares = np.exp((1 - errors.min(axis=0)) * np.count_nonzero(weights) / _TEMPERATURE)
+            kept = shares > _MIN_SHARE
+            self.C_, self.gamma_ = Cs[errors.argmin(axis=0)[kept]], gammas[kept]
+            Y = Y * shares[kept] / shares[kept].sum()  # each model learns its share of the target
 
         rows, _ = subsample(weights, MAX_CENTERS)
         self.centers_ = X[rows]
@@ -117,8 +128,7 @@ class TunedKernelRidge(MultiOutputMixin, RegressorMixin, Estimator):
                 losses.append(np.average(pooled**2, 1, rows.weights[tested]))
                 continue
             if any(np.ptp(rows.y[test]) == 0 for test in tests):  # R² needs two values
-                tests = (tested,)
-                residuals = (pooled,)
+                tests, residuals = (tested,), (pooled,)
             scores = [self._score(rows[t], Y[t] - r) for t, r in zip(tests, residuals, strict=True)]
             losses.append(np.nan_to_num(-np.mean(scores, axis=0), nan=np.inf)[:, None])
         return np.stack(losses, axis=1)
@@ -136,6 +146,7 @@ class TunedKernelRidge(MultiOutputMixin, RegressorMixin, Estimator):
         for gamma in np.unique(self.gamma_):
             mine = self.gamma_ == gamma
             Y[:, mine] = expansion(X, self.centers_, gamma, self.dual_coef_[:, mine])
+        Y = Y.sum(axis=1, keepdims=True) if self.averaged else Y
         return self._target_scaler_.inverse_transform(Y).reshape(X.shape[0], *self._target_shape_)
 
 

@@ -24,7 +24,6 @@ from sklearn.utils import Tags
 
 from sidelearn._core.base import ProbabilisticClassifier, Regressor, fresh_fit, takes_only_X
 from sidelearn._core.children import fit_probabilistic, fit_regressor, learns_from_unlabeled
-from sidelearn._core.search import HINGE
 from sidelearn._data.features import check_new_rows, densify
 from sidelearn._data.parameters import (
     allows_nan,
@@ -177,8 +176,8 @@ class KTLUPIClassifier(KTMixin, ProbabilisticClassifier):
     cv : int, splitter or list of splits, default=6
         The splits that tune and calibrate the classifier.
     scoring : str, scorer or None, default=None
-        The metric that tunes the default classifier. None is the hinge loss under robust
-        scaling, and else accuracy, as in the papers.
+        The metric that tunes the default classifier. None is as in `TunedSVC`: the Brier score,
+        or accuracy, as in the papers, if ``C`` or ``gamma`` is given.
     scale : {"auto", "robust"} or bool, default="auto"
         "robust" scales ``X`` by quantiles, True standardises, and False changes
         nothing. "auto" is "robust", or True where ``gamma`` is given.
@@ -274,8 +273,6 @@ class KTLUPIClassifier(KTMixin, ProbabilisticClassifier):
     def _default_classifier(self, rows: Rows) -> TunedSVC:
         svm = TunedSVC(self.C, gamma=self.gamma, cv=rows.cv, scoring=self.scoring, scale=False)
         svm.set_params(n_jobs=self.n_jobs, random_state=self.random_state, verbose=self.verbose)
-        if self.scoring is None and self.transfer_.scale == "robust":
-            svm.scoring = HINGE
         if rows.class_weights is not None:
             svm.class_weight = dict(zip(self.classes_.tolist(), rows.class_weights, strict=True))
         return svm
@@ -306,6 +303,7 @@ class KTLUPIRegressor(KTMixin, Regressor):
         Seeds any regressor that has no seed of its own.
     final_regressor : regressor or None, default=None
         None is RBF kernel ridge regression on the centred target, tuned by cross-validation.
+        With default settings it averages the best model of each kernel width, by their errors.
         It is tuned on at most 1,000 rows, and past 2,000 is a Nyström approximation of that rank.
         Any other, like a ``regressor``, learns its target standardised, unless ``scale=False``.
     C : float, sequence of float or None, default=None
@@ -375,9 +373,9 @@ class KTLUPIRegressor(KTMixin, Regressor):
         self.verbose = verbose
 
     def _fit_final(self, augmented: Rows, original: Rows) -> Any:
-        final = TunedKernelRidge(
-            self.C, gamma=self.gamma, cv=augmented.cv, scoring=self.scoring, verbose=self.verbose
-        )
+        is_default = self.final_regressor is None and self.transfer_.scale == "robust"
+        final = TunedKernelRidge(self.C, gamma=self.gamma, cv=augmented.cv, scoring=self.scoring)
+        final.set_params(averaged=is_default and self.scoring is None, verbose=self.verbose)
         if self.final_regressor is not None:
             final = seeded_clone(self.final_regressor, self.random_state)
         self.final_regressor_ = fit_regressor(final, augmented, standardize=bool(self.scale))
@@ -385,7 +383,6 @@ class KTLUPIRegressor(KTMixin, Regressor):
         # A safeguard of the default settings: outside the training range a kernel model falls back
         # to the mean, so X is clipped to that range and clear linear effects are extrapolated.
         self._guard_: Guard | None = None
-        is_default = self.final_regressor is None and self.transfer_.scale == "robust"
         if is_default and not sparse.issparse(original.X):
             known = original[original.weights > 0]
             self._guard_ = Guard().fit(known.X, known.y, known.weights)

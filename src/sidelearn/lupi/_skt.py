@@ -205,8 +205,8 @@ class SKTLUPIClassifier(SKTMixin, ProbabilisticClassifier):
     cv : int, splitter or list of splits, default=6
         The splits that tune and calibrate the classifier.
     scoring : str, scorer or None, default=None
-        The metric that tunes the default classifier. None is the hinge loss under robust
-        scaling, and else accuracy, as in the papers.
+        The metric that tunes the default classifier. None is as in `TunedSVC`: the Brier score,
+        or accuracy, as in the papers, if ``C`` or ``gamma`` is given.
     scale : {"auto", "robust"} or bool, default="auto"
         "robust" scales ``X`` by quantiles, True standardises, and False changes
         nothing. "auto" is "robust", or True where ``gamma`` is given.
@@ -326,6 +326,7 @@ class SKTLUPIRegressor(SKTMixin, Regressor):
         gives the baseline.
     final_regressor : regressor or None, default=None
         None is RBF kernel ridge regression on the centred target, tuned by cross-validation.
+        With default settings it averages the best model of each kernel width, by their errors.
         It is tuned on at most 1,000 rows, and past 2,000 is a Nyström approximation of that rank.
         Any other, like a ``regressor``, learns its target standardised, unless ``scale=False``.
     C : float, sequence of float or None, default=None

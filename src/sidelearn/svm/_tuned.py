@@ -38,6 +38,7 @@ from sidelearn._typing import Array, ClassWeight, Data, Grid, Seed, Splits
 from sidelearn.svm._path import ABSENT, MAX_STEPS, DualSolver, worst_decisions
 
 MAX_TUNING_ROWS = 3000  # their kernel takes 36 MB, and more rows seldom change the choice
+_FEW_CLASSES = 20  # with more, calibrating every cell takes longer than the SVMs
 _MAX_CLASSES = 1000  # the work grows with the number of their pairs
 
 
@@ -59,8 +60,10 @@ class TunedSVC(ProbabilisticClassifier):
         A number gives stratified folds, no more than the smallest class can fill. They keep the
         copies of a row together, and are shuffled if the rows are in some order.
     scoring : str, scorer or None, default=None
-        The metric to maximise. None is accuracy, weighted by ``class_weight``. Beside
-        scikit-learn's names there is "neg_hinge_loss", which is steadier on few rows.
+        The metric to maximise. Beside scikit-learn's names there is "neg_hinge_loss". None is
+        accuracy, weighted by ``class_weight``. If ``C`` and ``gamma`` are None too, and there are
+        at most 20 classes, accuracy is only reported: the winner has the least held-out Brier
+        score, averaged with that of the adjacent cells of the grid.
     scale : {"auto", "robust"} or bool, default="auto"
         "robust" scales the columns by quantiles, True standardises, and False changes
         nothing. "auto" is "robust", or True where ``gamma`` is given.
@@ -151,22 +154,22 @@ class TunedSVC(ProbabilisticClassifier):
         self._record_inputs(rows)
         self.scaler_ = fit_scaler(scale, rows.X, rows.sample_weight)
         rows = rows.with_features(self.scaler_.transform(rows.X))
-        default_Cs, default_gammas = default_grid(rows)
-        Cs = check_grid(self.C, "C", default_Cs)
-        gammas = check_grid(self.gamma, "gamma", default_gammas)
+        Cs, gammas = default_grid(rows)
+        Cs, gammas = check_grid(self.C, "C", Cs), check_grid(self.gamma, "gamma", gammas)
 
         search = Search.plan(
             rows, MAX_TUNING_ROWS, scoring=self.scoring, random_state=self.random_state
         )
         held_out = held_out_scores(search, Cs, gammas, n_jobs=self.n_jobs, verbose=self.verbose)
         candidates = list_candidates({"C": Cs, "gamma": gammas})
-        best, self.cv_results_ = search.choose(candidates, held_out)
+        is_default = self.C is None and self.gamma is None and self.scoring is None
+        grid = (len(Cs), len(gammas)) if is_default and rows.n_classes <= _FEW_CLASSES else None
+        best, self.cv_results_ = search.choose(candidates, held_out, grid)
         self.best_params_ = candidates[best]
         self.best_score_ = float(self.cv_results_["mean_test_score"][best])
 
         used = rows[rows.weights > 0]
-        svc = ScaledSVC(scale=scale, max_iter=max(MAX_STEPS, 100 * len(rows)))
-        svc.set_params(**self.best_params_)
+        svc = ScaledSVC(**self.best_params_, scale=scale, max_iter=max(MAX_STEPS, 100 * len(rows)))
         self.best_estimator_ = interruptibly(lambda: svc._fit_scaled(used, self.scaler_), len(rows))
         self._platt_ = search.calibrate(held_out, best, self._scores(search.rows.X))
         return self
