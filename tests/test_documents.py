@@ -31,8 +31,8 @@ CLAIMS = {
             explanation.values.sum(1) + explanation.base_values, model.predict(X_new[:3])
         )
         and 'student' in several.estimators_[1].weights_
-        and np.array_equal(received.predict_interval(X_new), model.predict_interval(X_new))
     )""",
+    "saving.md": "(received.predict_interval(X[:, 1:]) == model.predict_interval(X[:, 1:])).all()",
     "survival.md": "model.score(X[300:], y[300:]) > 0.66 and result.times[0] == 0",
     "synergy.md": (
         "model.score(X[300:], y[300:]) > 0.85 and 'student' in model.weights_ and r2 > 0.35"
