@@ -9,7 +9,7 @@ myst_enable_extensions = ["dollarmath"]
 myst_heading_anchors = 3
 default_role = "py:obj"
 autodoc_typehints = "none"
-routed = ("fit", "partial_fit", "predict", "predict_proba", "score", "split")
+routed = ("fit", "partial_fit", "predict", "predict_proba", "decision_function", "score", "split")
 autodoc_default_options = {
     "members": True,
     "inherited-members": "BaseEstimator,ClassifierMixin,RegressorMixin,TransformerMixin",

@@ -218,7 +218,7 @@ class TableEncoder(TransformerMixin, Part):
         self._fit_transform(X, y)
         return self
 
-    def fit_transform(self, X: Data, y: Data = None) -> Array:  # type: ignore[override]
+    def fit_transform(self, X: Data, y: Data = None) -> Array:
         """Fit, and return the rows as numbers, with cross-fitted target encodings.
 
         Parameters
@@ -263,7 +263,7 @@ class TableEncoder(TransformerMixin, Part):
 
     def _fit(self, table: Data, labeled: Array | None = None) -> Self:
         """Learn all but the target encodings. The ``labeled`` rows decide which gaps are rare."""
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         features.record_columns(self, table.shape[1], features.feature_names(table), {})
         self.titles_ = features.column_labels(table) or list(range(table.shape[1]))
         self.readers_: list[Reader] | None = None

@@ -103,7 +103,8 @@ class Survival(Target):
         self.n_events = int(np.count_nonzero(event))
         # The last twentieth of the events spans a long time, so it is divided further.
         n_late = int(np.clip(self.n_events / _N_TIMES / _EVENTS_PER_LATE_TIME, 1, _MAX_LATE_TIMES))
-        levels = np.append(np.arange(1, _N_TIMES), _N_TIMES - np.arange(n_late) / n_late) / _N_TIMES
+        late = _N_TIMES - np.arange(n_late) / n_late
+        levels: Array = np.append(np.arange(1, _N_TIMES), late) / _N_TIMES
         self.times = np.unique(np.quantile(time[event > 0], levels, method="inverted_cdf"))
 
         self.tail_start = int(_TAIL * len(self.times))

@@ -45,8 +45,8 @@ class Tables(NamedTuple):
 
     def take(self, positions: Array) -> "Tables":
         raw, encoded = (rows.with_plain_folds()[positions] for rows in (self.raw, self.encoded))
-        sparse = ([column.take(positions) for column in part] for part in self[2:4])
-        return Tables(raw, encoded, *sparse)
+        sparse, priv_sparse = ([column.take(positions) for column in part] for part in self[2:4])
+        return Tables(raw, encoded, sparse, priv_sparse)
 
     def with_target_encodings(self) -> tuple[Rows, TargetEncoding]:
         """Return the encoded rows with their target encodings, and that of ``X`` for other rows."""
