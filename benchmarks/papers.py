@@ -31,12 +31,13 @@ PUBLISHED = {
     ("ionosphere", "kernel_ridge"): (5.49, 5.07, 4.57, 4.85),
     ("kc2", "kernel_ridge"): (17.28, 17.23, 16.95, 16.80),
 }
+CONTROL_RUNS = 20  # the controls, and the split by subject, take only the first runs
 
 
 def run_arms(X, X_priv, y, ceiling, train, test, seed, *, n_folds, regressors, scale, groups=None):
-    """Return each model's test error. The controls use the last of ``n_folds``."""
+    """Return each model's test error."""
     settings, priv = PAPER_GRID | {"scale": scale}, X_priv[train]
-    skt = partial(SKTLUPIClassifier, n_folds=n_folds[-1], random_state=seed, **settings)
+    skt = partial(SKTLUPIClassifier, n_folds=n_folds, random_state=seed, **settings)
 
     def error(model, features=X, **params):
         model.fit(
@@ -47,14 +48,14 @@ def run_arms(X, X_priv, y, ceiling, train, test, seed, *, n_folds, regressors, s
     errors = {
         "standard": error(TunedSVC(**settings)),
         "ceiling": error(TunedSVC(**settings), ceiling),
-        "ensemble": error(skt("drop")),
     }
     for name in regressors:
         errors[f"KT {name}"] = error(KTLUPIClassifier(name, **settings), X_priv=priv)
-        errors |= {f"SKT{k} {name}": error(skt(name, n_folds=k), X_priv=priv) for k in n_folds}
-        errors[f"shuffled {name}"] = error(
-            skt(name), X_priv=np.random.default_rng(seed).permutation(priv)
-        )
+        errors[f"SKT {name}"] = error(skt(name), X_priv=priv)
+    if seed < CONTROL_RUNS:
+        shuffled = np.random.default_rng(seed).permutation(priv)
+        errors["ensemble"] = error(skt("drop"))
+        errors |= {f"shuffled {name}": error(skt(name), X_priv=shuffled) for name in regressors}
     return errors
 
 
@@ -62,7 +63,7 @@ def synthetic(n_rows, seed):
     X, X_priv, y = make_diagonal(n_rows + 10_000, random_state=seed)
     split = slice(n_rows), slice(n_rows, None)
     return run_arms(
-        X, X_priv, y, X_priv, *split, seed, n_folds=[5], regressors=["linear"], scale=False
+        X, X_priv, y, X_priv, *split, seed, n_folds=5, regressors=["linear"], scale=False
     )
 
 
@@ -72,33 +73,28 @@ def real(name, folder, seed, groups=None):
         split = train_test_split(np.arange(len(y)), test_size=0.2, stratify=y, random_state=seed)
     else:
         split = next(GroupShuffleSplit(test_size=0.2, random_state=seed).split(X, y, groups))
-    options = {"n_folds": [5, 10], "regressors": ["linear", "kernel_ridge"], "scale": True}
+    options = {"n_folds": 10, "regressors": ["linear", "kernel_ridge"], "scale": True}
     return run_arms(X, X_priv, y, np.hstack([X, X_priv]), *split, seed, groups=groups, **options)
 
 
-def print_lupi_table(title, results, regressor, n_folds):
-    arms = ["standard", f"KT {regressor}", f"SKT{n_folds[-1]} {regressor}", "ceiling"]
-    others = [f"SKT{k} {regressor}" for k in n_folds[:-1]] + ["ensemble", f"shuffled {regressor}"]
-    names = ["standard", "KT", f"SKT, K={n_folds[-1]}", "with privileged"]
-    print_header(
-        title,
-        *names,
-        *(f"SKT, K={k}" for k in n_folds[:-1]),
-        "ensemble only",
-        "shuffled",
-        "SKT gain",
-        "over shuffled",
-    )
+def print_lupi_table(title, results, regressor):
+    kt, skt = f"KT {regressor}", f"SKT {regressor}"
+    arms = {"standard": "standard", "KT": kt, "SKT": skt, "with privileged": "ceiling"}
+    differences = {
+        "standard less KT": ("standard", kt),
+        "KT less SKT": (kt, skt),
+        "ensemble only less SKT": ("ensemble", skt),
+        "shuffled less SKT": (f"shuffled {regressor}", skt),
+    }
+    print_header(title, "runs", *arms, *differences)
     for name, runs in results.items():
-        errors = {arm: np.array([run[arm] for run in runs]) for arm in arms + others}
-        gains = errors["standard"] - errors[arms[2]], errors[others[-1]] - errors[arms[2]]
-        print_row(name, *(mean_and_error(values, 1) for values in (*errors.values(), *gains)))
+        errors = [[run[arm] for run in runs] for arm in arms.values()]
+        paired = [[run[a] - run[b] for run in runs if a in run] for a, b in differences.values()]
+        print_row(name, len(runs), *map(mean_and_error, errors + paired))
         if (name, regressor) in PUBLISHED:
-            print_row(
-                "*published*",
-                *(f"*{e:.2f}*" for e in PUBLISHED[name, regressor]),
-                *[""] * (len(others) + 2),
-            )
+            published = PUBLISHED[name, regressor]
+            figures = *published, *-np.diff(published[:3])
+            print_row("*published*", "", *(f"*{figure:.2f}*" for figure in figures), "", "")
 
 
 def draw_figure(results, path):
@@ -106,7 +102,7 @@ def draw_figure(results, path):
     for ax, name in zip(
         figure.subplots(1, 4), ["25 rows", "parkinsons", "kc2", "ionosphere"], strict=True
     ):
-        arms = "KT linear", "SKT5 linear" if name == "25 rows" else "SKT10 linear"
+        arms = "KT linear", "SKT linear"
         ax.boxplot([[run[arm] for run in results[name][:10]] for arm in arms], widths=0.5)
         ax.set(title="synthetic, 25 rows" if name == "25 rows" else name, xticklabels=["KT", "SKT"])
     figure.supylabel("test error, %")
@@ -117,7 +113,8 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, help="folder of CSV files; without it, OpenML")
     parser.add_argument("--out", type=Path, default=Path(__file__).parent / "results")
-    parser.add_argument("--runs", type=int, default=20, help="of each LUPI experiment")
+    parser.add_argument("--runs", type=int, default=1000, help="of each synthetic experiment")
+    parser.add_argument("--splits", type=int, default=100, help="of each real data set")
     parser.add_argument("--slides-runs", type=int, default=100)
     parser.add_argument("--jobs", type=int, default=1)
     arguments = parser.parse_args()
@@ -135,14 +132,15 @@ def main():
     generated = collect(
         {f"{n} rows": partial(synthetic, n) for n in (25, 35, 45, 55)}, arguments.runs
     )
-    print_lupi_table("Table 2", generated, "linear", [5])
+    print_lupi_table("Table 2", generated, "linear")
     experiments = {name: partial(real, name, arguments.data) for name in PAPER_SETS}
+    measured = collect(experiments, arguments.splits)
     if arguments.data:  # OpenML's copy lacks the recordings' names
         subjects = load_parkinsons_subjects(arguments.data)
-        experiments["parkinsons by subject"] = partial(experiments["parkinsons"], groups=subjects)
-    measured = collect(experiments, arguments.runs)
-    print_lupi_table("Table 3", measured, "linear", [5, 10])
-    print_lupi_table("Table 4", measured, "kernel_ridge", [5, 10])
+        by_subject = {"parkinsons by subject": partial(experiments["parkinsons"], groups=subjects)}
+        measured |= collect(by_subject, min(arguments.splits, CONTROL_RUNS))
+    print_lupi_table("Table 3", measured, "linear")
+    print_lupi_table("Table 4", measured, "kernel_ridge")
     draw_figure(generated | measured, arguments.out / "figure1.png")
     moons = {f"moons {2 * n} labels": partial(slides.run, n) for n in (1, 50)}
     slides.print_table(*collect(moons, arguments.slides_runs).values())

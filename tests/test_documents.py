@@ -21,6 +21,7 @@ CLAIMS = {
     )""",
     "comparing.md": "min(s.mean() for s in result.by_metric['roc_auc'].scores.values()) > 0.93",
     "elm.md": "model.score(X, y) > 0.97",
+    "papers.md": "min(m.fit(X, y, X_priv=X_priv).score(X, y) for m in (kt, skt)) > 0.9",
     "pipelines.md": "stack.score(X, y) > 0.9 and search.best_score_ > 0.9",
     "privileged.md": "len(model.transfer_scores_) == 10 and model.score(X[100:], y[100:]) > 0.9",
     "reporting.md": """(

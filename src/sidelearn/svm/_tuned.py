@@ -169,7 +169,8 @@ class TunedSVC(ProbabilisticClassifier):
         self.best_score_ = float(self.cv_results_["mean_test_score"][best])
 
         used = rows[rows.weights > 0]
-        svc = ScaledSVC(**self.best_params_, scale=scale, max_iter=max(MAX_STEPS, 100 * len(rows)))
+        svc = ScaledSVC(scale=scale, max_iter=max(MAX_STEPS, 100 * len(rows)))
+        svc.set_params(**self.best_params_)
         self.best_estimator_ = interruptibly(lambda: svc._fit_scaled(used, self.scaler_), len(rows))
         self._platt_ = search.calibrate(held_out, best, self._scores(search.rows.X))
         return self
