@@ -43,7 +43,7 @@ OLD, NEW = slice(400), slice(400, None)
 
 
 def logistic(target=y, X_priv=priv[OLD], **options):
-    model = TwoStageClassifier(LogisticRegression(C=100), **options)
+    model = TwoStageClassifier(LogisticRegression(), **options)
     return model.fit(X[OLD], target[OLD], X_priv=X_priv)
 
 
@@ -111,7 +111,7 @@ def test_the_curve_is_the_cross_validated_loss_and_holds_on_new_rows():
     cv = KFold(4)
     model = logistic(cv=cv)
     table = model.budget_curve().to_frame()
-    held_out = cross_val_predict(LogisticRegression(C=100), X[OLD], y[OLD], cv=cv)
+    held_out = cross_val_predict(LogisticRegression(), X[OLD], y[OLD], cv=cv)
     assert table.loc[0, "loss"] == pytest.approx(np.mean(held_out != y[OLD]))
     assert table.loc[0.5, "random"] == pytest.approx(table.loc[[0, 1], "loss"].mean())
     for share in (0.2, 0.6, 1):
@@ -131,7 +131,7 @@ def test_useless_columns_do_no_harm_and_the_curve_says_so():
     assert "no budget helps" in str(model.budget_curve())
 
 
-@pytest.mark.parametrize("estimator", [None, LogisticRegression(C=100)])
+@pytest.mark.parametrize("estimator", [None, LogisticRegression()])
 def test_a_row_measured_in_part_gets_its_true_risk(estimator):
     model = quick(TwoStageClassifier, estimator=estimator).fit(X[OLD], y[OLD], X_priv=priv[OLD])
     for k, (slope, variance) in enumerate([(1, 0.34), (0.5, 1.09)]):

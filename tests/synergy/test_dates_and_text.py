@@ -91,7 +91,7 @@ def test_numpy_times_and_periods():
     assert_allclose(encoded(WITH_GAPS.to_numpy("M8[ns]")[:, None]), encoded(WITH_GAPS.to_frame()))
     months = MOMENTS.dt.to_period("M")
     assert_allclose(encoded(months.to_frame()), encoded(months.astype(str).to_frame()))
-    assert_allclose(encoded(np.array([[datetime.timedelta(hours=36)], [None]]))["0"], 1.5)
+    assert_allclose(encoded(np.array([[datetime.timedelta(hours=36)], [None]]))["x0"], 1.5)
 
 
 def test_a_later_row_from_another_zone_is_the_same_moment():
