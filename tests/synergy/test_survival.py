@@ -23,6 +23,8 @@ from sidelearn.model_selection import (
     privileged_importance,
     privileged_learning_curve,
 )
+from sidelearn.model_selection._statistics import calibration_line
+from sidelearn.model_selection._study import read_study_rows
 from tests.estimators import quick
 
 X, X_priv, y = make_survival(90, random_state=0)
@@ -346,15 +348,30 @@ class TrueModel(BaseEstimator):
         return np.exp(-np.outer(self.predict(X), times))
 
 
+def cohort_whose_sick_drop_out(seed):
+    rng = np.random.default_rng(seed)
+    rows = rng.normal(size=(1500, 2))
+    time = rng.exponential(1 / TrueModel().predict(rows))
+    end = rng.exponential(4 * np.exp(-rows[:, 0]))
+    return rows, {"event": time < end, "time": np.minimum(time, end)}
+
+
+def slope_of_the_true_model(X, y):
+    rows = read_study_rows(SynergySurvival(), X, y, X[:, 1], None, None, 2)
+    curves = rows.target.predictions_of(TrueModel(), X)
+    data = rows.target.calibration_data(curves, rows.labels_with_gaps, 2, np.arange(len(X)))
+    return calibration_line(data, np.arange(len(X)))[0].mean
+
+
+def test_the_true_model_has_a_slope_of_one_where_the_sick_drop_out():
+    # One cohort's slope has a standard deviation of 0.13.
+    slopes = [slope_of_the_true_model(*cohort_whose_sick_drop_out(seed)) for seed in range(20)]
+    assert abs(np.mean(slopes) - 1) < 0.08
+
+
 @pytest.mark.slow
 def test_scores_stay_valid_where_the_sick_drop_out():
-    rng = np.random.default_rng(0)
-    rows = rng.normal(size=(1500, 2))
-    time, end = (
-        rng.exponential(1 / TrueModel().predict(rows)),
-        rng.exponential(4 * np.exp(-rows[:, 0])),
-    )
-    outcomes = {"event": time < end, "time": np.minimum(time, end)}
+    rows, outcomes = cohort_whose_sick_drop_out(0)
     options = {
         "cv": 2,
         "scoring": "neg_integrated_brier_score",
@@ -363,5 +380,5 @@ def test_scores_stay_valid_where_the_sick_drop_out():
     model = quick(SynergySurvival, cv=2)
     result = compare_privileged(model, rows, outcomes, X_priv=rows[:, 1], random_state=0, **options)
     slope = result.calibration(horizon=2).slopes["truth"]
-    assert 0.4 < slope.low < 1 < slope.high
+    assert_allclose(slope.mean, slope_of_the_true_model(rows, outcomes), rtol=1e-3)
     assert result.difference("truth", "standard").high > 0
