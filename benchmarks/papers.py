@@ -31,7 +31,7 @@ PUBLISHED = {
     ("ionosphere", "kernel_ridge"): (5.49, 5.07, 4.57, 4.85),
     ("kc2", "kernel_ridge"): (17.28, 17.23, 16.95, 16.80),
 }
-CONTROL_RUNS = 20  # the controls, and the split by subject, take only the first runs
+CONTROL_RUNS = 20  # the controls take only the first runs
 
 
 def run_arms(X, X_priv, y, ceiling, train, test, seed, *, n_folds, regressors, scale, groups=None):
@@ -138,7 +138,7 @@ def main():
     if arguments.data:  # OpenML's copy lacks the recordings' names
         subjects = load_parkinsons_subjects(arguments.data)
         by_subject = {"parkinsons by subject": partial(experiments["parkinsons"], groups=subjects)}
-        measured |= collect(by_subject, min(arguments.splits, CONTROL_RUNS))
+        measured |= collect(by_subject, arguments.splits)
     print_lupi_table("Table 3", measured, "linear")
     print_lupi_table("Table 4", measured, "kernel_ridge")
     draw_figure(generated | measured, arguments.out / "figure1.png")

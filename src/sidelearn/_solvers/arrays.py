@@ -8,8 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from scipy import sparse
-from scipy.linalg import cholesky, lapack
+from scipy import linalg, sparse
 
 from sidelearn._runtime import interruptibly, row_blocks
 from sidelearn._typing import Array
@@ -93,22 +92,24 @@ def spread_columns(values: Array, seen: Array, classes: Array) -> Array:
     return spread
 
 
-def eigh(matrix: Array) -> tuple[Array, Array]:
-    """Return the rising eigenvalues of a symmetric matrix, and its eigenvectors."""
+def eigh(matrix: Array, single: bool = False) -> tuple[Array, Array]:
+    """Return the rising eigenvalues and the eigenvectors, with ``single`` perhaps in float32."""
+    if single and len(matrix) <= MAX_CHOLESKY_ROWS:
+        return linalg.eigh(matrix.T.astype(np.float32, copy=False), driver="evd")
     return interruptibly(lambda: np.linalg.eigh(matrix), len(matrix))
 
 
 def lower_root(matrix: Array) -> Array:
     """Return the Cholesky factor of a positive definite matrix, from its lower half."""
     if len(matrix) <= MAX_CHOLESKY_ROWS:
-        return cholesky(matrix.T, check_finite=False).T  # twice as fast as numpy's
+        return linalg.cholesky(matrix.T, check_finite=False).T  # twice as fast as numpy's
     return interruptibly(lambda: np.linalg.cholesky(matrix), len(matrix))
 
 
 def solve_definite(matrix: Array, values: Array) -> Array:
     """Solve a symmetric system that is positive definite, but perhaps for rounding."""
     if len(matrix) <= MAX_CHOLESKY_ROWS:
-        _, solution, failed = lapack.dposv(matrix.T, values)
+        _, solution, failed = linalg.lapack.dposv(matrix.T, values)
         if not failed:
             return solution
     return interruptibly(lambda: np.linalg.solve(matrix, values), len(matrix))

@@ -170,8 +170,11 @@ class RandomHiddenLayer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estim
             unit = np.hypot.reduce(spreads) / np.sqrt(len(spreads))
             self.scaler_.scale_ = np.where(spreads > 0, unit, np.inf)
         Z = self.scaler_.rescale(X)
-        values, vectors = eigh(KernelCenterer().fit_transform(densify(Z @ Z.T)))
-        kept = np.flatnonzero(values > 1e-10 * values[-1])[-self.n_hidden :]
+        gram = KernelCenterer().fit_transform(densify(Z @ Z.T))
+        # Of more directions than units only the leading ones count, and float32 finds those.
+        values, vectors = eigh(gram, single=len(gram) > self.n_hidden)
+        floor = max(1e-10, 10 * np.finfo(values.dtype).eps) * values[-1]
+        kept = np.flatnonzero(values > floor)[-self.n_hidden :]
         # An orthonormal basis of the leading directions is Z' vectors / sqrt(values).
         rotation = np.linalg.qr(rng.standard_normal((self.n_hidden, len(values))))[0].T[: len(kept)]
         mixing = vectors[:, kept] / np.sqrt(values[kept]) @ rotation

@@ -40,7 +40,6 @@ from sidelearn._solvers.arrays import (
     is_mostly_zero,
     lower_root,
     signed_targets,
-    solve_definite,
 )
 from sidelearn._solvers.ridge import default_Cs, held_out_error, least_error, ridge_path, variation
 from sidelearn._typing import Array, Grid
@@ -65,8 +64,8 @@ class FeatureSpace:
     """A fitted layer's outputs H, as ``F = H @ axes`` for the eigenvectors of H'H, largest last.
 
     Only sharpening needs those axes. Without ``rotate``, F is H itself, unless H has more columns
-    than rows. After `_single_precision_eigh`, F and the priors are float32. That perturbs the
-    prior a little, but the fit under it is still solved in float64.
+    than rows. After `_single_precision_eigh`, F and the priors are float32, which perturbs the
+    prior a little.
     """
 
     def __init__(self, layer: Any, X: Array, rotate: bool = True) -> None:
@@ -75,8 +74,8 @@ class FeatureSpace:
         wide = len(H) < H.shape[1]
         self.F, self._vectors, self._H = H, sparse.eye(H.shape[1]), H if wide else None
         if rotate or wide:
-            self._gram = H @ H.T if wide else H.T @ H
-            values, V = _single_precision_eigh(self._gram) or eigh(self._gram)
+            A = H if wide else H.T
+            values, V = _single_precision_eigh(A) or eigh(A @ A.T)
             self.values = values[values > 1e-15 * values[-1]]  # the rest is rounding error
             self._vectors = V = V[:, -len(self.values) :]
             F = V * np.sqrt(self.values) if wide else H.astype(V.dtype, copy=False) @ V
@@ -88,9 +87,14 @@ class FeatureSpace:
         """Return ``axes @ coef``: the weights on H that give the outputs ``F @ coef``."""
         if self._H is None:
             return self._vectors @ coef
-        if self.F.dtype == np.float32:  # its eigenvectors are too rough to invert HH' with
-            return self._H.T @ solve_definite(self._gram, self.F @ coef)
-        return self._H.T @ (self._vectors @ (coef / np.sqrt(self.values)[:, None]))
+        V, H = self._vectors, self._H
+        weights = H.T @ (V @ (coef / np.sqrt(self.values)[:, None]))
+        if V.dtype == np.float32:  # too rough to invert HH' with, so refine iteratively
+            outputs = self.F @ coef
+            for _ in range(5):
+                residuals = (outputs - H @ weights).astype(V.dtype)
+                weights += H.T @ (V @ (V.T @ residuals / self.values[:, None]))
+        return weights
 
     def gains(self, power: float) -> Array:
         """Return the factors on F that raise the kernel FF' to ``1 + power``, keeping its trace.
@@ -106,17 +110,19 @@ class FeatureSpace:
         return np.sqrt(np.append(squares, 1.0), dtype=self.F.dtype)
 
 
-def _single_precision_eigh(gram: Array) -> tuple[Array, Array] | None:
-    """Decompose a large Gram matrix in float32, if all its eigenvalues exceed that rounding error.
+def _single_precision_eigh(A: Array) -> tuple[Array, Array] | None:
+    """Decompose a large AA' in float32, if all its eigenvalues exceed that rounding error.
 
     They do if it is still positive definite with that error taken off its diagonal.
     """
-    if not (1000 < len(gram) <= MAX_CHOLESKY_ROWS and 1 < gram.trace() < 1e15):
+    if not (1000 <= len(A) <= MAX_CHOLESKY_ROWS and 1 < np.linalg.norm(A) < 1e7):
         return None
-    shifted = gram.astype(np.float32)
+    single = A.astype(np.float32)
+    gram = single @ single.T
+    shifted = gram.copy()
     np.fill_diagonal(shifted, gram.diagonal() - np.finfo(np.float32).eps * gram.trace())
     failed = linalg.lapack.spotrf(shifted.T, overwrite_a=True)[1]
-    return None if failed else linalg.eigh(gram.T.astype(np.float32), driver="evd")
+    return None if failed else eigh(gram, single=True)
 
 
 @dataclass
@@ -146,7 +152,7 @@ class Prior:
             scaled = solve(1.0, self.L.T, scaled.T, trans_a=True, overwrite_b=True).T
         if self.M is not None:
             scaled = multiply(1.0, self.M.T, scaled.T, overwrite_b=True).T
-        return scaled.astype(np.float64, copy=False)
+        return scaled
 
     def weights(self, coef: Array) -> Array:
         """Return ``R @ coef``."""
@@ -172,10 +178,10 @@ def mix_priors(priors: list[Prior], shares: Array, leading: Prior) -> Prior:
 
 
 def lower_gram(S: Any, H: Array) -> Array:
-    """Return the lower half of A'A for ``A = S @ H`` and a sparse S, in the precision of H."""
+    """Return the lower half of A'A for ``A = S @ H`` and a sparse S."""
     total: Any = None
     for block in row_blocks(len(H), 8 * H.shape[1]):
-        A = S[block].astype(H.dtype) @ H
+        A = S[block] @ H
         total = linalg.get_blas_funcs("syrk", [A])(1.0, A.T, beta=1.0, c=total, overwrite_c=True)
     return total.T
 
@@ -231,7 +237,7 @@ class Graph:
     def roughness(self, H: Array) -> Array:
         """Return the lower half of H'SH, for S = (Laplacian / mean degree)²."""
         laplacian = sparse.csr_array(sparse.diags(self.degrees) - self.edges) / self.degrees.mean()
-        return lower_gram(laplacian, H)
+        return lower_gram(laplacian.astype(H.dtype), H)
 
     def cut(self, codes: Array) -> float:
         """Return the normalised cut: the mean share of a class's edge weight that leaves it."""
@@ -363,7 +369,7 @@ class PriorSelection:
             offsets = target_offsets(space.layer, *column_moments(as_columns(self.labeled.y), None))
             T = as_columns(self.labeled.y) - offsets
         weights = self.labeled.weights
-        A = prior.features(space.F[self.rows.labeled])
+        A = prior.features(space.F[self.rows.labeled]).astype(np.float64)
         variance = total_variance(prior.features(space.sample))
         fixed = relative_C / variance / typical_weight(weights)
         Cs = np.unique(check_grid(self.model.C, "C", fixed or default_Cs(variation(A, weights))))

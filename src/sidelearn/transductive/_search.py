@@ -20,6 +20,7 @@ import numpy as np
 from scipy.linalg import solve_triangular
 from scipy.sparse import diags
 from sklearn.utils import check_random_state, gen_batches
+from sklearn.utils.extmath import row_norms
 
 from sidelearn._data.parameters import check_count, check_number, check_option
 from sidelearn._data.rows import Rows
@@ -31,9 +32,7 @@ from sidelearn.transductive._balance import Balance
 from sidelearn.transductive._priors import cholesky, lower_gram
 
 _MAX_DENSE_ROWS = 3000  # up to here the couplings ZZ' of all unlabelled rows are kept
-_UNCERTAIN_ROWS = (
-    400  # beyond, only so many rows of the least margin are flipped and swapped one by one
-)
+_UNCERTAIN_ROWS = 400  # beyond, only so many rows of the least margin are flipped and swapped
 
 
 class LabelObjective:
@@ -57,8 +56,12 @@ class LabelObjective:
         known = codes >= 0
         free = np.flatnonzero(~known)
         self.n_rows = len(free)
-        self._factor = cholesky(lower_gram(diags(np.sqrt(costs), format="csr"), F), 1.0)  # R'
-        self._Z = np.empty((self.n_rows, F.shape[1]))
+        # Large costs need float64, or the I in R'R is lost. The last feature is the units' mean.
+        if costs @ row_norms(F[:, :-1], squared=True) > 1e6:
+            F = F.astype(np.float64, copy=False)
+        roots = diags(np.sqrt(costs), format="csr", dtype=F.dtype)
+        self._factor = cholesky(lower_gram(roots, F), 1.0)  # R'
+        self._Z = np.empty((self.n_rows, F.shape[1]), F.dtype)
         for block in row_blocks(self.n_rows, 8 * F.shape[1]):
             self._Z[block] = costs[free[block], None] * self._whiten(F[free[block]])
         self._labeled = np.sqrt(costs[known, None]) * self._whiten(F[known])
@@ -75,12 +78,12 @@ class LabelObjective:
     def _projections(self, labelings: Array) -> Array:
         """Return Z'T by labelling, target column and feature."""
         targets = signed_targets(labelings.ravel(), self.n_classes).reshape(*labelings.shape, -1)
-        stacked = targets.transpose(0, 2, 1).reshape(-1, self.n_rows) @ self._Z
+        stacked = targets.transpose(0, 2, 1).reshape(-1, self.n_rows).astype(self._Z.dtype) @ self._Z
         return stacked.reshape(len(labelings), -1, self._Z.shape[1]) + self._given.T
 
     def _outputs(self, projections: Array) -> Array:
         """Return the class scores, by labelling and row, of the weights ``inv(R) projections``."""
-        outputs = projections.reshape(-1, self._Z.shape[1]) @ self._Z.T / self._costs
+        outputs = projections.reshape(-1, self._Z.shape[1]).astype(self._Z.dtype) @ self._Z.T / self._costs
         return class_scores(outputs.reshape(len(projections), -1, self.n_rows).transpose(0, 2, 1))
 
     def values(self, labelings: Array) -> Array:
@@ -141,8 +144,8 @@ class LabelObjective:
 
     @cached_property
     def _all_couplings(self) -> Array:
-        """Many are kept in float32. They only propose labellings, whose J is found in float64."""
-        return _couplings(self._Z.astype(np.float32) if self.n_rows > 1000 else self._Z)
+        """Many are kept in float32, since they only propose labellings."""
+        return _couplings(self._Z.astype(np.float32, copy=False) if self.n_rows > 1000 else self._Z)
 
     def _relabel(self, labelings: Array) -> Array:
         """Relabel all rows at once by their decisions. J is concave in T, so that lowers it."""
