@@ -4,10 +4,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn.datasets import make_blobs
+from sklearn.datasets import make_blobs, make_moons
 from sklearn.utils.class_weight import compute_sample_weight
 
-from sidelearn import SynergyClassifier
+from sidelearn import SynergyClassifier, TELMClassifier, TSVMClassifier
 from tests.estimators import TRANSDUCTIVE, quick
 from tests.helpers import make_problem
 
@@ -98,3 +98,19 @@ def test_sample_weights_leave_the_expected_class_shares(cls):
     weights = np.r_[compute_sample_weight("balanced", truth[:60]), np.ones(240)]
     model = quick(cls).fit(rows, np.where(np.arange(300) < 60, truth, -1), sample_weight=weights)
     assert np.mean(model.transduction_ == truth) > 0.98
+
+
+@pytest.mark.parametrize("cls", [TELMClassifier, TSVMClassifier])
+@pytest.mark.parametrize("seed", range(3))
+def test_without_signal_the_mean_risk_is_the_prevalence(cls, seed):
+    X = np.random.default_rng(seed).normal(size=(300, 8))
+    y = np.where(np.arange(300) < 100, np.arange(300) % 5 == 0, np.nan)
+    risks = cls(random_state=seed).fit(X, y).predict_proba(X[100:])[:, 1]
+    assert risks.mean() == pytest.approx(0.2, abs=0.04)
+
+
+def test_two_labels_overcome_given_shares_of_three_to_one():
+    X, truth = make_moons((150, 50), noise=0.05, shuffle=False, random_state=0)
+    y = np.where(np.isin(np.arange(200), [0, 199]), truth, np.nan)
+    model = TELMClassifier(class_balance=[0.75, 0.25], random_state=0).fit(X, y)
+    assert model.score(X, truth) > 0.98

@@ -52,15 +52,16 @@ class PlattScaler(Part):
         return self
 
     def temper(self, scores: Array, codes: Array, weights: Array) -> None:
-        """Refit how confident the probabilities are to other rows, keeping the boundary."""
+        """Refit how confident the probabilities are, to other rows with their classes balanced."""
         seen = np.isfinite(self.intercepts_)
         logits = (self.slope_ * scores + self.intercepts_)[:, seen]
         spread = max(logits.std(axis=1).mean(), 1e-9)
-        shares = weights / weights.sum()
+        shares = weights / np.bincount(codes, weights)[codes]
         codes = np.searchsorted(np.flatnonzero(seen), codes)
         # One factor is fitted, as for two classes, so many classes need no more smoothing than two.
         targets = _softened(codes, logits.shape[1], class_size=len(codes) / 2)
         logits = logits.T[np.newaxis] / spread
+        shares /= shares.sum()
         theta = fit_softmax(logits, targets, shares, min_slope=_MIN_SLOPE, intercepts=False)
         factor = theta[0, 0] / spread
         self.slope_ = float(factor * self.slope_)

@@ -39,11 +39,7 @@ from sidelearn.elm._output import HiddenLayerClassifier, HiddenLayerRegressor
 from sidelearn.transductive._balance import Balance, class_balance, correct_label_shift
 from sidelearn.transductive._priors import ENOUGH_LABELS, Candidate, PriorSelection
 from sidelearn.transductive._search import LabelObjective, check_search, search_labels
-from sidelearn.transductive._unlabeled import (
-    TransductiveClassifier,
-    calibrate_on_all_rows,
-    without_outliers,
-)
+from sidelearn.transductive._unlabeled import TransductiveClassifier, with_guesses, without_outliers
 
 MAX_UNLABELED = 30_000  # rows that shape the model; more are only predicted
 
@@ -222,8 +218,8 @@ class TELMClassifier(TransductiveClassifier, HiddenLayerClassifier):
             outputs = start.outputs(coef)
             residuals = targets - outputs[rows.labeled]
             held_out = targets - objective.held_out_residuals(residuals, held_out_groups(labeled))
-            self._platt_ = calibrate_on_all_rows(rows, guesses, class_scores(outputs))
-            self._platt_.temper(class_scores(held_out), labeled.y, labeled.weights)
+            completed = with_guesses(rows, guesses)
+            self._calibrate(completed, class_scores(outputs), labeled, class_scores(held_out))
         else:  # without the last term of the objective, the fit to the labelled rows is final
             coef = start.coef
             losses = labeled.weights @ (targets * (targets - outputs[rows.labeled]))

@@ -30,11 +30,7 @@ from sidelearn._typing import Array, ClassWeight, Data, Grid, Seed
 from sidelearn.svm._path import DualSolver
 from sidelearn.svm._tuned import MAX_TUNING_ROWS, default_grid, held_out_scores
 from sidelearn.transductive._balance import Balance, class_balance, correct_label_shift
-from sidelearn.transductive._unlabeled import (
-    TransductiveClassifier,
-    calibrate_on_all_rows,
-    without_outliers,
-)
+from sidelearn.transductive._unlabeled import TransductiveClassifier, with_guesses, without_outliers
 
 MAX_SWITCHES = 200  # rounds of relabelling at each weight
 
@@ -175,12 +171,11 @@ class TSVMClassifier(TransductiveClassifier):
         if C_unlabeled and not rows.labeled.all():
             guesses = codes[~rows.labeled]
             scores = self._scores(rows.X)
-            self._platt_ = calibrate_on_all_rows(rows, guesses, scores)
             # The final machine pushes rows out of its margin, and is no more accurate for that.
             # So the held-out scores are stretched to match before they set the confidence.
             mix = balance.shares[search.rows.y] / np.bincount(search.rows.y)[search.rows.y]
             stretched = _match_spread(search.pool(held_out, best)[0], mix, scores[~rows.labeled])
-            self._platt_.temper(stretched, search.rows.y, search.rows.weights)
+            self._calibrate(with_guesses(rows, guesses), scores, search.rows, stretched)
         else:
             self._platt_ = search.calibrate(held_out, best, self._scores(search.rows.X))
         self.transduction_ = self._complete_labels(given, given.weights > 0, guesses, shares)

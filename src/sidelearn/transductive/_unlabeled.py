@@ -20,7 +20,7 @@ from sidelearn._data.splits import DEFAULT_FOLDS
 from sidelearn._data.targets import Classes
 from sidelearn._learners.markers import check_minus_one
 from sidelearn._runtime import row_blocks
-from sidelearn._solvers.arrays import full_columns
+from sidelearn._solvers.arrays import full_columns, safe_log
 from sidelearn._typing import Array, Data
 from sidelearn.transductive._balance import Balance, class_balance
 
@@ -60,6 +60,25 @@ class TransductiveClassifier(ProbabilisticClassifier):
                 errors[k] += rows.weights[withheld] @ (scores.argmax(axis=1) != rows.y[withheld])
         return float(grid[np.lexsort((np.abs(grid - default), errors))[0]])
 
+    def _calibrate(self, completed: Rows, scores: Array, labeled: Rows, held_out: Array) -> None:
+        """Fit Platt scaling, to the scores of all rows and the held-out scores of labelled rows.
+
+        A few labels place the boundary badly, so all rows place it, with their guesses. But a
+        model is always sure of its own guesses. So the likelihood ratio, which is the posterior
+        over the prior, is tempered on labelled rows. Without signal the prior is then what is left.
+        """
+
+        def log_prior(rows: Rows) -> Array:
+            # A few labels cannot show a ratio large enough to overcome a prior, so it is weakened.
+            totals = np.bincount(rows.y, rows.weights, rows.n_classes)
+            return safe_log(totals) * len(labeled) / (len(labeled) + 5)
+
+        self._platt_ = PlattScaler().fit(scores, completed.y, completed.weights)
+        self._platt_.intercepts_ -= log_prior(completed)
+        self._platt_.temper(held_out, labeled.y, labeled.weights)
+        has_given_shares = not isinstance(self.class_balance, str | None)
+        self._platt_.intercepts_ += log_prior(completed if has_given_shares else labeled)
+
     def _complete_labels(self, rows: Rows, used: Array, guesses: Any, shares: Any) -> Array:
         """Return each row's given label, else its guess, else its prediction.
 
@@ -85,16 +104,6 @@ def with_guesses(rows: Rows, guesses: Array) -> Rows:
     codes = rows.y.copy()
     codes[~rows.labeled] = guesses
     return replace(rows, y=codes)
-
-
-def calibrate_on_all_rows(rows: Rows, guesses: Array, scores: Array) -> PlattScaler:
-    """Fit Platt scaling to the scores of all rows, since a few labels place the boundary badly.
-
-    A model is always sure of its own guesses, so the caller must then temper the result with
-    held-out scores of labelled rows.
-    """
-    completed = with_guesses(rows, guesses)
-    return PlattScaler().fit(scores, completed.y, completed.weights)
 
 
 def without_outliers(rows: Rows) -> Rows:
