@@ -96,11 +96,7 @@ def distillation():
 def transfer_errors(X, X_priv, y, seed):
     """Return the squared error of the plain model, KT and SKT, from 100 training rows."""
     train, test = train_test_split(np.arange(len(y)), train_size=100, random_state=seed)
-    models = (
-        KTLUPIRegressor("drop"),
-        KTLUPIRegressor(),
-        SKTLUPIRegressor(random_state=seed),
-    )
+    models = (KTLUPIRegressor("drop"), KTLUPIRegressor(), SKTLUPIRegressor(random_state=seed))
     fitted = (model.fit(X[train], y[train], X_priv=X_priv[train]) for model in models)
     return [mean_squared_error(y[test], model.predict(X[test])) for model in fitted]
 

@@ -49,10 +49,7 @@ def best_hinge_dual(K, P, C, g):
     costs = np.full(N, C)
     Q = np.tile(P / g, (2, 2))
     Q[:N, :N] += K * np.outer(y, y)
-    linear = np.r_[
-        np.ones(N),
-        np.zeros(N),
-    ] + np.tile(P @ costs / g, 2)
+    linear = np.r_[np.ones(N), np.zeros(N)] + np.tile(P @ costs / g, 2)
     A = np.array([np.r_[y, np.zeros(N)], np.ones(2 * N)])
     least = solve_qp(Q, linear, A, [0, costs.sum()], np.r_[np.zeros(N), costs])
     return -least - costs @ P @ costs / g / 2

@@ -7,7 +7,8 @@ Moving a class therefore needs nothing. Renaming it, or changing its attributes,
 
 import inspect
 from collections.abc import Callable
-from typing import Any, SupportsIndex, TypeAlias, TypeVar
+from dataclasses import dataclass
+from typing import Any, SupportsIndex, TypeAlias, TypeVar, dataclass_transform
 
 from sklearn.base import BaseEstimator
 
@@ -32,6 +33,18 @@ def new(name: str) -> Any:
 def register(cls: Class) -> Class:
     """Let a class be found by its name. Named tuples, which can have no base, call this."""
     CLASSES[cls.__name__] = cls
+    return cls
+
+
+@dataclass_transform(eq_default=False)
+def with_parameters(cls: Class) -> Class:
+    """Give a class the ``__init__`` that stores its annotated parameters, as for a dataclass.
+
+    The class is no dataclass afterwards, since Dask would then take two estimators with equal
+    parameters for one, however they were fitted.
+    """
+    dataclass(repr=False, eq=False)(cls)
+    delattr(cls, "__dataclass_fields__")
     return cls
 
 

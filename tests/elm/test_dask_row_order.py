@@ -34,12 +34,12 @@ def test_rows_keep_their_labels(cls, least, make):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("form", ["local labels", "arrays"])
-def test_labels_from_another_pass_are_reported_until_the_table_is_persisted(form):
+def test_labels_from_another_pass_are_refused_until_the_table_is_persisted(form):
     def arguments(table):
         X, y = table[["u", "v"]], table["y"]
         return (X.values, y.values) if form == "arrays" else (X, y.compute())
 
-    with pytest.warns(UserWarning, match=r"different orders.*persist"):
+    with pytest.raises(ValueError, match=r"different orders.*persist"):
         ELMClassifier(50).fit(*arguments(merged()))
     X, y = arguments(merged().persist())
     assert ELMClassifier(50, random_state=0).fit(X, y).score(X, y) > 0.97

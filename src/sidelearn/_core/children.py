@@ -14,7 +14,7 @@ import re
 import warnings
 from collections.abc import Callable, Iterator
 from contextvars import copy_context
-from dataclasses import replace
+from dataclasses import KW_ONLY, replace
 from typing import Any, Self
 
 import numpy as np
@@ -45,6 +45,7 @@ from sidelearn._data.splits import TUNING_FOLDS, check_cv
 from sidelearn._data.targets import Classes
 from sidelearn._runtime import import_extra
 from sidelearn._solvers.arrays import class_scores, spread_columns
+from sidelearn._storage import with_parameters
 from sidelearn._typing import Array, Data, Seed
 
 # These hand every row to their parts, in order, so row numbers mean the same inside them.
@@ -112,7 +113,6 @@ def route_groups(estimator: Any, rows: Rows, *, warn: bool) -> dict[str, Any]:
                 f"groups cannot reach the {type(part).__name__} in {type(estimator).__name__}, "
                 "so its own splits mix the rows of a group, and its choices are optimistic. Fix "
                 "its settings, or pass it without a wrapper and with a cv.",
-                UserWarning,
                 stacklevel=2,
             )
     return options
@@ -160,7 +160,6 @@ def require_weights(estimator: Any) -> str:
         warnings.warn(
             f"{type(last).__name__}.fit does not name sample_weight, so it may ignore the weights "
             "that it gets. Name that parameter in its signature.",
-            UserWarning,
             stacklevel=2,
         )
         return f"{prefix}sample_weight"
@@ -310,15 +309,14 @@ def _needs_origin(estimator: Any) -> bool:
     return isinstance(estimator, RegressorMixin) and get_tags(estimator).target_tags.positive_only
 
 
+@with_parameters
 class PlattClassifier(ProbabilisticClassifier):
     """Gives probabilities to a classifier that has none, from its held-out scores."""
 
-    def __init__(
-        self, estimator: Any, *, cv: Any = TUNING_FOLDS, random_state: Seed = None
-    ) -> None:
-        self.estimator = estimator
-        self.cv = cv
-        self.random_state = random_state
+    estimator: Any
+    _: KW_ONLY
+    cv: Any = TUNING_FOLDS
+    random_state: Seed = None
 
     def fit(
         self, X: Array, y: Array, sample_weight: Array | None = None, groups: Array | None = None

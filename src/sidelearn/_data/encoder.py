@@ -238,12 +238,16 @@ class TableEncoder(TransformerMixin, Part):
             labeled = ~is_missing(np.asarray(y))
             features.check_length("y", len(labeled), table.shape[0])
         encoded = self._fit(table, labeled)._transform(table)
-        if y is None or not (sparse_columns := self._sparse_columns(table)):
+        if y is None or not any(reader.is_target_encoded for reader in self._readers):
             return encoded
         rows = read_rows(encoded, y, target=_target_of(y), form="raw")
         rows.target.settle(rows.y[rows.labeled], rows.weights[rows.labeled])
+        return self._fit_target_encodings(table, encoded, rows)
+
+    def _fit_target_encodings(self, table: Data, encoded: Array, rows: Rows) -> Array:
+        """Return the ``encoded`` training table, followed by its cross-fitted target encodings."""
         self.target_encoding_ = TargetEncoding(self.fill)
-        return self.target_encoding_.fit_append(encoded, sparse_columns, rows)
+        return self.target_encoding_.fit_append(encoded, self._sparse_columns(table), rows)
 
     def transform(self, X: Data) -> Array:
         """Return rows as numbers.
@@ -253,12 +257,13 @@ class TableEncoder(TransformerMixin, Part):
         X : table, array-like or sparse matrix of shape (n_samples, n_features)
             With the columns of ``fit``.
         """
-        return self._transform(self._check_table(X))
-
-    def _check_table(self, X: Data) -> Data:
         check_is_fitted(self)
+        return self._transform(self._check_table(X, self))
+
+    def _check_table(self, X: Data, owner: Any) -> Data:
+        """Return a later table under the columns of fit. Errors name the estimator ``owner``."""
         table = self._with_known_columns(columns.as_raw_table(X, self.name))
-        features.check_same_columns(self, table)
+        features.check_same_columns(owner, table)
         return table
 
     def _fit(self, table: Data, labeled: Array | None = None) -> Self:
@@ -313,9 +318,8 @@ class TableEncoder(TransformerMixin, Part):
             elif isinstance(reader, LeftOut) and reader.reason == ID:
                 warnings.warn(
                     f"{column.label} has few rows for each value, like an id, and is left out. "
-                    "Unless you pass groups, rows that share a value are held out together. If "
-                    "its values are categories, give it a categorical dtype; else drop it.",
-                    UserWarning,
+                    "In Synergy, rows that share a value are held out together; elsewhere, pass "
+                    "it as groups. If its values are categories, give it a categorical dtype.",
                     stacklevel=2,
                 )
         if all(isinstance(reader, LeftOut) for reader in self.readers_):
@@ -431,7 +435,6 @@ class TableEncoder(TransformerMixin, Part):
                 warnings.warn(
                     f"Column {self.titles_[k]!r} of {self.name} has no value, unlike in fit, "
                     "so the other columns stand in for it. Check how the table was read.",
-                    UserWarning,
                     stacklevel=2,
                 )
 

@@ -200,7 +200,6 @@ def warn_of_row_numbers(label: str) -> None:
     warnings.warn(
         f"{label} looks like the row numbers that to_csv saves, and is left out. Read the file "
         "with index_col=0, or rename the column if it is a measurement.",
-        UserWarning,
         stacklevel=3,
     )
 

@@ -243,7 +243,7 @@ def has_target(targets: Array) -> Array:
 
 
 def warn_of_suspect_values(y: Array) -> None:
-    """Warn of a marker, a slip or a row of totals among one column of regression targets."""
+    """Warn of a marker, a typing error or a row of totals in a column of regression targets."""
     values, counts = np.unique(y[~np.isnan(y)], return_counts=True)
     if len(values) > 3 and np.count_nonzero(values < 0) == 1 and counts[0] > 1:
         found = f"{values[0]:g} in {counts[0]} rows, and no other negative value"
@@ -256,7 +256,7 @@ def warn_of_suspect_values(y: Array) -> None:
     else:
         return
     remedy = "If it marks a missing value or is no true one, write NaN for it, or drop its rows."
-    warnings.warn(f"y has {found}. {remedy}", UserWarning, stacklevel=2)
+    warnings.warn(f"y has {found}. {remedy}", stacklevel=2)
 
 
 def _wild_value(values: Array, counts: Array) -> float | None:

@@ -1,13 +1,13 @@
 """Reading times to an event, as people hold them."""
 
-import re
 from collections.abc import Mapping
-from datetime import date, timedelta
+from datetime import date
 from typing import Any, NamedTuple
 
 import narwhals.stable.v2 as nw
 import numpy as np
 
+from sidelearn._data.dates import as_duration
 from sidelearn._data.features import check_length, column_labels, with_plain_types
 from sidelearn._data.labels import refuse_other_order
 from sidelearn._data.numerals import is_number, read_numbers
@@ -20,7 +20,6 @@ _FORMS = (
 )
 _SYNONYMS = {"cause": "event", "duration": "time"}
 _WORDS = {"yes": 1, "true": 1, "no": 0, "false": 0} | dict.fromkeys(GAP_MARKS, np.nan)
-_DURATION = re.compile(r"\s*(-?\d+) days?(?:,? \+?(\d+):(\d\d):(\d\d(?:\.\d+)?))?\s*")
 _MAX_CAUSES = 10  # more codes than this, and than there are distinct times, are times
 
 
@@ -82,7 +81,7 @@ def _times_and_unit(cells: Array, name: str) -> tuple[Array, str]:
     if cells.dtype.kind == "M" or any(isinstance(c, date | np.datetime64) for c in given[:1]):
         raise ValueError(f"{name} is a date. Subtract the start of each row's follow-up.")
     values, unit = np.full(len(cells), np.nan), "day"
-    if (days := list(map(_days, given))) and None not in days:
+    if (days := list(map(as_duration, given))) and None not in days:
         values[known] = days
     else:
         values[known], (_, unit, _) = read_numbers(given, name, "Give all as numbers or durations.")
@@ -93,14 +92,6 @@ def _times_and_unit(cells: Array, name: str) -> tuple[Array, str]:
                 "finite time since the start of follow-up; for a row without an event, to its end."
             )
     return values, unit
-
-
-def _days(cell: Any) -> float | None:
-    """Return a duration in days, also from text as pandas writes it, or None for another cell."""
-    if isinstance(cell, str) and (match := _DURATION.fullmatch(cell)):
-        return float(np.dot(list(map(float, match.groups("0"))), [86400, 3600, 60, 1]) / 86400)
-    day: Any = timedelta(days=1) if isinstance(cell, timedelta) else np.timedelta64(1, "D")
-    return float(cell / day) if isinstance(cell, timedelta | np.timedelta64) else None
 
 
 def _read_entry(cells: Array, time: Array, time_unit: str) -> Array | None:

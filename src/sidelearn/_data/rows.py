@@ -218,10 +218,13 @@ class Rows:
                 copies[part] = part[found]
         return replace(self, copies=copies)
 
-    def count_groups(self) -> int:
-        """Return the number of independent rows: a group, or a row with its copies, counts once."""
+    def group_codes(self) -> Array:
+        """Number the independent rows from 0: a group, or a row with its copies, has one number."""
         groups = self.groups_or_copies()
-        return len(self) if groups is None else len(np.unique(groups))
+        return np.arange(len(self)) if groups is None else np.unique(groups, return_inverse=True)[1]
+
+    def count_groups(self) -> int:
+        return int(self.group_codes().max(initial=-1)) + 1
 
     def splits(self) -> Splits:
         """Return the (train, test) row numbers that ``cv`` gives."""

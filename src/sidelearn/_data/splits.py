@@ -137,7 +137,6 @@ def warn_of_undivided_class() -> None:
         "A split holds out all rows of a class, as happens when they lie in one group. They "
         "stay in its training set too, so scores and probabilities for that class are "
         "optimistic. Add rows of it from other groups, or use a stratified cv.",
-        UserWarning,
         stacklevel=2,
     )
 

@@ -6,6 +6,7 @@ order, each after its own coding and metrics. Censored times are in `survival`.
 """
 
 from collections.abc import Callable
+from dataclasses import KW_ONLY
 from typing import Any, ClassVar, Literal, NamedTuple, Protocol, Self, TypeAlias
 
 import numpy as np
@@ -19,7 +20,7 @@ from sidelearn._data.scaling import Standardizer
 from sidelearn._data.spelling import is_missing
 from sidelearn._solvers.arrays import spread_columns
 from sidelearn._solvers.glm import fit_softmax, log_probabilities
-from sidelearn._storage import Part
+from sidelearn._storage import Part, with_parameters
 from sidelearn._typing import Array, Data
 
 # Takes a fitted model, test rows, their y and their weights. A row metric returns a value for each
@@ -235,6 +236,7 @@ def _neg_log_loss(model: Any, X: Data, y: Array, weights: Array | None) -> Array
     return np.log(np.maximum(own, np.finfo(float).eps))
 
 
+@with_parameters
 class Classes(Target):
     """A label for each row, held as its position in ``classes``. The loss is the Brier score.
 
@@ -248,21 +250,14 @@ class Classes(Target):
         The estimator's parameter of that name, from which `read` finds the ``marker``.
     """
 
-    classes: Any
+    classes: Any = None
+    _: KW_ONLY
+    allow_unlabeled: bool = False
+    unlabeled: Any = np.nan
+
     missing = -1
     own_metric = "accuracy"
     loss_metric = "neg_brier_score"
-
-    def __init__(
-        self,
-        classes: Array | None = None,
-        *,
-        allow_unlabeled: bool = False,
-        unlabeled: Any = np.nan,
-    ) -> None:
-        self.classes = classes
-        self.allow_unlabeled = allow_unlabeled
-        self.unlabeled = unlabeled
 
     def read(self, y: Data, n_rows: int) -> Array:
         marker = None if str(self.unlabeled) == "auto" else self.unlabeled  # "Auto" can be a class
@@ -414,7 +409,7 @@ class Values(Target):
         options = {"multi_output": self.several, "allow_missing": self.allow_unlabeled}
         values = labels.read_targets(y, n_rows, **options)
         labels.has_target(values)
-        for column in as_columns(values).T:
+        for column in () if labels.IS_INNER_FIT.get() else as_columns(values).T:
             labels.warn_of_suspect_values(column)
         return values
 

@@ -170,7 +170,6 @@ class Categories(Reader):
                 f"{column.label} mostly has values that fit did not see, such as {new[0]!r}, which "
                 f"count for nothing. It had {max(self.codes_)!r} and the like. If they are the "
                 "same categories, write them alike.",
-                UserWarning,
                 stacklevel=2,
             )
 

@@ -19,6 +19,7 @@ from sidelearn._solvers.gaussian_process import (
 )
 from sidelearn._solvers.kernels import reference_gamma
 from sidelearn._solvers.ridge import solve_by_group, solve_diagonal_blocks
+from sidelearn._storage import with_parameters
 from sidelearn._typing import Array
 
 _MAX_TUNING_ROWS = 3000  # about as many as the search's steps can visit twice
@@ -33,6 +34,7 @@ MAX_EXCESS = 2.0
 _OFFSET = 0.5
 
 
+@with_parameters
 class GaussianProcess(KernelLearner):
     """The posterior mean under `sidelearn._solvers.gaussian_process`. All targets share the kernel.
 
@@ -51,17 +53,10 @@ class GaussianProcess(KernelLearner):
         The ``log_settings_`` of a process on the same columns, from which to search.
     """
 
-    def __init__(
-        self,
-        block_rows: int = 250,
-        rank: int | None = None,
-        effort: float = 1.0,
-        start: Array | None = None,
-    ) -> None:
-        self.block_rows = block_rows
-        self.rank = rank
-        self.effort = effort
-        self.start = start
+    block_rows: int = 250
+    rank: int | None = None
+    effort: float = 1.0
+    start: Array | None = None
 
     def fit(self, problem: Problem) -> Self:
         self._solve(self._tune(problem), held_out=False)

@@ -1,6 +1,6 @@
 """RBF kernel ridge regression that chooses its width and ridge for each target."""
 
-from dataclasses import replace
+from dataclasses import KW_ONLY, replace
 from typing import Any, Self
 
 import numpy as np
@@ -25,6 +25,7 @@ from sidelearn._solvers.kernels import (
     squared_distances,
 )
 from sidelearn._solvers.ridge import held_out_residuals, solve_exact, solve_nystrom
+from sidelearn._storage import with_parameters
 from sidelearn._typing import Array, Grid
 
 MAX_TUNING_ROWS = 1000  # the search decomposes a kernel of this size for each gamma
@@ -37,6 +38,7 @@ DEFAULT_C = 10.0 ** np.arange(-2, 5.1, 0.5)
 DEFAULT_GAMMA = 2.0 ** np.arange(-7, 4, 2)  # times the reference gamma
 
 
+@with_parameters
 class TunedKernelRidge(MultiOutputMixin, RegressorMixin, Estimator):
     """Kernel ridge regression on centred targets, with ridge 1 / C.
 
@@ -57,22 +59,13 @@ class TunedKernelRidge(MultiOutputMixin, RegressorMixin, Estimator):
         Their held-out R², unless ``scoring``, which needs ``cv`` and one target, chose them.
     """
 
-    def __init__(
-        self,
-        C: Grid = None,
-        *,
-        gamma: Grid = None,
-        cv: Any = None,
-        scoring: Any = None,
-        averaged: bool = False,
-        verbose: int = 0,
-    ) -> None:
-        self.C = C
-        self.gamma = gamma
-        self.cv = cv
-        self.scoring = scoring
-        self.averaged = averaged
-        self.verbose = verbose
+    C: Grid = None
+    _: KW_ONLY
+    gamma: Grid = None
+    cv: Any = None
+    scoring: Any = None
+    averaged: bool = False
+    verbose: int = 0
 
     def fit(
         self, X: Array, y: Array, sample_weight: Array | None = None, groups: Array | None = None

@@ -15,8 +15,7 @@ from sidelearn._data.splits import subsample
 from sidelearn._learners.base import KernelLearner, LeaveOutLearner, Problem
 from sidelearn._learners.ridge import TunedRidge
 from sidelearn._runtime import row_blocks
-from sidelearn._solvers.arrays import eigh
-from sidelearn._solvers.kernels import expansion, gram, reference_gamma
+from sidelearn._solvers.kernels import expansion, gram, nystrom_basis, reference_gamma
 from sidelearn._solvers.ridge import RidgePath, kernel_path, ridge_path
 from sidelearn._typing import Array
 
@@ -174,9 +173,8 @@ class KernelComponents(Estimator):
         Z = self.scaler_.transform(X)
         self.gamma_ = _GAMMA * reference_gamma(Z, weights)
         self.centers_ = Z[subsample(weights, 3 * self.n_components)[0]]
-        values, vectors = eigh(gram(self.centers_, self.gamma_, np.float64))
-        kept = np.flatnonzero(values > 1e-10 * values[-1])[-self.n_components :]
-        self.basis_ = vectors[:, kept] / np.sqrt(values[kept])
+        basis = nystrom_basis(gram(self.centers_, self.gamma_, np.float64), 1e-10)
+        self.basis_ = basis[:, -self.n_components :]
         return self
 
     def transform(self, X: Array) -> Array:

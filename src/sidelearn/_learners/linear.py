@@ -17,6 +17,7 @@ from sidelearn._solvers.glm import glm_path
 from sidelearn._solvers.kernels import reference_gamma
 from sidelearn._solvers.ridge import ridge_path, solve_by_group
 from sidelearn._solvers.survival import cox_by_cause, cox_curves
+from sidelearn._storage import with_parameters
 from sidelearn._typing import Array
 
 _CS = 10.0 ** np.arange(-2, 6.1, 0.5)  # inverse ridges, from a constant fit to an interpolation
@@ -111,13 +112,13 @@ class LogisticAverage(LeaveOutLearner):
         return expit(Z @ self.coef_ + self.intercept_) @ self.shares_[:, None]
 
 
+@with_parameters
 class Cox(LeaveOutLearner):
     """Cox's model of each cause, which predicts curves at the ``times``. See `cox_by_cause`."""
 
-    def __init__(self, times: Array, n_causes: int, n_periods: int = 1) -> None:
-        self.times = times
-        self.n_causes = n_causes
-        self.n_periods = n_periods
+    times: Array
+    n_causes: int
+    n_periods: int = 1
 
     def fit_held_out(self, problem: Problem) -> Array:
         fit = cox_by_cause(*problem, self.times, self.n_causes, self.n_periods)

@@ -6,6 +6,7 @@ one row from, and safe to load.
 
 from collections.abc import Sequence
 from copy import copy
+from dataclasses import KW_ONLY
 from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
@@ -18,6 +19,7 @@ from sklearn.utils import check_random_state
 from sidelearn._core.base import Estimator
 from sidelearn._learners.base import Learner, Problem
 from sidelearn._runtime import row_blocks
+from sidelearn._storage import with_parameters
 from sidelearn._typing import Array, Seed
 
 _TARGET_GRID = 2.0**-10  # sums of such targets are exact, so rounding cannot decide a tied split
@@ -110,23 +112,17 @@ class TreeSum(Learner):
         return totals
 
 
+@with_parameters
 class Forest(TreeSum):
     """A random forest, or extra trees. For class indicators it splits as a classifier does."""
 
-    precision = np.float32
+    n_trees: int = 100
+    _: KW_ONLY
+    classify: bool = False
+    extra: bool = False
+    random_state: Seed = None
 
-    def __init__(
-        self,
-        n_trees: int = 100,
-        *,
-        classify: bool = False,
-        extra: bool = False,
-        random_state: Seed = None,
-    ) -> None:
-        self.n_trees = n_trees
-        self.classify = classify
-        self.extra = extra
-        self.random_state = random_state
+    precision = np.float32
 
     def fit(self, problem: Problem) -> Self:
         """Grow the trees one by one. On few rows, scikit-learn's forests take far longer."""
@@ -161,6 +157,7 @@ class Forest(TreeSum):
         return self._sum_leaves(Z) / len(self.roots_)
 
 
+@with_parameters
 class Boosting(TreeSum):
     """Boosts each target apart: by squared error, by log loss for labels, or with a log link.
 
@@ -172,17 +169,9 @@ class Boosting(TreeSum):
         scikit-learn's model of each target. `compact` replaces them by their nodes.
     """
 
-    intercept_: Array
-
-    def __init__(
-        self,
-        loss: Literal["squared_error", "log_loss", "poisson"] = "squared_error",
-        random_state: Seed = None,
-        rate_multiplier: int = 1,
-    ) -> None:
-        self.loss = loss
-        self.random_state = random_state
-        self.rate_multiplier = rate_multiplier
+    loss: Literal["squared_error", "log_loss", "poisson"] = "squared_error"
+    random_state: Seed = None
+    rate_multiplier: int = 1
 
     def fit(self, problem: Problem) -> Self:
         Z, Y, weights, _ = problem

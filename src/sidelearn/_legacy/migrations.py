@@ -262,6 +262,7 @@ MIGRATIONS: dict[tuple[int, type], Callable[[State], None]] = {
     (3, Dates): lambda state: state.update(order_=""),
     (3, Part): _add_number_formats,
     (3, TableEncoder): _rename_target_encoding,
+    (3, Nonconformity): lambda s: s.update(n_groups_=s.pop("n_units_"), noun_=s.pop("unit_")),
     (3, Sets): _rename_scores,
     (3, Intervals): _keep_plain_intervals,
 }

@@ -5,7 +5,6 @@ small results come back: counts, moments, summaries and scores. Predictions stay
 """
 
 import copy
-import warnings
 from collections.abc import Callable
 from dataclasses import replace
 from itertools import pairwise
@@ -294,11 +293,9 @@ def _split_arguments(X: Data, arguments: dict[str, Data]) -> list[tuple[Any, dic
         if values is None or np.isscalar(values):
             continue
         if _shuffles(blocks["X"]) != _shuffles(blocks.get(name, [])):
-            warnings.warn(
+            raise ValueError(
                 f"X and {name} do not come from the same Dask merge or shuffle, so their rows may "
-                "be in different orders. Pass columns of one DataFrame, or first persist() it.",
-                UserWarning,
-                stacklevel=2,
+                "be in different orders. Pass columns of one DataFrame, or first persist() it."
             )
         check_length(name, edges[name][-1] if name in split else count_rows(values), edges["X"][-1])
         for (_, part), (start, stop) in zip(parts, pairwise(np.unique(edges["X"])), strict=True):

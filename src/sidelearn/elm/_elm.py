@@ -16,6 +16,7 @@ evaluates f.
 """
 
 import warnings
+from dataclasses import KW_ONLY
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -48,6 +49,7 @@ from sidelearn._solvers.ridge import (
     ridge_path,
     variation,
 )
+from sidelearn._storage import with_parameters
 from sidelearn._typing import Array, ClassWeight, Data, Grid, Seed
 from sidelearn.elm._blocks import RowBlocks, lazy_score
 from sidelearn.elm._hidden import (
@@ -175,7 +177,6 @@ class _ELM(HiddenLayerModel):
                 f"later ones in column {drifted[0]} of X, so the model may be poor: shuffle the "
                 "stream, or fit a layer to a sample of it and pass "
                 "hidden_layer=FrozenEstimator(layer).",
-                UserWarning,
                 stacklevel=4,
             )
 
@@ -188,6 +189,7 @@ class _ELM(HiddenLayerModel):
         return hasattr(self, "coef_")
 
 
+@with_parameters
 class ELMClassifier(_ELM, HiddenLayerClassifier):
     """Extreme learning machine: ridge regression of +1 and -1 on a random hidden layer.
 
@@ -232,22 +234,13 @@ class ELMClassifier(_ELM, HiddenLayerClassifier):
     True
     """
 
-    def __init__(
-        self,
-        n_hidden: int = 1000,
-        *,
-        C: Grid = None,
-        hidden_layer: Any = None,
-        class_weight: ClassWeight = None,
-        random_state: Seed = None,
-        verbose: int = 0,
-    ) -> None:
-        self.n_hidden = n_hidden
-        self.C = C
-        self.hidden_layer = hidden_layer
-        self.class_weight = class_weight
-        self.random_state = random_state
-        self.verbose = verbose
+    n_hidden: int = 1000
+    _: KW_ONLY
+    C: Grid = None
+    hidden_layer: Any = None
+    class_weight: ClassWeight = None
+    random_state: Seed = None
+    verbose: int = 0
 
     def _read_targets(self, blocks: RowBlocks) -> None:
         check_classes(blocks.classes)
@@ -294,6 +287,7 @@ class ELMClassifier(_ELM, HiddenLayerClassifier):
         return self._partial_fit(X, y, sample_weight, known, class_weights)
 
 
+@with_parameters
 class ELMRegressor(_ELM, HiddenLayerRegressor):
     """Extreme learning machine: ridge regression on a random hidden layer.
 
@@ -333,20 +327,12 @@ class ELMRegressor(_ELM, HiddenLayerRegressor):
     array([1.])
     """
 
-    def __init__(
-        self,
-        n_hidden: int = 1000,
-        *,
-        C: Grid = None,
-        hidden_layer: Any = None,
-        random_state: Seed = None,
-        verbose: int = 0,
-    ) -> None:
-        self.n_hidden = n_hidden
-        self.C = C
-        self.hidden_layer = hidden_layer
-        self.random_state = random_state
-        self.verbose = verbose
+    n_hidden: int = 1000
+    _: KW_ONLY
+    C: Grid = None
+    hidden_layer: Any = None
+    random_state: Seed = None
+    verbose: int = 0
 
     def partial_fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
         """Add rows, and solve as one fit to all rows so far would with the same hidden layer.

@@ -6,6 +6,7 @@ that the ridge penalty hardly acts on its weight.
 """
 
 from collections.abc import Callable, Iterator
+from dataclasses import KW_ONLY
 from typing import Any, Self
 
 import numpy as np
@@ -36,11 +37,13 @@ from sidelearn._data.parameters import (
 from sidelearn._data.scaling import RobustScaler, Standardizer
 from sidelearn._runtime import require_memory, row_blocks
 from sidelearn._solvers.arrays import column_moments, eigh, far_offsets, is_mostly_zero
+from sidelearn._storage import with_parameters
 from sidelearn._typing import Array, Data, Seed
 
 _INTERCEPT_UNIT = 1000.0  # the constant unit of a regressor's default layer
 
 
+@with_parameters
 class RandomHiddenLayer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     """A layer of random, untrained units.
 
@@ -85,22 +88,13 @@ class RandomHiddenLayer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estim
     (3, 50)
     """
 
-    def __init__(
-        self,
-        n_hidden: int = 1000,
-        *,
-        activation: str = "sigmoid",
-        weight_scale: float = 3.0,
-        init: str = "data",
-        constant: float | None = None,
-        random_state: Seed = None,
-    ) -> None:
-        self.n_hidden = n_hidden
-        self.activation = activation
-        self.weight_scale = weight_scale
-        self.init = init
-        self.constant = constant
-        self.random_state = random_state
+    n_hidden: int = 1000
+    _: KW_ONLY
+    activation: str = "sigmoid"
+    weight_scale: float = 3.0
+    init: str = "data"
+    constant: float | None = None
+    random_state: Seed = None
 
     @fresh_fit
     def fit(self, X: Data, y: Data = None) -> Self:

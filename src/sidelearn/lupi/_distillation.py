@@ -14,7 +14,7 @@ input, which may include the standard features.
 """
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import KW_ONLY, replace
 from functools import partial
 from typing import Any, Self
 
@@ -52,6 +52,7 @@ from sidelearn._data.targets import Classes
 from sidelearn._learners.kernel_ridge import rounded_kernel_ridge
 from sidelearn._solvers.arrays import join_columns, join_rows, safe_log
 from sidelearn._solvers.kernels import expansion, gram
+from sidelearn._storage import with_parameters
 from sidelearn._typing import Array, ClassWeight, Data, Grid, Seed
 from sidelearn.lupi._base import PrivilegedMixin
 from sidelearn.svm._path import worst_decisions
@@ -70,6 +71,7 @@ _MAX_SETTING_ROWS = 600  # that choose C and gamma for the teacher and for the t
 _MAX_FULL_SEARCH_COPIES = 1000
 
 
+@with_parameters
 class DistillationClassifier(PrivilegedMixin, ProbabilisticClassifier):
     """A student on the standard features, taught by a teacher that sees the privileged ones.
 
@@ -143,43 +145,24 @@ class DistillationClassifier(PrivilegedMixin, ProbabilisticClassifier):
     array([ 1, -1])
     """
 
+    student: Any = None
+    _: KW_ONLY
+    teacher: Any = None
+    teacher_input: str = "both"
+    temperature: Grid = None
+    imitation: Grid = None
+    cv: Any = 6
+    scoring: Any = None
+    priv_transformer: Any = None
+    keep_privileged: bool = False
+    unlabeled: Any = "auto"
+    class_weight: ClassWeight = None
+    n_jobs: int | None = None
+    random_state: Seed = None
+    verbose: int = 0
+
     _takes_unlabeled = True
     _children = ("student", "teacher")
-
-    teacher_proba_: Array | None
-
-    def __init__(
-        self,
-        student: Any = None,
-        *,
-        teacher: Any = None,
-        teacher_input: str = "both",
-        temperature: Grid = None,
-        imitation: Grid = None,
-        cv: Any = 6,
-        scoring: Any = None,
-        priv_transformer: Any = None,
-        keep_privileged: bool = False,
-        unlabeled: Any = "auto",
-        class_weight: ClassWeight = None,
-        n_jobs: int | None = None,
-        random_state: Seed = None,
-        verbose: int = 0,
-    ) -> None:
-        self.student = student
-        self.teacher = teacher
-        self.teacher_input = teacher_input
-        self.temperature = temperature
-        self.imitation = imitation
-        self.cv = cv
-        self.scoring = scoring
-        self.priv_transformer = priv_transformer
-        self.keep_privileged = keep_privileged
-        self.unlabeled = unlabeled
-        self.class_weight = class_weight
-        self.n_jobs = n_jobs
-        self.random_state = random_state
-        self.verbose = verbose
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -247,7 +230,7 @@ class DistillationClassifier(PrivilegedMixin, ProbabilisticClassifier):
                 student.set_params(gamma=np.array([0.25, 1]) * trial.gamma, scale=trial.scale)
         self.student_ = _fit_student(student, rows, self.teacher_proba_, **self.best_params_)
         if not self.keep_privileged:
-            self.teacher_proba_ = None
+            self.teacher_proba_: Array | None = None
         return self
 
     def _choose(self, student: Any, candidates: Candidates, teach: Teach, rows: Rows) -> None:

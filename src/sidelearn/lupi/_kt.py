@@ -16,6 +16,7 @@ Söderdahl and Spjuth, "Split Knowledge Transfer in Learning Under Privileged In
 The regressions, and the safeguards that this library adds, are in `sidelearn.lupi._transfer`.
 """
 
+from dataclasses import KW_ONLY
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -39,6 +40,7 @@ from sidelearn._data.targets import Classes
 from sidelearn._learners.guard import Guard
 from sidelearn._learners.kernel_ridge import TunedKernelRidge
 from sidelearn._solvers.arrays import spread_columns
+from sidelearn._storage import with_parameters
 from sidelearn._typing import Array, ClassWeight, Data, Grid, Seed
 from sidelearn.lupi._base import PrivilegedMixin
 from sidelearn.lupi._transfer import Transfer, by_name, make_regressor
@@ -154,6 +156,7 @@ class KTMixin(PrivilegedMixin):
         return total / np.where(counts > 0, counts, np.nan)
 
 
+@with_parameters
 class KTLUPIClassifier(KTMixin, ProbabilisticClassifier):
     """Knowledge transfer: classify on the features plus estimates of the privileged ones.
 
@@ -227,38 +230,22 @@ class KTLUPIClassifier(KTMixin, ProbabilisticClassifier):
     1.0
     """
 
-    _children = ("regressor", "classifier")
+    regressor: Any = "ridge"
+    _: KW_ONLY
+    classifier: Any = None
+    C: Grid = None
+    gamma: Grid = None
+    cv: Any = 6
+    scoring: Any = None
+    scale: bool | str = "auto"
+    priv_transformer: Any = None
+    unlabeled: Any = "auto"
+    class_weight: ClassWeight = None
+    n_jobs: int | None = None
+    random_state: Seed = None
+    verbose: int = 0
 
-    def __init__(
-        self,
-        regressor: Any = "ridge",
-        *,
-        classifier: Any = None,
-        C: Grid = None,
-        gamma: Grid = None,
-        cv: Any = 6,
-        scoring: Any = None,
-        scale: bool | str = "auto",
-        priv_transformer: Any = None,
-        unlabeled: Any = "auto",
-        class_weight: ClassWeight = None,
-        n_jobs: int | None = None,
-        random_state: Seed = None,
-        verbose: int = 0,
-    ) -> None:
-        self.regressor = regressor
-        self.classifier = classifier
-        self.C = C
-        self.gamma = gamma
-        self.cv = cv
-        self.scoring = scoring
-        self.scale = scale
-        self.priv_transformer = priv_transformer
-        self.unlabeled = unlabeled
-        self.class_weight = class_weight
-        self.n_jobs = n_jobs
-        self.random_state = random_state
-        self.verbose = verbose
+    _children = ("regressor", "classifier")
 
     def _fit_final(self, augmented: Rows, original: Rows) -> Any:
         augmented = augmented.with_class_weight(self.class_weight)
@@ -285,6 +272,7 @@ class KTLUPIClassifier(KTMixin, ProbabilisticClassifier):
         return Classes(self.classes_).predictions_of(self.classifier_, augmented)
 
 
+@with_parameters
 class KTLUPIRegressor(KTMixin, Regressor):
     """Knowledge transfer: regress on the features plus estimates of the privileged ones.
 
@@ -345,32 +333,19 @@ class KTLUPIRegressor(KTMixin, Regressor):
     array([1.])
     """
 
-    _children = ("regressor", "final_regressor")
+    regressor: Any = "ridge"
+    _: KW_ONLY
+    final_regressor: Any = None
+    C: Grid = None
+    gamma: Grid = None
+    cv: Any = 6
+    scoring: Any = None
+    scale: bool | str = "auto"
+    priv_transformer: Any = None
+    random_state: Seed = None
+    verbose: int = 0
 
-    def __init__(
-        self,
-        regressor: Any = "ridge",
-        *,
-        final_regressor: Any = None,
-        C: Grid = None,
-        gamma: Grid = None,
-        cv: Any = 6,
-        scoring: Any = None,
-        scale: bool | str = "auto",
-        priv_transformer: Any = None,
-        random_state: Seed = None,
-        verbose: int = 0,
-    ) -> None:
-        self.regressor = regressor
-        self.final_regressor = final_regressor
-        self.C = C
-        self.gamma = gamma
-        self.cv = cv
-        self.scoring = scoring
-        self.scale = scale
-        self.priv_transformer = priv_transformer
-        self.random_state = random_state
-        self.verbose = verbose
+    _children = ("regressor", "final_regressor")
 
     def _fit_final(self, augmented: Rows, original: Rows) -> Any:
         is_default = self.final_regressor is None and self.transfer_.scale == "robust"

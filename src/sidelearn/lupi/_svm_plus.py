@@ -12,7 +12,7 @@ penalises b and d. Prediction needs only w and b. The dual problems are solved i
 `sidelearn.lupi._svm_plus_solver`.
 """
 
-from dataclasses import replace
+from dataclasses import KW_ONLY, replace
 from itertools import chain, groupby
 from operator import attrgetter
 from typing import Any, NamedTuple, Self
@@ -36,6 +36,7 @@ from sidelearn._runtime import parallel_map, require_memory
 from sidelearn._solvers.arrays import class_scores, signed_targets
 from sidelearn._solvers.kernels import LINEAR, expansion, gram, reference_gamma
 from sidelearn._solvers.ridge import solve_exact
+from sidelearn._storage import with_parameters
 from sidelearn._typing import Array, ClassWeight, Data, Grid, Seed, Splits
 from sidelearn.lupi._base import PrivilegedMixin
 from sidelearn.lupi._svm_plus_solver import held_out_decisions, solve_machines
@@ -46,6 +47,7 @@ _MAX_TUNING_ROWS = 600  # each candidate solves a problem of this size on each s
 _MAX_KERNEL_RATIO = 1e9  # beyond, the kernel of X is lost in the rounding of P / priv_penalty
 
 
+@with_parameters
 class SVMPlusClassifier(PrivilegedMixin, ProbabilisticClassifier):
     """SVM+: a support vector machine whose slacks are a function of the privileged features.
 
@@ -132,42 +134,23 @@ class SVMPlusClassifier(PrivilegedMixin, ProbabilisticClassifier):
     (60,)
     """
 
-    def __init__(
-        self,
-        C: Grid = None,
-        *,
-        gamma: Grid = None,
-        kernel: str = "rbf",
-        loss: str = "squared_hinge",
-        priv_gamma: Grid = None,
-        priv_kernel: str = "rbf",
-        priv_penalty: Grid = None,
-        cv: Any = 6,
-        scoring: Any = None,
-        scale: bool | str = "auto",
-        priv_transformer: Any = None,
-        keep_privileged: bool = False,
-        class_weight: ClassWeight = None,
-        n_jobs: int | None = None,
-        random_state: Seed = None,
-        verbose: int = 0,
-    ) -> None:
-        self.C = C
-        self.gamma = gamma
-        self.kernel = kernel
-        self.loss = loss
-        self.priv_gamma = priv_gamma
-        self.priv_kernel = priv_kernel
-        self.priv_penalty = priv_penalty
-        self.cv = cv
-        self.scoring = scoring
-        self.scale = scale
-        self.priv_transformer = priv_transformer
-        self.keep_privileged = keep_privileged
-        self.class_weight = class_weight
-        self.n_jobs = n_jobs
-        self.random_state = random_state
-        self.verbose = verbose
+    C: Grid = None
+    _: KW_ONLY
+    gamma: Grid = None
+    kernel: str = "rbf"
+    loss: str = "squared_hinge"
+    priv_gamma: Grid = None
+    priv_kernel: str = "rbf"
+    priv_penalty: Grid = None
+    cv: Any = 6
+    scoring: Any = None
+    scale: bool | str = "auto"
+    priv_transformer: Any = None
+    keep_privileged: bool = False
+    class_weight: ClassWeight = None
+    n_jobs: int | None = None
+    random_state: Seed = None
+    verbose: int = 0
 
     @fresh_fit
     def fit(

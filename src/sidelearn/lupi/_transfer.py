@@ -16,7 +16,7 @@ with ``scale=True`` or ``False``.
 """
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import KW_ONLY, replace
 from functools import cache
 from typing import Any, Self
 
@@ -45,6 +45,7 @@ from sidelearn._solvers.arrays import (
     measured_moments,
     signed_targets,
 )
+from sidelearn._storage import with_parameters
 from sidelearn._typing import Array, Seed
 
 _FULL_SUPPORT = 0.05  # the held-out R² below which an estimate's weight falls linearly to 0
@@ -77,6 +78,7 @@ def make_regressor(regressor: Any, random_state: Seed) -> Any:
     return linear
 
 
+@with_parameters
 class Transfer(Estimator):
     """Estimates each privileged column from the rows in which it was measured, and appends it.
 
@@ -103,10 +105,10 @@ class Transfer(Estimator):
         The scalings of ``X`` for the final model and for the regressors, and of the estimates.
     """
 
-    def __init__(self, regressor: Any, *, scale: bool | str = True, guarded: bool = False) -> None:
-        self.regressor = regressor
-        self.scale = scale
-        self.guarded = guarded
+    regressor: Any
+    _: KW_ONLY
+    scale: bool | str = True
+    guarded: bool = False
 
     def fit_estimate(
         self, rows: Rows, transfer_rows: Array, final_rows: Array, test_rows: Array | None

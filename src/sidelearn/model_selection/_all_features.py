@@ -22,7 +22,6 @@ from sidelearn._data.privileged import (
     transform_privileged,
 )
 from sidelearn._data.rows import Rows
-from sidelearn._data.target_encoding import TargetEncoding
 from sidelearn._solvers.arrays import join_columns
 from sidelearn._storage import Part
 from sidelearn._typing import Array, Data
@@ -34,14 +33,15 @@ class FeatureJoiner(Part):
 
     def fit_encode(self, estimator: Any, rows: Rows) -> Array:
         """Learn to encode ``X_priv``, and return that of the rows, with NaN in its gaps."""
-        self.priv_encoder = self.transformer = None
+        self.transformer = None
+        self.priv_encoder: Any = None
         learners = privileged_parts(estimator)
         if learners and getattr(learners[0], "priv_transformer", None) is not None:
             self.transformer = clone_priv_transformer(learners[0].priv_transformer, None)
             fit_transformer(self.transformer, rows.X_priv, rows.labels[rows.labeled], rows.labeled)
             return self.encode(rows.X_priv)
-        self.priv_encoder, priv = _fit_encoder(TableEncoder()._for_privileged(), rows.X_priv, rows)
-        return priv
+        self.priv_encoder = TableEncoder()._for_privileged()._fit(rows.X_priv)
+        return self.priv_encoder._fit_target_encodings(rows.X_priv, self.encode(rows.X_priv), rows)
 
     def fit_transform(self, estimator: Any, rows: Rows) -> Data:
         """Learn the encoding from training rows, and return their joined table.
@@ -57,7 +57,9 @@ class FeatureJoiner(Part):
         self.means = np.nan if is_synergy else np.nan_to_num(measured_means(priv, None))
         self.encoder, X = None, rows.X
         if is_synergy and not selectors:
-            self.encoder, X = _fit_encoder(TableEncoder(), as_raw_table(X), rows)
+            X = as_raw_table(X)
+            self.encoder = TableEncoder()._fit(X)
+            X = self.encoder._fit_target_encodings(X, self.encoder._transform(X), rows)
         appended = ("privileged", "passthrough", list(range(-priv.shape[1], 0)))
         for selector in selectors:
             selector.transformers = [*selector.transformers, appended]
@@ -78,15 +80,6 @@ class FeatureJoiner(Part):
             return join_columns([X if sparse.issparse(X) else np.asarray(X), priv])
         columns = {f"privileged {k}": values for k, values in enumerate(priv.T)}
         return nw.from_native(X, eager_only=True).with_columns(**columns).to_native()
-
-
-def _fit_encoder(encoder: TableEncoder, table: Data, rows: Rows) -> tuple[Any, Array]:
-    """Return a fitted encoder, and the training table with cross-fitted target encodings."""
-    encoder._fit(table)
-    encoding = TargetEncoding(fill=encoder.fill)
-    encoded = encoding.fit_append(encoder._transform(table), encoder._sparse_columns(table), rows)
-    encoder.target_encoding_ = encoding
-    return encoder, encoded
 
 
 def _column_selectors(estimator: Any) -> list[ColumnTransformer]:

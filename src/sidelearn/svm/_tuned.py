@@ -5,6 +5,7 @@ C, as a path (`sidelearn.svm._path`). The held-out decision values choose C and 
 Platt scaling. libsvm refits the chosen setting to all rows.
 """
 
+from dataclasses import KW_ONLY
 from itertools import pairwise
 from typing import Any, Self
 
@@ -33,7 +34,7 @@ from sidelearn._solvers.kernels import (
     reference_gamma,
     squared_distances,
 )
-from sidelearn._storage import Stored
+from sidelearn._storage import Stored, with_parameters
 from sidelearn._typing import Array, ClassWeight, Data, Grid, Seed, Splits
 from sidelearn.svm._path import ABSENT, MAX_STEPS, DualSolver, worst_decisions
 
@@ -42,6 +43,7 @@ _FEW_CLASSES = 20  # with more, calibrating every cell takes longer than the SVM
 _MAX_CLASSES = 1000  # the work grows with the number of their pairs
 
 
+@with_parameters
 class TunedSVC(ProbabilisticClassifier):
     """RBF support vector classifier with C and gamma chosen by cross-validation.
 
@@ -102,28 +104,16 @@ class TunedSVC(ProbabilisticClassifier):
     True
     """
 
-    def __init__(
-        self,
-        C: Grid = None,
-        *,
-        gamma: Grid = None,
-        cv: Any = 6,
-        scoring: Any = None,
-        scale: bool | str = "auto",
-        class_weight: ClassWeight = None,
-        n_jobs: int | None = None,
-        random_state: Seed = None,
-        verbose: int = 0,
-    ) -> None:
-        self.C = C
-        self.gamma = gamma
-        self.cv = cv
-        self.scoring = scoring
-        self.scale = scale
-        self.class_weight = class_weight
-        self.n_jobs = n_jobs
-        self.random_state = random_state
-        self.verbose = verbose
+    C: Grid = None
+    _: KW_ONLY
+    gamma: Grid = None
+    cv: Any = 6
+    scoring: Any = None
+    scale: bool | str = "auto"
+    class_weight: ClassWeight = None
+    n_jobs: int | None = None
+    random_state: Seed = None
+    verbose: int = 0
 
     @fresh_fit
     def fit(self, X: Data, y: Data, sample_weight: Data = None, *, groups: Data = None) -> Self:

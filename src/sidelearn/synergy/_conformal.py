@@ -33,15 +33,14 @@ class Nonconformity(Estimator):
 
     def fit(self, scores: Array, rows: Rows, missing_mass: float = 0.0) -> Self:
         """Fit. The share ``missing_mass`` of new rows has an infinite score."""
-        units = rows.groups_or_copies()
-        units = np.arange(len(rows)) if units is None else np.unique(units, return_inverse=True)[1]
-        shares = or_ones(rows.sample_weight, len(rows)) / np.bincount(units)[units]
+        groups = rows.group_codes()
+        shares = or_ones(rows.sample_weight, len(rows)) / np.bincount(groups)[groups]
         shares = shares / shares.sum()
         order = np.argsort(scores)
         self.values_ = scores[order]
         self.levels_ = np.cumsum(shares[order]) * (1 - missing_mass)
-        self.n_units_ = 1 / (np.bincount(units, shares) ** 2).sum()  # equal ones tell as much
-        self.unit_ = "rows" if rows.groups is None else "groups"
+        self.n_groups_ = 1 / (np.bincount(groups, shares) ** 2).sum()  # Kish's effective number
+        self.noun_ = "rows" if rows.groups is None else "groups"
         return self
 
     def quantile(self, level: Any) -> float:
@@ -51,14 +50,13 @@ class Nonconformity(Estimator):
                 f"confidence_level must be a number between 0 and 1, such as 0.9, not {level!r}."
             )
         share = float(level)
-        needed = share * (self.n_units_ + 1) / self.n_units_ - 1e-9
+        needed = share * (self.n_groups_ + 1) / self.n_groups_ - 1e-9
         if needed > 1:
             least = math.ceil(share / (1 - share) - 1e-9)
             warnings.warn(
-                f"confidence_level={share:g} needs {least} labelled {self.unit_}, and the fit held "
-                f"out {self.n_units_:.0f}. So the result is the widest that they support, for a "
-                f"level of {self.n_units_ / (self.n_units_ + 1):.2f}. Lower it, or label more.",
-                UserWarning,
+                f"confidence_level={share:g} needs {least} labelled {self.noun_}, and the fit held "
+                f"out {self.n_groups_:.0f}. So the result is the widest that they support, for a "
+                f"level of {self.n_groups_ / (self.n_groups_ + 1):.2f}. Lower it, or label more.",
                 stacklevel=4,
             )
         elif needed > self.levels_[-1]:
@@ -66,7 +64,6 @@ class Nonconformity(Estimator):
                 f"confidence_level={share:g} is out of reach: about {1 - self.levels_[-1]:.0%} of "
                 "new rows will be of a class that the fit never saw, so these are the widest sets "
                 "that the labels support. Lower it, merge the rare classes, or label more.",
-                UserWarning,
                 stacklevel=4,
             )
         place = np.searchsorted(self.levels_[:-1], needed)
@@ -86,9 +83,7 @@ class Sets(Estimator):
 
     def fit(self, rows: Rows, tested: Array, proba: Array) -> Self:
         known = rows[rows.labeled & (rows.weights > 0)]
-        units = known.groups_or_copies()
-        units = np.arange(len(known)) if units is None else units
-        counts = np.bincount(np.unique(np.c_[known.y, units], axis=0)[:, 0])
+        counts = np.bincount(np.unique(np.c_[known.y, known.group_codes()], axis=0)[:, 0])
         missing_mass = np.average(counts[known.y] == 1, weights=known.sample_weight)
         factors = np.where(counts < _MIN_COMMON_ROWS, (1 - 1 / np.maximum(counts, 2)) ** 2, 1.0)
         p = proba[np.arange(len(tested)), rows.y[tested]]
@@ -141,6 +136,6 @@ class Intervals(Estimator):
         scales = self._size(centers)[:, None] ** _POWERS
         scales /= gmean(scales, weights=rows.weights[:, None])
         errors = rows.weights @ (np.abs(rows.y - centers)[:, None] / scales)
-        n_rows = Nonconformity().fit(centers, rows).n_units_
+        n_rows = Nonconformity().fit(centers, rows).n_groups_
         is_clear = errors.min() < errors[0] * np.exp(-_MIN_LOG_LIKELIHOOD_RATIO / n_rows)
         return float(_POWERS[errors.argmin()]) if is_clear else 0.0

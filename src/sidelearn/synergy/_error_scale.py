@@ -58,7 +58,7 @@ class Spread(Estimator):
         return self._from_roots(estimates)
 
     def predict(self, X: Array, predictions: Array) -> Array:
-        n_columns = len(self.scaler_.mean_) - 1  # those after them are scores that the labels made
+        n_columns = len(self.scaler_.mean_) - 1  # those after them are target encodings
         Z = self.scaler_.transform(np.column_stack([X[:, :n_columns], predictions]))
         return self._from_roots(self.process_.predict(Z))
 

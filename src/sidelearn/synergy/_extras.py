@@ -16,6 +16,7 @@ from sidelearn._core.children import (
     CodedClassifier,
     fit_child,
     fit_probabilistic,
+    learns_from_unlabeled,
     weight_argument,
 )
 from sidelearn._data.parameters import last_step, nested_estimators, seeded_clone
@@ -72,7 +73,6 @@ def warn_of_frozen_leaders(extras: list[tuple[str, Any]], scores: dict[str, floa
                 f"The frozen {name!r} in extra_estimators has under half the loss of any other "
                 "member. If it was fitted on these rows, its score and its weight are far too "
                 "high: pass it unfrozen.",
-                UserWarning,
                 stacklevel=2,
             )
 
@@ -82,8 +82,7 @@ def as_member(estimator: Any) -> Member:
     return Member(
         partial(_fit_extra, estimator),
         privileged="optional" if has_fit_parameter(last, "X_priv") else "hidden",
-        takes_unlabeled=isinstance(last, SEMI_SUPERVISED)
-        or getattr(last, "_takes_unlabeled", False),
+        takes_unlabeled=learns_from_unlabeled(last),
     )
 
 

@@ -29,7 +29,7 @@ from sidelearn._learners.linear import LogisticAverage, RidgeAverage
 from sidelearn._learners.ridge import TunedRidge
 from sidelearn._learners.trees import Forest
 from sidelearn._solvers.kernels import reference_gamma
-from sidelearn._storage import Part
+from sidelearn._storage import Part, with_parameters
 from sidelearn._typing import Array
 from sidelearn.synergy._privacy import mask, safe_rank, scaled_privileged
 from sidelearn.synergy._training import FittedMember, Task, TrainingSet, label_task, rank_scaler
@@ -212,13 +212,13 @@ def _with_estimates(task: Task, model: Any) -> Task:
     return task._replace(features=WithEstimates(task.features, model, factor), problem=problem)
 
 
+@with_parameters
 class WithEstimates(Part):
     """Scales ``X``, and appends a fitted model's estimates of the privileged columns."""
 
-    def __init__(self, scaler: Any, model: Any, factor: float) -> None:
-        self.scaler = scaler
-        self.model = model
-        self.factor = factor
+    scaler: Any
+    model: Any
+    factor: float
 
     def transform(self, X: Array) -> Array:
         Z = self.scaler.transform(X)

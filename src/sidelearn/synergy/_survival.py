@@ -1,6 +1,7 @@
 """Synergy for censored times to an event."""
 
 import warnings
+from dataclasses import KW_ONLY
 from numbers import Real
 from typing import Any, Self
 
@@ -14,12 +15,13 @@ from sidelearn._data.outcomes import by_row, read_outcomes
 from sidelearn._data.survival import Survival
 from sidelearn._runtime import row_blocks
 from sidelearn._solvers.survival import as_curves, concordance, incidences_of
-from sidelearn._storage import Stored
+from sidelearn._storage import Stored, with_parameters
 from sidelearn._typing import Array, Data, Seed
 from sidelearn.synergy._survival_members import survival_members
 from sidelearn.synergy._synergy import Synergy
 
 
+@with_parameters
 class SynergySurvival(Synergy):
     """A weighted blend of survival curves, from whatever data there is.
 
@@ -77,22 +79,14 @@ class SynergySurvival(Synergy):
     (50, 3)
     """
 
-    _built_in_members = staticmethod(survival_members)
+    extra_estimators: Any = None
+    _: KW_ONLY
+    cv: Any = None
+    n_jobs: int | None = None
+    random_state: Seed = None
+    verbose: int = 0
 
-    def __init__(
-        self,
-        extra_estimators: Any = None,
-        *,
-        cv: Any = None,
-        n_jobs: int | None = None,
-        random_state: Seed = None,
-        verbose: int = 0,
-    ) -> None:
-        self.extra_estimators = extra_estimators
-        self.cv = cv
-        self.n_jobs = n_jobs
-        self.random_state = random_state
-        self.verbose = verbose
+    _built_in_members = staticmethod(survival_members)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -289,7 +283,6 @@ def _warn_past_follow_up(target: Survival, times: Array) -> None:
         warnings.warn(
             f"The follow-up of the fit ends at {target.steps[-1]:g}. Later than that, the result "
             "assumes that each row's last hazard goes on unchanged.",
-            UserWarning,
             stacklevel=3,
         )
 

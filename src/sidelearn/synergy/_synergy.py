@@ -7,6 +7,7 @@ cross-validates and weighs them (`_blend`), and keeps the held-out errors for in
 
 from collections.abc import Callable
 from copy import copy, deepcopy
+from dataclasses import KW_ONLY
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -21,14 +22,14 @@ from sidelearn._core.base import (
     fresh_fit,
 )
 from sidelearn._core.children import named_columns
-from sidelearn._data.columns import as_raw_table
 from sidelearn._data.dates import Dates, Durations, TimesOfDay
-from sidelearn._data.features import check_same_columns, take_rows
+from sidelearn._data.features import take_rows
 from sidelearn._data.parameters import check_option
 from sidelearn._data.rows import Rows
 from sidelearn._data.targets import Amounts, Classes, Target
 from sidelearn._data.text import Categories, Text
 from sidelearn._learners.markers import check_minus_one
+from sidelearn._storage import with_parameters
 from sidelearn._typing import Array, ClassWeight, Data, Seed
 from sidelearn.synergy._blend import Blend
 from sidelearn.synergy._conformal import Intervals, Sets
@@ -56,8 +57,7 @@ class Synergy(Estimator):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
-        tags.input_tags.string = True
+        tags.input_tags.allow_nan = tags.input_tags.string = True
         return tags
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
@@ -172,9 +172,7 @@ class Synergy(Estimator):
 
     def _check_table(self, X: Data) -> Data:
         check_is_fitted(self, "_blend_")
-        table = self.encoder_._with_known_columns(as_raw_table(X))
-        check_same_columns(self, table)
-        return table
+        return self.encoder_._check_table(X, self)
 
     def _impute_and_predict(self, table: Data, X: Array, missing: Array) -> tuple[Array, Array]:
         """Return the predictions, and their standard deviations over the imputed cells of ``X``."""
@@ -206,6 +204,7 @@ class Synergy(Estimator):
         return is_strict and not table.any() and self._blend_.mean_prediction_ is not None
 
 
+@with_parameters
 class SynergyClassifier(Synergy, ProbabilisticClassifier):
     """A weighted blend of calibrated rules, from whatever data there is.
 
@@ -267,34 +266,19 @@ class SynergyClassifier(Synergy, ProbabilisticClassifier):
     array([ 1., -1.])
     """
 
-    def __init__(
-        self,
-        extra_estimators: Any = None,
-        *,
-        cv: Any = None,
-        unlabeled: Any = "auto",
-        class_weight: ClassWeight = None,
-        n_jobs: int | None = None,
-        random_state: Seed = None,
-        verbose: int = 0,
-    ) -> None:
-        self.extra_estimators = extra_estimators
-        self.cv = cv
-        self.unlabeled = unlabeled
-        self.class_weight = class_weight
-        self.n_jobs = n_jobs
-        self.random_state = random_state
-        self.verbose = verbose
+    extra_estimators: Any = None
+    _: KW_ONLY
+    cv: Any = None
+    unlabeled: Any = "auto"
+    class_weight: ClassWeight = None
+    n_jobs: int | None = None
+    random_state: Seed = None
+    verbose: int = 0
 
     def _fit(self, X: Data, y: Data, X_priv: Data, **arguments: Any) -> None:
-        rows, proba = self._fit_blend(
-            X,
-            y,
-            X_priv,
-            Classes(allow_unlabeled=True, unlabeled=self.unlabeled),
-            class_weight=self.class_weight,
-            **arguments,
-        )
+        target = Classes(allow_unlabeled=True, unlabeled=self.unlabeled)
+        arguments["class_weight"] = self.class_weight
+        rows, proba = self._fit_blend(X, y, X_priv, target, **arguments)
         check_minus_one(rows)
         codes = rows.y.copy()
         codes[~rows.labeled] = proba.argmax(axis=1)
@@ -326,6 +310,7 @@ class SynergyClassifier(Synergy, ProbabilisticClassifier):
         return convert(self._predictions(X))
 
 
+@with_parameters
 class SynergyRegressor(Synergy, Regressor):
     """A weighted blend of rules, from whatever data there is.
 
@@ -385,33 +370,18 @@ class SynergyRegressor(Synergy, Regressor):
     array([0.9])
     """
 
-    def __init__(
-        self,
-        extra_estimators: Any = None,
-        *,
-        target: str = "auto",
-        cv: Any = None,
-        n_jobs: int | None = None,
-        random_state: Seed = None,
-        verbose: int = 0,
-    ) -> None:
-        self.extra_estimators = extra_estimators
-        self.target = target
-        self.cv = cv
-        self.n_jobs = n_jobs
-        self.random_state = random_state
-        self.verbose = verbose
+    extra_estimators: Any = None
+    _: KW_ONLY
+    target: str = "auto"
+    cv: Any = None
+    n_jobs: int | None = None
+    random_state: Seed = None
+    verbose: int = 0
 
     def _fit(self, X: Data, y: Data, X_priv: Data, **arguments: Any) -> None:
         check_option(self.target, "target", ("auto", "real", "positive", "count"))
         target = Amounts(self.target)
-        rows, predictions = self._fit_blend(
-            X,
-            y,
-            X_priv,
-            target,
-            **arguments,
-        )
+        rows, predictions = self._fit_blend(X, y, X_priv, target, **arguments)
         self.target_ = target.kind
         completed = rows.y.copy()
         completed[~rows.labeled] = predictions[:, 0]

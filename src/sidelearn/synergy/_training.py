@@ -7,7 +7,7 @@ regression of some columns on others, and fits a learner to it. The result is a 
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, NamedTuple, Self, TypeVar
+from typing import Any, ClassVar, Literal, NamedTuple, Self, TypeVar
 
 import numpy as np
 
@@ -21,7 +21,7 @@ from sidelearn._data.target_encoding import SparseColumn, TargetEncoding
 from sidelearn._data.targets import Coding, Source, Target
 from sidelearn._learners.base import Learner, Problem
 from sidelearn._learners.guard import Guard
-from sidelearn._storage import Part
+from sidelearn._storage import Part, with_parameters
 from sidelearn._typing import Array, Data
 
 T = TypeVar("T")
@@ -222,19 +222,17 @@ class NewRows:
         return self._features[guard, transformer]
 
 
+@with_parameters
 class FittedMember(Part):
     """A built-in member: a transformer of ``X``, a learner, and the decoding of its outputs."""
 
-    source: Source = "learner"
-    reads_raw = False
+    features: Any
+    learner: Learner
+    coding: Coding
+    guard: Guard | None = None
 
-    def __init__(
-        self, features: Any, learner: Learner, coding: Coding, guard: Guard | None = None
-    ) -> None:
-        self.features = features
-        self.learner = learner
-        self.coding = coding
-        self.guard = guard
+    source: ClassVar[Source] = "learner"
+    reads_raw = False
 
     @property
     def model(self) -> Self:
@@ -256,22 +254,15 @@ class FittedMember(Part):
         return FittedMember(self.features, self.learner.compact(), self.coding, self.guard)
 
 
+@with_parameters
 class ExternalMember(Part):
     """A member that is a scikit-learn estimator: T-ELM, or one of the user's."""
 
-    def __init__(
-        self,
-        model: Any,
-        target: Target,
-        reads_raw: bool = False,
-        source: Source = "foreign",
-        guard: Guard | None = None,
-    ) -> None:
-        self.model = model
-        self.target = target
-        self.reads_raw = reads_raw
-        self.source = source
-        self.guard = guard
+    model: Any
+    target: Target
+    reads_raw: bool = False
+    source: Source = "foreign"
+    guard: Guard | None = None
 
     def predict_rows(self, new: NewRows) -> Array:
         X = new.table if self.reads_raw else new.X

@@ -139,8 +139,7 @@ def estimate_shares(rows: Rows) -> Shares | None:
     t = 0.
     """
     codes = rows.y[rows.labeled]
-    groups = rows[rows.labeled].groups_or_copies()
-    groups = np.arange(len(codes)) if groups is None else groups
+    groups = rows[rows.labeled].group_codes()
     members = [np.flatnonzero(codes == k) for k in range(rows.n_classes)]
     # The rows of a group, and the copies of a row, count once.
     distinct = [part[np.unique(groups[part], return_index=True)[1]] for part in members]

@@ -11,6 +11,7 @@ and the handling of unlabelled rows are those of T-ELM, in `_balance` and `_unla
 """
 
 import warnings
+from dataclasses import KW_ONLY
 from functools import partial
 from typing import Any, Self
 
@@ -26,6 +27,7 @@ from sidelearn._data.splits import TUNING_FOLDS
 from sidelearn._runtime import progress, require_memory
 from sidelearn._solvers.arrays import class_scores, signed_targets
 from sidelearn._solvers.kernels import LINEAR, expansion, gram
+from sidelearn._storage import with_parameters
 from sidelearn._typing import Array, ClassWeight, Data, Grid, Seed
 from sidelearn.svm._path import DualSolver
 from sidelearn.svm._tuned import MAX_TUNING_ROWS, default_grid, held_out_scores
@@ -35,6 +37,7 @@ from sidelearn.transductive._unlabeled import TransductiveClassifier, with_guess
 MAX_SWITCHES = 200  # rounds of relabelling at each weight
 
 
+@with_parameters
 class TSVMClassifier(TransductiveClassifier):
     """Transductive SVM: seeks a wide margin on the labelled and the unlabelled rows.
 
@@ -97,30 +100,17 @@ class TSVMClassifier(TransductiveClassifier):
     1.0
     """
 
-    def __init__(
-        self,
-        C: Grid = None,
-        *,
-        C_unlabeled: Grid = None,
-        gamma: Grid = None,
-        kernel: str = "rbf",
-        class_balance: Any = "auto",
-        unlabeled: Any = "auto",
-        scale: bool | str = "auto",
-        class_weight: ClassWeight = None,
-        random_state: Seed = None,
-        verbose: int = 0,
-    ) -> None:
-        self.C = C
-        self.C_unlabeled = C_unlabeled
-        self.gamma = gamma
-        self.kernel = kernel
-        self.class_balance = class_balance
-        self.unlabeled = unlabeled
-        self.scale = scale
-        self.class_weight = class_weight
-        self.random_state = random_state
-        self.verbose = verbose
+    C: Grid = None
+    _: KW_ONLY
+    C_unlabeled: Grid = None
+    gamma: Grid = None
+    kernel: str = "rbf"
+    class_balance: Any = "auto"
+    unlabeled: Any = "auto"
+    scale: bool | str = "auto"
+    class_weight: ClassWeight = None
+    random_state: Seed = None
+    verbose: int = 0
 
     @fresh_fit
     def fit(self, X: Data, y: Data, sample_weight: Data = None, *, groups: Data = None) -> Self:

@@ -188,15 +188,9 @@ def budget_curve(
     return BudgetCurve(_SHARES.copy(), loss, low, loss + reach, random, metric, sentences)
 
 
-def group_codes(rows: Rows) -> Array:
-    """Number the independent groups of the rows from 0."""
-    groups = rows.groups_or_copies()
-    return np.arange(len(rows)) if groups is None else np.unique(groups, return_inverse=True)[1]
-
-
 def _mean_and_reach(values: Array, rows: Rows) -> tuple[Array, Array]:
     """Return the weighted mean of each line of values, and the half-width of its 95% interval."""
-    weights, codes = rows.weights / rows.weights.sum(), group_codes(rows)
+    weights, codes = rows.weights / rows.weights.sum(), rows.group_codes()
     means = values @ weights
     sums = np.array([np.bincount(codes, line) for line in (values - means[:, None]) * weights])
     freedom = max(codes.max(), 1)

@@ -11,7 +11,7 @@ useless privileged columns change nothing. `sidelearn.two_stage._budget` ranks t
 """
 
 import warnings
-from dataclasses import replace
+from dataclasses import KW_ONLY, replace
 from functools import partial
 from numbers import Real
 from typing import Any, ClassVar, Self
@@ -52,6 +52,7 @@ from sidelearn._data.targets import Classes, Target, Values
 from sidelearn._learners.base import Problem
 from sidelearn._learners.linear import LogisticAverage
 from sidelearn._solvers.arrays import spread_columns
+from sidelearn._storage import with_parameters
 from sidelearn._typing import Array, Data, Seed
 from sidelearn.model_selection._all_features import FeatureJoiner
 from sidelearn.model_selection._fitting import (
@@ -63,7 +64,7 @@ from sidelearn.model_selection._fitting import (
 )
 from sidelearn.model_selection._study import read_study_rows
 from sidelearn.synergy._synergy import Synergy, SynergyClassifier, SynergyRegressor
-from sidelearn.two_stage._budget import BudgetCurve, Decision, Priority, budget_curve, group_codes
+from sidelearn.two_stage._budget import BudgetCurve, Decision, Priority, budget_curve
 
 _MIN_MEASURED = 4  # labelled rows, of which each split must leave some to learn from
 _MIN_CHANCE = 0.05  # of being measured; a row stands for at most 20
@@ -73,8 +74,18 @@ _RARE_GAPS = 0.05  # as a share of the measured rows, too few to learn what a ga
 _IMPUTATION_ERROR = 0.2
 
 
+@with_parameters
 class TwoStage(Estimator):
     """The algorithm of both estimators."""
+
+    estimator: Any = None
+    _: KW_ONLY
+    budget: float = 0.2
+    cutoff: float | None = None
+    cv: Any = 5
+    n_jobs: int | None = None
+    random_state: Seed = None
+    verbose: int = 0
 
     __metadata_request__fit: ClassVar[dict[str, bool]] = PRIVILEGED_REQUESTED
     __metadata_request__predict: ClassVar[dict[str, bool]] = PRIVILEGED_REQUESTED
@@ -84,25 +95,6 @@ class TwoStage(Estimator):
     __metadata_request__score: ClassVar[dict[str, bool]] = {"X_priv": False}
     _takes_unlabeled = True
     _default: ClassVar[Any]
-
-    def __init__(
-        self,
-        estimator: Any = None,
-        *,
-        budget: float = 0.2,
-        cutoff: float | None = None,
-        cv: Any = 5,
-        n_jobs: int | None = None,
-        random_state: Seed = None,
-        verbose: int = 0,
-    ) -> None:
-        self.estimator = estimator
-        self.budget = budget
-        self.cutoff = cutoff
-        self.cv = cv
-        self.n_jobs = n_jobs
-        self.random_state = random_state
-        self.verbose = verbose
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -139,8 +131,7 @@ class TwoStage(Estimator):
         """
         _check_budget(self.budget)
         rows = self._read_rows(X, y, X_priv, sample_weight, groups)
-        with config_context(enable_metadata_routing=False), warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "y has .* write NaN for it")  # given on reading
+        with config_context(enable_metadata_routing=False):
             first, held_out = self._fit_stage(rows, join=False)
             self.first_stage_ = first.unwrapped()
             self.second_stage_ = None
@@ -647,7 +638,7 @@ def _shrunk_slopes(
     A slope b with the standard error s becomes ``b - s² / b``, within 0 and 1: the positive-part
     James-Stein estimate.
     """
-    codes, weights = group_codes(rows), counts * rows.weights
+    codes, weights = rows.group_codes(), counts * rows.weights
     products = np.bincount(codes, weights * (changes * residuals).sum(axis=1))
     squares = np.bincount(codes, weights * (changes**2).sum(axis=1))
     # The first entry is for all groups, and the others each lack one.
