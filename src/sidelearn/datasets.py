@@ -4,8 +4,7 @@ import numpy as np
 from sklearn.datasets import load_breast_cancer
 from sklearn.utils import check_random_state
 
-from sidelearn._data.parameters import check_count, check_number
-from sidelearn._data.survival import as_structured
+from sidelearn._data import parameters, survival
 from sidelearn._typing import Array, Data, Seed
 
 __all__ = ["load_breast_cancer_privileged", "make_diagonal", "make_survival"]
@@ -46,9 +45,9 @@ def make_diagonal(
     >>> X.shape, X_priv.shape
     ((25, 2), (25, 1))
     """
-    check_number(noise, "noise", allow_zero=True)
+    parameters.check_number(noise, "noise", allow_zero=True)
     rng = check_random_state(random_state)
-    X = rng.uniform(-1, 1, (check_count(n_samples, "n_samples"), 2))
+    X = rng.uniform(-1, 1, (parameters.check_count(n_samples, "n_samples"), 2))
     margin = X.sum(axis=1)
     return X, (margin + noise * rng.standard_normal(len(X)))[:, None], np.where(margin > 0, 1, -1)
 
@@ -86,14 +85,14 @@ def make_survival(
     >>> y.dtype.names
     ('event', 'time')
     """
-    check_number(follow_up, "follow_up")
+    parameters.check_number(follow_up, "follow_up")
     rng = check_random_state(random_state)
-    X = rng.standard_normal((check_count(n_samples, "n_samples"), 5))
+    X = rng.standard_normal((parameters.check_count(n_samples, "n_samples"), 5))
     severity = X[:, 0] + X[:, 1] / 2 + rng.standard_normal(len(X))
     X_priv = severity + 0.2 * rng.standard_normal(len(X))
     time = 5 * np.exp(-severity / 2) * rng.weibull(1.5, len(X))
     end = rng.uniform(0, follow_up, len(X))
-    return X, X_priv[:, None], as_structured(event=time <= end, time=np.minimum(time, end))
+    return X, X_priv[:, None], survival.as_structured(event=time <= end, time=np.minimum(time, end))
 
 
 def load_breast_cancer_privileged(*, as_frame: bool = False) -> tuple[Data, Data, Data]:

@@ -13,8 +13,7 @@ from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from sidelearn._data import labels
-from sidelearn._data.columns import as_raw_table
+from sidelearn._data import columns, labels
 from sidelearn._data.features import check_new_rows, record_columns, take_rows
 from sidelearn._data.rows import Rows
 from sidelearn._solvers.arrays import safe_log
@@ -246,7 +245,7 @@ class Regressor(RegressorMixin, Estimator):
 def score_classes(model: Any, X: Data, y: Data, sample_weight: Data, **tables: Data) -> float:
     """Return the accuracy on the labelled rows. ``tables`` are further arguments of ``predict``."""
     check_is_fitted(model)
-    X = as_raw_table(X)
+    X = columns.as_raw_table(X)
     given = labels.read_labels(y, X.shape[0], [*model.classes_.tolist(), model._marker_])
     labeled = ~labels.is_unlabeled(given, model._marker_)
     if not labeled.any():
@@ -257,7 +256,7 @@ def score_classes(model: Any, X: Data, y: Data, sample_weight: Data, **tables: D
 
 def score_values(model: Any, X: Data, y: Data, sample_weight: Data, **tables: Data) -> float:
     """Return the R² on the labelled rows. ``tables`` are further arguments of ``predict``."""
-    X = as_raw_table(X)
+    X = columns.as_raw_table(X)
     targets = labels.read_targets(y, X.shape[0], multi_output=True, allow_missing=True)
     labeled = labels.has_target(targets)
     return _score_labeled(r2_score, model, X, targets[labeled], labeled, sample_weight, tables)

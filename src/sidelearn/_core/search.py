@@ -19,13 +19,11 @@ from sklearn import config_context
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.metrics import get_scorer, make_scorer, precision_score
 
+from sidelearn._data import labels, parameters
 from sidelearn._data.held_out import pool_held_out
-from sidelearn._data.labels import take
-from sidelearn._data.parameters import check_scoring
 from sidelearn._data.rows import Rows
 from sidelearn._data.splits import subsample
-from sidelearn._solvers.arrays import safe_log
-from sidelearn._solvers.glm import fit_softmax
+from sidelearn._solvers import arrays, glm
 from sidelearn._storage import Part
 from sidelearn._typing import Array, Seed, Splits
 
@@ -62,7 +60,7 @@ class PlattScaler(Part):
         targets = _softened(codes, logits.shape[1], class_size=len(codes) / 2)
         logits = logits.T[np.newaxis] / spread
         shares /= shares.sum()
-        theta = fit_softmax(logits, targets, shares, min_slope=_MIN_SLOPE, intercepts=False)
+        theta = glm.fit_softmax(logits, targets, shares, min_slope=_MIN_SLOPE, intercepts=False)
         factor = theta[0, 0] / spread
         self.slope_ = float(factor * self.slope_)
         self.intercepts_ = factor * self.intercepts_
@@ -90,7 +88,7 @@ def fit_platt(scores: Array, codes: Array, weights: Array) -> tuple[Array, Array
     scores /= spreads[:, None, None]
     # The mean class size: smoothing a small class more would push the boundary into it.
     targets = _softened(codes, len(seen), class_size=len(codes) / len(seen))
-    theta = fit_softmax(scores, targets, shares, min_slope=_MIN_SLOPE)
+    theta = glm.fit_softmax(scores, targets, shares, min_slope=_MIN_SLOPE)
     slopes = theta[:, 0] / spreads
     intercepts[:, seen] = theta[:, 1:] - slopes[:, None] * centers
     return slopes, intercepts
@@ -135,7 +133,7 @@ class Search:
     ) -> Self:
         """Split the rows of positive weight, or a sample of about ``max_rows`` of them."""
         if scoring != HINGE:
-            check_scoring(scoring)
+            parameters.check_scoring(scoring)
         positions, weights = subsample(rows.weights, max_rows, rows.strata, random_state)
         sample = rows[positions]
         correction = weights / sample.weights
@@ -221,7 +219,7 @@ class Search:
         by_candidate = pooled.reshape(len(pooled), -1, self.rows.n_classes).transpose(1, 0, 2)
         slopes, intercepts = fit_platt(by_candidate, self.rows.y, self.rows.weights * tested)
         logits = (slopes[:, None, None] * scores + intercepts[:, None] for scores in held_out)
-        return [safe_log(softmax(values, axis=2)) for values in logits]
+        return [arrays.safe_log(softmax(values, axis=2)) for values in logits]
 
     def _score(self, held_out: list[Array]) -> Array:
         """Return the metric by split and candidate.
@@ -245,7 +243,7 @@ class Search:
     def _metric(self, held_out: list[Array], scores: Array, test: Array) -> Array:
         """Return each candidate's metric on some test rows."""
         codes = self.rows.y[test]
-        weights = take(self.score_weights, test)
+        weights = labels.take(self.score_weights, test)
         if self.scoring == "accuracy":
             return np.average(scores.argmax(axis=2) == codes, 1, weights)
         if self.scoring == "neg_log_loss":

@@ -17,9 +17,8 @@ import numpy as np
 from sklearn.utils import check_array, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
-from sidelearn._data import features, spelling
+from sidelearn._data import features, numerals, spelling
 from sidelearn._data.features import as_cells, check_length, with_plain_types
-from sidelearn._data.numerals import read_numbers
 from sidelearn._data.spelling import GAP_MARKS, is_missing, plain_spelling, replace_texts, texts_in
 from sidelearn._typing import Array, ClassWeight, Data
 
@@ -222,7 +221,7 @@ def read_targets(
     features.refuse_times(cells, "y")
     if cells.dtype.kind in "OU" and cells.ndim:
         remedy = "Write numbers, or for labels use a classifier."
-        columns = [read_numbers(c, "y", remedy)[0] for c in as_columns(cells).T]
+        columns = [numerals.read_numbers(c, "y", remedy)[0] for c in as_columns(cells).T]
         cells = np.column_stack(columns).reshape(cells.shape)
     elif cells.dtype.kind != "c":  # check_array has the message for complex numbers
         cells = cells.astype(np.float64, copy=False)
@@ -354,7 +353,7 @@ def check_sample_weight(
         raise ValueError(f"sample_weight has shape {weights.shape}. Pass one number per row.")
     check_length("sample_weight", len(weights), n_rows)
     if weights.dtype.kind in "OU":
-        weights, _ = read_numbers(weights, "sample_weight", "Pass numbers.")
+        weights, _ = numerals.read_numbers(weights, "sample_weight", "Pass numbers.")
     if ignored is not None:
         weights = np.where(ignored, 0.0, weights)
     if not features.is_clean(weights, ndim=1):

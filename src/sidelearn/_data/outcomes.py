@@ -7,9 +7,7 @@ from typing import Any, NamedTuple
 import narwhals.stable.v2 as nw
 import numpy as np
 
-from sidelearn._data.dates import as_duration
-from sidelearn._data.features import check_length, column_labels, with_plain_types
-from sidelearn._data.labels import refuse_other_order
+from sidelearn._data import dates, features, labels
 from sidelearn._data.numerals import is_number, read_numbers
 from sidelearn._data.spelling import GAP_MARKS, NUMBER_GAPS, is_missing, plain_spelling
 from sidelearn._typing import Array, Data
@@ -47,7 +45,7 @@ def read_outcomes(y: Data, n_rows: int) -> Outcomes:
     """Check and convert ``y``. A row without a time is unlabelled, and its entry is 0."""
     names, cells = _columns(y)
     for column in cells.values():
-        check_length("y", len(column), n_rows)
+        features.check_length("y", len(column), n_rows)
     event = _codes(cells["event"])
     _refuse_swapped(event, _codes(cells["time"]))
     time, unit = _times_and_unit(cells["time"], "The time in y")
@@ -81,7 +79,7 @@ def _times_and_unit(cells: Array, name: str) -> tuple[Array, str]:
     if cells.dtype.kind == "M" or any(isinstance(c, date | np.datetime64) for c in given[:1]):
         raise ValueError(f"{name} is a date. Subtract the start of each row's follow-up.")
     values, unit = np.full(len(cells), np.nan), "day"
-    if (days := list(map(as_duration, given))) and None not in days:
+    if (days := list(map(dates.as_duration, given))) and None not in days:
         values[known] = days
     else:
         values[known], (_, unit, _) = read_numbers(given, name, "Give all as numbers or durations.")
@@ -114,7 +112,7 @@ def _field_names(y: Data) -> tuple[str, ...]:
 
 
 def _labels(y: Data) -> list[Any]:
-    return list(y) if isinstance(y, Mapping) else column_labels(y)
+    return list(y) if isinstance(y, Mapping) else features.column_labels(y)
 
 
 def _role(label: Any) -> str:
@@ -126,7 +124,7 @@ def _columns(y: Data) -> tuple[dict[str, str], dict[str, Array]]:
     """Return the headings and the cells of the event, the time and, if there is one, the entry."""
     if y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
-    y = with_plain_types(y, "y")
+    y = features.with_plain_types(y, "y")
     names = list(_field_names(y) or _labels(y))
     roles = list(map(_role, names))
     if sorted(roles) not in (["event", "time"], ["entry", "event", "time"]):
@@ -134,7 +132,7 @@ def _columns(y: Data) -> tuple[dict[str, str], dict[str, Array]]:
             found = f"the columns {names}" if names else "no named columns"
             raise ValueError(f"y has {found}, so its events and times are unclear. {_FORMS}")
         roles = ["event", "time"]
-    refuse_other_order(None, **{f"y[{name!r}]": y[name] for name in names})
+    labels.refuse_other_order(None, **{f"y[{name!r}]": y[name] for name in names})
     headings = dict(zip(roles, names, strict=True))
     return headings, {role: _cells(y[name]) for role, name in headings.items()}
 
@@ -143,7 +141,7 @@ def _cells(column: Data) -> Array:
     series = nw.from_native(column, series_only=True, pass_through=True)
     if isinstance(series, nw.Series):
         return np.fromiter(series.to_list(), dtype=object, count=len(series))
-    cells = np.atleast_1d(with_plain_types(column))
+    cells = np.atleast_1d(features.with_plain_types(column))
     if cells.ndim > 1:
         raise ValueError(f"Times and events must be one-dimensional, not of shape {cells.shape}.")
     return cells

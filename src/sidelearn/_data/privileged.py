@@ -13,15 +13,8 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import make_pipeline
 from sklearn.utils import check_array
 
-from sidelearn._data import features
-from sidelearn._data.features import as_cells, check_length, take_rows, with_plain_types
+from sidelearn._data import features, parameters
 from sidelearn._data.labels import or_ones
-from sidelearn._data.parameters import (
-    check_estimator_parameter,
-    needs_labels,
-    nested_estimators,
-    seeded_clone,
-)
 from sidelearn._typing import Array, Data, Seed
 
 
@@ -33,13 +26,13 @@ class Privileged(Enum):
 
 def as_table(X_priv: Data) -> Data:
     """Return ``X_priv`` with two dimensions: a data frame as it is, and else an array."""
-    X_priv = with_plain_types(X_priv, "X_priv")
+    X_priv = features.with_plain_types(X_priv, "X_priv")
     if hasattr(X_priv, "to_frame") and len(X_priv.shape) == 1:
         # A nameless polars column would pass for saved row numbers.
         return X_priv.to_frame("priv0") if X_priv.name == "" else X_priv.to_frame()
     if hasattr(X_priv, "columns"):
         return X_priv
-    table = as_cells(X_priv)
+    table = features.as_cells(X_priv)
     if table.ndim not in (1, 2):
         raise ValueError(
             f"X_priv has shape {table.shape}. Pass a table with one row for each row of X: "
@@ -58,7 +51,7 @@ def check_alignment(X_priv: Data, X: Data, y: Data, n_rows: int) -> Data:
     """Return ``X_priv`` as a two-dimensional table, having checked that its rows match."""
     table = as_table(X_priv)
     # scikit-learn slices fit arguments by position, and passes one of another length whole.
-    check_length("X_priv", table.shape[0], n_rows)
+    features.check_length("X_priv", table.shape[0], n_rows)
     name, reference = ("X", X) if hasattr(X, "iloc") else ("y", y)
     indexed = hasattr(table, "iloc") and hasattr(reference, "iloc")
     if indexed and not table.index.equals(reference.index):
@@ -109,9 +102,11 @@ def clone_priv_transformer(transformer: Any, random_state: Seed) -> Any:
     """Return an unfitted, seeded copy of the ``priv_transformer`` parameter, or None."""
     if transformer is None:
         return None
-    check_estimator_parameter(transformer, "priv_transformer", "transform", "OneHotEncoder()")
-    transformer = seeded_clone(transformer, random_state)
-    for part in nested_estimators(transformer):
+    parameters.check_estimator_parameter(
+        transformer, "priv_transformer", "transform", "OneHotEncoder()"
+    )
+    transformer = parameters.seeded_clone(transformer, random_state)
+    for part in parameters.nested_estimators(transformer):
         if hasattr(part, "_for_privileged"):  # a TableEncoder, which must leave the gaps
             part._for_privileged()
     return transformer
@@ -121,8 +116,8 @@ def fit_transformer(transformer: Any, table: Data, labels: Array, labeled: Array
     """Fit a transformer to all rows, or to the labelled ones if it needs their ``labels``."""
     if isinstance(transformer, FrozenEstimator):
         return transformer
-    if labeled.all() or needs_labels(transformer):
-        return transformer.fit(take_rows(table, np.flatnonzero(labeled)), labels)
+    if labeled.all() or parameters.needs_labels(transformer):
+        return transformer.fit(features.take_rows(table, np.flatnonzero(labeled)), labels)
     return transformer.fit(table)
 
 

@@ -13,11 +13,10 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import indexable
 
-from sidelearn._data import features, labels, privileged
+from sidelearn._data import features, labels, parameters, privileged
 from sidelearn._data.copies import find_copies
 from sidelearn._data.features import Formats, check_length, count_rows, take_rows, with_plain_types
 from sidelearn._data.labels import or_ones, take
-from sidelearn._data.parameters import name_dense_only
 from sidelearn._data.privileged import Privileged
 from sidelearn._data.splits import DEFAULT_FOLDS, check_cv, fold_count, inner_splits, restrict_cv
 from sidelearn._data.targets import Target, Values
@@ -278,7 +277,7 @@ def read_rows(
         options: dict[str, Any] = {"formats": formats, "is_fit": not is_part}  # parts read alike
         checked = features.check_features(X, as_stored=as_stored, allow_nan=True, **options)
     if form == "compact" and sparse.issparse(X):
-        checked = features.sparse_or_dense(checked, name_dense_only(children))
+        checked = features.sparse_or_dense(checked, parameters.name_dense_only(children))
     n_rows = count_rows(checked)
     labels.refuse_other_order(X, y=y, sample_weight=sample_weight, groups=groups)
     has_privileged = X_priv is not None and X_priv is not Privileged.WITHHELD

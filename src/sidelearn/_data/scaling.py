@@ -10,18 +10,9 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
-from sidelearn._data.features import densify
-from sidelearn._data.labels import or_ones
-from sidelearn._data.parameters import check_option
+from sidelearn._data import features, labels, parameters
 from sidelearn._runtime import row_blocks
-from sidelearn._solvers.arrays import (
-    column_moments,
-    column_quantiles,
-    far_offsets,
-    full_columns,
-    measured_moments,
-    without_columns,
-)
+from sidelearn._solvers import arrays
 from sidelearn._storage import Part
 from sidelearn._typing import Array, Grid
 
@@ -52,7 +43,7 @@ class Standardizer(Part):
         self.enabled = enabled
 
     def fit(self, X: Array, weights: Array | None = None) -> Self:
-        return self.fit_moments(X.shape[1], lambda: measured_moments(X, weights))
+        return self.fit_moments(X.shape[1], lambda: arrays.measured_moments(X, weights))
 
     def fit_moments(self, n_columns: int, moments: Callable[[], tuple[Array, Array]]) -> Self:
         self.mean_ = np.zeros(n_columns)
@@ -79,7 +70,7 @@ class Standardizer(Part):
             return self._scale_cells(X, slice(None))
         # Only the centred columns fill up.
         centered = np.flatnonzero(self.mean_)
-        scaled = without_columns(sparse.csr_matrix(X), centered)
+        scaled = arrays.without_columns(sparse.csr_matrix(X), centered)
         scaled.data = self._scale_cells(scaled.data, scaled.indices)
         filled = sparse.csr_matrix(self._scale_cells(X[:, centered].toarray(), centered))
         parts = filled.data, centered[filled.indices], filled.indptr
@@ -113,7 +104,7 @@ class RobustScaler(Standardizer):
     """
 
     def fit(self, X: Any, weights: Array | None = None) -> Self:
-        _, deviation = measured_moments(X, weights)
+        _, deviation = arrays.measured_moments(X, weights)
         describe = _describe_sparse if sparse.issparse(X) else _describe
         (least, low, median, high, most), two_valued = describe(X, weights)
         spread = high / _NORMAL_RANGE - low / _NORMAL_RANGE
@@ -128,7 +119,7 @@ class RobustScaler(Standardizer):
         return scaled
 
     def rescale(self, X: Any) -> Array:
-        return self.transform(densify(X))
+        return self.transform(features.densify(X))
 
     def inverse_transform(self, scaled: Array) -> Array:
         slack = np.maximum(1 - (scaled / _SQUASH) ** 2, np.finfo(float).eps)
@@ -137,14 +128,14 @@ class RobustScaler(Standardizer):
 
 def _describe(X: Array, weights: Array | None) -> tuple[Array, Array]:
     """Return each column's quantiles at `_LEVELS`, and whether it has at most two values."""
-    quantiles = np.nan_to_num(column_quantiles(X, weights, _LEVELS))
+    quantiles = np.nan_to_num(arrays.column_quantiles(X, weights, _LEVELS))
     inside = (quantiles[0] < X) & (quantiles[-1] > X)
     return quantiles, ~(inside if weights is None else inside[weights > 0]).any(axis=0)
 
 
 def _describe_sparse(X: Any, weights: Array | None) -> tuple[Array, Array]:
     """Return the same. Only the extremes differ from 0 in a column that is 90% zeros."""
-    weights = or_ones(weights, X.shape[0])
+    weights = labels.or_ones(weights, X.shape[0])
     X = X[weights > 0]
     weights = weights[weights > 0]
     quantiles = np.zeros((len(_LEVELS), X.shape[1]))
@@ -180,17 +171,19 @@ def fit_scaler(
     if scale == "robust":
         return RobustScaler().fit(X, weights)
     if not scale and kernel == "linear":
-        return affine_scaler(far_offsets(*column_moments(X, weights)), np.ones(X.shape[1]))
+        return affine_scaler(
+            arrays.far_offsets(*arrays.column_moments(X, weights)), np.ones(X.shape[1])
+        )
     scaler = Standardizer(bool(scale)).fit(X, weights)
     if sparse.issparse(X):  # thin columns are not centred, so that the rows stay sparse
-        is_full = np.isin(np.arange(X.shape[1]), full_columns(X)[0])
+        is_full = np.isin(np.arange(X.shape[1]), arrays.full_columns(X)[0])
         scaler.mean_ = np.where(is_full, scaler.mean_, 0.0)
     return scaler
 
 
 def resolve_scale(scale: Any, gamma: Grid) -> bool | str:
     """Return True, False or "robust". A given ``gamma`` refers to standardised columns."""
-    check_option(scale, "scale", ("auto", "robust", True, False))
+    parameters.check_option(scale, "scale", ("auto", "robust", True, False))
     if scale == "auto":
         return "robust" if gamma is None else True
     return scale if scale == "robust" else bool(scale)
@@ -210,7 +203,9 @@ class RankScaler(Part):
         self.scaler_ = RobustScaler().fit(X, weights)
         self.curves_ = []
         if self.share:
-            quantiles = column_quantiles(self.scaler_.transform(X), weights, _RANK_LEVELS.tolist())
+            quantiles = arrays.column_quantiles(
+                self.scaler_.transform(X), weights, _RANK_LEVELS.tolist()
+            )
             for k, column in enumerate(quantiles.T):
                 knots, codes, counts = np.unique(column, return_inverse=True, return_counts=True)
                 if len(knots) > 3:  # a flag has two values, and perhaps a quantile between them

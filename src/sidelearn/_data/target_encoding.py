@@ -9,10 +9,9 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from sidelearn._data import held_out, splits
 from sidelearn._data.columns import Reader
-from sidelearn._data.held_out import fold_groups
 from sidelearn._data.rows import Rows
-from sidelearn._data.splits import deal_folds, typical_weight
 from sidelearn._storage import Part
 from sidelearn._typing import Array
 
@@ -50,8 +49,8 @@ class TargetEncoding(Part):
             return X
         encoded = self._apply(self.fit(columns, rows).models_, columns)
         known, Y, weights = _labeled(rows)
-        groups = fold_groups(rows[known], _N_FOLDS)
-        folds = deal_folds(rows.strata[known], groups, _N_FOLDS, np.random.RandomState(0))
+        groups = held_out.fold_groups(rows[known], _N_FOLDS)
+        folds = splits.deal_folds(rows.strata[known], groups, _N_FOLDS, np.random.RandomState(0))
         for fold in np.unique(folds):
             rest = folds != fold
             rest = rest if rest.any() else ~rest  # a single row or group has no other to learn from
@@ -71,5 +70,5 @@ class TargetEncoding(Part):
 def _labeled(rows: Rows) -> tuple[Array, Array, Array]:
     """Return the rows that are learned from, with their coded targets and their weights."""
     known = np.flatnonzero(rows.labeled & (rows.weights > 0))
-    weights = rows.weights[known] / typical_weight(rows.weights[known])
+    weights = rows.weights[known] / splits.typical_weight(rows.weights[known])
     return known, rows.target.fit_coding(rows.y[known], weights).encode(rows.y[known]), weights

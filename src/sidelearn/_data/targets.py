@@ -13,13 +13,9 @@ import numpy as np
 from scipy.special import softmax
 from scipy.stats import skew
 
-from sidelearn._data import labels
-from sidelearn._data.labels import as_columns
-from sidelearn._data.parameters import check_classifier, check_regressor
+from sidelearn._data import labels, parameters, spelling
 from sidelearn._data.scaling import Standardizer
-from sidelearn._data.spelling import is_missing
-from sidelearn._solvers.arrays import spread_columns
-from sidelearn._solvers.glm import fit_softmax, log_probabilities
+from sidelearn._solvers import arrays, glm
 from sidelearn._storage import Part, with_parameters
 from sidelearn._typing import Array, Data
 
@@ -189,7 +185,7 @@ class Calibrator(Calibration):
         logits = self._logits(scores)
         trust = len(codes) / (len(codes) + _PRIOR_ROWS[self.kind])
         targets = trust * truth + (1 - trust) * softmax(logits[0], axis=0)
-        self.theta_ = fit_softmax(logits, targets, shares, min_slope=_MIN_SLOPE)
+        self.theta_ = glm.fit_softmax(logits, targets, shares, min_slope=_MIN_SLOPE)
         return self
 
     def _logits(self, scores: Array) -> Array:
@@ -198,7 +194,7 @@ class Calibrator(Calibration):
         return np.ascontiguousarray(logits.T)[np.newaxis]
 
     def transform(self, scores: Array) -> Array:
-        return np.exp(log_probabilities(self.theta_, self._logits(scores)))[0].T
+        return np.exp(glm.log_probabilities(self.theta_, self._logits(scores)))[0].T
 
 
 class ClassCoding(Part):
@@ -278,7 +274,7 @@ class Classes(Target):
         """Settle which value marks an unlabelled row, and return the mask of the other rows."""
         self.marker = labels.resolve_marker(given, self.unlabeled)
         labeled = ~labels.is_unlabeled(given, self.marker)
-        self.has_marked_rows = bool((~is_missing(given[~labeled])).any())
+        self.has_marked_rows = bool((~spelling.is_missing(given[~labeled])).any())
         if not labeled.any():
             raise ValueError("y has no labelled row. Label at least one row of each class.")
         if not labeled.all() and len(names := set(given[labeled].tolist())) == 1:
@@ -349,12 +345,12 @@ class Classes(Target):
         }
 
     def check_estimator(self, estimator: Any, name: str) -> None:
-        check_classifier(estimator, name)
+        parameters.check_classifier(estimator, name)
 
     def predictions_of(self, model: Any, X: Data) -> Array:
         """Return each class's probability: 0 if the model never saw it, 0 or 1 from a label."""
         if hasattr(model, "predict_proba"):
-            return spread_columns(model.predict_proba(X), model.classes_, self.classes)
+            return arrays.spread_columns(model.predict_proba(X), model.classes_, self.classes)
         return 1.0 * (model.predict(X)[:, None] == self.classes)
 
 
@@ -362,11 +358,11 @@ class ValueCoding(Part):
     """Standardises the values."""
 
     def fit(self, y: Array, weights: Array) -> Self:
-        self.scaler_ = Standardizer().fit(as_columns(y), weights)
+        self.scaler_ = Standardizer().fit(labels.as_columns(y), weights)
         return self
 
     def encode(self, y: Array) -> Array:
-        return self.scaler_.transform(as_columns(y))
+        return self.scaler_.transform(labels.as_columns(y))
 
     def decode(self, Y: Array) -> Array:
         return self.scaler_.inverse_transform(Y)
@@ -409,7 +405,7 @@ class Values(Target):
         options = {"multi_output": self.several, "allow_missing": self.allow_unlabeled}
         values = labels.read_targets(y, n_rows, **options)
         labels.has_target(values)
-        for column in () if labels.IS_INNER_FIT.get() else as_columns(values).T:
+        for column in () if labels.IS_INNER_FIT.get() else labels.as_columns(values).T:
             labels.warn_of_suspect_values(column)
         return values
 
@@ -417,10 +413,10 @@ class Values(Target):
         return ValueCoding().fit(y, weights)
 
     def residuals(self, predictions: Array, y: Array) -> Array:
-        return predictions - as_columns(y)
+        return predictions - labels.as_columns(y)
 
     def constant(self, y: Array, weights: Array) -> Array:
-        return np.average(as_columns(y), axis=0, weights=weights)
+        return np.average(labels.as_columns(y), axis=0, weights=weights)
 
     @property
     def row_metrics(self) -> dict[str, Metric]:
@@ -432,10 +428,10 @@ class Values(Target):
         }
 
     def check_estimator(self, estimator: Any, name: str) -> None:
-        check_regressor(estimator, name)
+        parameters.check_regressor(estimator, name)
 
     def predictions_of(self, model: Any, X: Data) -> Array:
-        return as_columns(np.asarray(model.predict(X), dtype=np.float64))
+        return labels.as_columns(np.asarray(model.predict(X), dtype=np.float64))
 
 
 class NotNegative(Calibration):

@@ -21,7 +21,6 @@ from sklearn.utils.extmath import randomized_svd
 from sidelearn._data import spelling
 from sidelearn._data.columns import TRUTHS, Column, Reader, as_texts
 from sidelearn._data.numerals import CHANCE, is_number
-from sidelearn._data.spelling import GAP_MARKS, plain_spelling, replace_texts, texts_in
 from sidelearn._typing import Array
 
 MAX_INDICATORS = 50
@@ -46,7 +45,7 @@ _MIN_REPEATED_SHARE = 0.8  # of their tags are in other cells too, unlike the cl
 def category_texts(column: Column) -> Array:
     """Return each cell in the usual spelling of its category."""
     texts = as_texts(column)
-    return replace_texts(texts, spelling.usual_spellings(texts.tolist(), column.is_coded))
+    return spelling.replace_texts(texts, spelling.usual_spellings(texts.tolist(), column.is_coded))
 
 
 class Categories(Reader):
@@ -63,12 +62,12 @@ class Categories(Reader):
     """
 
     is_measurement = False
-    gap_marks = GAP_MARKS
+    gap_marks = spelling.GAP_MARKS
 
     def fit(self, column: Column) -> Self:
         values, counts = np.unique(category_texts(column), return_counts=True)
         # The order of the outputs must not depend on which spelling is the commonest.
-        order = np.argsort(list(map(plain_spelling, values)), kind="stable")
+        order = np.argsort(list(map(spelling.plain_spelling, values)), kind="stable")
         values, counts = values[order], counts[order]
         self.codes_ = {value: code for code, value in enumerate(values)}
         self.novelty_ = float((np.sum(counts == 1) + 1) / (counts.sum() + 2))
@@ -163,7 +162,7 @@ class Categories(Reader):
         n_values = len(column.values)
         is_unlikely = binom.sf(len(new) - 1, n_values, self.novelty_) < CHANCE
         # Numbers where there was text show that the two tables were read in different ways.
-        has_numbers = len(texts_in(column.values)) < n_values
+        has_numbers = len(spelling.texts_in(column.values)) < n_values
         had_numbers = all(is_number(text) and text[0] != "0" for text in self.codes_ if text)
         if len(new) > n_values / 2 and (is_unlikely or (has_numbers and not had_numbers)):
             warnings.warn(
@@ -189,7 +188,7 @@ class Text(Reader):
     """Reads TF-IDF weights of words and their pairs, as their leading singular components."""
 
     is_target_encoded = True
-    gap_marks = GAP_MARKS
+    gap_marks = spelling.GAP_MARKS
 
     @staticmethod
     def suits(texts: Array) -> bool:
@@ -253,8 +252,8 @@ def _texts(column: Column) -> Array:
 
 def _tags(text: str) -> list[str]:
     """Split a cell, which may also be a list as Python or JSON writes it."""
-    tags = (plain_spelling(part).strip("[]{}'\"") for part in re.split("[;,|]", text))
-    return [tag for tag in tags if tag not in GAP_MARKS]
+    tags = (spelling.plain_spelling(part).strip("[]{}'\"") for part in re.split("[;,|]", text))
+    return [tag for tag in tags if tag not in spelling.GAP_MARKS]
 
 
 class Tags(Text):

@@ -6,10 +6,9 @@ import numpy as np
 from scipy.linalg import cho_solve, cholesky, solve_triangular
 from sklearn.base import clone
 
-from sidelearn._data.labels import take
-from sidelearn._data.splits import subsample, typical_weight
+from sidelearn import _runtime, _storage
+from sidelearn._data import labels, splits
 from sidelearn._learners.base import KernelLearner, Learner, LeaveOutLearner, Problem
-from sidelearn._runtime import row_blocks
 from sidelearn._solvers.gaussian_process import (
     Settings,
     covariance_root,
@@ -19,7 +18,6 @@ from sidelearn._solvers.gaussian_process import (
 )
 from sidelearn._solvers.kernels import reference_gamma
 from sidelearn._solvers.ridge import solve_by_group, solve_diagonal_blocks
-from sidelearn._storage import with_parameters
 from sidelearn._typing import Array
 
 _MAX_TUNING_ROWS = 3000  # about as many as the search's steps can visit twice
@@ -34,7 +32,7 @@ MAX_EXCESS = 2.0
 _OFFSET = 0.5
 
 
-@with_parameters
+@_storage.with_parameters
 class GaussianProcess(KernelLearner):
     """The posterior mean under `sidelearn._solvers.gaussian_process`. All targets share the kernel.
 
@@ -74,13 +72,13 @@ class GaussianProcess(KernelLearner):
         Z = (Z - self.origin_) * unit
         Y = Y - self.intercept_
         standardized = Y * np.sqrt(Y.shape[1] * reference_gamma(Y, weights))
-        rows, kept = subsample(weights, _MAX_TUNING_ROWS)
-        kept = kept / typical_weight(kept)
+        rows, kept = splits.subsample(weights, _MAX_TUNING_ROWS)
+        kept = kept / splits.typical_weight(kept)
         self.log_settings_ = tune(
             Z[rows],
             standardized[rows],
             kept,
-            take(groups, rows),
+            labels.take(groups, rows),
             self.block_rows,
             self.effort,
             self.start,
@@ -115,7 +113,7 @@ class GaussianProcess(KernelLearner):
             _, codes, sizes = np.unique(groups, return_inverse=True, return_counts=True)
             noise += settings.group * sizes[codes]
         root = 1 / np.sqrt(noise)[:, None]
-        self.centers_ = A[subsample(weights, self.rank or N_CENTERS)[0]]
+        self.centers_ = A[splits.subsample(weights, self.rank or N_CENTERS)[0]]
         features = np.empty((len(A), len(self.centers_)))
         for block in self._blocks(len(A)):
             features[block] = root[block] * kernel(A[block], self.centers_, settings)
@@ -134,7 +132,7 @@ class GaussianProcess(KernelLearner):
 
     def _blocks(self, n_rows: int) -> list[slice]:
         """Cut rows into blocks whose kernels stay in the processor's cache."""
-        return list(row_blocks(n_rows, 24 * len(self.centers_), megabytes=2))
+        return list(_runtime.row_blocks(n_rows, 24 * len(self.centers_), megabytes=2))
 
     def predict(self, Z: Array) -> Array:
         settings = self.settings

@@ -8,6 +8,7 @@ from sklearn import config_context
 from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
 from sklearn.metrics import get_scorer
 
+from sidelearn import _runtime, _storage
 from sidelearn._core.base import Estimator
 from sidelearn._data.labels import as_columns, or_ones
 from sidelearn._data.parameters import check_grid
@@ -15,17 +16,8 @@ from sidelearn._data.rows import Rows
 from sidelearn._data.scaling import Standardizer
 from sidelearn._data.splits import check_cv, subsample, typical_weight
 from sidelearn._learners.ridge import TunedRidge
-from sidelearn._runtime import progress
-from sidelearn._solvers.kernels import (
-    expansion,
-    gram,
-    nystrom_basis,
-    rbf,
-    reference_gamma,
-    squared_distances,
-)
+from sidelearn._solvers import kernels
 from sidelearn._solvers.ridge import held_out_residuals, solve_exact, solve_nystrom
-from sidelearn._storage import with_parameters
 from sidelearn._typing import Array, Grid
 
 MAX_TUNING_ROWS = 1000  # the search decomposes a kernel of this size for each gamma
@@ -38,7 +30,7 @@ DEFAULT_C = 10.0 ** np.arange(-2, 5.1, 0.5)
 DEFAULT_GAMMA = 2.0 ** np.arange(-7, 4, 2)  # times the reference gamma
 
 
-@with_parameters
+@_storage.with_parameters
 class TunedKernelRidge(MultiOutputMixin, RegressorMixin, Estimator):
     """Kernel ridge regression on centred targets, with ridge 1 / C.
 
@@ -72,7 +64,9 @@ class TunedKernelRidge(MultiOutputMixin, RegressorMixin, Estimator):
     ) -> Self:
         weights = or_ones(sample_weight, X.shape[0])
         Cs = check_grid(self.C, "C", DEFAULT_C / typical_weight(weights))
-        gammas = check_grid(self.gamma, "gamma", DEFAULT_GAMMA * reference_gamma(X, weights))
+        gammas = check_grid(
+            self.gamma, "gamma", DEFAULT_GAMMA * kernels.reference_gamma(X, weights)
+        )
         self._target_shape_ = y.shape[1:]
         self._target_scaler_ = Standardizer().fit(as_columns(y), weights)
         Y = self._target_scaler_.transform(as_columns(y))
@@ -92,11 +86,11 @@ class TunedKernelRidge(MultiOutputMixin, RegressorMixin, Estimator):
 
         rows, _ = subsample(weights, MAX_CENTERS)
         self.centers_ = X[rows]
-        distances = squared_distances(X[rows])
+        distances = kernels.squared_distances(X[rows])
         self.dual_coef_ = np.empty((len(rows), Y.shape[1]))
         for gamma in np.unique(self.gamma_):
             mine = self.gamma_ == gamma
-            K = rbf(distances, gamma)
+            K = kernels.rbf(distances, gamma)
             if len(rows) == np.count_nonzero(weights):
                 coef = solve_exact(K, Y[rows][:, mine], weights[rows], self.C_[mine])
             else:
@@ -110,10 +104,10 @@ class TunedKernelRidge(MultiOutputMixin, RegressorMixin, Estimator):
         rows = replace(data[positions], sample_weight=weights if data.is_weighted else None)
         splits = None if self.cv is None and rows.groups_or_copies() is None else rows.splits()
         Y = self._target_scaler_.transform(as_columns(rows.y))
-        distances = squared_distances(rows.X)
+        distances = kernels.squared_distances(rows.X)
         losses = []
-        for gamma in progress(gammas, len(gammas), "Tuning", self.verbose):
-            folds = held_out_residuals(rbf(distances, gamma), Y, rows.weights, Cs, splits)
+        for gamma in _runtime.progress(gammas, len(gammas), "Tuning", self.verbose):
+            folds = held_out_residuals(kernels.rbf(distances, gamma), Y, rows.weights, Cs, splits)
             tests, residuals = zip(*folds, strict=True)
             tested = np.concatenate(tests)
             pooled = np.concatenate(residuals, axis=1)
@@ -138,7 +132,7 @@ class TunedKernelRidge(MultiOutputMixin, RegressorMixin, Estimator):
         Y = np.empty((X.shape[0], len(self.gamma_)))
         for gamma in np.unique(self.gamma_):
             mine = self.gamma_ == gamma
-            Y[:, mine] = expansion(X, self.centers_, gamma, self.dual_coef_[:, mine])
+            Y[:, mine] = kernels.expansion(X, self.centers_, gamma, self.dual_coef_[:, mine])
         Y = Y.sum(axis=1, keepdims=True) if self.averaged else Y
         return self._target_scaler_.inverse_transform(Y).reshape(X.shape[0], *self._target_shape_)
 
@@ -149,10 +143,10 @@ def rounded_kernel_ridge(rows: Rows, gamma: float, Y: Array) -> tuple[Array, Arr
     Return the row numbers of the centers, their coefficients by target, and the intercepts.
     """
     centers, _ = subsample(rows.weights, _MAX_ROUNDED_CENTERS)
-    basis = nystrom_basis(gram(rows.X[centers], gamma, np.float64), 1e-8)
+    basis = kernels.nystrom_basis(kernels.gram(rows.X[centers], gamma, np.float64), 1e-8)
     used = rows.weights > 0
     basis = basis[:, -1 - used.sum() // _ROWS_PER_COMPONENT :]
-    features = expansion(rows.X[used], rows.X[centers], gamma, basis)
+    features = kernels.expansion(rows.X[used], rows.X[centers], gamma, basis)
     ridge = TunedRidge(clip=False, rounded=True)
     ridge.fit(features, Y[used], rows.weights[used], rows[used].groups_or_copies())
     return centers, basis @ ridge.coef_.T, ridge.intercept_

@@ -13,10 +13,8 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import lasso_path
 
 from sidelearn._learners.base import Learner, LeaveOutLearner, Problem
+from sidelearn._solvers import kernels, ridge, survival
 from sidelearn._solvers.glm import glm_path
-from sidelearn._solvers.kernels import reference_gamma
-from sidelearn._solvers.ridge import ridge_path, solve_by_group
-from sidelearn._solvers.survival import cox_by_cause, cox_curves
 from sidelearn._storage import with_parameters
 from sidelearn._typing import Array
 
@@ -37,9 +35,9 @@ class RidgeAverage(LeaveOutLearner):
         Z, Y, weights, groups = problem
         origin = np.average(Z, axis=0, weights=weights)
         mean = np.average(Y, axis=0, weights=weights)
-        unit = np.sqrt(reference_gamma(Z, weights))
+        unit = np.sqrt(kernels.reference_gamma(Z, weights))
         H = np.column_stack([(Z - origin) * unit, np.full(len(Z), np.sqrt(_INTERCEPT))])
-        path = ridge_path(H, Y - mean, weights, _CS, groups)
+        path = ridge.ridge_path(H, Y - mean, weights, _CS, groups)
         shares = problem.shares(
             ((path.held_out + mean - Y) ** 2).mean(axis=2) * path.inflation[:, None]
         )
@@ -87,7 +85,7 @@ def _lasso(A: Array, b: Array, problem: Problem) -> Array:
         basis = np.linalg.qr(np.column_stack([np.sqrt(problem.weights), A[:, coef != 0]])).Q
         residuals = (b - A @ coef)[None, :, None]
         gains = np.ones((1, basis.shape[1]))
-        held_out = solve_by_group(basis, gains, residuals, problem.groups, from_identity=True)
+        held_out = ridge.solve_by_group(basis, gains, residuals, problem.groups, from_identity=True)
         losses.append(held_out.ravel() ** 2 / problem.weights)
     return problem.shares(np.array(losses)) @ path
 
@@ -121,9 +119,9 @@ class Cox(LeaveOutLearner):
     n_periods: int = 1
 
     def fit_held_out(self, problem: Problem) -> Array:
-        fit = cox_by_cause(*problem, self.times, self.n_causes, self.n_periods)
+        fit = survival.cox_by_cause(*problem, self.times, self.n_causes, self.n_periods)
         self.coef_, self.intercept_, self.baseline_, held_out = fit
-        return cox_curves(held_out, self.baseline_)
+        return survival.cox_curves(held_out, self.baseline_)
 
     def predict(self, Z: Array) -> Array:
-        return cox_curves(np.tensordot(Z, self.coef_, 1) + self.intercept_, self.baseline_)
+        return survival.cox_curves(np.tensordot(Z, self.coef_, 1) + self.intercept_, self.baseline_)

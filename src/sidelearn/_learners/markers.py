@@ -9,11 +9,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from sidelearn._data.features import densify
+from sidelearn._data import features, splits
 from sidelearn._data.labels import IS_INNER_FIT, may_be_marker, take
 from sidelearn._data.rows import Rows
 from sidelearn._data.scaling import RobustScaler
-from sidelearn._data.splits import subsample
 from sidelearn._learners.base import Problem
 from sidelearn._learners.kernels import MAX_CENTERS, KernelAverage
 from sidelearn._typing import Array, Data
@@ -27,7 +26,7 @@ def check_minus_one(rows: Rows, encode: Callable[[Data], Array] = lambda X: X) -
     if not (is_marker or _is_class_by_default(rows)):
         return
     marked = ~rows.labeled if is_marker else rows.labels == -1
-    sides = [subsample(rows.weights * side, MAX_CENTERS)[0] for side in (marked, ~marked)]
+    sides = [splits.subsample(rows.weights * side, MAX_CENTERS)[0] for side in (marked, ~marked)]
     if min(map(len, sides)) < 2:
         return
     separation, of_classes, chance = _separations(
@@ -60,7 +59,7 @@ def _is_class_by_default(rows: Rows) -> bool:
 def _separations(rows: Rows, n_marked: int, encode: Callable[[Data], Array]) -> Array:
     """Return that of the first rows from the rest, that of the classes, and what chance gives."""
     X = encode(rows.X)
-    X = densify(X[:, np.flatnonzero(abs(X).sum(axis=0))]).astype(np.float64)
+    X = features.densify(X[:, np.flatnonzero(abs(X).sum(axis=0))]).astype(np.float64)
     Z = np.nan_to_num(RobustScaler().fit(X).transform(X))
     marked, groups = np.arange(len(Z)) < n_marked, rows.with_features(Z).groups_or_copies()
     indicators = 1.0 * (rows.y[~marked, None] == np.unique(rows.y[~marked]))

@@ -20,14 +20,11 @@ from scipy.sparse.linalg import aslinearoperator, lsqr
 from sklearn.base import MultiOutputMixin, RegressorMixin
 
 from sidelearn._core.base import Estimator
+from sidelearn._data import labels, splits
 from sidelearn._data.held_out import held_out_groups
-from sidelearn._data.labels import as_columns
 from sidelearn._data.rows import Rows
 from sidelearn._data.scaling import RobustScaler, Standardizer
-from sidelearn._data.splits import sampling_keys
-from sidelearn._solvers.arrays import eigh
-from sidelearn._solvers.kernels import inner_products
-from sidelearn._solvers.ridge import error_inflation, solve_by_group
+from sidelearn._solvers import arrays, kernels, ridge
 from sidelearn._typing import Array
 
 MAX_EXPOSURE = 1 / 3  # so that what is solved back has a correlation under 0.6 with the noise
@@ -66,13 +63,13 @@ class TunedRidge(MultiOutputMixin, RegressorMixin, Estimator):
         self, X: Array, y: Array, sample_weight: Array | None = None, groups: Array | None = None
     ) -> Self:
         self._target_shape_ = y.shape[1:]
-        Y = _winsorized(as_columns(y), sample_weight) if self.clip else as_columns(y)
+        Y = _winsorized(labels.as_columns(y), sample_weight) if self.clip else labels.as_columns(y)
         rows = Rows(X, Y, X[:, :0], sample_weight, groups)
         problem = _CenteredProblem(_tuning_rows(rows))
         U, values = problem.spectrum()
         ridges = _RIDGES * (values.sum() or 1.0)
         scores = problem.held_out_r2(U, values, ridges)
-        inflation = error_inflation(values, ridges, max(len(problem.rows) - 1, 1))
+        inflation = ridge.error_inflation(values, ridges, max(len(problem.rows) - 1, 1))
         best = (inflation[:, None] * (1 - np.nan_to_num(scores))).argmin(axis=0)
         self.alpha_ = ridges[best]
         self.held_out_r2_ = scores[best, np.arange(len(best))]
@@ -114,7 +111,7 @@ class _CenteredProblem:
 
     def __init__(self, rows: Rows) -> None:
         self.rows = rows
-        Y = as_columns(rows.y)
+        Y = labels.as_columns(rows.y)
         self.root = np.sqrt(rows.weights)[:, None]
         self.targets = Standardizer().fit(Y, rows.weights)
         self.B = self.root * self.targets.transform(Y)
@@ -130,7 +127,7 @@ class _CenteredProblem:
     def spectrum(self) -> tuple[Array, Array]:
         """Return the left singular vectors of A and its squared singular values, if not 0."""
         wide = self.A.shape[0] <= self.A.shape[1]
-        values, vectors = eigh(self._gram(wide))
+        values, vectors = arrays.eigh(self._gram(wide))
         kept = values > RANK_TOLERANCE * values[-1]
         values = values[kept]
         U = vectors[:, kept] if wide else self.A @ (vectors[:, kept] / np.sqrt(values))
@@ -141,9 +138,9 @@ class _CenteredProblem:
         if not sparse.issparse(self.rows.X):
             return self.A @ self.A.T if wide else self.A.T @ self.A
         if not wide:
-            squares = inner_products(self.uncentered.T.tocsr())
+            squares = kernels.inner_products(self.uncentered.T.tocsr())
             return squares - self.rows.weights.sum() * np.outer(self.center, self.center)
-        gram = inner_products(self.uncentered)
+        gram = kernels.inner_products(self.uncentered)
         unit = self.root / np.linalg.norm(self.root)  # centring projects it out
         gram -= unit @ (unit.T @ gram)
         return gram - (gram @ unit) @ unit.T
@@ -161,7 +158,7 @@ class _CenteredProblem:
         factors = np.column_stack([U[tested], self.root[tested] / np.linalg.norm(self.root)])
         gains = np.column_stack([values / (values + ridges[:, None]), np.ones(len(ridges))])
         residuals = self.B[tested] - U[tested] @ (gains[:, :-1, None] * (U.T @ self.B))
-        held_out = solve_by_group(factors, gains, residuals, groups, from_identity=True)
+        held_out = ridge.solve_by_group(factors, gains, residuals, groups, from_identity=True)
         totals = (self.B[tested] ** 2).sum(axis=0)
         return 1 - (held_out**2).sum(axis=1) / np.where(totals > 0, totals, np.nan)
 
@@ -207,7 +204,7 @@ def _tested_rows(rows: Rows) -> tuple[Array, Array]:
     """Return the rows whose errors are counted, and their groups: of many, some whole groups."""
     codes = _group_codes(rows)
     uniform = np.random.RandomState(0).random_sample(codes.max() + 1)
-    keys = sampling_keys(uniform, np.bincount(codes, rows.weights))
+    keys = splits.sampling_keys(uniform, np.bincount(codes, rows.weights))
     tested = np.sort(np.argsort(keys[codes], kind="stable")[:_MAX_TUNING_ROWS])
     return tested, codes[tested]
 

@@ -16,10 +16,9 @@ from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostin
 from sklearn.tree import DecisionTreeRegressor
 from sklearn.utils import check_random_state
 
+from sidelearn import _runtime, _storage
 from sidelearn._core.base import Estimator
 from sidelearn._learners.base import Learner, Problem
-from sidelearn._runtime import row_blocks
-from sidelearn._storage import with_parameters
 from sidelearn._typing import Array, Seed
 
 _TARGET_GRID = 2.0**-10  # sums of such targets are exact, so rounding cannot decide a tied split
@@ -107,12 +106,12 @@ class TreeSum(Learner):
     def _sum_leaves(self, Z: Array, start: Array | float = 0.0) -> Array:
         add = self._add_leaves if self.packed_ is None else self.packed_.add_leaves
         totals = start + np.zeros((len(Z), (self.packed_ or self).values_.shape[1]))
-        for block in row_blocks(len(Z), 8 * Z.shape[1], megabytes=0.25):
+        for block in _runtime.row_blocks(len(Z), 8 * Z.shape[1], megabytes=0.25):
             add(np.ascontiguousarray(Z[block].astype(self.precision), np.float64), totals[block])
         return totals
 
 
-@with_parameters
+@_storage.with_parameters
 class Forest(TreeSum):
     """A random forest, or extra trees. For class indicators it splits as a classifier does."""
 
@@ -157,7 +156,7 @@ class Forest(TreeSum):
         return self._sum_leaves(Z) / len(self.roots_)
 
 
-@with_parameters
+@_storage.with_parameters
 class Boosting(TreeSum):
     """Boosts each target apart: by squared error, by log loss for labels, or with a log link.
 

@@ -6,12 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from sidelearn._data import features, spelling
 from sidelearn._data.columns import LeftOut, Numbers
 from sidelearn._data.dates import Dates
 from sidelearn._data.encoder import TableEncoder
-from sidelearn._data.features import record_columns
 from sidelearn._data.scaling import RobustScaler
-from sidelearn._data.spelling import GAP_MARKS
 from sidelearn._data.survival import Survival
 from sidelearn._data.target_encoding import TargetEncoding
 from sidelearn._data.targets import Calibration, ClassCoding, Classes, ValueCoding, Values
@@ -58,7 +57,7 @@ def _scale_in_best_estimator(state: State) -> None:
     if "best_estimator_" not in state:
         return
     scaler = state["scaler_"]
-    record_columns(scaler, state["n_features_in_"], state.get("feature_names_in_"), {})
+    features.record_columns(scaler, state["n_features_in_"], state.get("feature_names_in_"), {})
     scaler._fitted_sparse_ = state.get("_fitted_sparse_", False)
     svc = ScaledSVC(scale="robust" if isinstance(scaler, RobustScaler) else scaler.enabled)
     svc.__setstate__(vars(state["best_estimator_"]) | {"scaler_": scaler})
@@ -103,13 +102,13 @@ def _old_categories(one_hot: Any) -> Iterator[Categories]:
         common = ~np.isin(values, [] if rare is None else rare)
         reader.indicators_ = np.where(common, np.cumsum(common) - 1, common.sum())
         reader.novelty_ = 0.5
-        reader.kept_marks_ = sorted(GAP_MARKS - {""})
+        reader.kept_marks_ = sorted(spelling.GAP_MARKS - {""})
         yield reader
 
 
 def _keep_marks(state: State) -> None:
     """A text such as "N/A" was a value like any other."""
-    state["kept_marks_"] = sorted(GAP_MARKS - {""})
+    state["kept_marks_"] = sorted(spelling.GAP_MARKS - {""})
     if "is_scored" in state:
         state["is_target_encoded"] = state.pop("is_scored")
 

@@ -11,8 +11,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from scipy.linalg import cho_solve, solve_triangular
 
-from sidelearn._solvers.kernels import reference_gamma
-from sidelearn._solvers.ridge import solve_by_group
+from sidelearn._solvers import kernels, ridge
 from sidelearn._typing import Array
 
 # From the rows' linear scores to the first and second derivatives of their losses.
@@ -57,7 +56,7 @@ def glm_path(
     A = np.column_stack([(Z - origin) @ axes, np.ones(len(Z))])
     coef = np.zeros((len(penalties), A.shape[1]))
     held_out = np.empty((len(penalties), len(Z)))
-    for k, penalty in enumerate(penalties / reference_gamma(Z, weights)):
+    for k, penalty in enumerate(penalties / kernels.reference_gamma(Z, weights)):
         ridges = np.append(np.full(axes.shape[1], penalty), _INTERCEPT_PENALTY)
         coef[k], held_out[k] = _solve(A, derivatives, weights, ridges, coef[max(k - 1, 0)], groups)
     slopes = axes @ coef[:, :-1].T
@@ -100,7 +99,7 @@ def step_without_rows(
     factors = solve_triangular(factor, weighted.T, lower=True, check_finite=False).T
     residuals = slopes[:, None] / root
     gains = np.ones((1, len(factor)))
-    left_out = solve_by_group(factors, gains, residuals[None], groups, from_identity=True)[0]
+    left_out = ridge.solve_by_group(factors, gains, residuals[None], groups, from_identity=True)[0]
     return scores + ((left_out - residuals) / root)[:, 0]
 
 

@@ -21,8 +21,7 @@ import numpy as np
 from scipy.linalg import LinAlgError, cho_solve, cholesky, solve_triangular
 
 from sidelearn._runtime import row_blocks
-from sidelearn._solvers.arrays import eigh, shrinkage, solve_definite
-from sidelearn._solvers.kernels import nystrom_basis, rbf, squared_distances
+from sidelearn._solvers import arrays, kernels
 from sidelearn._typing import Array, Splits
 
 _MIN_SLACK = 1e-12  # of a row that its own target decides
@@ -130,9 +129,9 @@ def kernel_path(
 ) -> RidgePath:
     """Solve the dual form, from the kernel ``K = H H'``. The predictions are ``K @ coef``."""
     root = np.sqrt(weights)[:, None]
-    values, vectors = eigh(root * K * root.T)
+    values, vectors = arrays.eigh(root * K * root.T)
     values = np.maximum(values, 0)
-    shrink = shrinkage(values, Cs)
+    shrink = arrays.shrinkage(values, Cs)
     dual = vectors @ (shrink[:, :, None] * (vectors.T @ (root * T)))
     residuals = solve_by_group(vectors, shrink, dual, groups, from_identity=False) / root
     inflation = error_inflation(values, 1 / Cs, len(K))
@@ -170,12 +169,12 @@ def by_spectrum(gram: Array, moments: Array, H: Array, Cs: Array) -> tuple[Array
 
     ``F diag(g) F'`` is ``H inv(gram + I / C) H'``.
     """
-    values, vectors = eigh(gram)
+    values, vectors = arrays.eigh(gram)
     # A Gram matrix has no negative eigenvalue, so one that is found shows the size of the rounding
     # error. No eigenvalue is known to be smaller than that size.
     rounding = max(-values[0], 0.0)
     values = np.maximum(values, rounding)
-    shrink = shrinkage(values, Cs)
+    shrink = arrays.shrinkage(values, Cs)
     coef = vectors @ (shrink[:, :, None] * (vectors.T @ moments))
     return coef, H @ vectors, shrink, shrink @ values
 
@@ -235,7 +234,7 @@ def _residuals_of_folds(
         residuals = np.empty((len(Cs), len(test), Y.shape[1]))
         for k, ridge in enumerate(ridges):
             whiten(diagonal, below, ridge, columns, whitened)
-            residuals[k] = solve_definite(rows.T @ rows, rows.T @ targets)
+            residuals[k] = arrays.solve_definite(rows.T @ rows, rows.T @ targets)
         yield test, residuals
 
 
@@ -248,7 +247,7 @@ def solve_exact(K: Array, Y: Array, weights: Array, Cs: Array) -> Array:
             ridges = np.clip(1 / (C * weights), floor, _MAX_RIDGE)
         system = K.copy()
         system.flat[:: len(K) + 1] += ridges
-        coef[:, Cs == C] = solve_definite(system, Y[:, Cs == C])
+        coef[:, Cs == C] = arrays.solve_definite(system, Y[:, Cs == C])
     return coef
 
 
@@ -256,12 +255,12 @@ def solve_nystrom(
     K: Array, centers: Array, gamma: float, X: Array, Y: Array, weights: Array, Cs: Array
 ) -> Array:
     """Solve the ridge problem on all rows within the span of the centers, whose kernel is K."""
-    basis = nystrom_basis(K, 1e-10)
+    basis = kernels.nystrom_basis(K, 1e-10)
     gram = np.zeros((basis.shape[1], basis.shape[1]))
     moments = np.zeros((basis.shape[1], Y.shape[1]))
     for block in row_blocks(X.shape[0], 24 * len(K)):
         root = np.sqrt(weights[block])[:, None]
-        features = root * (rbf(squared_distances(X[block], centers), gamma) @ basis)
+        features = root * (kernels.rbf(kernels.squared_distances(X[block], centers), gamma) @ basis)
         gram += features.T @ features
         moments += features.T @ (root * Y[block])
     return basis @ solve_exact(gram, moments, np.ones(len(gram)), Cs)

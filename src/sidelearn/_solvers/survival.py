@@ -22,8 +22,7 @@ from scipy.linalg import cho_solve
 from scipy.special import softmax
 
 from sidelearn._runtime import row_blocks
-from sidelearn._solvers.glm import principal_axes, step_without_rows
-from sidelearn._solvers.kernels import reference_gamma
+from sidelearn._solvers import glm, kernels
 from sidelearn._typing import Array
 
 _MAX_STEPS = 30
@@ -239,7 +238,7 @@ def held_out_scores(
     weighted = root * (A - fit.expected @ A / max(fit.expected.sum(), 1e-10))
     factor = np.linalg.cholesky(weighted.T @ weighted + ridge * np.eye(A.shape[1]))
     slopes = fit.expected - sets.weights * sets.event
-    return step_without_rows(A @ fit.coef, slopes, root, weighted, factor, groups)
+    return glm.step_without_rows(A @ fit.coef, slopes, root, weighted, factor, groups)
 
 
 class AveragedCox(NamedTuple):
@@ -258,14 +257,14 @@ def averaged_cox(
         return AveragedCox(np.zeros(Z.shape[1]), np.zeros(len(Z)), 0.0)
     sets = RiskSets(y, weights)
     A = (Z - np.average(Z, axis=0, weights=weights))[sets.order]
-    axes = principal_axes(A) if A.shape[1] > min(len(A), 300) else np.eye(A.shape[1])
+    axes = glm.principal_axes(A) if A.shape[1] > min(len(A), 300) else np.eye(A.shape[1])
     A = A @ axes
     groups = None if groups is None else groups[sets.order]
     offsets = np.zeros(len(A)) if offsets is None else offsets[sets.order]
     coefs = [np.zeros(A.shape[1])]
     scores = []
     likelihoods = []
-    for ridge in _PENALTIES / reference_gamma(Z, weights):
+    for ridge in _PENALTIES / kernels.reference_gamma(Z, weights):
         fit = solve_cox(A, sets, ridge, coefs[-1], _TOLERANCE, offsets)
         coefs.append(fit.coef)
         scores.append(held_out_scores(A, sets, ridge, fit, groups))

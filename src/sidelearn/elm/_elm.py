@@ -25,51 +25,21 @@ from sklearn.frozen import FrozenEstimator
 
 from sidelearn._core.base import GROUPS_REQUESTED, fresh_fit
 from sidelearn._core.search import PlattScaler
-from sidelearn._data.features import check_same_columns, is_lazy, record_columns
+from sidelearn._data import features, labels
 from sidelearn._data.held_out import held_out_groups
-from sidelearn._data.labels import (
-    check_classes,
-    class_factors,
-    encode_labels,
-    may_be_marker,
-    require_two_weighted_classes,
-)
 from sidelearn._data.parameters import check_grid, draw_seed
 from sidelearn._data.rows import Rows
 from sidelearn._data.scaling import Standardizer
 from sidelearn._data.targets import Classes
 from sidelearn._learners.markers import check_minus_one
-from sidelearn._solvers.arrays import class_scores, full_columns
-from sidelearn._solvers.ridge import (
-    by_spectrum,
-    default_Cs,
-    held_out_error,
-    least_error,
-    primal_path,
-    ridge_path,
-    variation,
-)
+from sidelearn._solvers import arrays, ridge
 from sidelearn._storage import with_parameters
 from sidelearn._typing import Array, ClassWeight, Data, Grid, Seed
+from sidelearn.elm import _hidden, _summary
 from sidelearn.elm._blocks import RowBlocks, lazy_score
-from sidelearn.elm._hidden import (
-    RandomHiddenLayer,
-    hidden_features,
-    make_layer,
-    options_for_shape,
-    target_offsets,
-    with_intercept,
-)
+from sidelearn.elm._hidden import RandomHiddenLayer
 from sidelearn.elm._output import HiddenLayerClassifier, HiddenLayerModel, HiddenLayerRegressor
-from sidelearn.elm._summary import (
-    Summarizer,
-    Summary,
-    calibration_weights,
-    fold_of,
-    is_complete,
-    needs_folds,
-    sampled_rows,
-)
+from sidelearn.elm._summary import Summarizer, Summary
 
 
 class _ELM(HiddenLayerModel):
@@ -94,8 +64,10 @@ class _ELM(HiddenLayerModel):
         """
         blocks = RowBlocks(X, y, sample_weight, groups, classify=is_classifier(self))
         self._read_targets(blocks)
-        record_columns(self, *blocks.columns)
-        self._draw_hidden_layer(blocks, **options_for_shape(blocks.n_used, blocks.n_columns))
+        features.record_columns(self, *blocks.columns)
+        self._draw_hidden_layer(
+            blocks, **_hidden.options_for_shape(blocks.n_used, blocks.n_columns)
+        )
         self._fit_output_weights(blocks)
         return self
 
@@ -105,7 +77,7 @@ class _ELM(HiddenLayerModel):
     def _draw_hidden_layer(self, blocks: RowBlocks, **options: Any) -> None:
         """Fix h. The ``options`` are for the default layer."""
         check_grid(self.C, "C", 1)
-        layer = make_layer(self, self.n_hidden, **options)
+        layer = _hidden.make_layer(self, self.n_hidden, **options)
         if type(layer) is RandomHiddenLayer:
             shape = blocks.n_used, blocks.n_columns
             layer._draw(shape, blocks.column_moments, lambda rows: blocks.take(rows)[0])
@@ -113,11 +85,13 @@ class _ELM(HiddenLayerModel):
             step = 1 + blocks.n_used // 10_000 if blocks.is_lazy else 1
             layer = layer.fit(*blocks.take(np.arange(0, blocks.n_used, step)))
         sample = np.arange(0, blocks.n_used, 1 + blocks.n_used // 100)
-        self._layer_ = with_intercept(layer, lambda: blocks.take(sample)[0], is_classifier(self))
+        self._layer_ = _hidden.with_intercept(
+            layer, lambda: blocks.take(sample)[0], is_classifier(self)
+        )
         self._seed_ = draw_seed(self.random_state)
         self._offsets_ = np.zeros(1)
         if not is_classifier(self):
-            self._offsets_ = target_offsets(self._layer_, *blocks.target_moments())
+            self._offsets_ = _hidden.target_offsets(self._layer_, *blocks.target_moments())
         # The scale of the rows that shaped the layer, for `_drifted_columns`.
         self._first_rows_ = None
         if not isinstance(layer, FrozenEstimator) and getattr(layer, "init", None) != "uniform":
@@ -131,12 +105,12 @@ class _ELM(HiddenLayerModel):
         fold_sums = None
         if earlier:
             summary = summarizer.merge(earlier, summary)
-        elif needs_folds(summary):
+        elif _summary.needs_folds(summary):
             fold_sums = blocks.sum_by_fold(summarizer, summary)
         C, coef, held_out = _solve(summarizer, summary, self.C, fold_sums)
         if n_classes:
-            weights = calibration_weights(summary)
-            self._platt_ = PlattScaler().fit(class_scores(held_out), summary["y"], weights)
+            weights = _summary.calibration_weights(summary)
+            self._platt_ = PlattScaler().fit(arrays.class_scores(held_out), summary["y"], weights)
         self._set_weights(self._layer_, coef, self._offsets_, summary["y"], summary["single"])
         self.best_params_ = {"C": C}
         self._summary_ = summary
@@ -148,10 +122,10 @@ class _ELM(HiddenLayerModel):
         blocks = RowBlocks(X, y, sample_weight, classify=is_classifier(self), formats=formats)
         blocks.read(*class_data)
         if first:
-            record_columns(self, *blocks.columns)
+            features.record_columns(self, *blocks.columns)
             self._draw_hidden_layer(blocks)
         else:
-            check_same_columns(self, blocks.header)
+            features.check_same_columns(self, blocks.header)
             layer = self.hidden_layer_
             if blocks.n_used and isinstance(layer, RandomHiddenLayer):
                 layer.scaler_.scale_newly_varying(blocks.column_moments)
@@ -165,8 +139,8 @@ class _ELM(HiddenLayerModel):
         if blocks.n_used:
             first_rows.scale_newly_varying(blocks.column_moments)
         drifted = _drifted_columns(self._summary_["X"], first_rows)
-        if len(drifted) and is_complete(self._summary_):
-            rows = sampled_rows(self._summary_)
+        if len(drifted) and _summary.is_complete(self._summary_):
+            rows = _summary.sampled_rows(self._summary_)
             blocks = RowBlocks(rows.X, rows.y, rows.weights, classify=is_classifier(self))
             blocks.read(rows.classes)
             self._draw_hidden_layer(blocks)
@@ -181,7 +155,7 @@ class _ELM(HiddenLayerModel):
             )
 
     def _score(self, X: Data, y: Data, sample_weight: Data) -> float:
-        if is_lazy(X):
+        if features.is_lazy(X):
             return lazy_score(self, X, y, sample_weight)
         return super()._score(X, y, sample_weight)
 
@@ -243,12 +217,12 @@ class ELMClassifier(_ELM, HiddenLayerClassifier):
     verbose: int = 0
 
     def _read_targets(self, blocks: RowBlocks) -> None:
-        check_classes(blocks.classes)
-        class_weights = class_factors(self.class_weight, blocks.classes, blocks.totals)
-        require_two_weighted_classes(blocks.totals * class_weights)
+        labels.check_classes(blocks.classes)
+        class_weights = labels.class_factors(self.class_weight, blocks.classes, blocks.totals)
+        labels.require_two_weighted_classes(blocks.totals * class_weights)
         self.classes_ = blocks.classes
         blocks.read(self.classes_, class_weights)
-        if may_be_marker(self.classes_.tolist()):  # -1 may be meant to mark unlabelled rows
+        if labels.may_be_marker(self.classes_.tolist()):  # -1 may be meant to mark unlabelled rows
             X, y = blocks.take(np.random.RandomState(0).permutation(blocks.n_used)[:1000])
             check_minus_one(Rows(X, y, X[:, :0], target=Classes(self.classes_)))
 
@@ -279,10 +253,12 @@ class ELMClassifier(_ELM, HiddenLayerClassifier):
         first = not self.__sklearn_is_fitted__()
         if first and classes is None:
             raise ValueError("The first call of partial_fit needs classes: every label to come.")
-        known = self.classes_ if classes is None else encode_labels(np.asarray(list(classes)))[0]
+        known = (
+            self.classes_ if classes is None else labels.encode_labels(np.asarray(list(classes)))[0]
+        )
         if not first and not np.array_equal(known, self.classes_):
             raise ValueError(f"classes is {known}, not {self.classes_} as before. Omit it.")
-        class_weights = class_factors(self.class_weight, known, np.ones(len(known)))
+        class_weights = labels.class_factors(self.class_weight, known, np.ones(len(known)))
         self.classes_ = known if first else self.classes_
         return self._partial_fit(X, y, sample_weight, known, class_weights)
 
@@ -363,25 +339,27 @@ def _solve(
     left out whole. Beyond, it has the least cross-validated error if the sums of each fold are
     given, and else the least by generalised cross-validation.
     """
-    rows = sampled_rows(summary)
-    groups = held_out_groups(rows) if is_complete(summary) else None
-    H = hidden_features(summarizer.layer, rows.X, summary["single"])
+    rows = _summary.sampled_rows(summary)
+    groups = held_out_groups(rows) if _summary.is_complete(summary) else None
+    H = _hidden.hidden_features(summarizer.layer, rows.X, summary["single"])
     T = summarizer.targets(rows.y)
     sums = summary["sums"]
     width = H.shape[1]
     if sums is None:
-        Cs = np.unique(check_grid(C, "C", default_Cs(variation(H, rows.weights))))
-        path = ridge_path(H, T, rows.weights, Cs, groups)
+        Cs = np.unique(check_grid(C, "C", ridge.default_Cs(ridge.variation(H, rows.weights))))
+        path = ridge.ridge_path(H, T, rows.weights, Cs, groups)
     else:
         # Each column's sum of squared deviations from its mean, or 0 if that is rounding error.
         deviations = np.maximum(sums.diagonal() - sums[-1] * (sums[-1] / sums[-1, -1]), 0)
         deviations *= deviations > 1e-14 * sums.diagonal()
-        Cs = np.unique(check_grid(C, "C", default_Cs(deviations[:width].sum(), summary["single"])))
-        path = primal_path(*_normal_equations(sums, width), H, T, rows.weights, Cs, groups)
+        Cs = np.unique(
+            check_grid(C, "C", ridge.default_Cs(deviations[:width].sum(), summary["single"]))
+        )
+        path = ridge.primal_path(*_normal_equations(sums, width), H, T, rows.weights, Cs, groups)
 
     held_out = path.held_out
-    if is_complete(summary):
-        errors = held_out_error(held_out, T, rows.weights)
+    if _summary.is_complete(summary):
+        errors = ridge.held_out_error(held_out, T, rows.weights)
     else:
         if fold_sums is None:
             n_effective = (sums[-1, -1] / summary["weight_norm"]) ** 2  # Kish's sample size
@@ -389,13 +367,13 @@ def _solve(
             squares = _squared_errors(path.coef, sums) / free_share[:, None] ** 2
         else:
             squares = 0
-            folds = fold_of(rows)
+            folds = _summary.fold_of(rows)
             for k, own in enumerate(fold_sums):
-                coef = by_spectrum(*_normal_equations(sums - own, width), H[:0], Cs)[0]
+                coef = ridge.by_spectrum(*_normal_equations(sums - own, width), H[:0], Cs)[0]
                 squares += _squared_errors(coef, own)
                 held_out[:, folds == k] = H[folds == k] @ coef
         errors = (squares / np.where(deviations > 0, deviations, np.inf)[width:-1]).mean(axis=1)
-    best = least_error(errors)
+    best = ridge.least_error(errors)
     return float(Cs[best]), path.coef[best].T, held_out[best]
 
 
@@ -416,7 +394,7 @@ def _drifted_columns(X: Array, first_rows: Standardizer) -> Array:
 
     Far is 2.5 of their standard deviations. Without drift, a normal column would have 1.15.
     """
-    columns, X = full_columns(X)
+    columns, X = arrays.full_columns(X)
     with np.errstate(over="ignore"):
         distances = np.abs(X - first_rows.mean_[columns]) / first_rows.scale_[columns]
     return columns[np.quantile(distances, 0.75, axis=0, method="lower") > 2.5]

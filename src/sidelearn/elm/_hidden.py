@@ -19,6 +19,7 @@ from sklearn.utils.extmath import row_norms
 
 from sidelearn._core.base import Estimator, fresh_fit
 from sidelearn._core.children import named_columns
+from sidelearn._data import parameters
 from sidelearn._data.features import (
     Formats,
     check_features,
@@ -26,13 +27,6 @@ from sidelearn._data.features import (
     densify,
     feature_names,
     record_columns,
-)
-from sidelearn._data.parameters import (
-    check_count,
-    check_estimator_parameter,
-    check_number,
-    check_option,
-    seeded_clone,
 )
 from sidelearn._data.scaling import RobustScaler, Standardizer
 from sidelearn._runtime import require_memory, row_blocks
@@ -121,11 +115,11 @@ class RandomHiddenLayer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estim
         read: Callable[[Array], Array],
     ) -> Self:
         """Fit from the shape, the column moments and a few rows of a table, which may be remote."""
-        n_hidden = check_count(self.n_hidden, "n_hidden")
-        check_option(self.activation, "activation", _ACTIVATIONS)
-        check_option(self.init, "init", ("data", "robust", "span", "uniform"))
-        check_number(self.weight_scale, "weight_scale")
-        check_number(self.constant or 0, "constant", allow_zero=True)
+        n_hidden = parameters.check_count(self.n_hidden, "n_hidden")
+        parameters.check_option(self.activation, "activation", _ACTIVATIONS)
+        parameters.check_option(self.init, "init", ("data", "robust", "span", "uniform"))
+        parameters.check_number(self.weight_scale, "weight_scale")
+        parameters.check_number(self.constant or 0, "constant", allow_zero=True)
         n_rows, self.n_features_in_ = size
         self._formats_: Formats = {}
         rng = check_random_state(self.random_state)
@@ -263,11 +257,13 @@ def make_layer(model: Any, n_hidden: int, **options: Any) -> Any:
     """Return the unfitted layer of an estimator. The ``options`` are for the default layer."""
     constant = _INTERCEPT_UNIT if is_regressor(model) else None
     if model.hidden_layer is None:
-        n_hidden = check_count(n_hidden, "n_hidden")
+        n_hidden = parameters.check_count(n_hidden, "n_hidden")
         seed = model.random_state
         return RandomHiddenLayer(n_hidden, constant=constant, random_state=seed, **options)
-    check_estimator_parameter(model.hidden_layer, "hidden_layer", "transform", "Nystroem()")
-    layer = seeded_clone(model.hidden_layer, model.random_state)
+    parameters.check_estimator_parameter(
+        model.hidden_layer, "hidden_layer", "transform", "Nystroem()"
+    )
+    layer = parameters.seeded_clone(model.hidden_layer, model.random_state)
     if isinstance(layer, RandomHiddenLayer) and layer.constant is None:
         layer.constant = constant
     return layer

@@ -25,10 +25,9 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import norm
 
-from sidelearn._data.copies import row_keys
+from sidelearn._data import copies, splits
 from sidelearn._data.labels import as_columns
 from sidelearn._data.rows import Rows
-from sidelearn._data.splits import DEFAULT_FOLDS, represented_weights, sampling_keys
 from sidelearn._data.targets import Classes, Values
 from sidelearn._runtime import progress, require_memory, row_blocks
 from sidelearn._solvers.arrays import class_scores, join_rows, signed_targets
@@ -63,7 +62,7 @@ class Summarizer:
         job = f"An ELM with {width:,} units"
         require_memory(8 * side * (4 * side + 2 * width), job, "Lower n_hidden.")
         keys = np.random.Generator(np.random.PCG64(self.seed).advance(first_row)).random(len(rows))
-        keys[used] = sampling_keys(keys[used], weights[used])
+        keys[used] = splits.sampling_keys(keys[used], weights[used])
         kept = used[_sample(keys[used], rows.y[used], width)]
         # Single precision pays only on many rows, and costs accuracy on any.
         single = rows.X.dtype == np.float32 and len(used) > len(kept)
@@ -130,7 +129,7 @@ class Summarizer:
 
     def sum_by_fold(self, rows: Rows, size: int, single: bool) -> Array:
         """Return A'WA, which has ``size`` rows, for each fold that `fold_of` gives."""
-        sums = np.zeros((DEFAULT_FOLDS, size, size))
+        sums = np.zeros((splits.DEFAULT_FOLDS, size, size))
         for block in row_blocks(len(rows), 8 * rows.X.shape[1] * (not sparse.issparse(rows.X))):
             part = rows[np.arange(len(rows))[block]]
             folds = fold_of(part)
@@ -175,7 +174,7 @@ def calibration_weights(summary: Summary) -> Array:
     total = summary["sums"][-1, -1]
     signed = summary["sums"][-1, summary["width"] : -1]  # each class's weight less all others'
     totals = np.maximum(total + class_scores(signed[None])[0], 0) / 2
-    return represented_weights(summary["keys"], summary["weights"], summary["y"], totals)
+    return splits.represented_weights(summary["keys"], summary["weights"], summary["y"], totals)
 
 
 def needs_folds(summary: Summary) -> bool:
@@ -195,5 +194,5 @@ def needs_folds(summary: Summary) -> bool:
 def fold_of(rows: Rows) -> Array:
     """Return folds that need no view of other rows: by group, or else by a hash of the row."""
     if rows.groups is not None:
-        return rows.groups % DEFAULT_FOLDS
-    return np.array([zlib.crc32(key) for key in row_keys(rows.X)]) % DEFAULT_FOLDS
+        return rows.groups % splits.DEFAULT_FOLDS
+    return np.array([zlib.crc32(key) for key in copies.row_keys(rows.X)]) % splits.DEFAULT_FOLDS

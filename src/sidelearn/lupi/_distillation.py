@@ -23,35 +23,18 @@ from scipy.special import softmax
 from sklearn.base import clone
 from sklearn.utils import Tags
 
+from sidelearn._core import children
 from sidelearn._core.base import ProbabilisticClassifier, fresh_fit
-from sidelearn._core.children import (
-    fit_child,
-    fit_probabilistic,
-    learns_from_unlabeled,
-    named_columns,
-    require_weights,
-    takes_listed_splits,
-    with_probabilities,
-)
 from sidelearn._core.search import PlattScaler, Search, list_candidates
-from sidelearn._data.features import densify
+from sidelearn._data import features, parameters, privileged
 from sidelearn._data.held_out import pool_held_out, predict_held_out, with_unlabeled
 from sidelearn._data.labels import or_ones, take
-from sidelearn._data.parameters import (
-    allows_nan,
-    check_classifier,
-    check_grid,
-    check_option,
-    seeded_clone,
-)
-from sidelearn._data.privileged import measured_means
 from sidelearn._data.rows import Rows
 from sidelearn._data.scaling import RobustScaler, fit_scaler, resolve_scale
 from sidelearn._data.splits import TUNING_FOLDS, check_cv, fold_count, restrict_cv, subsample
 from sidelearn._data.targets import Classes
 from sidelearn._learners.kernel_ridge import rounded_kernel_ridge
-from sidelearn._solvers.arrays import join_columns, join_rows, safe_log
-from sidelearn._solvers.kernels import expansion, gram
+from sidelearn._solvers import arrays, kernels
 from sidelearn._storage import with_parameters
 from sidelearn._typing import Array, ClassWeight, Data, Grid, Seed
 from sidelearn.lupi._base import PrivilegedMixin
@@ -166,8 +149,8 @@ class DistillationClassifier(PrivilegedMixin, ProbabilisticClassifier):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        by_teacher = self.teacher_input == "privileged" or allows_nan(self.teacher)
-        tags.input_tags.allow_nan = by_teacher and allows_nan(self.student)
+        by_teacher = self.teacher_input == "privileged" or parameters.allows_nan(self.teacher)
+        tags.input_tags.allow_nan = by_teacher and parameters.allows_nan(self.student)
         return tags
 
     @fresh_fit
@@ -197,11 +180,11 @@ class DistillationClassifier(PrivilegedMixin, ProbabilisticClassifier):
         groups : array-like of shape (n_samples,), optional
             Rows of one group stay on one side of every inner split.
         """
-        check_option(self.teacher_input, "teacher_input", ("both", "privileged"))
+        parameters.check_option(self.teacher_input, "teacher_input", ("both", "privileged"))
         rows = self._read_rows(X, y, X_priv, sample_weight=sample_weight, groups=groups)
         candidates = self._candidates(rows.has_privileged)
         teachable = rows.labeled | rows.measured
-        if not (teachable.all() or learns_from_unlabeled(self.student)):
+        if not (teachable.all() or children.learns_from_unlabeled(self.student)):
             rows = replace(rows, sample_weight=or_ones(rows.sample_weight, len(rows)) * teachable)
         rows = replace(rows, X_priv=self._teacher_features(rows, teachable))
         student = self._model("student", scoring=self.scoring)
@@ -209,7 +192,7 @@ class DistillationClassifier(PrivilegedMixin, ProbabilisticClassifier):
         # 1. The teacher. Its settings are fixed once, since every split refits it.
         teacher = self._model("teacher", scale=False)
         if candidates[-1]["imitation"]:
-            require_weights(student)
+            children.require_weights(student)
             teacher = _fix_settings(teacher, _teacher_rows(rows), self.teacher is None)
         teach = partial(_teacher_probabilities, teacher, self.teacher is None)
 
@@ -270,8 +253,10 @@ class DistillationClassifier(PrivilegedMixin, ProbabilisticClassifier):
             self._platt_ = PlattScaler().fit(scores, known.y, known.weights)
 
     def _candidates(self, has_privileged: bool) -> Candidates:
-        temperatures = np.unique(check_grid(self.temperature, "temperature", [1, 2]))
-        imitations = check_grid(self.imitation, "imitation", [0, 0.5, 1], allow_zero=True)
+        temperatures = np.unique(parameters.check_grid(self.temperature, "temperature", [1, 2]))
+        imitations = parameters.check_grid(
+            self.imitation, "imitation", [0, 0.5, 1], allow_zero=True
+        )
         if imitations.max() > 1:
             raise ValueError(f"imitation must be between 0 and 1, not {self.imitation!r}.")
         grids = {"imitation": np.unique(imitations * has_privileged), "temperature": temperatures}
@@ -281,7 +266,7 @@ class DistillationClassifier(PrivilegedMixin, ProbabilisticClassifier):
 
     def _teacher_features(self, rows: Rows, teachable: Array) -> Array:
         """Return what the teacher sees. The privileged block is NaN in rows that it skips."""
-        means = measured_means(rows.X_priv, rows.sample_weight)
+        means = privileged.measured_means(rows.X_priv, rows.sample_weight)
         priv = np.where(np.isnan(rows.X_priv), means, rows.X_priv)
         blocks = [rows.X, priv] if self.teacher_input == "both" else [priv]
         if self.teacher is None:
@@ -289,15 +274,15 @@ class DistillationClassifier(PrivilegedMixin, ProbabilisticClassifier):
             blocks = [RobustScaler().fit(b, rows.sample_weight).transform(b) for b in blocks]
             blocks = [block / np.sqrt(block.shape[1] or 1) for block in blocks]
         blocks[-1][~teachable] = np.nan
-        return join_columns(blocks)
+        return arrays.join_columns(blocks)
 
     def _model(self, name: str, **default: Any) -> Any:
         model = getattr(self, name)
         if model is None:
             folds = fold_count(self.cv, TUNING_FOLDS)
             return TunedSVC(cv=folds, random_state=self.random_state, **default)
-        check_classifier(model, name)
-        return seeded_clone(model, self.random_state)
+        parameters.check_classifier(model, name)
+        return parameters.seeded_clone(model, self.random_state)
 
     def _proba(self, X: Array) -> Array:
         proba = Classes(self.classes_).predictions_of(self.student_, X)
@@ -315,7 +300,7 @@ def _fix_settings(model: Any, rows: Rows, is_default: bool) -> Any:
     if is_default:
         sample, weights = subsample(rows.weights, _MAX_SETTING_ROWS, rows.y)
         rows = replace(rows[sample], sample_weight=weights, class_weights=None)
-    best = fit_child(clone(model), rows).best_params_
+    best = children.fit_child(clone(model), rows).best_params_
     return clone(model).set_params(scale=resolve_scale(model.scale, model.gamma), **best)
 
 
@@ -331,14 +316,14 @@ def _teacher_probabilities(teacher: Any, is_default: bool, rows: Rows) -> Array:
     """
 
     def fit_predict(train: Rows, test: Rows) -> Array:
-        model = fit_probabilistic(clone(teacher), train.with_plain_folds(TUNING_FOLDS))
-        return train.target.predictions_of(model, named_columns(model, test.X))
+        model = children.fit_probabilistic(clone(teacher), train.with_plain_folds(TUNING_FOLDS))
+        return train.target.predictions_of(model, children.named_columns(model, test.X))
 
-    has_input = ~np.isnan(densify(rows.X_priv[:, -1:])[:, 0])
+    has_input = ~np.isnan(features.densify(rows.X_priv[:, -1:])[:, 0])
     rows = _teacher_rows(rows)
     labeled = np.flatnonzero(has_input & rows.labeled)
     unlabeled = np.flatnonzero(has_input & ~rows.labeled)
-    lent = unlabeled if learns_from_unlabeled(teacher) else unlabeled[:0]
+    lent = unlabeled if children.learns_from_unlabeled(teacher) else unlabeled[:0]
     known = rows[labeled]
     proba = np.full((len(rows), rows.n_classes), np.nan)
     proba[labeled] = np.eye(rows.n_classes)[known.y]  # stays for a row that cv never holds out
@@ -366,7 +351,7 @@ def _weighted_copies(
     The shares mix the true label and the teacher's probabilities. An unlabelled row has the
     teacher's part alone. If that is nothing, ``keep_all`` gives it one copy without a label.
     """
-    mix = imitation * softmax(safe_log(teacher_proba) / temperature, axis=1)
+    mix = imitation * softmax(arrays.safe_log(teacher_proba) / temperature, axis=1)
     mix[rows.labeled, rows.y[rows.labeled]] += 1 - imitation
     mix = np.column_stack([keep_all & ~(mix > _MIN_SHARE).any(axis=1), mix])
     origins, codes = np.nonzero(mix > _MIN_SHARE)
@@ -379,18 +364,18 @@ def _fit_student(
 ) -> Any:
     """Fit a student to the `_weighted_copies` of the rows."""
     rows = rows.with_features(rows.X)
-    student = with_probabilities(clone(student), rows.cv)
-    keep_all = learns_from_unlabeled(student)
+    student = children.with_probabilities(clone(student), rows.cv)
+    keep_all = children.learns_from_unlabeled(student)
     if not imitation or teacher_proba is None:
         used = np.flatnonzero(rows.labeled | keep_all)
-        for part in takes_listed_splits(student):
+        for part in children.takes_listed_splits(student):
             part.cv = restrict_cv(part.cv, used, len(rows))
-        return fit_probabilistic(student, rows[used])
+        return children.fit_probabilistic(student, rows[used])
     origins, copies = _weighted_copies(rows, teacher_proba, imitation, temperature, keep_all)
     labeled = np.flatnonzero(rows.labeled)
     unlabeled = np.flatnonzero(~rows.labeled)
     # The copies of a row must stay together in any split that the student makes.
-    for part in takes_listed_splits(student):
+    for part in children.takes_listed_splits(student):
         if not (part.cv is None or isinstance(part.cv, int)):
             splits = replace(rows, cv=check_cv(part.cv))[labeled].splits()
             splits = with_unlabeled(splits, labeled, unlabeled, rows)
@@ -399,7 +384,7 @@ def _fit_student(
             ]
     groups = rows.groups_or_copies()
     copies = replace(copies, groups=origins if groups is None else groups[origins])
-    return fit_probabilistic(student, copies, warn=rows.groups is not None)
+    return children.fit_probabilistic(student, copies, warn=rows.groups is not None)
 
 
 def _score_students(
@@ -428,7 +413,7 @@ def _rounded_probabilities(svm: Any, teach: Teach, rows: Rows) -> Array:
     X = fit_scaler(svm.scale, rows.X, rows.sample_weight).transform(rows.X)
     scaled = rows.with_features(X).with_class_weight(None)
     centers, coef, intercept = rounded_kernel_ridge(scaled, svm.gamma, _centered_logs(proba))
-    return softmax(expansion(X, X[centers], svm.gamma, coef) + intercept, axis=1)
+    return softmax(kernels.expansion(X, X[centers], svm.gamma, coef) + intercept, axis=1)
 
 
 def score_svm_students(
@@ -437,7 +422,7 @@ def score_svm_students(
     """Return each candidate's uncalibrated class scores for the test rows, from one kernel."""
     teacher_proba = teach(train)
     scaler = fit_scaler(svm.scale, train.X, train.sample_weight)
-    K = gram(scaler.transform(join_rows([train.X, test.X])), svm.gamma)
+    K = kernels.gram(scaler.transform(arrays.join_rows([train.X, test.X])), svm.gamma)
     tested = len(train) + np.arange(len(test))
     Cs = np.array([svm.C], dtype=float)
     labels = train.with_features(np.empty((len(train), 0)))  # quick to copy

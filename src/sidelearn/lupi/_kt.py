@@ -25,17 +25,9 @@ from sklearn.utils import Tags
 
 from sidelearn._core.base import ProbabilisticClassifier, Regressor, fresh_fit, takes_only_X
 from sidelearn._core.children import fit_probabilistic, fit_regressor, learns_from_unlabeled
-from sidelearn._data.features import check_new_rows, densify
-from sidelearn._data.parameters import (
-    allows_nan,
-    check_grid,
-    check_scoring,
-    check_unused,
-    seeded_clone,
-)
+from sidelearn._data import features, parameters, scaling
 from sidelearn._data.privileged import Privileged
 from sidelearn._data.rows import Rows
-from sidelearn._data.scaling import resolve_scale
 from sidelearn._data.targets import Classes
 from sidelearn._learners.guard import Guard
 from sidelearn._learners.kernel_ridge import TunedKernelRidge
@@ -100,7 +92,7 @@ class KTMixin(PrivilegedMixin):
         if learns_from_unlabeled(getattr(self, self._children[-1])):
             final_rows = final_rows | ~rows.labeled
         regressor = make_regressor(self.regressor, self.random_state)
-        scale = resolve_scale(self.scale, self.gamma)
+        scale = scaling.resolve_scale(self.scale, self.gamma)
         is_as_published = self.regressor in _PUBLISHED and self.scale in (True, False)
         self.transfer_ = Transfer(regressor, scale=scale, guarded=not is_as_published)
 
@@ -118,20 +110,22 @@ class KTMixin(PrivilegedMixin):
     def _check_parameters(self: Any, X_priv: Data) -> Data:
         """Refuse bad parameters, and return ``X_priv`` unless ``regressor="drop"`` ignores it."""
         make_regressor(self.regressor, None)
-        resolve_scale(self.scale, self.gamma)
-        check_scoring(self.scoring)
-        check_grid(self.C, "C", 1)
-        check_grid(self.gamma, "gamma", 1)
+        scaling.resolve_scale(self.scale, self.gamma)
+        parameters.check_scoring(self.scoring)
+        parameters.check_grid(self.C, "C", 1)
+        parameters.check_grid(self.gamma, "gamma", 1)
         name = self._children[-1]
         if getattr(self, name) is not None:
             self._new_target().check_estimator(getattr(self, name), name)
-            check_unused(name, C=self.C, gamma=self.gamma)
+            parameters.check_unused(name, C=self.C, gamma=self.gamma)
         return Privileged.WITHHELD if self.regressor == "drop" else X_priv
 
     def __sklearn_tags__(self: Any) -> Tags:
         tags = super().__sklearn_tags__()  # type: ignore[misc]
-        by_transfer = self.regressor == "drop" or allows_nan(self.regressor)
-        tags.input_tags.allow_nan = by_transfer and allows_nan(getattr(self, self._children[-1]))
+        by_transfer = self.regressor == "drop" or parameters.allows_nan(self.regressor)
+        tags.input_tags.allow_nan = by_transfer and parameters.allows_nan(
+            getattr(self, self._children[-1])
+        )
         return tags
 
     @takes_only_X
@@ -149,7 +143,7 @@ class KTMixin(PrivilegedMixin):
             Columns in the order of ``transfer_scores_``. SKT averages its rules. A column is NaN
             if no transfer had two measured values of it to learn from.
         """
-        X = check_new_rows(self, X)
+        X = features.check_new_rows(self, X)
         transfers = [rule.transfer_ for rule in getattr(self, "estimators_", [self])]
         total = sum(np.where(transfer.learned_, transfer.estimate(X), 0) for transfer in transfers)
         counts = np.sum([transfer.learned_ for transfer in transfers], axis=0)
@@ -250,7 +244,7 @@ class KTLUPIClassifier(KTMixin, ProbabilisticClassifier):
     def _fit_final(self, augmented: Rows, original: Rows) -> Any:
         augmented = augmented.with_class_weight(self.class_weight)
         if self.classifier is not None:
-            classifier = seeded_clone(self.classifier, self.random_state)
+            classifier = parameters.seeded_clone(self.classifier, self.random_state)
         else:
             classifier = self._default_classifier(augmented)
             augmented = augmented.with_class_weight(None)  # the SVM applies it
@@ -352,7 +346,7 @@ class KTLUPIRegressor(KTMixin, Regressor):
         final = TunedKernelRidge(self.C, gamma=self.gamma, cv=augmented.cv, scoring=self.scoring)
         final.set_params(averaged=is_default and self.scoring is None, verbose=self.verbose)
         if self.final_regressor is not None:
-            final = seeded_clone(self.final_regressor, self.random_state)
+            final = parameters.seeded_clone(self.final_regressor, self.random_state)
         self.final_regressor_ = fit_regressor(final, augmented, standardize=bool(self.scale))
 
         # A safeguard of the default settings: outside the training range a kernel model falls back
@@ -366,6 +360,6 @@ class KTLUPIRegressor(KTMixin, Regressor):
     def _predict(self, X: Array) -> Array:
         if self._guard_ is None:
             return np.ravel(self.final_regressor_.predict(self.transfer_.transform(X)))
-        clipped, extrapolation = self._guard_.clip_inputs(densify(X))
+        clipped, extrapolation = self._guard_.clip_inputs(features.densify(X))
         predictions = self.final_regressor_.predict(self.transfer_.transform(clipped))
         return self._guard_.clip_predictions(predictions) + extrapolation[:, 0]

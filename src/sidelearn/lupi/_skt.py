@@ -27,14 +27,13 @@ import numpy as np
 from joblib import effective_n_jobs
 from sklearn.utils import check_random_state
 
+from sidelearn import _runtime, _storage
 from sidelearn._core.base import ProbabilisticClassifier, Regressor, fresh_fit
 from sidelearn._data.held_out import fold_groups
 from sidelearn._data.labels import or_ones, take
 from sidelearn._data.parameters import check_count, check_option, draw_seed
 from sidelearn._data.rows import Rows
 from sidelearn._data.splits import deal_folds, restrict_cv
-from sidelearn._runtime import parallel_map
-from sidelearn._storage import with_parameters
 from sidelearn._typing import Array, ClassWeight, Data, Grid, Seed
 from sidelearn.lupi._kt import KTLUPIClassifier, KTLUPIRegressor, KTMixin
 from sidelearn.lupi._transfer import by_name, column_r2
@@ -129,7 +128,7 @@ class SKTMixin(KTMixin):
         is_compiled = is_svm and self.regressor in ("ridge", "linear", "drop")
         prefer = "threads" if is_compiled and n_rows >= _MIN_ROWS_FOR_THREADS else None
         options = {"n_jobs": self.n_jobs, "verbose": self.verbose, "prefer": prefer}
-        return parallel_map(_fit_rule, tasks, label="Folds", **options)
+        return _runtime.parallel_map(_fit_rule, tasks, label="Folds", **options)
 
 
 def _fit_rule(
@@ -184,7 +183,7 @@ def _combine(predictions: Array, combiner: Any, named: dict[str, Any]) -> Array:
     return combined
 
 
-@with_parameters
+@_storage.with_parameters
 class SKTLUPIClassifier(SKTMixin, ProbabilisticClassifier):
     """Split knowledge transfer: an ensemble of transfers that each learn from one fold.
 
@@ -299,7 +298,7 @@ class SKTLUPIClassifier(SKTMixin, ProbabilisticClassifier):
         return proba / proba.sum(axis=1, keepdims=True)
 
 
-@with_parameters
+@_storage.with_parameters
 class SKTLUPIRegressor(SKTMixin, Regressor):
     """Split knowledge transfer: an ensemble of transfers that each learn from one fold.
 

@@ -22,13 +22,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from sidelearn._core.base import ProbabilisticClassifier, fresh_fit
 from sidelearn._core.search import Search, list_candidates
+from sidelearn._data import privileged
 from sidelearn._data.parameters import check_grid, check_option
-from sidelearn._data.privileged import (
-    as_table,
-    check_privileged_columns,
-    measured_means,
-    transform_privileged,
-)
 from sidelearn._data.rows import Rows
 from sidelearn._data.scaling import fit_scaler, resolve_scale
 from sidelearn._learners.kernel_ridge import rounded_kernel_ridge
@@ -209,7 +204,7 @@ class SVMPlusClassifier(PrivilegedMixin, ProbabilisticClassifier):
         scale = resolve_scale(self.scale, self.gamma)
         priv_scale = scale is True or resolve_scale(self.scale, self.priv_gamma)
         self.scaler_ = fit_scaler(scale, rows.X, rows.sample_weight, self.kernel)
-        self._priv_means_ = measured_means(rows.X_priv, rows.sample_weight)
+        self._priv_means_ = privileged.measured_means(rows.X_priv, rows.sample_weight)
         priv = np.where(np.isnan(rows.X_priv), self._priv_means_, rows.X_priv)
         self._priv_scaler_ = fit_scaler(priv_scale, priv, rows.sample_weight, self.priv_kernel)
         priv = self._priv_scaler_.transform(priv)
@@ -296,9 +291,9 @@ class SVMPlusClassifier(PrivilegedMixin, ProbabilisticClassifier):
                 "correcting_function needs the training rows of X_priv, which this model has not "
                 "kept. Fit it with keep_privileged=True, and guard it as you would those rows."
             )
-        table = as_table(X_priv)
-        check_privileged_columns(table, self.priv_feature_names_in_.tolist())
-        priv = transform_privileged(table, self.priv_transformer_)
+        table = privileged.as_table(X_priv)
+        privileged.check_privileged_columns(table, self.priv_feature_names_in_.tolist())
+        priv = privileged.transform_privileged(table, self.priv_transformer_)
         priv = self._priv_scaler_.transform(np.where(np.isnan(priv), self._priv_means_, priv))
         gamma = self.best_params_.get("priv_gamma", LINEAR)
         slack = expansion(priv, self._priv_centers_, gamma, self._priv_coef_.T)

@@ -29,22 +29,14 @@ from sklearn.utils import get_tags
 
 from sidelearn._core.base import Estimator
 from sidelearn._core.children import fit_regressor, learns_from_unlabeled, named_columns
+from sidelearn._data import labels, parameters, privileged
 from sidelearn._data.held_out import pool_held_out, predict_held_out
-from sidelearn._data.labels import as_columns, or_ones
-from sidelearn._data.parameters import check_option, check_regressor, seeded_clone
-from sidelearn._data.privileged import measured_means
 from sidelearn._data.rows import Rows
 from sidelearn._data.scaling import RobustScaler, Standardizer, affine_scaler, fit_scaler
 from sidelearn._data.splits import DEFAULT_FOLDS, fold_count, subsample, typical_weight
 from sidelearn._learners.kernel_ridge import TunedKernelRidge
 from sidelearn._learners.ridge import RANK_TOLERANCE, TunedRidge, least_squares_r2
-from sidelearn._solvers.arrays import (
-    column_moments,
-    has_nan,
-    join_columns,
-    measured_moments,
-    signed_targets,
-)
+from sidelearn._solvers import arrays
 from sidelearn._storage import with_parameters
 from sidelearn._typing import Array, Seed
 
@@ -67,9 +59,9 @@ _MAX_TRIAL_ROWS = 1000  # that measure it
 def make_regressor(regressor: Any, random_state: Seed) -> Any:
     """Return an unfitted estimator for the ``regressor`` parameter of KT and SKT."""
     if not isinstance(regressor, str):
-        check_regressor(regressor, "regressor")
-        return seeded_clone(regressor, random_state)
-    check_option(regressor, "regressor", ("ridge", "linear", "kernel_ridge", "drop"))
+        parameters.check_regressor(regressor, "regressor")
+        return parameters.seeded_clone(regressor, random_state)
+    parameters.check_option(regressor, "regressor", ("ridge", "linear", "kernel_ridge", "drop"))
     if regressor in ("ridge", "kernel_ridge"):
         return TunedRidge(rounded=True) if regressor == "ridge" else TunedKernelRidge()
     linear = LinearRegression()
@@ -156,14 +148,14 @@ class Transfer(Estimator):
         X = self.scaler_.transform(rows.X)
         scaled = replace(rows, X=X, X_priv=rows.X_priv[:, self.learned_])[labeled]
         self.estimate_scaler_ = self._fit_estimate_scaler(estimates[labeled], optimism, scaled)
-        features = join_columns([X, self.estimate_scaler_.transform(estimates)])
+        features = arrays.join_columns([X, self.estimate_scaler_.transform(estimates)])
         return rows.with_features(features)[final_rows]
 
     def _drop_unpredictable(self, rows: Rows, scored: Array) -> None:
         """Estimate by its mean over all rows a column whose held-out R² could be chance."""
         counts = (~np.isnan(rows.X_priv[scored & (rows.weights > 0)])).sum(axis=0)
         is_chance = counts * self.scores_ <= _MIN_EVIDENCE * (1 - self.scores_)
-        means = measured_means(rows.X_priv, rows.sample_weight)
+        means = privileged.measured_means(rows.X_priv, rows.sample_weight)
         for ridge, columns in zip(self.estimators_, self.columns_, strict=True):
             ridge.coef_[is_chance[columns]] = 0
             ridge.intercept_ = np.where(is_chance[columns], means[columns], ridge.intercept_)
@@ -171,7 +163,7 @@ class Transfer(Estimator):
     def _fit_scaler(self, rows: Rows) -> Standardizer:
         """Scale as asked, unless robust scaling would compress tails in which y is linear."""
         scaler = fit_scaler(self.scale, rows.X, rows.sample_weight)
-        if self.scale != "robust" or rows.n_classes or has_nan(rows.X):
+        if self.scale != "robust" or rows.n_classes or arrays.has_nan(rows.X):
             return scaler
         rows = rows[subsample(rows.weights, _MAX_TRIAL_ROWS)[0]]
         standard = fit_scaler(True, rows.X, rows.sample_weight)
@@ -261,7 +253,7 @@ class Transfer(Estimator):
         inputs = scaled if self.input_scaler_ is self.scaler_ else self.input_scaler_.transform(X)
         estimates = self.predict(inputs)[:, self.learned_]
         estimates[:, np.isinf(self.estimate_scaler_.scale_)] = 0  # weight 0, even if infinite
-        return join_columns([scaled, self.estimate_scaler_.transform(estimates)])
+        return arrays.join_columns([scaled, self.estimate_scaler_.transform(estimates)])
 
     def _cross_validate(self, source: Rows) -> Array:
         """Return each row's estimates by regressors that did not learn from it."""
@@ -319,7 +311,7 @@ def _weigh_estimates(estimates: Array, r2: Array, optimism: Array, rows: Rows) -
     columns = RobustScaler().fit(rows.X_priv, weights)
     explained = _explained_share(columns.transform(rows.X_priv), rows)
     relevance = r2 * explained
-    variance_of_X = (measured_moments(rows.X, weights)[1] ** 2).sum()
+    variance_of_X = (arrays.measured_moments(rows.X, weights)[1] ** 2).sum()
     further = variance_of_X * min(1, relevance.max() / _FULL_RELEVANCE) ** 2
     factors = np.sqrt(r2 + further * relevance / (relevance.sum() or 1.0))
     factors *= np.minimum(r2 / _FULL_SUPPORT, 1)
@@ -327,8 +319,8 @@ def _weigh_estimates(estimates: Array, r2: Array, optimism: Array, rows: Rows) -
     factors *= np.maximum(1 - leak / _MAX_LEAK, 0) ** 2
 
     # Estimates that vary more than their held-out R² accounts for have fitted noise.
-    center, spread = column_moments(estimates, weights)
-    deviation = measured_moments(rows.X_priv, weights)[1]
+    center, spread = arrays.column_moments(estimates, weights)
+    deviation = arrays.measured_moments(rows.X_priv, weights)[1]
     with np.errstate(over="ignore"):
         predicted = (spread / np.where(deviation > 0, deviation, np.inf)) ** 2
     factors *= np.minimum(r2 / np.maximum(predicted, 1e-12), 1)
@@ -338,7 +330,11 @@ def _weigh_estimates(estimates: Array, r2: Array, optimism: Array, rows: Rows) -
 
 def _explained_share(priv: Array, rows: Rows) -> Array:
     """Return the adjusted R² of ``y``, or of its class indicators, on a cubic in each column."""
-    Y = signed_targets(rows.y, rows.n_classes) if rows.n_classes else as_columns(rows.y)
+    Y = (
+        arrays.signed_targets(rows.y, rows.n_classes)
+        if rows.n_classes
+        else labels.as_columns(rows.y)
+    )
     Y = Standardizer().fit(Y, rows.weights).transform(Y)
     shares = np.zeros(priv.shape[1])
     for k, column in enumerate(priv.T):
@@ -359,8 +355,8 @@ def _explained_share(priv: Array, rows: Rows) -> Array:
 
 def _shrink_huge_columns(estimates: Array, rows: Rows) -> Standardizer:
     """Leave estimates in their units, but give those that would dominate X a column's spread."""
-    mean, spread = column_moments(estimates, rows.sample_weight)
-    total = np.hypot.reduce(measured_moments(rows.X, rows.sample_weight)[1])
+    mean, spread = arrays.column_moments(estimates, rows.sample_weight)
+    total = np.hypot.reduce(arrays.measured_moments(rows.X, rows.sample_weight)[1])
     huge = (spread > _MAX_SPREAD_RATIO * total) & (total > 0)
     units = spread / (total or 1.0) * np.sqrt(rows.X.shape[1])
     return affine_scaler(np.where(huge, mean, 0.0), np.where(huge, units, 1.0))
@@ -377,7 +373,7 @@ def column_r2(priv: Array, estimates: Array, weights: Array | None, tested: Any 
     The baseline is the mean over all rows, and values that were not measured do not count.
     """
     scaler = Standardizer().fit(priv, weights)
-    weights = or_ones(weights, len(priv))[tested]
+    weights = labels.or_ones(weights, len(priv))[tested]
     with np.errstate(invalid="ignore"):
         truth = scaler.transform(priv[tested])
         residuals = truth - scaler.transform(estimates)

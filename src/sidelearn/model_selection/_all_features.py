@@ -11,16 +11,10 @@ import numpy as np
 from scipy import sparse
 from sklearn.compose import ColumnTransformer
 
+from sidelearn._data import features, privileged
 from sidelearn._data.columns import as_raw_table
 from sidelearn._data.encoder import TableEncoder
-from sidelearn._data.features import feature_names
 from sidelearn._data.parameters import nested_estimators, privileged_parts
-from sidelearn._data.privileged import (
-    clone_priv_transformer,
-    fit_transformer,
-    measured_means,
-    transform_privileged,
-)
 from sidelearn._data.rows import Rows
 from sidelearn._solvers.arrays import join_columns
 from sidelearn._storage import Part
@@ -37,8 +31,10 @@ class FeatureJoiner(Part):
         self.priv_encoder: Any = None
         learners = privileged_parts(estimator)
         if learners and getattr(learners[0], "priv_transformer", None) is not None:
-            self.transformer = clone_priv_transformer(learners[0].priv_transformer, None)
-            fit_transformer(self.transformer, rows.X_priv, rows.labels[rows.labeled], rows.labeled)
+            self.transformer = privileged.clone_priv_transformer(learners[0].priv_transformer, None)
+            privileged.fit_transformer(
+                self.transformer, rows.X_priv, rows.labels[rows.labeled], rows.labeled
+            )
             return self.encode(rows.X_priv)
         self.priv_encoder = TableEncoder()._for_privileged()._fit(rows.X_priv)
         return self.priv_encoder._fit_target_encodings(rows.X_priv, self.encode(rows.X_priv), rows)
@@ -51,10 +47,10 @@ class FeatureJoiner(Part):
         """
         priv = self.fit_encode(estimator, rows)
         selectors = _column_selectors(estimator)
-        self.by_name = bool(selectors) and feature_names(rows.X) is not None
+        self.by_name = bool(selectors) and features.feature_names(rows.X) is not None
         # Synergy takes raw tables and learns from gaps. Other estimators get a gap's mean.
         is_synergy = any(isinstance(part, Synergy) for part in privileged_parts(estimator)[:1])
-        self.means = np.nan if is_synergy else np.nan_to_num(measured_means(priv, None))
+        self.means = np.nan if is_synergy else np.nan_to_num(privileged.measured_means(priv, None))
         self.encoder, X = None, rows.X
         if is_synergy and not selectors:
             X = as_raw_table(X)
@@ -67,7 +63,7 @@ class FeatureJoiner(Part):
 
     def encode(self, X_priv: Data) -> Array:
         if self.priv_encoder is None:
-            return transform_privileged(X_priv, self.transformer)
+            return privileged.transform_privileged(X_priv, self.transformer)
         return self.priv_encoder._transform(X_priv)
 
     def transform(self, X: Data, priv: Array) -> Data:

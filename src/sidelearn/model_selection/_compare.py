@@ -16,9 +16,8 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
 from sidelearn._core.children import is_search
-from sidelearn._data.features import column_labels
+from sidelearn._data import features, privileged
 from sidelearn._data.parameters import check_scoring, privileged_parts
-from sidelearn._data.privileged import column_names
 from sidelearn._typing import Array, Data, Seed, Splits
 from sidelearn.model_selection._fitting import final_estimator
 from sidelearn.model_selection._results import (
@@ -486,8 +485,8 @@ def _stratified_order(strata: Array, rng: np.random.RandomState) -> Array:
 
 def _column_groups(columns: Any, table: Data) -> dict[str, list[int]]:
     """Return the ``columns`` argument as a dict of name to positions."""
-    names = column_names(table)
-    labels = column_labels(table) or names
+    names = privileged.column_names(table)
+    labels = features.column_labels(table) or names
 
     def position(column: Any) -> int:
         if not isinstance(column, bool | np.bool_):  # a mask would pass for positions

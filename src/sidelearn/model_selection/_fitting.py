@@ -24,21 +24,15 @@ from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
 
+from sidelearn._core import children
 from sidelearn._core.base import Estimator
-from sidelearn._core.children import (
-    CodedClassifier,
-    fit_child,
-    is_search,
-    require_weights,
-    route_groups,
-)
+from sidelearn._core.children import CodedClassifier
+from sidelearn._data import parameters, spelling
 from sidelearn._data.columns import split_columns
 from sidelearn._data.features import take_rows
 from sidelearn._data.held_out import with_unlabeled
-from sidelearn._data.parameters import needs_labels, nested_estimators, privileged_parts
 from sidelearn._data.privileged import Privileged
 from sidelearn._data.rows import Rows
-from sidelearn._data.spelling import is_missing
 from sidelearn._data.splits import check_cv
 from sidelearn._solvers.arrays import join_rows
 from sidelearn._storage import Part
@@ -117,7 +111,7 @@ def fit_model(
         head = Pipeline([*steps, (name, FunctionTransformer())], memory=estimator.memory)
         fitted = fit(last, replace(rows, X=_fit_transform(head, rows)))
         return replace(fitted, transformers=[head, *fitted.transformers])
-    if is_search(estimator):
+    if children.is_search(estimator):
         estimator.estimator = _Candidate(estimator.estimator, rows, fit)
         estimator.scoring = partial(_score_candidate, estimator.scoring)
         estimator.cv = _search_splits(estimator.cv, rows)
@@ -132,7 +126,7 @@ def final_estimator(estimator: Any) -> Any:
     """Return the estimator that a pipeline or search ends in."""
     if isinstance(estimator, Pipeline):
         return final_estimator(estimator.steps[-1][1])
-    if not is_search(estimator):
+    if not children.is_search(estimator):
         return estimator
     if not estimator.refit:
         raise ValueError("The search in estimator has refit=False, so it has no model. Set refit.")
@@ -144,7 +138,7 @@ def _fit_transform(head: Pipeline, rows: Rows) -> Data:
     labeled = rows.labeled
     if labeled.all():
         return head.fit_transform(rows.X, rows.labels)
-    if not needs_labels(head):
+    if not parameters.needs_labels(head):
         return head.fit_transform(rows.X)
     known = rows[labeled]
     first = head.fit_transform(known.X, known.labels)  # a target encoder cross-fits only here
@@ -156,15 +150,15 @@ def _fit_transform(head: Pipeline, rows: Rows) -> Data:
 
 def _fit_final(estimator: Any, rows: Rows, plain: bool) -> Any:
     """Fit with the privileged columns that the rows have, however the estimator takes them."""
-    for part in nested_estimators(estimator):
+    for part in parameters.nested_estimators(estimator):
         if isinstance(part, Estimator) and hasattr(part, "unlabeled"):
             part.unlabeled = None  # the marker has become a missing label
     if hasattr(rows.X_priv, "iloc") and hasattr(rows.X, "iloc"):
         # The index was checked once at the start, and may since have been shuffled on purpose.
         rows = replace(rows, X_priv=rows.X_priv.set_axis(rows.X.index))
-    learners = privileged_parts(estimator)
+    learners = parameters.privileged_parts(estimator)
     if isinstance(estimator, Estimator) or (not learners and (plain or not rows.n_classes)):
-        return fit_child(estimator, rows)
+        return children.fit_child(estimator, rows)
     if not learners:
         if rows.is_weighted:
             raise ValueError(
@@ -176,9 +170,9 @@ def _fit_final(estimator: Any, rows: Rows, plain: bool) -> Any:
     # What is left is another library's estimator that takes X_priv, or a wrapper around any.
     data = {"X_priv": rows.X_priv if rows.has_privileged else _no_privileged(learners, len(rows))}
     if rows.is_weighted:
-        require_weights(learners[0])
+        children.require_weights(learners[0])
         data["sample_weight"] = rows.weights
-    groups = route_groups(estimator, rows, warn=True)
+    groups = children.route_groups(estimator, rows, warn=True)
     is_wrapper = learners[0] is not estimator
     with config_context(enable_metadata_routing=is_wrapper):
         for learner in learners if is_wrapper else []:
@@ -267,9 +261,9 @@ def training_rows(rows: Rows, train: Array) -> Rows:
 def missing_cells(X_priv: Data) -> Array:
     """Return which cells are missing, also in a table whose columns have no type in common."""
     if isinstance(X_priv, np.ndarray):
-        return is_missing(X_priv)
+        return spelling.is_missing(X_priv)
     columns = split_columns(X_priv, "X_priv")
-    return is_missing(np.column_stack([column.cells.astype(object) for column in columns]))
+    return spelling.is_missing(np.column_stack([column.cells.astype(object) for column in columns]))
 
 
 def with_column(table: Data, k: int, source: Data) -> Data:

@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.model_selection import BaseCrossValidator
 from sklearn.utils import check_random_state
 
+from sidelearn._data import outcomes, parameters
 from sidelearn._data.copies import find_copies
 from sidelearn._data.features import count_rows, take_rows
 from sidelearn._data.labels import (
@@ -18,8 +19,6 @@ from sidelearn._data.labels import (
     resolve_marker,
     take,
 )
-from sidelearn._data.outcomes import is_outcome, read_outcomes
-from sidelearn._data.parameters import check_count
 from sidelearn._data.splits import deal_folds
 from sidelearn._storage import Stored
 from sidelearn._typing import Array, Data, Seed
@@ -57,7 +56,7 @@ class LabeledKFold(Stored, BaseCrossValidator):
     def __init__(
         self, n_splits: int = 5, *, unlabeled: Any = "auto", random_state: Seed = 0
     ) -> None:
-        self.n_splits = check_count(n_splits, "n_splits", 2)
+        self.n_splits = parameters.check_count(n_splits, "n_splits", 2)
         self.unlabeled = unlabeled
         self.random_state = random_state
 
@@ -82,8 +81,8 @@ class LabeledKFold(Stored, BaseCrossValidator):
         train, test : ndarray
         """
         n_rows = count_rows(X)
-        if is_outcome(y):
-            labels = read_outcomes(y, n_rows).event
+        if outcomes.is_outcome(y):
+            labels = outcomes.read_outcomes(y, n_rows).event
         else:
             labels = read_labels(y, n_rows, [self.unlabeled])
         refuse_other_order(X, y=y, groups=groups)

@@ -10,23 +10,15 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from sidelearn._core.report import Report, Table
-from sidelearn._data.features import check_length
+from sidelearn._data import features, spelling
 from sidelearn._data.labels import as_columns, take
-from sidelearn._data.spelling import is_missing
 from sidelearn._data.survival import Survival
 from sidelearn._data.targets import CalibrationData, Classes, Target
 from sidelearn._runtime import import_extra
 from sidelearn._typing import Array, Data
 from sidelearn.model_selection import _plots as plots
-from sidelearn.model_selection._statistics import (
-    Difference,
-    Interval,
-    PairedScores,
-    RowScores,
-    as_interval,
-    calibration_line,
-    has_spread,
-)
+from sidelearn.model_selection import _statistics
+from sidelearn.model_selection._statistics import Difference, Interval, PairedScores, RowScores
 from sidelearn.model_selection._study import Study, Trials
 
 _NEGLIGIBLE = 0.01  # a gain under this share of the reference's score counts as no effect
@@ -141,7 +133,7 @@ class Comparison(PairedScores, Report):
                 return verdict
         is_negligible = gain.high <= _NEGLIGIBLE * abs(self._mean_and_deviation(self._reference)[0])
         ties = np.mean(self.scores[self._candidate] == self.scores[self._reference])
-        if not has_spread(gain) or (is_negligible and ties >= 0.5):
+        if not _statistics.has_spread(gain) or (is_negligible and ties >= 0.5):
             return (
                 f"No evidence either way: {self.metric} cannot tell the arms apart, as their "
                 f"difference is the same on most splits. {advice}"
@@ -211,7 +203,9 @@ class Comparison(PairedScores, Report):
             shares = weights / weights.sum()
             result.sizes[value] = len(np.unique(np.asarray(part.rows)))
             own = {arm: part.difference(arm, None, shares) for arm in part.values}
-            result.intervals[value] = {arm: as_interval(own[arm], metric) for arm in own}
+            result.intervals[value] = {
+                arm: _statistics.as_interval(own[arm], metric) for arm in own
+            }
             result.gains[value] = part.difference(self._candidate, self._reference, shares)
         return result
 
@@ -225,7 +219,7 @@ class Comparison(PairedScores, Report):
         """
         slopes, intercepts = {}, {}
         for arm, (data, groups) in self._calibration_data(horizon).items():
-            slopes[arm], intercepts[arm] = calibration_line(data, groups)
+            slopes[arm], intercepts[arm] = _statistics.calibration_line(data, groups)
         return CalibrationLines(slopes, intercepts, data.titles[0])
 
     def plot_calibration(self, ax: Any = None, *, horizon: Any = None) -> Any:
@@ -549,8 +543,8 @@ def _subgroups(column: Data, n_rows: int, tested: Array | None) -> dict[Any, Arr
             'column must hold a value for each row, such as X["site"], not be of shape '
             f"{cells.shape}."
         )
-    check_length("column", len(cells), n_rows)
-    cells = np.where(is_missing(cells), "missing", cells)[tested]
+    features.check_length("column", len(cells), n_rows)
+    cells = np.where(spelling.is_missing(cells), "missing", cells)[tested]
     values = sorted(set(cells), key=_order)
     if len(values) > _MAX_SUBGROUPS:
         raise ValueError(
@@ -568,7 +562,7 @@ def _order(value: Any) -> tuple[float, str]:
 def _interval_text(estimate: Difference | Interval) -> str:
     form = "+.3g" if isinstance(estimate, Difference) else ".3g"
     text = f"{estimate.low:{form}} to {estimate.high:{form}}"
-    return text if has_spread(estimate) else "no variation"
+    return text if _statistics.has_spread(estimate) else "no variation"
 
 
 def _difference_table(heading: str, differences: dict[str, Difference]) -> Table:

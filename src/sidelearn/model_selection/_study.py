@@ -17,19 +17,9 @@ from sklearn.base import is_classifier
 from sklearn.utils import check_random_state
 
 from sidelearn._core.base import Estimator
-from sidelearn._data.columns import as_raw_table, split_columns
+from sidelearn._data import columns, features, labels, parameters
 from sidelearn._data.encoder import TableEncoder, choose_reader, with_id_groups
-from sidelearn._data.features import take_rows
 from sidelearn._data.held_out import fold_groups, pool_held_out, with_unlabeled
-from sidelearn._data.labels import take
-from sidelearn._data.parameters import (
-    check_option,
-    check_scoring,
-    draw_seed,
-    nested_estimators,
-    privileged_parts,
-    seeded_clone,
-)
 from sidelearn._data.privileged import column_names
 from sidelearn._data.rows import Rows, read_rows
 from sidelearn._data.splits import check_cv, deal_folds, folds_as_splits, restrict_cv
@@ -78,7 +68,7 @@ class Study:
     """The rows, splits and metrics that all arms of a comparison share."""
 
     def __init__(self, rows: Rows, cv: Any, scoring: Any, test: str, random_state: Seed) -> None:
-        check_option(test, "test", ("auto", "rows", "splits"))
+        parameters.check_option(test, "test", ("auto", "rows", "splits"))
         self.rows = rows
         self.metrics = _name_metrics(scoring, rows.target)
         self.tested_by_row = []  # names of metrics
@@ -109,7 +99,7 @@ class Study:
         """
         for name, arm in arms.items():
             self._check_arm(name, arm)
-        seeded = [(*split, draw_seed(self.rng)) for split in splits]
+        seeded = [(*split, parameters.draw_seed(self.rng)) for split in splits]
         tasks = [(name, *split) for split in seeded for name in arms]
         trials = parallel_map(
             self._trial, tasks, n_jobs=n_jobs, verbose=verbose, label="Comparing", shared=(arms,)
@@ -118,7 +108,7 @@ class Study:
 
     def _check_arm(self, name: str, arm: Arm) -> None:
         final = fitting.final_estimator(arm.estimator)
-        is_wrapper = any(part is not final for part in privileged_parts(final)[:1])
+        is_wrapper = any(part is not final for part in parameters.privileged_parts(final)[:1])
         refuses = is_wrapper or (isinstance(final, Estimator) and not final._takes_unlabeled)
         if refuses and arm.unlabeled and not self.rows.labeled.all():
             raise ValueError(
@@ -137,7 +127,7 @@ class Study:
         self, arms: dict[str, Arm], name: str, train: Array, test: Array, seed: int
     ) -> Trial:
         arm = arms[name]
-        estimator = seeded_clone(arm.estimator, seed)
+        estimator = parameters.seeded_clone(arm.estimator, seed)
         verbose = [key for key in estimator.get_params() if key.split("__")[-1] == "verbose"]
         estimator.set_params(**dict.fromkeys(verbose, False))
         rows = _training_rows(arm, self.rows, train, np.random.RandomState(seed))
@@ -210,7 +200,7 @@ class Study:
             splits=np.repeat(np.arange(len(self.splits)), [len(test) for _, test in self.splits]),
             groups=groups[tested],
             rows=tested if rows.sources is None else rows.sources[tested],
-            weights=take(rows.sample_weight, tested),
+            weights=labels.take(rows.sample_weight, tested),
         )
 
     def mean_predictions(self, trials: list[Trial]) -> Array:
@@ -237,7 +227,7 @@ def read_study_rows(
     """
     final = fitting.final_estimator(estimator)
     # What marks an unlabelled row, besides a missing label, is the estimator's choice.
-    learners = [final] if isinstance(final, Estimator) else privileged_parts(final)
+    learners = [final] if isinstance(final, Estimator) else parameters.privileged_parts(final)
     target = target_of(estimator, getattr(learners[0], "unlabeled", np.nan) if learners else "auto")
     rows = read_rows(
         X,
@@ -250,7 +240,7 @@ def read_study_rows(
         cv=cv if inner else None,
     )
     if isinstance(final, Synergy) and hasattr(rows.X, "columns") and isinstance(check_cv(cv), int):
-        rows = with_id_groups(rows, list(map(choose_reader, split_columns(rows.X, "X"))))
+        rows = with_id_groups(rows, list(map(choose_reader, columns.split_columns(rows.X, "X"))))
     if len(np.shape(rows.X)) == 2:  # a pipeline may take texts or images
         check_minus_one(rows, _as_numbers)
     known = rows.labeled & (rows.weights > 0)
@@ -266,14 +256,14 @@ def read_study_rows(
 
 def _as_numbers(X: Data) -> Array:
     with warnings.catch_warnings(action="ignore"):  # the estimator may read the columns otherwise
-        return TableEncoder()._fit(as_raw_table(X))._transform(X)
+        return TableEncoder()._fit(columns.as_raw_table(X))._transform(X)
 
 
 def target_of(estimator: Any, unlabeled: Any = np.nan) -> Target:
     """Return the kind of target that an estimator predicts."""
     if is_classifier(estimator):
         return Classes(allow_unlabeled=True, unlabeled=unlabeled)
-    parts = nested_estimators(estimator) if hasattr(estimator, "get_params") else []
+    parts = parameters.nested_estimators(estimator) if hasattr(estimator, "get_params") else []
     if any(isinstance(part, SynergySurvival) for part in parts):
         return Survival()
     return Values(allow_unlabeled=True)
@@ -295,8 +285,8 @@ def _name_metrics(scoring: Any, target: Target) -> dict[str, Any]:
         raise ValueError("scoring is empty. Name at least one metric, or pass None.")
     for metric in metrics.values():
         if isinstance(metric, str) and not target.has_scikit_learn_metrics:
-            check_option(metric, "scoring", [*target.row_metrics, *target.split_metrics])
-        elif check_scoring(metric) is None:
+            parameters.check_option(metric, "scoring", [*target.row_metrics, *target.split_metrics])
+        elif parameters.check_scoring(metric) is None:
             raise ValueError("scoring has None for a metric. Give its name, or a scorer.")
     return metrics
 
@@ -339,8 +329,8 @@ def _training_rows(arm: Arm, rows: Rows, train: Array, rng: np.random.RandomStat
     order = np.arange(len(rows))
     for members in (rows.labeled, ~rows.labeled):
         order[members] = rng.permutation(order[members])
-    X_priv, shuffled = rows.X_priv, take_rows(rows.X_priv, order)
-    learners = privileged_parts(arm.estimator)
+    X_priv, shuffled = rows.X_priv, features.take_rows(rows.X_priv, order)
+    learners = parameters.privileged_parts(arm.estimator)
     if arm.privileged == "shuffled":
         X_priv = shuffled
     elif any(getattr(learner, "priv_transformer", None) is not None for learner in learners):

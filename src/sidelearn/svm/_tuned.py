@@ -16,24 +16,15 @@ from sklearn.utils.validation import check_is_fitted
 
 from sidelearn._core.base import ProbabilisticClassifier, fresh_fit
 from sidelearn._core.search import Search, list_candidates
-from sidelearn._data.copies import number_equal_rows
+from sidelearn._data import copies, splits
 from sidelearn._data.features import check_new_rows, densify, record_columns
 from sidelearn._data.parameters import check_grid
 from sidelearn._data.rows import Rows, read_rows
 from sidelearn._data.scaling import Standardizer, fit_scaler, resolve_scale
-from sidelearn._data.splits import typical_weight
 from sidelearn._data.targets import Classes
 from sidelearn._learners.markers import check_minus_one
 from sidelearn._runtime import interruptibly, parallel_map, require_memory, row_blocks
-from sidelearn._solvers.arrays import class_scores
-from sidelearn._solvers.kernels import (
-    LINEAR,
-    expansion,
-    gram,
-    rbf,
-    reference_gamma,
-    squared_distances,
-)
+from sidelearn._solvers import arrays, kernels
 from sidelearn._storage import Stored, with_parameters
 from sidelearn._typing import Array, ClassWeight, Data, Grid, Seed, Splits
 from sidelearn.svm._path import ABSENT, MAX_STEPS, DualSolver, worst_decisions
@@ -223,14 +214,14 @@ def _worst_decisions(svc: SVC, X: Array) -> Array:
     n_classes = len(svc.classes_)
     dual_coef = densify(svc.dual_coef_)
     if n_classes == 2:
-        decisions = expansion(X, svc.support_vectors_, svc.gamma, dual_coef.T)
-        return class_scores(decisions + svc.intercept_)
+        decisions = kernels.expansion(X, svc.support_vectors_, svc.gamma, dual_coef.T)
+        return arrays.class_scores(decisions + svc.intercept_)
     # sums[a, b] is what the support vectors of class a add to the decision between a and b.
     sums = np.zeros((n_classes, n_classes, X.shape[0]))
     for a, (start, stop) in enumerate(pairwise(np.append(0, svc.n_support_.cumsum()))):
         coef = dual_coef[:, start:stop].T
         others = np.arange(n_classes) != a
-        sums[a, others] = expansion(X, svc.support_vectors_[start:stop], svc.gamma, coef).T
+        sums[a, others] = kernels.expansion(X, svc.support_vectors_[start:stop], svc.gamma, coef).T
     first, second = np.triu_indices(n_classes, 1)
     decisions = sums[first, second] + sums[second, first] + svc.intercept_[:, None]
     sums[first, second] = decisions  # which favour the first if positive
@@ -246,10 +237,10 @@ def default_grid(rows: Rows, kernel: str = "rbf") -> tuple[Array, Array]:
     kernel spans the gap between neighbours, whose square shrinks as rows ** (-2 / columns).
     """
     weights = rows.weights
-    gamma = reference_gamma(rows.X, weights)
-    Cs = 2.0 ** np.arange(-1, 9) / typical_weight(weights, rows.y)
+    gamma = kernels.reference_gamma(rows.X, weights)
+    Cs = 2.0 ** np.arange(-1, 9) / splits.typical_weight(weights, rows.y)
     if kernel == "linear":
-        return Cs * gamma / 2, np.array([LINEAR])
+        return Cs * gamma / 2, np.array([kernels.LINEAR])
     octaves = np.log2(np.count_nonzero(weights[rows.labeled]))
     widest = int(np.clip(octaves - 4, 3, 5))
     narrowest = int(np.clip(2 * octaves / rows.X.shape[1] - 2, 3, 9))
@@ -270,7 +261,7 @@ def held_out_scores(
     _check_size(search, len(Cs) * len(gammas))
     first, merged = _merge_duplicates(X, codes)
     X = X[first]
-    distances = squared_distances(X, dtype=np.float32)
+    distances = kernels.squared_distances(X, dtype=np.float32)
     folds = [
         (np.bincount(merged[train], search.rows.weights[train], len(first)), merged[test])
         for train, test in search.splits
@@ -303,7 +294,7 @@ def _merge_duplicates(X: Array, codes: Array) -> tuple[Array, Array]:
 
     Equal rows act as one row with their summed weight, and make a slow, singular problem apart.
     """
-    table = np.column_stack([number_equal_rows(X) if sparse.issparse(X) else X, codes])
+    table = np.column_stack([copies.number_equal_rows(X) if sparse.issparse(X) else X, codes])
     keys = np.ascontiguousarray(table).view(f"V{table.shape[1] * table.itemsize}").ravel()
     _, first, merged = np.unique(keys, return_index=True, return_inverse=True)
     return np.sort(first), first.argsort().argsort()[merged]
@@ -312,7 +303,11 @@ def _merge_duplicates(X: Array, codes: Array) -> tuple[Array, Array]:
 def _scores_at_gamma(
     X: Array, distances: Array, gamma: float, codes: Array, n_classes: int, folds: Splits, Cs: Array
 ) -> list[Array]:
-    K = gram(X, LINEAR) if gamma == LINEAR else rbf(distances, gamma)
+    K = (
+        kernels.gram(X, kernels.LINEAR)
+        if gamma == kernels.LINEAR
+        else kernels.rbf(distances, gamma)
+    )
     if n_classes > 2:
         train = np.arange(len(K))
         return [worst_decisions(K, train, codes, w, test, Cs, n_classes) for w, test in folds]

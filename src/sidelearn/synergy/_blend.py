@@ -29,8 +29,7 @@ from sidelearn._data.splits import deal_folds, folds_as_splits, typical_weight
 from sidelearn._runtime import parallel_map, row_blocks
 from sidelearn._storage import Part
 from sidelearn._typing import Array, Data, Seed, Splits
-from sidelearn.synergy._privacy import predictability
-from sidelearn.synergy._students import privileged_evidence
+from sidelearn.synergy import _privacy, _students
 from sidelearn.synergy._training import DataProfile, Member, NewRows, Tables, TrainingSet
 
 MAX_UNLABELED = 3000  # that the members learn from; more are only predicted
@@ -187,10 +186,10 @@ def _profile(tables: Tables) -> tuple[DataProfile, float]:
         n_columns=rows.X.shape[1],
         has_unlabeled=not rows.labeled.all(),
         has_unlabeled_privileged=bool(rows.measured[~rows.labeled].any()),
-        priv_r2=predictability(encoded),
+        priv_r2=_privacy.predictability(encoded),
     )
     usable = replace(encoded, X_priv=encoded.X_priv[:, profile.priv_r2 > 0])
-    return profile, privileged_evidence(usable)
+    return profile, _students.privileged_evidence(usable)
 
 
 def _fit_members(

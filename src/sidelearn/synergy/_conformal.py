@@ -16,8 +16,7 @@ from scipy.stats import gmean
 from scipy.stats import t as student_t
 
 from sidelearn._core.base import Estimator
-from sidelearn._data.imputation import N_DRAWS
-from sidelearn._data.labels import or_ones
+from sidelearn._data import imputation, labels
 from sidelearn._data.rows import Rows
 from sidelearn._typing import Array
 from sidelearn.synergy._error_scale import Reference, Spread
@@ -34,7 +33,7 @@ class Nonconformity(Estimator):
     def fit(self, scores: Array, rows: Rows, missing_mass: float = 0.0) -> Self:
         """Fit. The share ``missing_mass`` of new rows has an infinite score."""
         groups = rows.group_codes()
-        shares = or_ones(rows.sample_weight, len(rows)) / np.bincount(groups)[groups]
+        shares = labels.or_ones(rows.sample_weight, len(rows)) / np.bincount(groups)[groups]
         shares = shares / shares.sum()
         order = np.argsort(scores)
         self.values_ = scores[order]
@@ -121,7 +120,7 @@ class Intervals(Estimator):
         centers, widening = self.reference_.predict(X, predictions)
         scale = self.spread_.predict(X, centers) * self._size(centers) ** self.power_
         reach = self.scores_.quantile(level) * scale * widening
-        reach = np.hypot(reach, student_t.ppf((1 + level) / 2, N_DRAWS - 1) * deviations)
+        reach = np.hypot(reach, student_t.ppf((1 + level) / 2, imputation.N_DRAWS - 1) * deviations)
         lower = np.minimum(centers - reach, predictions)
         if self.least_ is not None:  # a new amount is seldom under half the least of the old
             least = np.where(predictions > 0, np.minimum(predictions, self.least_), self.least_)

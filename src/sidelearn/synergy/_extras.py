@@ -11,14 +11,8 @@ from sklearn.compose import ColumnTransformer
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils.validation import has_fit_parameter
 
-from sidelearn._core.children import (
-    SEMI_SUPERVISED,
-    CodedClassifier,
-    fit_child,
-    fit_probabilistic,
-    learns_from_unlabeled,
-    weight_argument,
-)
+from sidelearn._core import children
+from sidelearn._core.children import CodedClassifier
 from sidelearn._data.parameters import last_step, nested_estimators, seeded_clone
 from sidelearn._data.targets import Target
 from sidelearn.synergy._training import ExternalMember, Member, TrainingSet, fit_guard
@@ -82,7 +76,7 @@ def as_member(estimator: Any) -> Member:
     return Member(
         partial(_fit_extra, estimator),
         privileged="optional" if has_fit_parameter(last, "X_priv") else "hidden",
-        takes_unlabeled=learns_from_unlabeled(last),
+        takes_unlabeled=children.learns_from_unlabeled(last),
     )
 
 
@@ -93,9 +87,9 @@ def _fit_extra(estimator: Any, training: TrainingSet) -> ExternalMember:
     reads_raw = _reads_raw_table(model)
     if reads_raw:
         rows = replace(rows, X=raw.X)
-    if weight_argument(model) is None:
+    if children.weight_argument(model) is None:
         rows = replace(rows, sample_weight=None, class_weights=None)
-    if isinstance(last, SEMI_SUPERVISED):
+    if isinstance(last, children.SEMI_SUPERVISED):
         return ExternalMember(CodedClassifier(model).fit(rows), rows.target, reads_raw)
 
     if rows.has_privileged and _reads_raw_privileged(model):
@@ -106,7 +100,7 @@ def _fit_extra(estimator: Any, training: TrainingSet) -> ExternalMember:
         rows = rows[rows.labeled]
     if not _reads_raw_privileged(model):  # a split may have no value in some column
         rows = replace(rows, X_priv=rows.X_priv[:, ~np.isnan(rows.X_priv).all(axis=0)])
-    fit = fit_probabilistic if rows.n_classes else fit_child
+    fit = children.fit_probabilistic if rows.n_classes else children.fit_child
     return ExternalMember(
         fit(model, rows), rows.target, reads_raw, guard=training.shared(fit_guard)
     )

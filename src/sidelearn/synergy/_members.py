@@ -16,7 +16,7 @@ from sidelearn._learners.gaussian_process import GaussianProcess, OnLogScale
 from sidelearn._learners.kernels import IndexKernels, WeightedKernels
 from sidelearn._learners.linear import LassoAverage, RidgeAverage
 from sidelearn._learners.trees import Boosting
-from sidelearn.synergy import _students
+from sidelearn.synergy import _students, _training
 from sidelearn.synergy._training import (
     DataProfile,
     ExternalMember,
@@ -24,10 +24,6 @@ from sidelearn.synergy._training import (
     Member,
     Task,
     TrainingSet,
-    fit_guard,
-    label_task,
-    rank_scaler,
-    robust_task,
 )
 from sidelearn.transductive._telm import TELMClassifier, TELMRegressor, limit_unlabeled
 
@@ -70,28 +66,28 @@ def built_in_members(data: DataProfile) -> dict[str, Member]:
 
 
 def _linear(training: TrainingSet) -> FittedMember:
-    return training.shared(robust_task).fit(_students.linear_learner(training.rows))
+    return training.shared(_training.robust_task).fit(_students.linear_learner(training.rows))
 
 
 def _standard_linear(training: TrainingSet) -> FittedMember:
     """Robust scaling would bend a target that is in proportion to a skewed column."""
-    return label_task(training, Standardizer()).fit(RidgeAverage())
+    return _training.label_task(training, Standardizer()).fit(RidgeAverage())
 
 
 def _lasso(training: TrainingSet) -> FittedMember:
-    return training.shared(robust_task).fit(LassoAverage())
+    return training.shared(_training.robust_task).fit(LassoAverage())
 
 
 def _kernel(training: TrainingSet) -> FittedMember:
-    return training.shared(robust_task).fit(WeightedKernels())
+    return training.shared(_training.robust_task).fit(WeightedKernels())
 
 
 def _index_kernel(training: TrainingSet) -> FittedMember:
-    return training.shared(robust_task).fit(IndexKernels())
+    return training.shared(_training.robust_task).fit(IndexKernels())
 
 
 def _ranked_task(training: TrainingSet) -> Task:
-    return label_task(training, rank_scaler(training))
+    return _training.label_task(training, _training.rank_scaler(training))
 
 
 def _gaussian_process(training: TrainingSet) -> FittedMember:
@@ -111,11 +107,11 @@ def _log_gaussian_process(training: TrainingSet) -> FittedMember:
 
 
 def _forest(training: TrainingSet) -> FittedMember:
-    return training.shared(robust_task).fit(_students.new_forest(training))
+    return training.shared(_training.robust_task).fit(_students.new_forest(training))
 
 
 def _boosting(training: TrainingSet) -> FittedMember:
-    task = training.shared(robust_task)
+    task = training.shared(_training.robust_task)
     loss: Any = "log_loss" if training.rows.n_classes else "squared_error"
     if training.rows.target.variance_power:
         task, loss = _in_multiples_of_the_mean(task, training), "poisson"
@@ -142,4 +138,6 @@ def _telm(training: TrainingSet) -> ExternalMember:
     if rows.n_classes:
         model = TELMClassifier(n_hidden, unlabeled=None, random_state=training.seed)
     model._fit_rows(replace(rows, header=Header()))
-    return ExternalMember(model, rows.target, source="ours", guard=training.shared(fit_guard))
+    return ExternalMember(
+        model, rows.target, source="ours", guard=training.shared(_training.fit_guard)
+    )

@@ -19,8 +19,7 @@ from sidelearn._learners.linear import Cox, LassoAverage
 from sidelearn._solvers.kernels import reference_gamma
 from sidelearn._solvers.survival import RiskSets
 from sidelearn._typing import Array
-from sidelearn.synergy._privacy import mask, scaled_privileged
-from sidelearn.synergy._students import new_forest
+from sidelearn.synergy import _privacy, _students
 from sidelearn.synergy._training import DataProfile, FittedMember, Member, Task, TrainingSet
 
 _N_CURVE_COLUMNS = 4  # with one cause; each further cause adds half as many
@@ -124,7 +123,7 @@ def _kernels(task: Any, training: TrainingSet) -> FittedMember:
 
 
 def _forest(training: TrainingSet) -> FittedMember:
-    return training.shared(_own_curves_task).fit(new_forest(training))
+    return training.shared(_own_curves_task).fit(_students.new_forest(training))
 
 
 def _teacher_task(training: TrainingSet) -> Task:
@@ -137,7 +136,7 @@ def _teacher_task(training: TrainingSet) -> Task:
     labeled = rows.labeled
     scaler = RobustScaler().fit(rows.X, rows.sample_weight)
     Z = scaler.transform(rows.X)
-    V = scaled_privileged(rows) if rows.has_privileged else Z
+    V = _privacy.scaled_privileged(rows) if rows.has_privileged else Z
     inputs = np.hstack([Z, V * np.sqrt(reference_gamma(V) / reference_gamma(Z))])  # equal variances
     coding = _new_coding(rows[labeled])
     own_curves = partial(coding.target_.own_curves, rows.y[labeled])
@@ -152,5 +151,5 @@ def _teacher_task(training: TrainingSet) -> Task:
 
     targets = coding.project(curves)
     if rows.has_privileged:
-        targets = mask(targets, replace(rows, X=Z), training)
+        targets = _privacy.mask(targets, replace(rows, X=Z), training)
     return Task(scaler, Problem.of(rows, Z, targets), coding, None)

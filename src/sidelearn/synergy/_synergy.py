@@ -14,17 +14,10 @@ import numpy as np
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from sidelearn._core.base import (
-    PRIVILEGED_REQUESTED,
-    Estimator,
-    ProbabilisticClassifier,
-    Regressor,
-    fresh_fit,
-)
-from sidelearn._core.children import named_columns
+from sidelearn._core import base, children
+from sidelearn._core.base import Estimator, ProbabilisticClassifier, Regressor
+from sidelearn._data import features, parameters
 from sidelearn._data.dates import Dates, Durations, TimesOfDay
-from sidelearn._data.features import take_rows
-from sidelearn._data.parameters import check_option
 from sidelearn._data.rows import Rows
 from sidelearn._data.targets import Amounts, Classes, Target
 from sidelearn._data.text import Categories, Text
@@ -45,7 +38,7 @@ class Synergy(Estimator):
     A search reaches the extra estimators by name, as in scikit-learn's own ensembles.
     """
 
-    __metadata_request__fit: ClassVar[dict[str, bool]] = PRIVILEGED_REQUESTED
+    __metadata_request__fit: ClassVar[dict[str, bool]] = base.PRIVILEGED_REQUESTED
     _takes_unlabeled = True
     _built_in_members = staticmethod(built_in_members)
 
@@ -72,7 +65,7 @@ class Synergy(Estimator):
             ]
         return super().set_params(**params)
 
-    @fresh_fit
+    @base.fresh_fit
     def fit(
         self,
         X: Data,
@@ -139,7 +132,7 @@ class Synergy(Estimator):
         if not len(unlabeled):
             return rows, np.empty((0, 1))
         read = (part[unlabeled] for part in self.encoder_._read_with_medians(tables.raw.X))
-        return rows, self._impute_and_predict(take_rows(tables.raw.X, unlabeled), *read)[0]
+        return rows, self._impute_and_predict(features.take_rows(tables.raw.X, unlabeled), *read)[0]
 
     def summary(self) -> Summary:
         """Return what the fit did, which prints as text and shows as tables in a notebook.
@@ -177,11 +170,11 @@ class Synergy(Estimator):
     def _impute_and_predict(self, table: Data, X: Array, missing: Array) -> tuple[Array, Array]:
         """Return the predictions, and their standard deviations over the imputed cells of ``X``."""
         if isinstance(table, np.ndarray) and self._blend_.reads_raw:
-            table = named_columns(self, table)
+            table = children.named_columns(self, table)
         predictions = self._blend_.predict(table, X)
         deviations = np.zeros_like(predictions)
         for rows, draws in self.encoder_._imputations(X, missing):
-            repeated = take_rows(table, np.tile(rows, len(draws)))
+            repeated = features.take_rows(table, np.tile(rows, len(draws)))
             found = np.array(
                 np.split(self._blend_.predict(repeated, np.vstack([*draws])), len(draws))
             )
@@ -379,7 +372,7 @@ class SynergyRegressor(Synergy, Regressor):
     verbose: int = 0
 
     def _fit(self, X: Data, y: Data, X_priv: Data, **arguments: Any) -> None:
-        check_option(self.target, "target", ("auto", "real", "positive", "count"))
+        parameters.check_option(self.target, "target", ("auto", "real", "positive", "count"))
         target = Amounts(self.target)
         rows, predictions = self._fit_blend(X, y, X_priv, target, **arguments)
         self.target_ = target.kind

@@ -23,34 +23,19 @@ from scipy import linalg, sparse
 from sklearn.neighbors import NearestNeighbors
 from sklearn.preprocessing import normalize
 
+from sidelearn._data import privileged, splits
 from sidelearn._data.features import densify
 from sidelearn._data.held_out import held_out_groups
 from sidelearn._data.labels import as_columns
 from sidelearn._data.parameters import check_grid
-from sidelearn._data.privileged import fit_transformer
 from sidelearn._data.rows import Rows
 from sidelearn._data.scaling import Standardizer
-from sidelearn._data.splits import typical_weight
 from sidelearn._runtime import require_memory, row_blocks
-from sidelearn._solvers.arrays import (
-    MAX_CHOLESKY_ROWS,
-    class_scores,
-    column_moments,
-    eigh,
-    is_mostly_zero,
-    lower_root,
-    signed_targets,
-)
+from sidelearn._solvers import arrays
 from sidelearn._solvers.ridge import default_Cs, held_out_error, least_error, ridge_path, variation
 from sidelearn._typing import Array, Grid
-from sidelearn.elm._hidden import (
-    RandomHiddenLayer,
-    hidden_features,
-    make_layer,
-    options_for_shape,
-    target_offsets,
-    with_intercept,
-)
+from sidelearn.elm import _hidden
+from sidelearn.elm._hidden import RandomHiddenLayer
 from sidelearn.transductive._balance import Balance
 from sidelearn.transductive._unlabeled import with_guesses
 
@@ -70,12 +55,12 @@ class FeatureSpace:
 
     def __init__(self, layer: Any, X: Array, rotate: bool = True) -> None:
         self.layer = layer
-        H = hidden_features(layer, X).astype(np.float64, copy=False)
+        H = _hidden.hidden_features(layer, X).astype(np.float64, copy=False)
         wide = len(H) < H.shape[1]
         self.F, self._vectors, self._H = H, sparse.eye(H.shape[1]), H if wide else None
         if rotate or wide:
             A = H if wide else H.T
-            values, V = _single_precision_eigh(A) or eigh(A @ A.T)
+            values, V = _single_precision_eigh(A) or arrays.eigh(A @ A.T)
             self.values = values[values > 1e-15 * values[-1]]  # the rest is rounding error
             self._vectors = V = V[:, -len(self.values) :]
             F = V * np.sqrt(self.values) if wide else H.astype(V.dtype, copy=False) @ V
@@ -115,14 +100,14 @@ def _single_precision_eigh(A: Array) -> tuple[Array, Array] | None:
 
     They do if it is still positive definite with that error taken off its diagonal.
     """
-    if not (1000 <= len(A) <= MAX_CHOLESKY_ROWS and 1 < np.linalg.norm(A) < 1e7):
+    if not (1000 <= len(A) <= arrays.MAX_CHOLESKY_ROWS and 1 < np.linalg.norm(A) < 1e7):
         return None
     single = A.astype(np.float32)
     gram = single @ single.T
     shifted = gram.copy()
     np.fill_diagonal(shifted, gram.diagonal() - np.finfo(np.float32).eps * gram.trace())
     failed = linalg.lapack.spotrf(shifted.T, overwrite_a=True)[1]
-    return None if failed else eigh(gram, single=True)
+    return None if failed else arrays.eigh(gram, single=True)
 
 
 @dataclass
@@ -195,7 +180,7 @@ def cholesky(matrix: Array, ridge: float) -> Array:
     for jitter in np.finfo(matrix.dtype).eps * np.array([0, 16, 450 * len(matrix)]):
         np.fill_diagonal(matrix, diagonal * (1 + jitter))
         with suppress(np.linalg.LinAlgError):
-            return lower_root(matrix)
+            return arrays.lower_root(matrix)
     raise ValueError("T-ELM's problem is singular at these settings. Use a smaller C or manifold.")
 
 
@@ -212,7 +197,9 @@ class Graph:
     """
 
     def __init__(self, X: Array) -> None:
-        if options_for_shape(*X.shape) and is_mostly_zero(X):  # words or fingerprints
+        if _hidden.options_for_shape(*X.shape) and arrays.is_mostly_zero(
+            X
+        ):  # words or fingerprints
             X = normalize(X) * np.sqrt(X.shape[1])
         else:
             X = _weigh_by_range(Standardizer().fit(X).rescale(X))
@@ -320,7 +307,9 @@ class PriorSelection:
             space = self._draw_layer(**self._steep_options) if self._steep_options else self._space
             priors = self._graph_priors(space, self.graph, _STRENGTHS[-1:])
             fits = [self._fit(space, prior, relative_C=100) for prior in priors]
-            scores = [class_scores(fit.outputs(fit.coef)[~self.rows.labeled]) for fit in fits]
+            scores = [
+                arrays.class_scores(fit.outputs(fit.coef)[~self.rows.labeled]) for fit in fits
+            ]
             cuts = [self.graph.cut(with_guesses(self.rows, balance.assign(s)).y) for s in scores]
             if min(cuts) < 0.2 or self.graph_required:
                 return fits[int(np.argmin(cuts))]
@@ -364,14 +353,16 @@ class PriorSelection:
         """Fit the labelled rows. Unless 0, ``relative_C`` over the variance is the default C."""
         if self.rows.n_classes:
             offsets = np.zeros(1)
-            T = signed_targets(self.labeled.y, self.rows.n_classes)
+            T = arrays.signed_targets(self.labeled.y, self.rows.n_classes)
         else:
-            offsets = target_offsets(space.layer, *column_moments(as_columns(self.labeled.y), None))
+            offsets = _hidden.target_offsets(
+                space.layer, *arrays.column_moments(as_columns(self.labeled.y), None)
+            )
             T = as_columns(self.labeled.y) - offsets
         weights = self.labeled.weights
         A = prior.features(space.F[self.rows.labeled]).astype(np.float64)
         variance = total_variance(prior.features(space.sample))
-        fixed = relative_C / variance / typical_weight(weights)
+        fixed = relative_C / variance / splits.typical_weight(weights)
         Cs = np.unique(check_grid(self.model.C, "C", fixed or default_Cs(variation(A, weights))))
         path = ridge_path(A, T, weights, Cs, self.groups)
         errors = held_out_error(path.held_out, T, weights)
@@ -397,7 +388,7 @@ class PriorSelection:
 
     def _draw_layer(self, **options: Any) -> FeatureSpace:
         rows, is_steep = self.rows, bool(options)
-        options = options_for_shape(*self.X.shape) | options
+        options = _hidden.options_for_shape(*self.X.shape) | options
         if self.transductive and self.X.shape[1] <= 500:  # robust scaling makes sparse rows dense
             options["init"] = "robust"
         n_hidden = self.model.n_hidden
@@ -406,11 +397,11 @@ class PriorSelection:
             most_rows = 2000 if self._steep_options and not is_steep else 10_000
             doubled = self.transductive and 500 < len(rows) <= most_rows
             n_hidden = 2000 if doubled and options.get("init") != "span" else 1000
-        layer = make_layer(self.model, n_hidden, **options)
+        layer = _hidden.make_layer(self.model, n_hidden, **options)
         width = getattr(layer, "n_hidden", n_hidden)
         job = f"T-ELM on {len(rows):,} rows with {width:,} units"
         remedy = "Lower n_hidden, or fit on a sample of the unlabelled rows and predict the rest."
         require_memory(8 * width * (3 * len(rows) + 6 * min(width, len(rows))), job, remedy)
-        layer = fit_transformer(layer, self.X, self.labeled.y, rows.labeled)
-        layer = with_intercept(layer, lambda: self.X, rows.n_classes > 0)
+        layer = privileged.fit_transformer(layer, self.X, self.labeled.y, rows.labeled)
+        layer = _hidden.with_intercept(layer, lambda: self.X, rows.n_classes > 0)
         return FeatureSpace(layer, self.X, rotate=not is_steep or bool(self.powers.any()))

@@ -20,10 +20,8 @@ from sklearn.exceptions import ConvergenceWarning
 
 from sidelearn._core.base import fresh_fit
 from sidelearn._core.search import Search, list_candidates
-from sidelearn._data.parameters import check_grid, check_option
+from sidelearn._data import parameters, scaling, splits
 from sidelearn._data.rows import Rows
-from sidelearn._data.scaling import fit_scaler, resolve_scale
-from sidelearn._data.splits import TUNING_FOLDS
 from sidelearn._runtime import progress, require_memory
 from sidelearn._solvers.arrays import class_scores, signed_targets
 from sidelearn._solvers.kernels import LINEAR, expansion, gram
@@ -127,24 +125,24 @@ class TSVMClassifier(TransductiveClassifier):
         groups : array-like of shape (n_samples,), optional
             Rows of one group are held out together when settings are chosen and calibrated.
         """
-        check_option(self.kernel, "kernel", ("rbf", "linear"))
-        scale = resolve_scale(self.scale, self.gamma)
-        given = self._read_rows(X, y, sample_weight, groups, cv=TUNING_FOLDS)
+        parameters.check_option(self.kernel, "kernel", ("rbf", "linear"))
+        scale = scaling.resolve_scale(self.scale, self.gamma)
+        given = self._read_rows(X, y, sample_weight, groups, cv=splits.TUNING_FOLDS)
         self._record_inputs(given)
         given = without_outliers(given)
         rows, shares = correct_label_shift(self, given[given.weights > 0])
         balance = class_balance(shares, rows)
         job = f"A transductive SVM on {len(rows):,} rows"
         require_memory(8 * len(rows) ** 2, job, "Use TELMClassifier, which is linear in rows.")
-        self.scaler_ = fit_scaler(scale, rows.X, rows.sample_weight, self.kernel)
+        self.scaler_ = scaling.fit_scaler(scale, rows.X, rows.sample_weight, self.kernel)
         rows = rows.with_features(self.scaler_.transform(rows.X))
 
         # Choose C and gamma on the labelled rows, and then C_unlabeled.
         search = Search.plan(rows[rows.labeled], MAX_TUNING_ROWS, random_state=self.random_state)
         Cs, gammas = default_grid(rows, self.kernel)
-        grids = {"C": check_grid(self.C, "C", Cs)}
+        grids = {"C": parameters.check_grid(self.C, "C", Cs)}
         if self.kernel == "rbf":
-            grids["gamma"] = check_grid(self.gamma, "gamma", gammas)
+            grids["gamma"] = parameters.check_grid(self.gamma, "gamma", gammas)
         candidates = list_candidates(grids)
         held_out = held_out_scores(search, grids["C"], grids.get("gamma", np.array([LINEAR])))
         best, _ = search.choose(candidates, held_out)

@@ -24,28 +24,15 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_is_fitted
 
-from sidelearn._core.base import (
-    PRIVILEGED_REQUESTED,
-    Estimator,
-    fresh_fit,
-    logit,
-    score_classes,
-    score_values,
-)
-from sidelearn._core.children import learns_from_unlabeled, weight_argument, with_probabilities
+from sidelearn._core import base, children
+from sidelearn._core.base import Estimator
+from sidelearn._data import labels, privileged
 from sidelearn._data.columns import as_raw_table
 from sidelearn._data.encoder import TableEncoder
 from sidelearn._data.features import blank_among, count_rows, feature_names, take_rows
 from sidelearn._data.held_out import pool_held_out, predict_held_out
 from sidelearn._data.imputation import N_DRAWS, Imputer
-from sidelearn._data.labels import refuse_other_order
 from sidelearn._data.parameters import needs_labels, privileged_parts, seeded_clone
-from sidelearn._data.privileged import (
-    check_alignment,
-    check_privileged_columns,
-    column_names,
-    measured_means,
-)
 from sidelearn._data.rows import Rows
 from sidelearn._data.scaling import RobustScaler
 from sidelearn._data.targets import Classes, Target, Values
@@ -54,15 +41,9 @@ from sidelearn._learners.linear import LogisticAverage
 from sidelearn._solvers.arrays import spread_columns
 from sidelearn._storage import with_parameters
 from sidelearn._typing import Array, Data, Seed
+from sidelearn.model_selection import _fitting, _study
 from sidelearn.model_selection._all_features import FeatureJoiner
-from sidelearn.model_selection._fitting import (
-    FittedModel,
-    add_unlabeled,
-    final_estimator,
-    fit_model,
-    training_rows,
-)
-from sidelearn.model_selection._study import read_study_rows
+from sidelearn.model_selection._fitting import FittedModel
 from sidelearn.synergy._synergy import Synergy, SynergyClassifier, SynergyRegressor
 from sidelearn.two_stage._budget import BudgetCurve, Decision, Priority, budget_curve
 
@@ -87,10 +68,10 @@ class TwoStage(Estimator):
     random_state: Seed = None
     verbose: int = 0
 
-    __metadata_request__fit: ClassVar[dict[str, bool]] = PRIVILEGED_REQUESTED
-    __metadata_request__predict: ClassVar[dict[str, bool]] = PRIVILEGED_REQUESTED
-    __metadata_request__predict_proba: ClassVar[dict[str, bool]] = PRIVILEGED_REQUESTED
-    __metadata_request__decision_function: ClassVar[dict[str, bool]] = PRIVILEGED_REQUESTED
+    __metadata_request__fit: ClassVar[dict[str, bool]] = base.PRIVILEGED_REQUESTED
+    __metadata_request__predict: ClassVar[dict[str, bool]] = base.PRIVILEGED_REQUESTED
+    __metadata_request__predict_proba: ClassVar[dict[str, bool]] = base.PRIVILEGED_REQUESTED
+    __metadata_request__decision_function: ClassVar[dict[str, bool]] = base.PRIVILEGED_REQUESTED
     # Cross-validation then scores the same, with metadata routing and without.
     __metadata_request__score: ClassVar[dict[str, bool]] = {"X_priv": False}
     _takes_unlabeled = True
@@ -103,7 +84,7 @@ class TwoStage(Estimator):
         ).input_tags
         return tags
 
-    @fresh_fit
+    @base.fresh_fit
     def fit(
         self,
         X: Data,
@@ -146,12 +127,12 @@ class TwoStage(Estimator):
         estimator = self._default() if self.estimator is None else self.estimator
         (Classes() if classify else Values()).check_estimator(estimator, "estimator")
         X = as_raw_table(X) if self.estimator is None else X
-        rows = read_study_rows(estimator, X, y, X_priv, weights, groups, self.cv, inner=True)
+        rows = _study.read_study_rows(estimator, X, y, X_priv, weights, groups, self.cv, inner=True)
         _check_cutoff(self.cutoff, rows.n_classes)
         self._warn_if_missing(X_priv, stacklevel=5)
         self._decision_ = Decision(classify, self.cutoff)
         self._target_: Target = rows.target
-        self.priv_feature_names_in_ = np.array(column_names(rows.X_priv), dtype=object)
+        self.priv_feature_names_in_ = np.array(privileged.column_names(rows.X_priv), dtype=object)
         if np.ndim(rows.X) == 2 or hasattr(rows.X, "columns"):  # a pipeline may take texts
             self._record_inputs(
                 replace(rows, header=replace(rows.header, feature_names=feature_names(rows.X)))
@@ -179,7 +160,7 @@ class TwoStage(Estimator):
         held_out = np.full((len(rows), rows.n_classes or 1), np.nan)
         verbose = 0 if join else self.verbose
         estimator = self._new_estimator(rows)
-        is_semi_supervised = learns_from_unlabeled(final_estimator(estimator))
+        is_semi_supervised = children.learns_from_unlabeled(_fitting.final_estimator(estimator))
         used = np.flatnonzero(rows.labeled | is_semi_supervised)
         rows = rows[used] if len(used) < len(rows) else rows
         if not (join or privileged_parts(estimator)):
@@ -194,7 +175,7 @@ class TwoStage(Estimator):
             if rows.n_classes:
                 found = spread_columns(found, model.classes_, rows.classes)
         else:
-            splits = add_unlabeled(rows[rows.labeled].splits(), rows)
+            splits = _fitting.add_unlabeled(rows[rows.labeled].splits(), rows)
             options: Any = {"n_jobs": self.n_jobs, "verbose": verbose}
             by_split = predict_held_out(partial(_fit_and_predict, fit), rows, splits, **options)
             pooled, tested = pool_held_out(by_split, splits, len(rows))
@@ -249,10 +230,10 @@ class TwoStage(Estimator):
         For an estimator that takes no weights, the rows are thinned in proportion instead.
         """
         factors = measured * factors / factors[measured].max()
-        if weight_argument(final_estimator(self._new_estimator(rows))) is None:
+        if children.weight_argument(_fitting.final_estimator(self._new_estimator(rows))) is None:
             factors = 1.0 * (np.random.RandomState(0).random_sample(len(rows)) < factors)
         kept = np.flatnonzero(factors)
-        part = training_rows(rows, kept)
+        part = _fitting.training_rows(rows, kept)
         weights = part.weights * factors[kept] / factors[kept].mean()
         return kept, replace(part, sample_weight=weights) if np.ptp(factors[kept]) else part
 
@@ -263,7 +244,7 @@ class TwoStage(Estimator):
             self._encoder_ = self._second_.joiner.encoder or TableEncoder()._fit(table)
         X = self._encode(rows.X)
         V = self._second_.joiner.encode(take_rows(rows.X_priv, measured))
-        self._means_ = measured_means(V, None)
+        self._means_ = privileged.measured_means(V, None)
         self._imputed_ = np.isnan(V).mean(axis=0) < _RARE_GAPS
         self._imputer_ = Imputer().fit(
             np.hstack([X[measured], np.where(np.isnan(V), self._means_, V)])
@@ -284,8 +265,8 @@ class TwoStage(Estimator):
         if X_priv is None:
             return predictions
         self._require_second_stage("X_priv")
-        table = check_alignment(X_priv, X, None, len(predictions))
-        check_privileged_columns(table, self.priv_feature_names_in_.tolist())
+        table = privileged.check_alignment(X_priv, X, None, len(predictions))
+        privileged.check_privileged_columns(table, self.priv_feature_names_in_.tolist())
         given = np.flatnonzero(~blank_among(np.ones(len(predictions), dtype=bool), table))
         if not len(given):
             return predictions
@@ -389,9 +370,9 @@ class TwoStage(Estimator):
             Their privileged features, row for row. Any cell or row may be missing.
         """
         check_is_fitted(self)
-        refuse_other_order(X, y=y, sample_weight=sample_weight)
-        table = None if X_priv is None else check_alignment(X_priv, X, y, count_rows(X))
-        score = score_classes if is_classifier(self) else score_values
+        labels.refuse_other_order(X, y=y, sample_weight=sample_weight)
+        table = None if X_priv is None else privileged.check_alignment(X_priv, X, y, count_rows(X))
+        score = base.score_classes if is_classifier(self) else base.score_values
         return score(self, X, y, sample_weight, **({} if table is None else {"X_priv": table}))
 
     def _require_second_stage(self, name: str) -> None:
@@ -478,7 +459,9 @@ class TwoStageClassifier(ClassifierMixin, TwoStage):
         X_priv : table or array-like of shape (n_samples, n_privileged), optional
             Their privileged features, row for row. Any cell or row may be missing.
         """
-        return logit(self._predictions(X, X_priv)) - special.logit(self._decision_.cutoff or 0.5)
+        return base.logit(self._predictions(X, X_priv)) - special.logit(
+            self._decision_.cutoff or 0.5
+        )
 
     def predict(self, X: Data, *, X_priv: Data = None) -> Array:
         """Return each row's likeliest class; with a ``cutoff``, the second class from that risk on.
@@ -599,13 +582,13 @@ def _check_measured(rows: Rows, measured: Array) -> None:
 
 def _with_probabilities(classifier: Any) -> Any:
     if not isinstance(classifier, Pipeline):
-        return with_probabilities(classifier, 5)
+        return children.with_probabilities(classifier, 5)
     name, last = classifier.steps[-1]
     return classifier.set_params(**{name: _with_probabilities(last)})
 
 
 def _fit_clone(estimator: Any, join: bool, plain: bool, rows: Rows) -> FittedModel:
-    return fit_model(clone(estimator), rows, join=join, plain=plain)
+    return _fitting.fit_model(clone(estimator), rows, join=join, plain=plain)
 
 
 def _fit_and_predict(fit: Any, train: Rows, test: Rows) -> Array:
