@@ -66,10 +66,10 @@ def progress(items: Iterable[T], total: int, label: str, verbose: int) -> Iterab
 def parallel_map(
     function: Callable[..., T],
     tasks: Iterable[tuple[Any, ...]],
-    *,
     n_jobs: int | None,
     verbose: int,
     label: str,
+    *,
     prefer: str | None = None,
     shared: tuple[Any, ...] = (),
 ) -> list[T]:

@@ -88,8 +88,7 @@ def fresh_fit(fit: Method) -> Method:
     def wrapper(self: BaseEstimator, *args: Any, **kwargs: Any) -> Any:
         if "X_priv" in parameters and len(args) + ("y" in kwargs) > 2:
             raise TypeError(
-                "fit takes only X and y by position. Pass the privileged features by name: "
-                "fit(X, y, X_priv=X_priv)."
+                "fit takes only X and y by position. Pass X_priv by name: fit(X, y, X_priv=X_priv)."
             )
         _forget(self)
         try:
@@ -251,7 +250,7 @@ def score_classes(model: Any, X: Data, y: Data, sample_weight: Data, **tables: D
     if not labeled.any():
         raise ValueError("y has no labelled row to score. In a search, use cv=LabeledKFold().")
     truth = labels.check_labels(given[labeled])
-    return _score_labeled(accuracy_score, model, X, truth, labeled, sample_weight, tables)
+    return _score_labeled(accuracy_score, model, X, truth, labeled, sample_weight, **tables)
 
 
 def score_values(model: Any, X: Data, y: Data, sample_weight: Data, **tables: Data) -> float:
@@ -259,24 +258,18 @@ def score_values(model: Any, X: Data, y: Data, sample_weight: Data, **tables: Da
     X = columns.as_raw_table(X)
     targets = labels.read_targets(y, X.shape[0], multi_output=True, allow_missing=True)
     labeled = labels.has_target(targets)
-    return _score_labeled(r2_score, model, X, targets[labeled], labeled, sample_weight, tables)
+    return _score_labeled(r2_score, model, X, targets[labeled], labeled, sample_weight, **tables)
 
 
 def _score_labeled(
-    metric: Any,
-    model: Any,
-    X: Data,
-    truth: Array,
-    labeled: Array,
-    sample_weight: Data,
-    tables: dict[str, Data],
+    metric: Any, model: Any, X: Data, truth: Array, labeled: Array, weights: Data, **tables: Data
 ) -> float:
     """Predict and score only the labelled rows, so that the others may be blank."""
     if not labeled.all():
         X = take_rows(X, np.flatnonzero(labeled))
         tables = {name: take_rows(table, np.flatnonzero(labeled)) for name, table in tables.items()}
     predicted = model.predict(X, **tables)
-    weights = labels.check_sample_weight(sample_weight, len(labeled), ignored=~labeled)
+    weights = labels.check_sample_weight(weights, len(labeled), ignored=~labeled)
     return float(metric(truth, predicted, sample_weight=labels.take(weights, labeled)))
 
 

@@ -62,6 +62,7 @@ _KEEP_UNITS = (Estimator, LinearRegression, FrozenEstimator, TransformedTargetRe
 # Losses and scores that measure a target from 0. No tag tells of them in trees and searches.
 _RATIO_LOSS = re.compile("poisson|gamma|tweedie|percentage|mape|squared_?log", re.IGNORECASE)
 
+_UNWEIGHTED = "takes no sample_weight, but this fit weighs its rows"
 _MAX_CALIBRATION_ROWS = 100_000  # ample for a slope and the intercepts
 
 
@@ -164,10 +165,7 @@ def require_weights(estimator: Any) -> str:
         )
         return f"{prefix}sample_weight"
     if argument is None:
-        raise ValueError(
-            f"{type(estimator).__name__} takes no sample_weight, but this fit weighs its rows. "
-            "Use an estimator that does."
-        )
+        raise ValueError(f"{type(estimator).__name__} {_UNWEIGHTED}. Use an estimator that does.")
     return argument
 
 
@@ -226,10 +224,7 @@ def fit_semi_supervised(estimator: Any, rows: Rows) -> Any:
     if not isinstance(estimator, SEMI_SUPERVISED):
         return fit_child(estimator, rows)
     if rows.is_weighted:
-        raise ValueError(
-            f"{type(estimator).__name__} takes no sample_weight, but this fit weighs its rows. "
-            "Use an estimator that does, such as TELMClassifier()."
-        )
+        raise ValueError(f"{type(estimator).__name__} {_UNWEIGHTED}. Use TELMClassifier().")
     coded = CodedClassifier(estimator).fit(rows)
     return estimator if np.array_equal(estimator.classes_, coded.classes_) else coded
 

@@ -31,10 +31,9 @@ class Report(Stored):
         def row(tag: str, cells: list[str]) -> str:
             return "<tr>" + "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in cells) + "</tr>"
 
-        tables = [
-            f"<table>{row('th', heading)}{''.join(row('td', cells) for cells in body)}</table>"
-            for heading, *body in self._tables()
-        ]
+        tables = []
+        for heading, *body in self._tables():
+            tables += ["<table>", row("th", heading), *(row("td", c) for c in body), "</table>"]
         text = [f"<p>{escape(sentence)}</p>" for sentence in self._conclusions()]
         # The classes keep MathJax from reading dollar signs in column names as formulas.
         return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(tables + text)}</div>'

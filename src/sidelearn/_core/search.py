@@ -126,10 +126,9 @@ class Search:
         cls,
         rows: Rows,
         max_rows: int,
-        *,
         scoring: Any = None,
-        default_scoring: str = "accuracy",
         random_state: Seed = None,
+        default_scoring: str = "accuracy",
     ) -> Self:
         """Split the rows of positive weight, or a sample of about ``max_rows`` of them."""
         if scoring != HINGE:

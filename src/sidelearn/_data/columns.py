@@ -27,10 +27,7 @@ from sidelearn._typing import Array, Data
 
 TRUTHS = {"true": True, "yes": True, "y": True, "t": True}
 TRUTHS |= {"false": False, "no": False, "n": False, "f": False}
-_REMEDY = (
-    "Write each cell as a plain number, or as NaN if it is missing. If they are codes, give the "
-    "column a categorical dtype."
-)
+_REMEDY = "Write plain numbers, and NaN for a gap. If they are codes, use a categorical dtype."
 
 _NAMELESS = re.compile(r"Unnamed: \d+")  # as pandas calls a column whose heading is blank
 _JOINED_NAMES = re.compile(r"[^;\t|]*([;\t|])[^;\t|]*\1.*")

@@ -203,11 +203,8 @@ class Dates(Reader):
         days = self._days(moments)
         # Rows that come once in a turn or less, as monthly ones in a week, cannot show a cycle.
         step = np.diff(np.unique(days)).min(initial=np.inf)
-        self.cycles_ = [
-            name
-            for name, (length, turns) in _CYCLES.items()
-            if np.ptp(days) >= turns * length and step < 0.9 * length
-        ]
+        spanned = [name for name, (n, turns) in _CYCLES.items() if np.ptp(days) >= turns * n]
+        self.cycles_ = [name for name in spanned if step < 0.9 * _CYCLES[name][0]]
         return self
 
     def read(self, column: Column, *, fill: bool) -> Array:

@@ -324,8 +324,7 @@ class TableEncoder(TransformerMixin, Part):
                 )
         if all(isinstance(reader, LeftOut) for reader in self.readers_):
             raise ValueError(
-                f"{self.name} has no value to learn from, in the rows given to fit. Add numbers or "
-                "categories."
+                f"{self.name} has no value to learn from, in these rows. Add numbers or categories."
             )
 
     def _sources(self, *, is_measurement: bool) -> Array:
@@ -348,9 +347,7 @@ class TableEncoder(TransformerMixin, Part):
         names = features.respelled_names(titles, self.titles_)
         pairs = zip(self.titles_, self.readers_ or [], strict=False)
         absent = [t for t, reader in pairs if isinstance(reader, LeftOut) and t not in names]
-        needed = [
-            name for name in names if name in self.titles_ or not features.is_row_number_name(name)
-        ]
+        needed = [n for n in names if n in self.titles_ or not features.is_row_number_name(n)]
         if needed != [title for title in self.titles_ if title not in absent]:
             return table  # the check of its columns has the message
         frame = nw.from_native(table, eager_only=True).rename(dict(zip(titles, names, strict=True)))

@@ -239,9 +239,7 @@ def refuse_gaps(X: Any, titles: Sequence[Any] = ()) -> None:
     if has_nan(X):
         k = np.isnan(abs(X).sum(axis=0)).argmax()
         title = titles[k] if len(titles) else int(k)
-        raise ValueError(
-            f"Column {title!r} of X contains NaN, which this estimator cannot take. {_ENCODE}"
-        )
+        raise ValueError(f"Column {title!r} of X contains NaN, where a number is needed. {_ENCODE}")
 
 
 def is_clean(values: Data, ndim: int) -> bool:
@@ -359,6 +357,4 @@ def check_same_columns(estimator: BaseEstimator, X: Data) -> None:
     if hasattr(X, "iloc") or names is None or not hasattr(estimator, "feature_names_in_"):
         validate_data(estimator, X, reset=False, skip_check_array=True)
     else:  # scikit-learn 1.6 misses the names of a polars or Arrow table
-        raise ValueError(
-            f"X has the feature names {names.tolist()}. Pass {expected}, in the same order."
-        )
+        raise ValueError(f"X has the feature names {list(names)}. Pass {expected}, in that order.")

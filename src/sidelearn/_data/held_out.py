@@ -5,7 +5,7 @@ with its copies), and which unlabelled rows a split may train on.
 """
 
 from collections.abc import Callable, Sequence
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 
@@ -16,23 +16,17 @@ from sidelearn._data.splits import warn_of_undivided_class
 from sidelearn._runtime import parallel_map
 from sidelearn._typing import Array, Splits
 
+FitPredict = Callable[[Rows, Rows], Array]  # from training and test rows to predictions
+
 
 def predict_held_out(
-    fit_predict: Callable[[Rows, Rows], Array],
-    rows: Rows,
-    splits: Splits,
-    *,
-    n_jobs: int | None = 1,
-    verbose: int = 0,
+    fit_predict: FitPredict, rows: Rows, splits: Splits, n_jobs: int | None = 1, verbose: int = 0
 ) -> list[Array]:
     """Return ``fit_predict(training rows, test rows)`` for each split."""
-    options: dict[str, Any] = {"n_jobs": n_jobs, "verbose": verbose, "label": "Tuning"}
-    return parallel_map(_on_split, splits, shared=(fit_predict, rows), **options)
+    return parallel_map(_on_split, splits, n_jobs, verbose, "Tuning", shared=(fit_predict, rows))
 
 
-def _on_split(
-    fit_predict: Callable[[Rows, Rows], Array], rows: Rows, train: Array, test: Array
-) -> Array:
+def _on_split(fit_predict: FitPredict, rows: Rows, train: Array, test: Array) -> Array:
     return fit_predict(rows[train], rows[test])
 
 

@@ -41,9 +41,7 @@ class Imputer(Part):
             absent = patterns[k]
             rows = np.flatnonzero(codes == k)
             values = self.donors_[:, absent] / units[absent]
-            H, new = (
-                np.c_[part * ~absent, np.full(len(part), _CONSTANT)] for part in (donors, Z[rows])
-            )
+            H, new = (np.c_[A * ~absent, np.full(len(A), _CONSTANT)] for A in (donors, Z[rows]))
             path = ridge_path(H, values - values.mean(axis=0), np.ones(len(H)), _CS, None)
             errors = values - values.mean(axis=0) - path.held_out
             best = np.argmin((errors**2).sum(axis=(1, 2)) * path.inflation)

@@ -57,9 +57,8 @@ def refuse_other_order(X: Data, **columns: Data) -> None:
     has no index, the first argument with one stands in.
     """
     given = {"X": X} | columns
-    indexed = [
-        (k, v.index) for k, v in given.items() if hasattr(v, "iloc") and not features.is_lazy(v)
-    ]
+    local = {name: values for name, values in given.items() if not features.is_lazy(values)}
+    indexed = [(name, values.index) for name, values in local.items() if hasattr(values, "iloc")]
     for name, index in indexed[1:]:
         first, reference = indexed[0]
         is_other = len(index) == len(reference) and not index.equals(reference)
@@ -168,9 +167,7 @@ def encode_labels(labels: Array) -> tuple[Array, Array]:
 
 def check_classes(classes: Array) -> None:
     if len(classes) < 2:
-        raise ValueError(
-            f"y has only one class, {classes.tolist()[0]!r}. Give rows of at least two classes."
-        )
+        raise ValueError(f"y has only one class, {classes.tolist()[0]!r}. Give rows of another.")
 
 
 def is_unlabeled(labels: Array, marker: Any) -> Array:
@@ -371,9 +368,7 @@ def class_factors(class_weight: ClassWeight, classes: Array, totals: Array) -> A
         present = totals > 0
         return totals.sum() / present.sum() / np.where(present, totals, np.inf)
     if not isinstance(class_weight, Mapping):
-        raise ValueError(
-            f"class_weight must be None, 'balanced' or a dict by class, not {class_weight!r}."
-        )
+        raise ValueError(f"class_weight must be None, 'balanced' or a dict, not {class_weight!r}.")
     names = classes.tolist()
     spellings = spelling.known_spellings(texts_in(class_weight), texts_in(names))
     class_weight = {spellings.get(key, key): weight for key, weight in class_weight.items()}

@@ -105,9 +105,8 @@ def read_numbers(
 def is_number(cell: Any) -> bool:
     """Tell whether a cell is a number, or a finite one written as text."""
     try:
-        return isinstance(cell, Real | Decimal | np.bool_) or (
-            "_" not in cell and not math.isinf(float(cell))
-        )
+        is_numeric = isinstance(cell, Real | Decimal | np.bool_)
+        return is_numeric or ("_" not in cell and not math.isinf(float(cell)))
     except (TypeError, ValueError):
         return False
 
@@ -136,7 +135,7 @@ def _one_unit(numbers: dict[str, TypedNumber], known: str, label: str) -> str:
     unit = max(units, default="")
     if known and unit not in (known, ""):
         raise ValueError(
-            f"{label} has another unit than in fit: {examples[unit]!r}, not {known!r}. Convert it."
+            f"{label} has another unit than in fit: {unit!r}. Convert it to {known!r}."
         )
     return unit
 

@@ -102,9 +102,8 @@ def clone_priv_transformer(transformer: Any, random_state: Seed) -> Any:
     """Return an unfitted, seeded copy of the ``priv_transformer`` parameter, or None."""
     if transformer is None:
         return None
-    parameters.check_estimator_parameter(
-        transformer, "priv_transformer", "transform", "OneHotEncoder()"
-    )
+    name = "priv_transformer"
+    parameters.check_estimator_parameter(transformer, name, "transform", "OneHotEncoder()")
     transformer = parameters.seeded_clone(transformer, random_state)
     for part in parameters.nested_estimators(transformer):
         if hasattr(part, "_for_privileged"):  # a TableEncoder, which must leave the gaps

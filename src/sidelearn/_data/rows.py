@@ -82,17 +82,10 @@ class Rows:
 
     def __getitem__(self, rows: Array) -> Self:
         rows = np.flatnonzero(rows) if rows.dtype == bool else rows
-        return replace(
-            self,
-            X=take_rows(self.X, rows),
-            y=self.y[rows],
-            X_priv=take_rows(self.X_priv, rows),
-            sample_weight=take(self.sample_weight, rows),
-            groups=take(self.groups, rows),
-            copies=take(self.copies, rows),
-            sources=take(self.sources, rows),
-            cv=restrict_cv(self.cv, rows, len(self)),
-        )
+        tables = {name: take_rows(getattr(self, name), rows) for name in ("X", "y", "X_priv")}
+        optional = ("sample_weight", "groups", "copies", "sources")
+        vectors: Any = {name: take(getattr(self, name), rows) for name in optional}
+        return replace(self, **tables, **vectors, cv=restrict_cv(self.cv, rows, len(self)))
 
     @property
     def classes(self) -> Any:
@@ -281,23 +274,16 @@ def read_rows(
     n_rows = count_rows(checked)
     labels.refuse_other_order(X, y=y, sample_weight=sample_weight, groups=groups)
     has_privileged = X_priv is not None and X_priv is not Privileged.WITHHELD
-    table = (
-        privileged.check_alignment(X_priv, X, y, n_rows)
-        if has_privileged
-        else np.empty((n_rows, 0))
-    )
+    table = np.empty((n_rows, 0))
+    if has_privileged:
+        table = privileged.check_alignment(X_priv, X, y, n_rows)
     values, blank = _read_target(target, y, checked, table)
     names = None if form == "raw" else features.feature_names(X)
-    rows = Rows(
-        checked,
-        values,
-        table,
-        sample_weight=labels.check_sample_weight(sample_weight, n_rows, ignored=blank),
-        groups=labels.check_groups(groups, n_rows, ignored=blank),
-        target=target,
-        cv=restrict_cv(check_cv(cv), np.arange(n_rows), n_rows),
-        header=Header(names, formats=formats, n_given=n_rows),
-    )
+    weights = labels.check_sample_weight(sample_weight, n_rows, ignored=blank)
+    groups = labels.check_groups(groups, n_rows, ignored=blank)
+    cv = restrict_cv(check_cv(cv), np.arange(n_rows), n_rows)
+    header = Header(names, formats=formats, n_given=n_rows)
+    rows = Rows(checked, values, table, weights, groups, target, cv=cv, header=header)
     if blank.any() and form == "raw":  # its readers refer to rows by their given positions
         rows = replace(rows, sample_weight=rows.weights * ~blank)
     elif blank.any():
@@ -316,9 +302,8 @@ def read_rows(
         )
     target.require_weights(rows.y[labeled], rows.weights[labeled])
     if has_privileged and form != "raw":
-        rows = _encode_privileged(
-            rows, privileged.clone_priv_transformer(priv_transformer, random_state)
-        )
+        transformer = privileged.clone_priv_transformer(priv_transformer, random_state)
+        rows = _encode_privileged(rows, transformer)
     return rows.written_out()
 
 
@@ -365,8 +350,7 @@ def without_blank_rows(
 
 def _encode_privileged(rows: Rows, transformer: Any) -> Rows:
     columns, labeled = privileged.column_names(rows.X_priv), rows.labeled
-    values, names = privileged.encode_privileged(
-        rows.X_priv, rows.labels[labeled], transformer, labeled
-    )
+    given = rows.labels[labeled]
+    values, names = privileged.encode_privileged(rows.X_priv, given, transformer, labeled)
     header = replace(rows.header, priv_columns=columns, priv_names=names)
     return replace(rows, X_priv=values, header=replace(header, priv_transformer=transformer))

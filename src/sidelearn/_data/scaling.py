@@ -171,9 +171,8 @@ def fit_scaler(
     if scale == "robust":
         return RobustScaler().fit(X, weights)
     if not scale and kernel == "linear":
-        return affine_scaler(
-            arrays.far_offsets(*arrays.column_moments(X, weights)), np.ones(X.shape[1])
-        )
+        offsets = arrays.far_offsets(*arrays.column_moments(X, weights))
+        return affine_scaler(offsets, np.ones(X.shape[1]))
     scaler = Standardizer(bool(scale)).fit(X, weights)
     if sparse.issparse(X):  # thin columns are not centred, so that the rows stay sparse
         is_full = np.isin(np.arange(X.shape[1]), arrays.full_columns(X)[0])
@@ -203,9 +202,8 @@ class RankScaler(Part):
         self.scaler_ = RobustScaler().fit(X, weights)
         self.curves_ = []
         if self.share:
-            quantiles = arrays.column_quantiles(
-                self.scaler_.transform(X), weights, _RANK_LEVELS.tolist()
-            )
+            Z = self.scaler_.transform(X)
+            quantiles = arrays.column_quantiles(Z, weights, _RANK_LEVELS.tolist())
             for k, column in enumerate(quantiles.T):
                 knots, codes, counts = np.unique(column, return_inverse=True, return_counts=True)
                 if len(knots) > 3:  # a flag has two values, and perhaps a quantile between them

@@ -104,9 +104,8 @@ def _with_meaningful_case(texts: Collection[str]) -> set[str]:
     varied = {key for key, count in counts.items() if count > 1}
     alleles = set(filter(_ALLELES.fullmatch, varied))
     letters = {key for key in varied if len(key) == 1}
-    has_heterozygote = any(
-        t.casefold() in alleles and t not in (t.lower(), t.upper()) for t in cased
-    )
+    mixed = {text.casefold() for text in cased if text not in (text.lower(), text.upper())}
+    has_heterozygote = bool(mixed & alleles)
     is_careless = any(len(key) <= 3 for key in varied - alleles - GAP_MARKS)
     if len(counts) == 1:  # nothing but case tells the values apart
         keys = alleles | letters

@@ -76,9 +76,7 @@ class Survival(Target):
         time, event, entry, self.is_in_days = read_outcomes(y, n_rows)
         if np.isnan(time).all():
             raise ValueError("y has no labelled row: every time is missing. Give some a time.")
-        self.causes = (
-            np.unique(event[event > 0]).astype(int) if np.nanmax(event) else np.ones(1, int)
-        )
+        self.causes = np.unique(event[event > 0] if np.nanmax(event) else [1]).astype(int)
         return self._as_numbers(time, event, entry)
 
     def _as_numbers(self, time: Array, event: Array, entry: Array | None) -> Array:
@@ -136,18 +134,14 @@ class Survival(Target):
 
     def tally(self, y: Array) -> dict[str, int]:
         censored, *counts = np.bincount(self.strata(y), minlength=len(self.causes) + 1).tolist()
-        names = (
-            [f"with cause {cause}" for cause in self.causes] if counts[1:] else ["with the event"]
-        )
+        names = [f"with cause {k}" for k in self.causes] if counts[1:] else ["with the event"]
         late = {"that entered late": int(np.sum(y[:, 2] > 0))} if (y[:, 2] > 0).any() else {}
         return dict(zip(names, counts, strict=True)) | {"censored": censored} | late
 
     def require_weights(self, y: Array, weights: Array) -> None:
         if not weights @ y[:, 1]:
             among = " among its rows of positive sample_weight" if y[:, 1].any() else ""
-            raise ValueError(
-                f"y has no event{among}: every row is censored. Write True or 1 for the event."
-            )
+            raise ValueError(f"y has no event{among}: every row is censored. Write 1 for an event.")
 
     def fit_coding(self, y: Array, weights: Array) -> "CurveCoding":
         return CurveCoding(self.times, len(self.causes)).fit(self, y, weights)
@@ -170,8 +164,7 @@ class Survival(Target):
             raise ValueError(f"{name} has a missing value. Leave it out.")
         if is_in_days and not self.is_in_days:
             raise ValueError(
-                f"{name} holds durations, but y had plain numbers, whose unit is unknown. Pass "
-                "numbers in that unit."
+                f"{name} holds durations, but y had plain numbers. Pass numbers in their unit."
             )
         return points
 
@@ -184,9 +177,8 @@ class Survival(Target):
         points = step_values(self.steps, self.surviving, times)
         places = np.interp(-points, -knots, np.arange(len(knots)))[:, None]
         left = places.astype(int)
-        low, high = (
-            np.take_along_axis(F, k, 2) for k in (left, np.minimum(left + 1, len(knots) - 1))
-        )
+        low = np.take_along_axis(F, left, 2)
+        high = np.take_along_axis(F, np.minimum(left + 1, len(knots) - 1), 2)
         return np.minimum(low + (places - left) * (high - low), high)  # rounding must not pass it
 
     def last_hazards(self, F: Array) -> Array:
@@ -236,17 +228,14 @@ class Survival(Target):
         logs = np.append(0.0, self.log_followed)
 
         def followed_until(ends: Array) -> Array:
-            since_entry = (
-                logs[np.searchsorted(self.steps, ends)]
-                - logs[np.searchsorted(self.steps, entry, "right")]
-            )
+            at_entry = logs[np.searchsorted(self.steps, entry, "right")]
+            since_entry = logs[np.searchsorted(self.steps, ends)] - at_entry
             return np.exp(np.exp(log_hazard) * np.minimum(since_entry, 0))
 
         is_scored = (times > entry) & (followed_until(times) >= _MIN_FOLLOWED)
         is_known = is_scored & ((event > 0) | (time >= times))
-        return is_known / np.maximum(
-            followed_until(np.minimum(time, times)), _MIN_FOLLOWED
-        ), is_scored
+        chances = np.maximum(followed_until(np.minimum(time, times)), _MIN_FOLLOWED)
+        return is_known / chances, is_scored
 
     def residuals(self, predictions: Array, y: Array) -> Array:
         predictions = np.broadcast_to(predictions, (len(y), predictions.shape[1]))
@@ -307,11 +296,8 @@ class Survival(Target):
     def check_estimator(self, estimator: Any, name: str) -> None:
         is_instance = hasattr(estimator, "fit") and not isinstance(estimator, type)
         inner = _innermost(estimator)
-        if (
-            not (is_instance and hasattr(inner, "predict"))
-            or is_classifier(inner)
-            or is_regressor(inner)
-        ):
+        is_other_kind = is_instance and (is_classifier(inner) or is_regressor(inner))
+        if is_other_kind or not (is_instance and hasattr(inner, "predict")):
             raise ValueError(
                 f"{name} must be a survival estimator, such as scikit-survival's "
                 f"RandomSurvivalForest(), not {estimator!r}."
@@ -326,9 +312,8 @@ class Survival(Target):
         inner = _innermost(model)
         curves = np.ones((X.shape[0], len(self.causes), 1 + len(self.times)))
         if hasattr(model, "predict_cumulative_incidence"):
-            with warnings.catch_warnings(
-                action="ignore", category=UserWarning
-            ):  # of a short follow-up
+            # It would warn of a short follow-up.
+            with warnings.catch_warnings(action="ignore", category=UserWarning):
                 incidences = model.predict_cumulative_incidence(X, self.times)[:, 1:]
             causes = getattr(inner, "causes_", self.causes)  # a training set may lack some
             curves[:, np.searchsorted(self.causes, causes), 1:] -= incidences
@@ -407,9 +392,8 @@ class CoxCalibration(Calibration):
         if predictions.shape[1] <= self.n_causes:
             self.scaler_ = RobustScaler().fit(predictions, weights)
             Z = self.scaler_.transform(predictions)
-            fit = survival.cox_by_cause(
-                Z, y, weights / weights.mean(), None, self.times, self.n_causes
-            )
+            weights = weights / weights.mean()
+            fit = survival.cox_by_cause(Z, y, weights, None, self.times, self.n_causes)
             self.coef_, self.intercept_, self.baseline_, _ = fit
         return self
 

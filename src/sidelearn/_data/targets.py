@@ -146,9 +146,8 @@ class Target(Part):
     ) -> CalibrationData:
         """Pair the predictions with what was observed, from a ``y`` that is `as_given`."""
         titles = ("predicted target", "observed target")
-        return CalibrationData(
-            predictions[:, 0], given, np.ones(len(given)), titles, are_chances=False
-        )
+        weights = np.ones(len(given))
+        return CalibrationData(predictions[:, 0], given, weights, titles, are_chances=False)
 
     @property
     def row_metrics(self) -> dict[str, Metric]:
@@ -221,7 +220,7 @@ def _accuracy(model: Any, X: Data, y: Array, weights: Array | None) -> Array:
     return (model.predict(X) == y).astype(float)
 
 
-def _neg_brier_score(model: Any, X: Data, y: Array, weights: Array | None) -> Array:
+def _neg_brier(model: Any, X: Data, y: Array, weights: Array | None) -> Array:
     truth = y[:, None] == model.classes_
     squares = ((model.predict_proba(X) - truth) ** 2).sum(axis=1) + ~truth.any(axis=1)
     return -squares / (2 if len(model.classes_) == 2 else 1)
@@ -261,9 +260,7 @@ class Classes(Target):
         if self.classes is not None:  # of which any may be absent from these rows
             seen, codes = np.unique(labels.check_labels(given), return_inverse=True)
             if unknown := set(seen.tolist()) - set(self.classes.tolist()):
-                raise ValueError(
-                    f"y has {unknown}, which classes lacks. List all in the first call."
-                )
+                raise ValueError(f"y has {unknown}, which classes lacks. List all at first.")
             return np.searchsorted(self.classes, seen)[codes]
         labeled = self._find_labeled(given) if self.allow_unlabeled else slice(None)
         codes = np.full(n_rows, -1)
@@ -280,8 +277,7 @@ class Classes(Target):
         if not labeled.all() and len(names := set(given[labeled].tolist())) == 1:
             hint = "" if self.marker is None else "; if -1 is a class, pass unlabeled=None"
             raise ValueError(
-                f"y has only one class among its labelled rows, {names.pop()!r}. "
-                f"Label a row of each class{hint}."
+                f"y has only one class among its labels, {names.pop()!r}. Label another{hint}."
             )
         return labeled
 
@@ -328,9 +324,8 @@ class Classes(Target):
         weights = np.ones(len(given))
         if len(self.classes) == 2:
             titles = (f"predicted probability of {self.classes[1]}", "observed share")
-            return CalibrationData(
-                predictions[:, 1], 1.0 * (given == self.classes[1]), weights, titles
-            )
+            observed = 1.0 * (given == self.classes[1])
+            return CalibrationData(predictions[:, 1], observed, weights, titles)
         right = 1.0 * (given == self.classes[predictions.argmax(axis=1)])
         titles = ("probability of the likeliest class", "share right")
         return CalibrationData(predictions.max(axis=1), right, weights, titles)
@@ -338,11 +333,7 @@ class Classes(Target):
     @property
     def row_metrics(self) -> dict[str, Metric]:
         # Not AUC or balanced accuracy: by row, a rare class would raise many false alarms.
-        return {
-            "accuracy": _accuracy,
-            "neg_brier_score": _neg_brier_score,
-            "neg_log_loss": _neg_log_loss,
-        }
+        return {"accuracy": _accuracy, "neg_brier_score": _neg_brier, "neg_log_loss": _neg_log_loss}
 
     def check_estimator(self, estimator: Any, name: str) -> None:
         parameters.check_classifier(estimator, name)

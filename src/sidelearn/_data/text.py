@@ -95,9 +95,8 @@ class Categories(Reader):
 
     def describe(self) -> str:
         count = len(self.codes_.keys() - {""})
-        return f"{count} categories" + (
-            ", by the target's mean in each" if self.is_target_encoded else ""
-        )
+        encoding = ", by the target's mean in each" if self.is_target_encoded else ""
+        return f"{count} categories{encoding}"
 
     def sparse_features(self, column: Column) -> Any:
         codes = self._encode(column, warn=False)
@@ -129,10 +128,8 @@ class Categories(Reader):
         if (codes >= 0).all():
             return codes
         unknown = np.flatnonzero((codes < 0) & ~column.blank)
-        spellings, meanings = (
-            spelling.known_spellings(texts[unknown], self.codes_),
-            self._codes_by_meaning(),
-        )
+        spellings = spelling.known_spellings(texts[unknown], self.codes_)
+        meanings = self._codes_by_meaning()
         for k in unknown:
             cell = column.cells[k]
             if texts[k] in spellings:
@@ -199,10 +196,8 @@ class Text(Reader):
         # Spaces must part them, and they must be letters: the pieces of a code are no words.
         pieces = (re.findall(rf"[{_UNSPACED}]|\S+", fold_text(text[:1000])) for text in distinct)
         punctuation = ".,;:!?()\"'\N{DEVANAGARI DANDA}\N{ARABIC COMMA}"
-        no_marks = str.maketrans("", "", _combining_marks(distinct))
-        words = [
-            [w for w in p if w.strip(punctuation).translate(no_marks).isalpha()] for p in pieces
-        ]
+        bare = str.maketrans("", "", _combining_marks(distinct))
+        words = [[w for w in p if w.strip(punctuation).translate(bare).isalpha()] for p in pieces]
         counts = Counter(word for found in words for word in set(found))
         shared = [word for word, count in counts.items() if 1 < count < len(distinct)]
         return bool(np.mean(list(map(len, words))) >= _MIN_WORDS and len(shared) > 1)

@@ -9,13 +9,7 @@ from sklearn.base import clone
 from sidelearn import _runtime, _storage
 from sidelearn._data import labels, splits
 from sidelearn._learners.base import KernelLearner, Learner, LeaveOutLearner, Problem
-from sidelearn._solvers.gaussian_process import (
-    Settings,
-    covariance_root,
-    definite_inverse,
-    kernel,
-    tune,
-)
+from sidelearn._solvers.gaussian_process import Settings, covariance_root, inverse, kernel, tune
 from sidelearn._solvers.kernels import reference_gamma
 from sidelearn._solvers.ridge import solve_by_group, solve_diagonal_blocks
 from sidelearn._typing import Array
@@ -74,15 +68,8 @@ class GaussianProcess(KernelLearner):
         standardized = Y * np.sqrt(Y.shape[1] * reference_gamma(Y, weights))
         rows, kept = splits.subsample(weights, _MAX_TUNING_ROWS)
         kept = kept / splits.typical_weight(kept)
-        self.log_settings_ = tune(
-            Z[rows],
-            standardized[rows],
-            kept,
-            labels.take(groups, rows),
-            self.block_rows,
-            self.effort,
-            self.start,
-        )
+        sample = Z[rows], standardized[rows], kept, labels.take(groups, rows)
+        self.log_settings_ = tune(*sample, self.block_rows, self.effort, self.start)
         self.factors_ = unit * self.settings.relevances
         return Problem(Z * self.settings.relevances, Y, weights, groups)
 
@@ -102,7 +89,7 @@ class GaussianProcess(KernelLearner):
         self.dual_coef_ = cho_solve((factor, True), Y, check_finite=False)
         if not held_out:
             return np.empty(0)
-        return solve_diagonal_blocks(definite_inverse(factor), self.dual_coef_, groups)
+        return solve_diagonal_blocks(inverse(factor), self.dual_coef_, groups)
 
     def _solve_in_span(self, problem: Problem, held_out: bool) -> Array:
         """Solve for the coefficients of a sample of the rows. A group's offset counts as noise."""
@@ -126,9 +113,8 @@ class GaussianProcess(KernelLearner):
         residuals = root * Y - features @ self.dual_coef_
         whitened = solve_triangular(factor, features.T, lower=True, overwrite_b=True).T
         gains = np.ones((1, len(factor)))
-        return (
-            solve_by_group(whitened, gains, residuals[None], groups, from_identity=True)[0] / root
-        )
+        left_out = solve_by_group(whitened, gains, residuals[None], groups, from_identity=True)
+        return left_out[0] / root
 
     def _blocks(self, n_rows: int) -> list[slice]:
         """Cut rows into blocks whose kernels stay in the processor's cache."""

@@ -54,9 +54,8 @@ class Guard(Estimator):
         margins = _COLUMN_MARGIN * self.widths_
         margins[self.lines_] = 0
         self.low_, self.high_ = low - margins, high + margins
-        self.bounds_ = np.array([y.min(), y.max()]) + _PREDICTION_MARGIN * np.ptp(y) * np.array(
-            [-1, 1]
-        )
+        margin = _PREDICTION_MARGIN * np.ptp(y)
+        self.bounds_ = np.array([y.min() - margin, y.max() + margin])
         return self
 
     def clip_inputs(self, X: Array) -> tuple[Array, Array]:
@@ -75,10 +74,8 @@ class Guard(Estimator):
     def clip_predictions(self, predictions: Array, extrapolation: Array | float = 0.0) -> Array:
         """Clip to the bounds, widened by the ``extrapolation`` that the predictions may contain."""
         low, high = self.bounds_
-        return np.minimum(
-            np.maximum(predictions, low + np.minimum(extrapolation, 0)),
-            high + np.maximum(extrapolation, 0),
-        )
+        low, high = low + np.minimum(extrapolation, 0), high + np.maximum(extrapolation, 0)
+        return np.minimum(np.maximum(predictions, low), high)
 
 
 def _tent(values: Array, peak: float) -> Array:
@@ -102,9 +99,8 @@ def _find_lines(Z: Array, y: Array, weights: Array) -> tuple[Array, Array, Array
     # So many standard errors are beyond what the best of all columns shows by chance.
     is_clear = np.abs(slopes) > (1.5 + np.sqrt(2 * np.log(len(varied) + 1))) * errors
     is_clear &= ~_has_twin(Z, tried, tried[is_clear])
-    (linear, bends), (_, bend_errors) = (
-        np.split(part, [len(tried)]) for part in _ridge(np.hstack([A, squares]), b)
-    )
+    quadratic = _ridge(np.hstack([A, squares]), b)
+    (linear, bends), (_, bend_errors) = (np.split(part, 2) for part in quadratic)
     ends = np.array([Z[:, tried].min(axis=0), Z[:, tried].max(axis=0)])
     at_ends = np.where(np.abs(bends) > 2 * bend_errors, linear + 2 * bends * ends, slopes)
     kept = slopes[is_clear] * np.clip(at_ends[:, is_clear] / slopes[is_clear], 0, 1)

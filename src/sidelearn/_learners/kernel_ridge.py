@@ -64,9 +64,8 @@ class TunedKernelRidge(MultiOutputMixin, RegressorMixin, Estimator):
     ) -> Self:
         weights = or_ones(sample_weight, X.shape[0])
         Cs = check_grid(self.C, "C", DEFAULT_C / typical_weight(weights))
-        gammas = check_grid(
-            self.gamma, "gamma", DEFAULT_GAMMA * kernels.reference_gamma(X, weights)
-        )
+        default_gammas = DEFAULT_GAMMA * kernels.reference_gamma(X, weights)
+        gammas = check_grid(self.gamma, "gamma", default_gammas)
         self._target_shape_ = y.shape[1:]
         self._target_scaler_ = Standardizer().fit(as_columns(y), weights)
         Y = self._target_scaler_.transform(as_columns(y))

@@ -143,16 +143,12 @@ class IndexKernels(LeaveOutLearner):
     It suits targets that are a curved function of a linear one, as in spectra.
     """
 
-    def __init__(self, kinds: Literal["all", "rbf"] = "all", n_centers: int = MAX_CENTERS) -> None:
-        self.kinds = kinds
-        self.n_centers = n_centers
-
     def fit_held_out(self, problem: Problem) -> Array:
         """Fit, and return leave-one-out predictions, which the index makes optimistic."""
         Z, Y, weights, _ = problem
         self.ridge_ = TunedRidge().fit(Z, Y, weights, problem.row_groups)
         self.factor_ = np.sqrt(reference_gamma(Y, weights) / reference_gamma(Z, weights))
-        self.kernels_ = KernelAverage(self.kinds, self.n_centers)
+        self.kernels_ = KernelAverage()
         return self.kernels_.fit_held_out(problem._replace(Z=self._extend(Z)))
 
     def _extend(self, Z: Array) -> Array:

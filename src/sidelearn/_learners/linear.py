@@ -38,9 +38,8 @@ class RidgeAverage(LeaveOutLearner):
         unit = np.sqrt(kernels.reference_gamma(Z, weights))
         H = np.column_stack([(Z - origin) * unit, np.full(len(Z), np.sqrt(_INTERCEPT))])
         path = ridge.ridge_path(H, Y - mean, weights, _CS, groups)
-        shares = problem.shares(
-            ((path.held_out + mean - Y) ** 2).mean(axis=2) * path.inflation[:, None]
-        )
+        losses = ((path.held_out + mean - Y) ** 2).mean(axis=2)
+        shares = problem.shares(losses * path.inflation[:, None])
         coef = np.tensordot(shares, path.coef, 1)
         self.coef_ = unit * coef[:-1]
         self.intercept_ = mean + np.sqrt(_INTERCEPT) * coef[-1] - origin @ self.coef_

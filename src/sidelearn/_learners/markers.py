@@ -29,9 +29,8 @@ def check_minus_one(rows: Rows, encode: Callable[[Data], Array] = lambda X: X) -
     sides = [splits.subsample(rows.weights * side, MAX_CENTERS)[0] for side in (marked, ~marked)]
     if min(map(len, sides)) < 2:
         return
-    separation, of_classes, chance = _separations(
-        rows[np.concatenate(sides)], len(sides[0]), encode
-    )
+    sample = rows[np.concatenate(sides)]
+    separation, of_classes, chance = _separations(sample, len(sides[0]), encode)
     # The more rows have -1, the likelier it is a marker.
     share = marked.mean()
     if is_marker and separation > max(chance * (1 + share), share / 3):

@@ -71,7 +71,7 @@ class PackedTrees(Estimator):
         from sidelearn._solvers.compiled import add_packed_leaves
 
         forks = (self.children_, self.features_, self.thresholds_)
-        add_packed_leaves(Z, self.starts_, self.roots_, *forks, self.values_, totals)
+        add_packed_leaves(Z, (self.starts_, self.roots_, *forks, self.values_), totals)
 
 
 class TreeSum(Learner):
@@ -101,7 +101,7 @@ class TreeSum(Learner):
         from sidelearn._solvers.compiled import add_leaves
 
         nodes = (self.roots_, self.children_, self.features_, self.thresholds_, self.values_)
-        add_leaves(Z, *nodes, totals)
+        add_leaves(Z, nodes, totals)
 
     def _sum_leaves(self, Z: Array, start: Array | float = 0.0) -> Array:
         add = self._add_leaves if self.packed_ is None else self.packed_.add_leaves
@@ -187,9 +187,8 @@ class Boosting(TreeSum):
             small.models_ = None
             small.intercept_ = np.array([m._baseline_prediction.item() for m in self.models_])
             pairs = zip(self.models_, np.eye(len(self.models_)), strict=True)
-            small._store(
-                [_as_tree(p.nodes, column) for m, column in pairs for (p,) in m._predictors]
-            )
+            trees = [_as_tree(p.nodes, column) for m, column in pairs for (p,) in m._predictors]
+            small._store(trees)
         return TreeSum.compact(small)
 
     def _new_model(self, n_rows: int) -> Any:

@@ -135,16 +135,11 @@ def _wrap_members(state: State) -> None:
     classes = state.pop("classes_")
     target = state["target_"] = Values() if classes is None else Classes(classes)
     raw_readers = state.pop("raw_readers_")
-    state["voices_"] = {
-        name: model
-        if isinstance(model, FittedMember)
-        else ExternalMember(model, target, name in raw_readers)
-        for name, model in state.pop("members_").items()
-    }
+    voices = state["voices_"] = state.pop("members_")
+    for name in [name for name in voices if not isinstance(voices[name], FittedMember)]:
+        voices[name] = ExternalMember(voices[name], target, name in raw_readers)
     calibrators = state.pop("calibrators_")
-    state["calibrations_"] = {
-        name: calibrators.get(name, Calibration()) for name in state["voices_"]
-    }
+    state["calibrations_"] = {name: calibrators.get(name, Calibration()) for name in voices}
 
 
 def _rename_blend(state: State) -> None:
@@ -176,9 +171,7 @@ def _keep_copied_trees(state: State) -> None:
 
 def _keep_level_curves(state: State) -> None:
     """Curves were 1 at time 0, and level past the last event. All rows were censored alike."""
-    state["steps"], state["times"] = (
-        np.maximum(state[name], 1e-300) for name in ("steps", "times")
-    )
+    state.update({name: np.maximum(state[name], 1e-300) for name in ("steps", "times")})
     state["log_followed"] = np.log(np.maximum(state.pop("followed"), 1e-300))
     state.update(causes=np.ones(1, int), tail_start=0, tail_span=np.inf)
 
@@ -227,13 +220,8 @@ def _complete_curve(state: State) -> None:
         state["gains"] = {arm: np.c_[mean - standard, unknown] for arm, mean in means.items()}
 
 
-OTHER_NAMES = {
-    "Member": FittedMember,
-    "Rule": FittedMember,
-    "Guest": ExternalMember,
-    "Misses": Nonconformity,
-    "LabelScores": TargetEncoding,
-}
+OTHER_NAMES: dict[str, type] = {"Member": FittedMember, "Rule": FittedMember}
+OTHER_NAMES |= {"Guest": ExternalMember, "Misses": Nonconformity, "LabelScores": TargetEncoding}
 
 MIGRATIONS: dict[tuple[int, type], Callable[[State], None]] = {
     (1, ELMClassifier): _extend_elm_summary,

@@ -24,6 +24,8 @@ from scipy.linalg import lapack
 
 from sidelearn._typing import Array
 
+Scales = tuple[float, float, float, float]  # of distances, and of the three kernels that are added
+
 _CACHE_BYTES = 4 * 2**20  # more than all of the compiled code takes
 
 _FLOOR = -45.0  # of an exponent
@@ -103,16 +105,9 @@ def _distance(product: float, norms: float, reach: float) -> float:
 
 
 @jit
-def to_kernel(
-    products: Array,
-    row_norms: Array,
-    column_norms: Array,
-    reach: float,
-    rough: float,
-    smooth: float,
-    linear: float,
-) -> None:
+def to_kernel(products: Array, row_norms: Array, column_norms: Array, scales: Scales) -> None:
     """Replace each product by the kernel."""
+    reach, rough, smooth, linear = scales
     for i in range(len(products)):
         row = products[i]
         for j in range(len(row)):
@@ -192,16 +187,9 @@ def whiten(diagonal: Array, below: Array, ridge: float, values: Array, out: Arra
 
 
 @jit
-def add_leaves(
-    Z: Array,
-    roots: Array,
-    children: Array,
-    features: Array,
-    thresholds: Array,
-    values: Array,
-    totals: Array,
-) -> None:
+def add_leaves(Z: Array, trees: tuple[Array, ...], totals: Array) -> None:
     """Add to each row's ``totals`` the values of its leaves. A leaf has a negative feature."""
+    roots, children, features, thresholds, values = trees
     for root in roots:
         for i in range(len(Z)):
             node = root
@@ -212,17 +200,9 @@ def add_leaves(
 
 
 @jit
-def add_packed_leaves(
-    Z: Array,
-    starts: Array,
-    roots: Array,
-    children: Array,
-    features: Array,
-    thresholds: Array,
-    values: Array,
-    totals: Array,
-) -> None:
+def add_packed_leaves(Z: Array, trees: tuple[Array, ...], totals: Array) -> None:
     """Do the same for the arrays of `sidelearn._learners.trees.PackedTrees`."""
+    starts, roots, children, features, thresholds, values = trees
     for tree in range(len(roots)):
         for i in range(len(Z)):
             node = roots[tree]

@@ -56,9 +56,9 @@ def kernel(A: Array, B: Array, settings: Settings) -> Array:
     from sidelearn._solvers.compiled import to_kernel
 
     K = A @ B.T
-    amplitudes = (settings.rough, settings.smooth, settings.linear)
+    scales = (settings.reach, settings.rough, settings.smooth, settings.linear)
     norms = [K.diagonal().copy()] * 2 if A is B else [np.einsum("ij,ij->i", M, M) for M in (A, B)]
-    to_kernel(K, *norms, settings.reach, *amplitudes)
+    to_kernel(K, *norms, scales)
     return K
 
 
@@ -71,7 +71,7 @@ def covariance_root(A: Array, weights: Array, groups: Array | None, settings: Se
     return cholesky(K.T, lower=True, overwrite_a=True, check_finite=False)
 
 
-def definite_inverse(factor: Array) -> Array:
+def inverse(factor: Array) -> Array:
     """Return the inverse of a matrix from its lower Cholesky factor, which is overwritten."""
     lower = lapack.dpotri(factor, lower=True, overwrite_c=True)[0]
     inverse = np.add(lower, lower.T, order="C")
@@ -90,7 +90,7 @@ def likelihood_gradient(
     from sidelearn._solvers.compiled import to_slopes
 
     A = Z * settings.relevances
-    W = definite_inverse(covariance_root(A, weights, groups, settings))
+    W = inverse(covariance_root(A, weights, groups, settings))
     dual = W @ Y
     W = blas.dgemm(-1.0, dual, dual, Y.shape[1], W.T, trans_b=True, overwrite_c=True).T
 

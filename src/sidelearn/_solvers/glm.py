@@ -6,7 +6,7 @@ Cross-Validation". `fit_softmax` calibrates class scores, with one slope and an 
 """
 
 from collections.abc import Callable
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 from scipy.linalg import cho_solve, solve_triangular
@@ -30,14 +30,6 @@ _SOFTMAX_TOLERANCE = 1e-13  # on the fall in cross-entropy that a Newton step pr
 _DAMPING = 1e-10  # a common shift of the intercepts changes nothing, so the Hessian is singular
 
 
-class GLMPath(NamedTuple):
-    """Solutions for several penalties."""
-
-    coef: Array  # (columns, penalties)
-    intercept: Array  # (penalties,)
-    held_out: Array  # (penalties, rows): each row's score by the fit without its group
-
-
 def principal_axes(centered: Array, count: int = _MAX_COMPONENTS) -> Array:
     """Return the leading principal axes of some rows, as columns."""
     sample = centered[:: 1 + len(centered) // _MAX_COMPONENT_ROWS]
@@ -46,10 +38,11 @@ def principal_axes(centered: Array, count: int = _MAX_COMPONENTS) -> Array:
 
 def glm_path(
     Z: Array, derivatives: Derivatives, weights: Array, penalties: Array, groups: Array | None
-) -> GLMPath:
+) -> tuple[Array, Array, Array]:
     """Minimise the weighted losses plus ``penalty * v * |coef|^2 / 2``, v being Z's variance.
 
-    The penalties should fall.
+    The penalties should fall. Return the (columns, penalties) coefficients, the intercepts, and by
+    penalty each row's score by the fit without its group.
     """
     origin = np.average(Z, axis=0, weights=weights)
     axes = principal_axes(Z - origin)
@@ -60,21 +53,16 @@ def glm_path(
         ridges = np.append(np.full(axes.shape[1], penalty), _INTERCEPT_PENALTY)
         coef[k], held_out[k] = _solve(A, derivatives, weights, ridges, coef[max(k - 1, 0)], groups)
     slopes = axes @ coef[:, :-1].T
-    return GLMPath(slopes, coef[:, -1] - origin @ slopes, held_out)
+    return slopes, coef[:, -1] - origin @ slopes, held_out
 
 
 def _solve(
-    A: Array,
-    derivatives: Derivatives,
-    weights: Array,
-    ridges: Array,
-    coef: Array,
-    groups: Array | None,
+    A: Array, loss: Derivatives, weights: Array, ridges: Array, coef: Array, groups: Array | None
 ) -> tuple[Array, Array]:
     """Return the coefficients, and each row's score after one Newton step without its group."""
     for _ in range(_MAX_STEPS):
         scores = A @ coef
-        first, second = derivatives(scores)
+        first, second = loss(scores)
         root = np.sqrt(weights * np.maximum(second, 1e-10))[:, None]
         slopes = weights * first
         gradient = A.T @ slopes + ridges * coef
@@ -142,9 +130,8 @@ def _newton(theta: Array, free: Array, scores: Array, targets: Array, shares: Ar
         if not going.any():
             break
         if not going.all():
-            active, theta, scores, logs, step = (
-                a[going] for a in (active, theta, scores, logs, step)
-            )
+            active, theta, step = active[going], theta[going], step[going]
+            scores, logs = scores[going], logs[going]
         before = (logs * targets).sum(axis=1) @ shares
         for _ in range(_MAX_HALVINGS):
             logs = log_probabilities(theta - step, scores)

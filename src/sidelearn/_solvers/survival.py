@@ -15,7 +15,7 @@ where R is the sum of r over the rows at risk, and D that over the events themse
 """
 
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg import cho_solve
@@ -68,9 +68,8 @@ def log_chance_of_no_censoring(y: Array, weights: Array) -> Array:
     # The product-limit factor is applied to the mean relative hazard of the rows at risk.
     count = at_risk(steps, y, weights) - np.bincount(codes, weights * (y[:, 1] > 0))
     shares = np.minimum(censored / np.maximum(count, 1e-300), 1 - 1e-9)
-    return np.cumsum(
-        np.log1p(-shares) * np.maximum(count, 0) / np.maximum(staying, 1e-12 * risks.max())
-    )
+    staying = np.maximum(staying, 1e-12 * risks.max())
+    return np.cumsum(np.log1p(-shares) * np.maximum(count, 0) / staying)
 
 
 def step_values(steps: Array, values: Array, times: Array) -> Array:
@@ -86,9 +85,8 @@ def incidences_of(curves: Array, n_times: int) -> Array:
 def as_curves(values: Array, n_times: int) -> Array:
     """Return curves near some estimates: the incidences rise from 0, and sum to at most 1."""
     F = incidences_of(values, n_times).clip(0, 1)
-    F = (
-        np.maximum.accumulate(F, axis=2) + np.minimum.accumulate(F[..., ::-1], axis=2)[..., ::-1]
-    ) / 2
+    least_later = np.minimum.accumulate(F[..., ::-1], axis=2)[..., ::-1]
+    F = (np.maximum.accumulate(F, axis=2) + least_later) / 2
     F[:, :, 0] = 0
     if F.shape[1] > 1:
         total = F.sum(axis=1, keepdims=True)
@@ -134,9 +132,8 @@ class RiskSets:
         self.event = event[self.order]
         self.weights = weights[self.order]
         self.events = np.flatnonzero(self.event)
-        _, first, ties, counts = np.unique(
-            -self.time[self.events], return_index=True, return_inverse=True, return_counts=True
-        )
+        _, first, ties = np.unique(-self.time[self.events], return_index=True, return_inverse=True)
+        counts = np.bincount(ties)
         # For each event: the rows of its tie, its l / d, and the tie's mean weight.
         self.ties = ties
         self.starts = self.events[first][ties]
@@ -199,12 +196,7 @@ class CoxFit(NamedTuple):
 
 
 def solve_cox(
-    A: Array,
-    sets: RiskSets,
-    ridge: float,
-    coef: Array,
-    tolerance: float,
-    offsets: Array | float = 0.0,
+    A: Array, sets: RiskSets, ridge: float, coef: Array, tolerance: float, offsets: Any = 0.0
 ) -> CoxFit:
     """Maximise the log likelihood less ``ridge * |coef|^2 / 2``, by Newton's method from ``coef``.
 

@@ -14,30 +14,9 @@ import numpy as np
 from sklearn.base import is_classifier
 from sklearn.utils.validation import check_is_fitted
 
-from sidelearn._data.features import (
-    Formats,
-    check_features,
-    check_length,
-    check_same_columns,
-    column_labels,
-    count_rows,
-    feature_names,
-    is_lazy,
-    take_rows,
-)
-from sidelearn._data.labels import (
-    as_columns,
-    check_group_names,
-    check_labels,
-    check_sample_weight,
-    given_target,
-    or_ones,
-    read_groups,
-    read_labels,
-    read_targets,
-    refuse_other_order,
-    require_weight,
-)
+from sidelearn._data import features, labels
+from sidelearn._data.features import Formats, check_features, check_length, count_rows, is_lazy
+from sidelearn._data.labels import as_columns, check_sample_weight, or_ones, read_groups
 from sidelearn._data.rows import Rows, read_rows, without_blank_rows
 from sidelearn._data.targets import Classes, Target, Values
 from sidelearn._runtime import import_extra
@@ -86,23 +65,24 @@ class RowBlocks:
         else:
             is_fit = formats is None
             values = check_features(X, as_stored=True, allow_nan=True, formats=known, is_fit=is_fit)
-            refuse_other_order(X, **arguments)
-            values, arguments = without_blank_rows(values, column_labels(X), arguments)
+            labels.refuse_other_order(X, **arguments)
+            values, arguments = without_blank_rows(values, features.column_labels(X), arguments)
             self.header = X if hasattr(X, "columns") else values
             self._parts = [(values, arguments)]
         self.n_columns = self.header.shape[1]
-        self.columns = self.n_columns, feature_names(self.header), known
+        self.columns = self.n_columns, features.feature_names(self.header), known
         n_rows = None if self.is_lazy else values.shape[0]
         counts = [self._delay(_count)(classify, n_rows, **rest) for _, rest in self._parts]
-        self._lengths, labels, totals, names = zip(*self._compute(counts), strict=True)
-        seen = np.concatenate(labels)
-        seen = read_labels(seen, len(seen)) if self.is_lazy else seen  # their types may differ
+        self._lengths, found, totals, names = zip(*self._compute(counts), strict=True)
+        seen = np.concatenate(found)
+        if self.is_lazy:  # the blocks' types may differ
+            seen = labels.read_labels(seen, len(seen))
         self.classes, codes = np.unique(seen, return_inverse=True)
         self.totals = np.bincount(codes, np.concatenate(totals))
-        require_weight(self.totals.sum())
+        labels.require_weight(self.totals.sum())
         self._group_names = np.unique(np.concatenate(names))
         if groups is not None:
-            check_group_names(self._group_names)
+            labels.check_group_names(self._group_names)
 
     def _delay(self, value: Any) -> Any:
         """Return a function or object whose calls run on the workers. It is sent to each once."""
@@ -166,9 +146,9 @@ def _count(
     classify: bool, n_rows: int | None, y: Data, sample_weight: Data, groups: Data
 ) -> tuple[int, Array, Array, Array]:
     """Return the number of rows, the labels that occur, the weight of each, and the groups."""
-    n_rows = count_rows(given_target(y)) if n_rows is None else n_rows
-    labels = check_labels(read_labels(y, n_rows)) if classify else np.zeros(n_rows)
-    classes, codes = np.unique(labels, return_inverse=True)
+    n_rows = count_rows(labels.given_target(y)) if n_rows is None else n_rows
+    given = labels.check_labels(labels.read_labels(y, n_rows)) if classify else np.zeros(n_rows)
+    classes, codes = np.unique(given, return_inverse=True)
     names = np.empty(0) if groups is None else read_groups(groups, n_rows)[0]
     return n_rows, classes, np.bincount(codes, check_sample_weight(sample_weight, n_rows)), names
 
@@ -221,7 +201,7 @@ def lazy_score(estimator: Any, X: Data, y: Data, sample_weight: Data) -> float:
     parts = _split_arguments(X, {"y": y, "sample_weight": sample_weight})
     tasks = [_dask().delayed(_score_block)(model, block, **rest) for block, rest in parts]
     results = [result for result in _dask().compute(*tasks) if result]
-    require_weight(len(results))
+    labels.require_weight(len(results))
     means, *moments, totals = zip(*results, strict=True)
     mean = np.average(means, axis=0, weights=totals)
     if is_classifier(estimator):
@@ -238,7 +218,7 @@ def _score_block(model: Any, X: Data, y: Data, sample_weight: Data) -> tuple[Any
         return ()
     if is_classifier(model):
         return model.score(X, y, weights), weights.sum()
-    Y = as_columns(read_targets(y, count_rows(X), multi_output=True))
+    Y = as_columns(labels.read_targets(y, count_rows(X), multi_output=True))
     errors = np.average((Y - as_columns(model.predict(X))) ** 2, axis=0, weights=weights)
     return errors, *column_moments(Y, weights), weights.sum()
 
@@ -246,7 +226,7 @@ def _score_block(model: Any, X: Data, y: Data, sample_weight: Data) -> tuple[Any
 def _for_workers(estimator: Any, X: Data) -> Any:
     """Check the columns of ``X``, and return a delayed copy of the estimator that is small."""
     check_is_fitted(estimator)
-    check_same_columns(estimator, _header(X))
+    features.check_same_columns(estimator, _header(X))
     model = copy.copy(estimator)
     vars(model).pop("_summary_", None)  # large, and needed only to go on learning
     return _dask().delayed(model, traverse=False)
@@ -282,9 +262,8 @@ def _split_arguments(X: Data, arguments: dict[str, Data]) -> list[tuple[Any, dic
     """
     split = {name: _split(data) for name, data in {"X": X, **arguments}.items() if is_lazy(data)}
     blocks = {name: [block for block, _ in pairs] for name, pairs in split.items()}
-    (lengths,) = _dask().compute(
-        {name: [b.shape[0] if np.isnan(n) else n for b, n in split[name]] for name in split}
-    )
+    delayed = {name: [b.shape[0] if np.isnan(n) else n for b, n in split[name]] for name in split}
+    (lengths,) = _dask().compute(delayed)
     edges = {name: np.cumsum([0, *values]) for name, values in lengths.items()}
     if not edges["X"][-1]:
         raise ValueError("X has no rows. Pass at least one.")
@@ -302,7 +281,7 @@ def _split_arguments(X: Data, arguments: dict[str, Data]) -> list[tuple[Any, dic
             if name in split:
                 part[name] = _delayed_slice(blocks[name], edges[name], start, stop)
             else:
-                part[name] = np.asarray(take_rows(values, np.arange(start, stop)))
+                part[name] = np.asarray(features.take_rows(values, np.arange(start, stop)))
     return parts
 
 

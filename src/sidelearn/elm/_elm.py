@@ -17,7 +17,7 @@ evaluates f.
 
 import warnings
 from dataclasses import KW_ONLY
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 from sklearn.base import is_classifier
@@ -45,7 +45,7 @@ from sidelearn.elm._summary import Summarizer, Summary
 class _ELM(HiddenLayerModel):
     """The training that `ELMClassifier` and `ELMRegressor` share."""
 
-    __metadata_request__fit: ClassVar[dict[str, bool]] = GROUPS_REQUESTED
+    __metadata_request__fit = GROUPS_REQUESTED
 
     @fresh_fit
     def fit(self, X: Data, y: Data, sample_weight: Data = None, *, groups: Data = None) -> Self:
@@ -65,9 +65,8 @@ class _ELM(HiddenLayerModel):
         blocks = RowBlocks(X, y, sample_weight, groups, classify=is_classifier(self))
         self._read_targets(blocks)
         features.record_columns(self, *blocks.columns)
-        self._draw_hidden_layer(
-            blocks, **_hidden.options_for_shape(blocks.n_used, blocks.n_columns)
-        )
+        options = _hidden.options_for_shape(blocks.n_used, blocks.n_columns)
+        self._draw_hidden_layer(blocks, **options)
         self._fit_output_weights(blocks)
         return self
 
@@ -85,9 +84,8 @@ class _ELM(HiddenLayerModel):
             step = 1 + blocks.n_used // 10_000 if blocks.is_lazy else 1
             layer = layer.fit(*blocks.take(np.arange(0, blocks.n_used, step)))
         sample = np.arange(0, blocks.n_used, 1 + blocks.n_used // 100)
-        self._layer_ = _hidden.with_intercept(
-            layer, lambda: blocks.take(sample)[0], is_classifier(self)
-        )
+        classify = is_classifier(self)
+        self._layer_ = _hidden.with_intercept(layer, lambda: blocks.take(sample)[0], classify)
         self._seed_ = draw_seed(self.random_state)
         self._offsets_ = np.zeros(1)
         if not is_classifier(self):
@@ -253,9 +251,7 @@ class ELMClassifier(_ELM, HiddenLayerClassifier):
         first = not self.__sklearn_is_fitted__()
         if first and classes is None:
             raise ValueError("The first call of partial_fit needs classes: every label to come.")
-        known = (
-            self.classes_ if classes is None else labels.encode_labels(np.asarray(list(classes)))[0]
-        )
+        known = self.classes_ if classes is None else labels.encode_labels(np.array([*classes]))[0]
         if not first and not np.array_equal(known, self.classes_):
             raise ValueError(f"classes is {known}, not {self.classes_} as before. Omit it.")
         class_weights = labels.class_factors(self.class_weight, known, np.ones(len(known)))
@@ -352,9 +348,8 @@ def _solve(
         # Each column's sum of squared deviations from its mean, or 0 if that is rounding error.
         deviations = np.maximum(sums.diagonal() - sums[-1] * (sums[-1] / sums[-1, -1]), 0)
         deviations *= deviations > 1e-14 * sums.diagonal()
-        Cs = np.unique(
-            check_grid(C, "C", ridge.default_Cs(deviations[:width].sum(), summary["single"]))
-        )
+        default = ridge.default_Cs(deviations[:width].sum(), summary["single"])
+        Cs = np.unique(check_grid(C, "C", default))
         path = ridge.primal_path(*_normal_equations(sums, width), H, T, rows.weights, Cs, groups)
 
     held_out = path.held_out

@@ -19,15 +19,8 @@ from sklearn.utils.extmath import row_norms
 
 from sidelearn._core.base import Estimator, fresh_fit
 from sidelearn._core.children import named_columns
-from sidelearn._data import parameters
-from sidelearn._data.features import (
-    Formats,
-    check_features,
-    check_new_rows,
-    densify,
-    feature_names,
-    record_columns,
-)
+from sidelearn._data import features, parameters
+from sidelearn._data.features import Formats, densify
 from sidelearn._data.scaling import RobustScaler, Standardizer
 from sidelearn._runtime import require_memory, row_blocks
 from sidelearn._solvers.arrays import column_moments, eigh, far_offsets, is_mostly_zero
@@ -101,18 +94,15 @@ class RandomHiddenLayer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estim
         y : None
             Ignored.
         """
-        names = feature_names(X)
+        names = features.feature_names(X)
         formats: Formats = {}
-        X = check_features(X, as_stored=True, formats=formats, is_fit=True)
+        X = features.check_features(X, as_stored=True, formats=formats, is_fit=True)
         self._draw(X.shape, lambda: column_moments(X, None), lambda rows: X[rows])
-        record_columns(self, X.shape[1], names, formats)
+        features.record_columns(self, X.shape[1], names, formats)
         return self
 
     def _draw(
-        self,
-        size: tuple[int, ...],
-        moments: Callable[[], tuple[Array, Array]],
-        read: Callable[[Array], Array],
+        self, size: tuple[int, ...], moments: Callable[[], Any], read: Callable[[Array], Array]
     ) -> Self:
         """Fit from the shape, the column moments and a few rows of a table, which may be remote."""
         n_hidden = parameters.check_count(self.n_hidden, "n_hidden")
@@ -185,7 +175,7 @@ class RandomHiddenLayer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estim
         -------
         ndarray of shape (n_samples, n_hidden)
         """
-        return self._activate(check_new_rows(self, X, as_stored=True))
+        return self._activate(features.check_new_rows(self, X, as_stored=True))
 
     def _activate(self, X: Array) -> Array:
         H = self._inputs(X)
@@ -260,9 +250,8 @@ def make_layer(model: Any, n_hidden: int, **options: Any) -> Any:
         n_hidden = parameters.check_count(n_hidden, "n_hidden")
         seed = model.random_state
         return RandomHiddenLayer(n_hidden, constant=constant, random_state=seed, **options)
-    parameters.check_estimator_parameter(
-        model.hidden_layer, "hidden_layer", "transform", "Nystroem()"
-    )
+    given = model.hidden_layer
+    parameters.check_estimator_parameter(given, "hidden_layer", "transform", "Nystroem()")
     layer = parameters.seeded_clone(model.hidden_layer, model.random_state)
     if isinstance(layer, RandomHiddenLayer) and layer.constant is None:
         layer.constant = constant

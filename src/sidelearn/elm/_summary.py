@@ -66,18 +66,12 @@ class Summarizer:
         kept = used[_sample(keys[used], rows.y[used], width)]
         # Single precision pays only on many rows, and costs accuracy on any.
         single = rows.X.dtype == np.float32 and len(used) > len(kept)
-        return {
-            "n_rows": len(used),
-            "width": width,
-            "sums": self.sum_products(rows, single, verbose) if len(used) > width else None,
-            "single": single,
-            "weight_norm": float(norm(weights)),
-            "X": rows.X[kept],
-            "y": rows.y[kept],
-            "weights": weights[kept],
-            "keys": keys[kept],
-            "groups": np.full(len(kept), -1) if rows.groups is None else rows.groups[kept],
-        }
+        groups = np.full(len(rows), -1) if rows.groups is None else rows.groups
+        sampled = {"X": rows.X, "y": rows.y, "weights": weights, "keys": keys, "groups": groups}
+        summary: Summary = {name: values[kept] for name, values in sampled.items()}
+        summary.update(n_rows=len(used), width=width, weight_norm=float(norm(weights)))
+        sums = self.sum_products(rows, single, verbose) if len(used) > width else None
+        return summary | {"sums": sums, "single": single}
 
     def merge(self, first: Summary, second: Summary) -> Summary:
         """Return the summary of the rows of both."""

@@ -1,6 +1,6 @@
 """Reading the arguments of ``fit``, which is the same for every estimator in this package."""
 
-from typing import Any, ClassVar
+from typing import Any
 
 from sklearn.utils import get_tags
 
@@ -14,7 +14,7 @@ from sidelearn._typing import Data
 class PrivilegedMixin:
     """For an estimator whose ``fit`` takes ``X_priv``."""
 
-    __metadata_request__fit: ClassVar[dict[str, bool]] = PRIVILEGED_REQUESTED
+    __metadata_request__fit = PRIVILEGED_REQUESTED
     _children: tuple[str, ...] = ()  # the parameters that may be estimators which get X
 
     def _new_target(self: Any) -> Target:

@@ -224,9 +224,9 @@ class DistillationClassifier(PrivilegedMixin, ProbabilisticClassifier):
             self.cv_results_ = {"params": candidates, "mean_test_score": np.full(1, np.nan)}
             self.teacher_proba_ = teach(rows) if self.best_params_["imitation"] else None
             return
-        metric: Any = {"scoring": self.scoring, "default_scoring": "neg_log_loss"}
         known = rows[rows.labeled]
-        search = Search.plan(known, _MAX_TUNING_ROWS, random_state=self.random_state, **metric)
+        seed = self.random_state
+        search = Search.plan(known, _MAX_TUNING_ROWS, self.scoring, seed, "neg_log_loss")
         labeled = np.flatnonzero(rows.labeled)[search.positions]
         unlabeled = np.flatnonzero(~rows.labeled & (rows.weights > 0))
         unlabeled = unlabeled[:: 1 + len(unlabeled) // _MAX_TUNING_UNLABELED]
@@ -254,9 +254,8 @@ class DistillationClassifier(PrivilegedMixin, ProbabilisticClassifier):
 
     def _candidates(self, has_privileged: bool) -> Candidates:
         temperatures = np.unique(parameters.check_grid(self.temperature, "temperature", [1, 2]))
-        imitations = parameters.check_grid(
-            self.imitation, "imitation", [0, 0.5, 1], allow_zero=True
-        )
+        default = [0, 0.5, 1]
+        imitations = parameters.check_grid(self.imitation, "imitation", default, allow_zero=True)
         if imitations.max() > 1:
             raise ValueError(f"imitation must be between 0 and 1, not {self.imitation!r}.")
         grids = {"imitation": np.unique(imitations * has_privileged), "temperature": temperatures}
@@ -379,9 +378,7 @@ def _fit_student(
         if not (part.cv is None or isinstance(part.cv, int)):
             splits = replace(rows, cv=check_cv(part.cv))[labeled].splits()
             splits = with_unlabeled(splits, labeled, unlabeled, rows)
-            part.cv = [
-                tuple(np.flatnonzero(np.isin(origins, side)) for side in split) for split in splits
-            ]
+            part.cv = [tuple(np.flatnonzero(np.isin(origins, s)) for s in pair) for pair in splits]
     groups = rows.groups_or_copies()
     copies = replace(copies, groups=origins if groups is None else groups[origins])
     return children.fit_probabilistic(student, copies, warn=rows.groups is not None)

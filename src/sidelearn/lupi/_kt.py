@@ -123,9 +123,8 @@ class KTMixin(PrivilegedMixin):
     def __sklearn_tags__(self: Any) -> Tags:
         tags = super().__sklearn_tags__()  # type: ignore[misc]
         by_transfer = self.regressor == "drop" or parameters.allows_nan(self.regressor)
-        tags.input_tags.allow_nan = by_transfer and parameters.allows_nan(
-            getattr(self, self._children[-1])
-        )
+        final = getattr(self, self._children[-1])
+        tags.input_tags.allow_nan = by_transfer and parameters.allows_nan(final)
         return tags
 
     @takes_only_X

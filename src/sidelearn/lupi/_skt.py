@@ -127,8 +127,8 @@ class SKTMixin(KTMixin):
         is_svm = "classifier" in self._children and self.classifier is None
         is_compiled = is_svm and self.regressor in ("ridge", "linear", "drop")
         prefer = "threads" if is_compiled and n_rows >= _MIN_ROWS_FOR_THREADS else None
-        options = {"n_jobs": self.n_jobs, "verbose": self.verbose, "prefer": prefer}
-        return _runtime.parallel_map(_fit_rule, tasks, label="Folds", **options)
+        options = self.n_jobs, self.verbose, "Folds"
+        return _runtime.parallel_map(_fit_rule, tasks, *options, prefer=prefer)
 
 
 def _fit_rule(
@@ -291,9 +291,7 @@ class SKTLUPIClassifier(SKTMixin, ProbabilisticClassifier):
         by_rule = np.stack([rule._proba(X) for rule in self.estimators_])
         proba = _combine(by_rule, self.combiner, self._combiners)
         if not (np.isfinite(proba) & (proba >= 0)).all():
-            raise ValueError(
-                "combiner returned negative or non-finite values. Return probabilities."
-            )
+            raise ValueError("combiner gave negative or non-finite values. Return probabilities.")
         proba = np.where(proba.any(axis=1, keepdims=True), proba, 1.0)
         return proba / proba.sum(axis=1, keepdims=True)
 

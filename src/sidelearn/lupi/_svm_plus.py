@@ -178,16 +178,11 @@ class SVMPlusClassifier(PrivilegedMixin, ProbabilisticClassifier):
         check_option(self.loss, "loss", ("hinge", "squared_hinge"))
         rows = self._read_rows(X, y, X_priv, sample_weight=sample_weight, groups=groups)
         used = np.flatnonzero(rows.weights)
-        require_memory(
-            56 * len(used) ** 2,
-            f"SVM+ on {len(used):,} rows",
-            "Use KTLUPIClassifier, with classifier=ELMClassifier() for the most rows.",
-        )
+        remedy = "Use KTLUPIClassifier, with classifier=ELMClassifier() for the most rows."
+        require_memory(56 * len(used) ** 2, f"SVM+ on {len(used):,} rows", remedy)
         rows = self._scale(rows)
 
-        search = Search.plan(
-            rows, _MAX_TUNING_ROWS, scoring=self.scoring, random_state=self.random_state
-        )
+        search = Search.plan(rows, _MAX_TUNING_ROWS, self.scoring, self.random_state)
         candidates = list_candidates(self._grids(search))
         held_out = score_candidates(self.loss, candidates, search, self.n_jobs, self.verbose)
         best, self.cv_results_ = search.choose(candidates, held_out)

@@ -17,6 +17,8 @@ from sidelearn._solvers.arrays import MAX_CHOLESKY_ROWS, eigh, lower_root
 from sidelearn._typing import Array, Splits
 from sidelearn.svm._path import TOLERANCE, DualSolver, warn_unconverged
 
+Settings = list[tuple[float, float]]  # pairs of C and g
+
 _MAX_MULTIPLIER_UPDATES = 1000
 
 _CACHED_KERNELS = 32
@@ -141,12 +143,7 @@ def solve_machines(
 
 
 def held_out_decisions(
-    K: Array,
-    P: Array | None,
-    targets: Array,
-    weights: Array,
-    settings: list[tuple[float, float]],
-    splits: Splits,
+    K: Array, P: Array | None, targets: Array, weights: Array, settings: Settings, splits: Splits
 ) -> Iterator[list[Array]]:
     """Yield for each (C, g) the (test rows, machines) decision values on each split.
 
@@ -175,9 +172,8 @@ def held_out_decisions(
     betas = np.zeros((len(splits), targets.shape[1], n + 1))
     for C, g in settings:
         if spectrum is None:
-            slacks: Any = [np.diag(np.append(1 / (C * weights), 0).astype(np.float32))] * len(
-                splits
-            )
+            G = np.diag(np.append(1 / (C * weights), 0).astype(np.float32))
+            slacks: Any = [G] * len(splits)
         else:
             slacks = spectrum.slack_matrices(C, g, left_out)
         decisions = []

@@ -32,9 +32,8 @@ class FeatureJoiner(Part):
         learners = privileged_parts(estimator)
         if learners and getattr(learners[0], "priv_transformer", None) is not None:
             self.transformer = privileged.clone_priv_transformer(learners[0].priv_transformer, None)
-            privileged.fit_transformer(
-                self.transformer, rows.X_priv, rows.labels[rows.labeled], rows.labeled
-            )
+            labels = rows.labels[rows.labeled]
+            privileged.fit_transformer(self.transformer, rows.X_priv, labels, rows.labeled)
             return self.encode(rows.X_priv)
         self.priv_encoder = TableEncoder()._for_privileged()._fit(rows.X_priv)
         return self.priv_encoder._fit_target_encodings(rows.X_priv, self.encode(rows.X_priv), rows)

@@ -19,13 +19,8 @@ from sidelearn._core.children import is_search
 from sidelearn._data import features, privileged
 from sidelearn._data.parameters import check_scoring, privileged_parts
 from sidelearn._typing import Array, Data, Seed, Splits
+from sidelearn.model_selection import _results
 from sidelearn.model_selection._fitting import final_estimator
-from sidelearn.model_selection._results import (
-    PrivilegedComparison,
-    PrivilegedImportance,
-    PrivilegedLearningCurve,
-    UnlabeledComparison,
-)
 from sidelearn.model_selection._study import PRIVILEGED_ARMS, Arm, Study, read_study_rows, target_of
 
 
@@ -44,7 +39,7 @@ def compare_privileged(
     n_jobs: int | None = None,
     random_state: Seed = None,
     verbose: int = 0,
-) -> PrivilegedComparison:
+) -> _results.PrivilegedComparison:
     """Test whether privileged data improves an estimator, by cross-validation against controls.
 
     The estimator is fitted and tuned four ways on each split:
@@ -117,7 +112,9 @@ def compare_privileged(
     for name, r2 in chain(*(trial.transfer_scores.items() for trial in trials["lupi"])):
         by_column.setdefault(name, []).extend([r2] if np.isfinite(r2) else [])
     means = {name: float(np.mean(values or np.nan)) for name, values in by_column.items()}
-    return PrivilegedComparison._from_trials(study, trials, baselines, transfer_scores=means)
+    return _results.PrivilegedComparison._from_trials(
+        study, trials, baselines, transfer_scores=means
+    )
 
 
 def compare_unlabeled(
@@ -135,7 +132,7 @@ def compare_unlabeled(
     n_jobs: int | None = None,
     random_state: Seed = None,
     verbose: int = 0,
-) -> UnlabeledComparison:
+) -> _results.UnlabeledComparison:
     """Test whether the unlabelled rows improve an estimator, on held-out labelled rows.
 
     The arm "supervised" learns from a split's labelled training rows alone, and "semi_supervised"
@@ -208,7 +205,7 @@ def compare_unlabeled(
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "y contains no unlabeled")  # on purpose, in one arm
         trials = study.run(arms, study.splits, n_jobs, verbose)
-    return UnlabeledComparison._from_trials(study, trials, baselines)
+    return _results.UnlabeledComparison._from_trials(study, trials, baselines)
 
 
 def privileged_learning_curve(
@@ -226,7 +223,7 @@ def privileged_learning_curve(
     n_jobs: int | None = None,
     random_state: Seed = None,
     verbose: int = 0,
-) -> PrivilegedLearningCurve:
+) -> _results.PrivilegedLearningCurve:
     """Score the four arms of `compare_privileged` at several training sizes.
 
     A gain from privileged data usually fades as rows are added.
@@ -300,7 +297,7 @@ def privileged_learning_curve(
     scores = {arm: np.array([paired.scores[arm] for paired in by_size]) for arm in trials}
     others = PRIVILEGED_ARMS[1:]
     gains = {arm: np.array([p.difference(arm, "standard") for p in by_size]) for arm in others}
-    return PrivilegedLearningCurve(sizes, scores, metric, gains, shares=by_size[0].shares)
+    return _results.PrivilegedLearningCurve(sizes, scores, metric, gains, shares=by_size[0].shares)
 
 
 def privileged_importance(
@@ -318,7 +315,7 @@ def privileged_importance(
     n_jobs: int | None = None,
     random_state: Seed = None,
     verbose: int = 0,
-) -> PrivilegedImportance:
+) -> _results.PrivilegedImportance:
     """Measure what each privileged column is worth, by fitting again without it.
 
     Columns that stand in for each other each look worthless alone, so name them as a group. Where
@@ -381,8 +378,7 @@ def privileged_importance(
     regressors = (getattr(part, "regressor", None) for part in privileged_parts(estimator))
     if any(isinstance(regressor, FrozenEstimator) for regressor in regressors):
         raise ValueError(
-            "estimator has a frozen regressor, which cannot be fitted again without a column. "
-            "Pass it unfrozen."
+            "estimator has a frozen regressor, which cannot refit without a column. Unfreeze it."
         )
     _require_one_metric(scoring)
     rows = read_study_rows(estimator, X, y, X_priv, sample_weight, groups, cv)
@@ -398,7 +394,7 @@ def privileged_importance(
     full = paired.scores["all columns"]
     importances = {name: paired.difference("all columns", f"without {name}") for name in left_out}
     losses = {name: full - paired.scores[f"without {name}"] for name in left_out}
-    return PrivilegedImportance(importances, losses, metric)
+    return _results.PrivilegedImportance(importances, losses, metric)
 
 
 def _baseline_arms(baselines: Any, estimator: Any, taken: dict[str, Arm]) -> dict[str, Arm]:
@@ -424,9 +420,7 @@ def _require_privileged(estimator: Any, X_priv: Data) -> None:
             f"whose fit takes X_priv, or wrap one; but it ends in {final!r}."
         )
     if X_priv is None:
-        raise ValueError(
-            "X_priv is None, so there is nothing to compare. Pass the privileged features."
-        )
+        raise ValueError("X_priv is None, so there is nothing to compare. Pass its columns.")
 
 
 def _require_one_metric(scoring: Any) -> None:

@@ -8,17 +8,9 @@ import numpy as np
 from sklearn.model_selection import BaseCrossValidator
 from sklearn.utils import check_random_state
 
-from sidelearn._data import outcomes, parameters
+from sidelearn._data import labels, outcomes, parameters
 from sidelearn._data.copies import find_copies
 from sidelearn._data.features import count_rows, take_rows
-from sidelearn._data.labels import (
-    check_groups,
-    is_unlabeled,
-    read_labels,
-    refuse_other_order,
-    resolve_marker,
-    take,
-)
 from sidelearn._data.splits import deal_folds
 from sidelearn._storage import Stored
 from sidelearn._typing import Array, Data, Seed
@@ -82,27 +74,25 @@ class LabeledKFold(Stored, BaseCrossValidator):
         """
         n_rows = count_rows(X)
         if outcomes.is_outcome(y):
-            labels = outcomes.read_outcomes(y, n_rows).event
+            given = outcomes.read_outcomes(y, n_rows).event
         else:
-            labels = read_labels(y, n_rows, [self.unlabeled])
-        refuse_other_order(X, y=y, groups=groups)
-        marker = resolve_marker(labels, self.unlabeled)
-        unlabeled = is_unlabeled(labels, marker)
-        groups = check_groups(groups, len(labels), ignored=unlabeled)
+            given = labels.read_labels(y, n_rows, [self.unlabeled])
+        labels.refuse_other_order(X, y=y, groups=groups)
+        marker = labels.resolve_marker(given, self.unlabeled)
+        unlabeled = labels.is_unlabeled(given, marker)
+        groups = labels.check_groups(groups, len(given), ignored=unlabeled)
         labeled = np.flatnonzero(~unlabeled)
-        strata = np.unique(labels[labeled], return_inverse=True)[1]
-        blocks = take(groups, labeled)
+        strata = np.unique(given[labeled], return_inverse=True)[1]
+        blocks = labels.take(groups, labeled)
         count, noun = (len(labeled), "rows") if blocks is None else (len(set(blocks)), "groups")
         if count < self.n_splits:
-            raise ValueError(
-                f"n_splits={self.n_splits} is more than the {count} labelled {noun}. Lower it."
-            )
+            raise ValueError(f"n_splits is more than the {count} labelled {noun}. Lower it.")
         if blocks is None and (copies := find_copies(take_rows(X, labeled), strata)) is not None:
             blocks = copies if len(set(copies)) >= self.n_splits else None
-        if any(isinstance(label, Real) and label % 1 for label in labels[labeled]):  # no classes
+        if any(isinstance(label, Real) and label % 1 for label in given[labeled]):  # no classes
             strata = np.zeros_like(strata)
         folds = deal_folds(strata, blocks, self.n_splits, check_random_state(self.random_state))
-        owners = np.arange(len(labels)) if groups is None else groups
+        owners = np.arange(len(given)) if groups is None else groups
         for k in range(self.n_splits):
             test = labeled[folds == k]
             yield np.flatnonzero(~np.isin(owners, owners[test])), test

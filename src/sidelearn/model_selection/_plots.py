@@ -16,14 +16,8 @@ from sidelearn.model_selection._statistics import Difference
 
 _GRAY = "#555555"
 _BLUE = "#0072b2"
-_ARM_COLORS = {
-    "standard": _GRAY,
-    "supervised": _GRAY,
-    "lupi": _BLUE,
-    "semi_supervised": _BLUE,
-    "shuffled": "#e69f00",
-    "all_features": "#009e73",
-}
+_ARM_COLORS = {"standard": _GRAY, "lupi": _BLUE, "shuffled": "#e69f00", "all_features": "#009e73"}
+_ARM_COLORS |= {"supervised": _GRAY, "semi_supervised": _BLUE}
 _BASELINE_COLORS = ("#cc79a7", "#d55e00", "#56b4e9", "#000000")
 _ROWS_PER_BIN = 30
 _BIN_RANGE = (3, 10)

@@ -156,9 +156,8 @@ class Comparison(PairedScores, Report):
 
     def _conclusions(self) -> list[str]:
         better = [arm for arm in self.baselines if self.difference(self._candidate, arm).high < 0]
-        return [f"The baseline {arm!r} beats {self._candidate!r}." for arm in better] + [
-            self.verdict
-        ]
+        warnings = [f"The baseline {arm!r} beats {self._candidate!r}." for arm in better]
+        return [*warnings, self.verdict]
 
     def to_frame(self) -> Any:
         """Return a pandas table of each arm's score, and its gain over the first arm.
@@ -203,9 +202,7 @@ class Comparison(PairedScores, Report):
             shares = weights / weights.sum()
             result.sizes[value] = len(np.unique(np.asarray(part.rows)))
             own = {arm: part.difference(arm, None, shares) for arm in part.values}
-            result.intervals[value] = {
-                arm: _statistics.as_interval(own[arm], metric) for arm in own
-            }
+            result.intervals[value] = {a: _statistics.as_interval(own[a], metric) for a in own}
             result.gains[value] = part.difference(self._candidate, self._reference, shares)
         return result
 
@@ -247,9 +244,8 @@ class Comparison(PairedScores, Report):
             predictions = as_columns(values)
             if self._target.is_complete(predictions):
                 tested = ~np.isnan(predictions[:, 0])
-                data = self._target.calibration_data(
-                    predictions[tested], self.y[tested], horizon, tested
-                )
+                y = self.y[tested]
+                data = self._target.calibration_data(predictions[tested], y, horizon, tested)
                 known = data.weights > 0  # not censored before the horizon
                 data = data._replace(predicted=data.predicted[known], observed=data.observed[known])
                 data = data._replace(weights=(data.weights * weights[tested])[known])
@@ -312,10 +308,8 @@ class PrivilegedComparison(Comparison):
     def _conclusions(self) -> list[str]:
         share = self.gap_recovered
         recovered = "undefined, as that gap is within noise" if np.isnan(share) else f"{share:.0%}"
-        return [
-            f"Share of the gap to all features recovered: {recovered}.",
-            *super()._conclusions(),
-        ]
+        sentence = f"Share of the gap to all features recovered: {recovered}."
+        return [sentence, *super()._conclusions()]
 
 
 @dataclass(repr=False, eq=False)
@@ -430,9 +424,7 @@ class PrivilegedImportance(Report):
         needed = [name for name, loss in self._ranked().items() if loss.low > 0]
         if needed:
             return [f"The model is significantly worse without: {', '.join(needed)}."]
-        return [
-            "None is clearly needed by itself. Columns that stand in for each other need a group."
-        ]
+        return ["None is clearly needed by itself. Group the columns that stand in for each other."]
 
     def to_frame(self) -> Any:
         """Return a pandas table of each column's or group's mean, low, high and p_value."""
@@ -540,8 +532,7 @@ def _subgroups(column: Data, n_rows: int, tested: Array | None) -> dict[Any, Arr
     cells = np.asarray(column).astype(object)
     if cells.ndim != 1:
         raise ValueError(
-            'column must hold a value for each row, such as X["site"], not be of shape '
-            f"{cells.shape}."
+            f'column has shape {cells.shape}. Pass a value for each row, as X["site"].'
         )
     features.check_length("column", len(cells), n_rows)
     cells = np.where(spelling.is_missing(cells), "missing", cells)[tested]
@@ -565,11 +556,9 @@ def _interval_text(estimate: Difference | Interval) -> str:
     return text if _statistics.has_spread(estimate) else "no variation"
 
 
-def _difference_table(heading: str, differences: dict[str, Difference]) -> Table:
-    return [[heading, "mean", "95% interval", "p"]] + [
-        [name, f"{d.mean:+.3g}", _interval_text(d), f"{d.p_value:.3f}"]
-        for name, d in differences.items()
-    ]
+def _difference_table(heading: str, found: dict[str, Difference]) -> Table:
+    rows = [[k, f"{d.mean:+.3g}", _interval_text(d), f"{d.p_value:.3f}"] for k, d in found.items()]
+    return [[heading, "mean", "95% interval", "p"], *rows]
 
 
 def _frame(rows: dict[Any, Any], index: list[str], columns: Any) -> Any:

@@ -211,9 +211,8 @@ def _last_coefficient(A: Array, offsets: Array, data: CalibrationData, groups: A
     influence = shares * (data.observed - fitted) * (A @ np.linalg.inv(information)[-1])
     by_group = np.bincount(np.unique(groups, return_inverse=True)[1], influence)
     freedom = max(len(by_group) - len(coef), 1)
-    half_width = stats.t.isf(_LEVEL / 2, freedom) * np.sqrt(
-        by_group @ by_group * len(by_group) / freedom
-    )
+    error = np.sqrt(by_group @ by_group * len(by_group) / freedom)
+    half_width = stats.t.isf(_LEVEL / 2, freedom) * error
     return Interval(*map(float, coef[-1] + np.array([0, -half_width, half_width])))
 
 

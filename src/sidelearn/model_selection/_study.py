@@ -101,9 +101,7 @@ class Study:
             self._check_arm(name, arm)
         seeded = [(*split, parameters.draw_seed(self.rng)) for split in splits]
         tasks = [(name, *split) for split in seeded for name in arms]
-        trials = parallel_map(
-            self._trial, tasks, n_jobs=n_jobs, verbose=verbose, label="Comparing", shared=(arms,)
-        )
+        trials = parallel_map(self._trial, tasks, n_jobs, verbose, "Comparing", shared=(arms,))
         return {name: trials[k :: len(arms)] for k, name in enumerate(arms)}
 
     def _check_arm(self, name: str, arm: Arm) -> None:
@@ -192,16 +190,13 @@ class Study:
 
     def _row_scores(self, values: dict[str, list[Array]]) -> RowScores:
         rows, tested = self.rows, self.tested
-        groups = np.arange(len(rows))
-        if (shared := rows[rows.labeled].groups_or_copies()) is not None:
-            groups[rows.labeled] = shared
-        return RowScores(
-            {arm: np.concatenate(by_split) for arm, by_split in values.items()},
-            splits=np.repeat(np.arange(len(self.splits)), [len(test) for _, test in self.splits]),
-            groups=groups[tested],
-            rows=tested if rows.sources is None else rows.sources[tested],
-            weights=labels.take(rows.sample_weight, tested),
-        )
+        groups = np.zeros(len(rows), dtype=np.intp)
+        groups[rows.labeled] = rows[rows.labeled].group_codes()
+        joined = {arm: np.concatenate(by_split) for arm, by_split in values.items()}
+        splits = np.repeat(np.arange(len(self.splits)), [len(test) for _, test in self.splits])
+        given = tested if rows.sources is None else rows.sources[tested]
+        weights = labels.take(rows.sample_weight, tested)
+        return RowScores(joined, splits, groups[tested], given, weights)
 
     def mean_predictions(self, trials: list[Trial]) -> Array:
         """Return one arm's mean held-out prediction of each row, or NaN if it was never tested."""
@@ -229,16 +224,8 @@ def read_study_rows(
     # What marks an unlabelled row, besides a missing label, is the estimator's choice.
     learners = [final] if isinstance(final, Estimator) else parameters.privileged_parts(final)
     target = target_of(estimator, getattr(learners[0], "unlabeled", np.nan) if learners else "auto")
-    rows = read_rows(
-        X,
-        y,
-        X_priv=X_priv,
-        sample_weight=weights,
-        groups=groups,
-        target=target,
-        form="raw",
-        cv=cv if inner else None,
-    )
+    given = {"X_priv": X_priv, "sample_weight": weights, "groups": groups}
+    rows = read_rows(X, y, target=target, form="raw", cv=cv if inner else None, **given)
     if isinstance(final, Synergy) and hasattr(rows.X, "columns") and isinstance(check_cv(cv), int):
         rows = with_id_groups(rows, list(map(choose_reader, columns.split_columns(rows.X, "X"))))
     if len(np.shape(rows.X)) == 2:  # a pipeline may take texts or images

@@ -122,15 +122,8 @@ class TunedSVC(ProbabilisticClassifier):
             Rows of one group stay on one side of each split.
         """
         scale = resolve_scale(self.scale, self.gamma)
-        rows = read_rows(
-            X,
-            y,
-            target=Classes(),
-            sample_weight=sample_weight,
-            groups=groups,
-            cv=self.cv,
-            class_weight=self.class_weight,
-        )
+        given = {"sample_weight": sample_weight, "groups": groups, "cv": self.cv}
+        rows = read_rows(X, y, target=Classes(), class_weight=self.class_weight, **given)
         check_minus_one(rows)
         self._record_inputs(rows)
         self.scaler_ = fit_scaler(scale, rows.X, rows.sample_weight)
@@ -138,9 +131,7 @@ class TunedSVC(ProbabilisticClassifier):
         Cs, gammas = default_grid(rows)
         Cs, gammas = check_grid(self.C, "C", Cs), check_grid(self.gamma, "gamma", gammas)
 
-        search = Search.plan(
-            rows, MAX_TUNING_ROWS, scoring=self.scoring, random_state=self.random_state
-        )
+        search = Search.plan(rows, MAX_TUNING_ROWS, self.scoring, self.random_state)
         held_out = held_out_scores(search, Cs, gammas, n_jobs=self.n_jobs, verbose=self.verbose)
         candidates = list_candidates({"C": Cs, "gamma": gammas})
         is_default = self.C is None and self.gamma is None and self.scoring is None
@@ -181,9 +172,8 @@ class ScaledSVC(Stored, SVC):
         max_iter: int = -1,
         decision_function_shape: str = "ovr",
     ) -> None:
-        super().__init__(
-            C=C, gamma=gamma, max_iter=max_iter, decision_function_shape=decision_function_shape
-        )
+        super().__init__(C=C, gamma=gamma, max_iter=max_iter)
+        self.decision_function_shape = decision_function_shape
         self.scale = scale
 
     def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
@@ -262,19 +252,13 @@ def held_out_scores(
     first, merged = _merge_duplicates(X, codes)
     X = X[first]
     distances = kernels.squared_distances(X, dtype=np.float32)
-    folds = [
-        (np.bincount(merged[train], search.rows.weights[train], len(first)), merged[test])
-        for train, test in search.splits
-    ]
+    weights = search.rows.weights
+    folds = [(np.bincount(merged[a], weights[a], len(first)), merged[b]) for a, b in search.splits]
     rising, position = np.unique(Cs, return_inverse=True)
     tasks = [(X, distances, gamma, codes[first], n_classes, folds, rising) for gamma in gammas]
-    by_gamma = parallel_map(
-        _scores_at_gamma, tasks, n_jobs=n_jobs, verbose=verbose, label="Tuning", prefer="threads"
-    )
-    return [
-        np.stack(split, axis=1)[position].reshape(-1, *split[0].shape[1:])
-        for split in zip(*by_gamma, strict=True)
-    ]
+    by_gamma = parallel_map(_scores_at_gamma, tasks, n_jobs, verbose, "Tuning", prefer="threads")
+    by_split = [np.stack(split, axis=1)[position] for split in zip(*by_gamma, strict=True)]
+    return [scores.reshape(-1, *scores.shape[2:]) for scores in by_split]
 
 
 def _check_size(search: Search, n_cells: int) -> None:
@@ -282,7 +266,7 @@ def _check_size(search: Search, n_cells: int) -> None:
     remedy = "Merge rare classes, or use ELMClassifier; if y is a quantity, use a regressor."
     if n_classes > _MAX_CLASSES:
         raise ValueError(
-            f"y has {n_classes:,} classes, and the SVM takes at most {_MAX_CLASSES:,}. {remedy}"
+            f"y has {n_classes:,} classes; the SVM takes at most {_MAX_CLASSES:,}. {remedy}"
         )
     n_tested = sum(len(test) for _, test in search.splits)
     job = f"Tuning an SVM on {n_classes:,} classes"
@@ -303,11 +287,7 @@ def _merge_duplicates(X: Array, codes: Array) -> tuple[Array, Array]:
 def _scores_at_gamma(
     X: Array, distances: Array, gamma: float, codes: Array, n_classes: int, folds: Splits, Cs: Array
 ) -> list[Array]:
-    K = (
-        kernels.gram(X, kernels.LINEAR)
-        if gamma == kernels.LINEAR
-        else kernels.rbf(distances, gamma)
-    )
+    K = kernels.gram(X, gamma) if gamma == kernels.LINEAR else kernels.rbf(distances, gamma)
     if n_classes > 2:
         train = np.arange(len(K))
         return [worst_decisions(K, train, codes, w, test, Cs, n_classes) for w, test in folds]

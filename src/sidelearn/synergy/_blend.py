@@ -19,7 +19,7 @@ from typing import Any, Self
 import numpy as np
 from scipy.optimize import lsq_linear
 from scipy.special import softmax
-from sklearn.utils import check_random_state
+from sklearn.utils import check_random_state, gen_batches
 
 from sidelearn._data.features import take_rows
 from sidelearn._data.held_out import fold_groups, pool_held_out, with_unlabeled
@@ -68,7 +68,6 @@ class Blend(Part):
         self,
         choose_members: Callable[[DataProfile], dict[str, Member]],
         tables: Tables,
-        *,
         random_state: Seed,
         n_jobs: int | None,
         verbose: int,
@@ -88,17 +87,10 @@ class Blend(Part):
         runs = [(used, None), *with_unlabeled(splits, labeled, unlabeled, rows)]
         # Members that differ in their use of X_priv share no work, so they are separate tasks.
         kinds = list(dict.fromkeys(member.privileged for member in members.values()))
-        results = parallel_map(
-            _fit_members,
-            [(kind, *run) for run in runs for kind in kinds],
-            n_jobs=n_jobs,
-            verbose=verbose,
-            label="Members",
-            shared=(members, tables, profile, draw_seed(rng)),
-        )
-        final, *by_split = (
-            ChainMap(*results[k : k + len(kinds)]) for k in range(0, len(results), len(kinds))
-        )
+        tasks = [(kind, *run) for run in runs for kind in kinds]
+        shared = (members, tables, profile, draw_seed(rng))
+        results = parallel_map(_fit_members, tasks, n_jobs, verbose, "Members", shared=shared)
+        final, *by_split = (ChainMap(*results[run]) for run in gen_batches(len(tasks), len(kinds)))
         self.members_ = {name: final[name] for name in members}
 
         tested, counted = _tested_rows(splits, len(known))
@@ -155,11 +147,9 @@ class Blend(Part):
             numbers = np.arange(len(X))
             return np.vstack([self.predict(take_rows(table, numbers[b]), X[b]) for b in blocks])
         new = NewRows(table, X)
-        parts = (
-            weight * self.calibrations_[name].transform(self.members_[name].predict_rows(new))
-            for name, weight in self.weights_.items()
-            if weight
-        )
+        used = {name: weight for name, weight in self.weights_.items() if weight}
+        raw = {name: self.members_[name].predict_rows(new) for name in used}
+        parts = (used[name] * self.calibrations_[name].transform(raw[name]) for name in used)
         return np.asarray(sum(parts))
 
     @property
@@ -205,9 +195,8 @@ def _fit_members(
     part = tables.take(train)
     rows, target_encoding = part.with_target_encodings()
     if privileged != "optional":
-        rows = replace(
-            rows, X_priv=rows.X_priv[:, (profile.priv_r2 > 0) & (privileged == "required")]
-        )
+        is_seen = (profile.priv_r2 > 0) & (privileged == "required")
+        rows = replace(rows, X_priv=rows.X_priv[:, is_seen])
     training = TrainingSet(rows, part.raw, profile, seed, is_final=test is None)
     fitted = ((name, m.fit(training)) for name, m in members.items() if m.privileged == privileged)
     if test is None:

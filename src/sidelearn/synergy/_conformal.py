@@ -45,9 +45,7 @@ class Nonconformity(Estimator):
     def quantile(self, level: Any) -> float:
         """Return the score that a new row's stays within, which counts as one more among them."""
         if not (isinstance(level, Real) and 0 < float(level) < 1):
-            raise ValueError(
-                f"confidence_level must be a number between 0 and 1, such as 0.9, not {level!r}."
-            )
+            raise ValueError(f"confidence_level must be a number between 0 and 1, not {level!r}.")
         share = float(level)
         needed = share * (self.n_groups_ + 1) / self.n_groups_ - 1e-9
         if needed > 1:

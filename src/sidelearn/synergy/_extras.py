@@ -73,11 +73,8 @@ def warn_of_frozen_leaders(extras: list[tuple[str, Any]], scores: dict[str, floa
 
 def as_member(estimator: Any) -> Member:
     _, last = last_step(estimator)
-    return Member(
-        partial(_fit_extra, estimator),
-        privileged="optional" if has_fit_parameter(last, "X_priv") else "hidden",
-        takes_unlabeled=children.learns_from_unlabeled(last),
-    )
+    privileged: Any = "optional" if has_fit_parameter(last, "X_priv") else "hidden"
+    return Member(partial(_fit_extra, estimator), privileged, children.learns_from_unlabeled(last))
 
 
 def _fit_extra(estimator: Any, training: TrainingSet) -> ExternalMember:
@@ -101,9 +98,8 @@ def _fit_extra(estimator: Any, training: TrainingSet) -> ExternalMember:
     if not _reads_raw_privileged(model):  # a split may have no value in some column
         rows = replace(rows, X_priv=rows.X_priv[:, ~np.isnan(rows.X_priv).all(axis=0)])
     fit = children.fit_probabilistic if rows.n_classes else children.fit_child
-    return ExternalMember(
-        fit(model, rows), rows.target, reads_raw, guard=training.shared(fit_guard)
-    )
+    guard = training.shared(fit_guard)
+    return ExternalMember(fit(model, rows), rows.target, reads_raw, guard=guard)
 
 
 def nested_params(extras: Any) -> dict[str, Any]:

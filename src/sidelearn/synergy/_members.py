@@ -17,14 +17,7 @@ from sidelearn._learners.kernels import IndexKernels, WeightedKernels
 from sidelearn._learners.linear import LassoAverage, RidgeAverage
 from sidelearn._learners.trees import Boosting
 from sidelearn.synergy import _students, _training
-from sidelearn.synergy._training import (
-    DataProfile,
-    ExternalMember,
-    FittedMember,
-    Member,
-    Task,
-    TrainingSet,
-)
+from sidelearn.synergy._training import DataProfile, FittedMember, Member, Task, TrainingSet
 from sidelearn.transductive._telm import TELMClassifier, TELMRegressor, limit_unlabeled
 
 # With fewer labels, boosting adds noise and no accuracy. With more, the transfers add little.
@@ -126,7 +119,7 @@ def _in_multiples_of_the_mean(task: Task, training: TrainingSet) -> Task:
     return task.with_targets(coding.encode(y), coding)
 
 
-def _telm(training: TrainingSet) -> ExternalMember:
+def _telm(training: TrainingSet) -> _training.ExternalMember:
     """Fit a T-ELM. Past 1,000 labels it adds little, and a small layer saves most of its time.
 
     A split only scores the member, so there a sample of the unlabelled rows will do.
@@ -138,6 +131,5 @@ def _telm(training: TrainingSet) -> ExternalMember:
     if rows.n_classes:
         model = TELMClassifier(n_hidden, unlabeled=None, random_state=training.seed)
     model._fit_rows(replace(rows, header=Header()))
-    return ExternalMember(
-        model, rows.target, source="ours", guard=training.shared(_training.fit_guard)
-    )
+    guard = training.shared(_training.fit_guard)
+    return _training.ExternalMember(model, rows.target, source="ours", guard=guard)

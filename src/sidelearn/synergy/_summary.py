@@ -57,15 +57,11 @@ def summarize(
     members = [[*row, _sources(row[0], blend)] for row in member_rows(blend)]
     tables.append([["member", "weight", "held-out score", "learned from"], *members])
     tables.append(_score_table(blend))
-    sentences = [
-        _share("X_priv", bool(priv_readings), blend.privileged_, blend),
-        _share("unlabelled rows", blend.n_unlabeled_ > 0, blend.unlabeled_, blend),
-    ]
+    sentences = [_share("X_priv", bool(priv_readings), blend.privileged_, blend)]
+    sentences += [_share("unlabelled rows", blend.n_unlabeled_ > 0, blend.unlabeled_, blend)]
     if blend.n_unpredictable_:
-        sentences.append(
-            f"X does not predict {blend.n_unpredictable_} of the encoded columns of X_priv, so no "
-            "built-in member saw those."
-        )
+        unseen = f"{blend.n_unpredictable_} of the encoded columns of X_priv"
+        sentences.append(f"X does not predict {unseen}, so no built-in member saw those.")
     if blend.score_ <= blend.constant_score_:
         sentences.append("On held-out rows, the blend is no better than a constant.")
     if any(blend.weights_[name] for name in blend.privileged_ + blend.unlabeled_):
@@ -93,11 +89,8 @@ def _sources(name: str, blend: Blend) -> str:
 
 
 def _score_table(blend: Blend) -> Table:
-    scores = {
-        "blend": blend.score_,
-        "linear member": blend.scores_["linear"],
-        "constant": blend.constant_score_,
-    }
+    scores = {"blend": blend.score_, "linear member": blend.scores_["linear"]}
+    scores["constant"] = blend.constant_score_
     rows = [["model", f"held-out {blend.target_.loss_metric}", "loss over the constant's"]]
     for name, score in scores.items():
         rows.append([name, f"{score:.4g}", f"{score / (blend.constant_score_ or np.nan):.2f}"])

@@ -184,15 +184,13 @@ class SynergySurvival(Synergy):
         F = incidences_of(curves, len(target.times))
         remaining = np.maximum(1 - F[:, :, -1].sum(axis=1), 1 - quantile)
         with np.errstate(divide="ignore", invalid="ignore"):
-            found = target.times[-1] + np.log(remaining / (1 - quantile)) / target.last_hazards(
-                F
-            ).sum(axis=1)
+            hazards = target.last_hazards(F).sum(axis=1)
+            found = target.times[-1] + np.log(remaining / (1 - quantile)) / hazards
         steps = target.steps[target.steps <= target.times[-1]]
         for block in row_blocks(len(F), 32 * F.shape[1] * len(steps)):
             is_reached = target.incidences_at(curves[block], steps).sum(axis=1) >= quantile
-            found[block] = np.where(
-                is_reached.any(axis=1), steps[is_reached.argmax(axis=1)], found[block]
-            )
+            first = steps[is_reached.argmax(axis=1)]
+            found[block] = np.where(is_reached.any(axis=1), first, found[block])
         _warn_past_follow_up(target, found)
         return found
 
@@ -250,13 +248,10 @@ class SynergySurvival(Synergy):
         refuse_other_order(X, **by_row(y), sample_weight=sample_weight)
         risks = self.predict(X)
         time, event, entry, _ = read_outcomes(y, len(risks))
-        outcomes = np.column_stack(
-            [time, event, np.full(len(time), -1.0) if entry is None else entry - (entry == 0)]
-        )
+        entry = np.full(len(time), -1.0) if entry is None else entry - (entry == 0)
+        outcomes = np.column_stack([time, event, entry])
         known = ~np.isnan(time)
-        weights = or_ones(
-            check_sample_weight(sample_weight, len(risks), ignored=~known), len(risks)
-        )
+        weights = or_ones(check_sample_weight(sample_weight, len(time), ignored=~known), len(time))
         score = concordance(risks[known], outcomes[known], weights[known])
         if np.isnan(score):
             raise ValueError(

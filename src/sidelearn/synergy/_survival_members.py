@@ -99,9 +99,8 @@ def _lasso(training: TrainingSet) -> FittedMember:
     for cause in 1 + np.arange(len(rows.target.causes)):
         observed = 1.0 * (event == cause)
         sets = RiskSets(np.column_stack([time, observed, entry]), rows.weights)
-        expected = sets.exposure(sets.mean_weights / sets.sums(sets.weights))[
-            np.argsort(sets.order)
-        ]
+        hazards = sets.mean_weights / sets.sums(sets.weights)
+        expected = sets.exposure(hazards)[np.argsort(sets.order)]
         deviances = 2 * (expected - observed - observed * np.log(np.maximum(expected, 1e-12)))
         residuals.append(np.sign(observed - expected) * np.sqrt(deviances.clip(0)))
     return task.with_targets(np.column_stack(residuals)).fit(LassoAverage())

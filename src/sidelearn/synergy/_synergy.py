@@ -8,7 +8,7 @@ cross-validates and weighs them (`_blend`), and keeps the held-out errors for in
 from collections.abc import Callable
 from copy import copy, deepcopy
 from dataclasses import KW_ONLY
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 from sklearn.utils import Tags
@@ -38,7 +38,7 @@ class Synergy(Estimator):
     A search reaches the extra estimators by name, as in scikit-learn's own ensembles.
     """
 
-    __metadata_request__fit: ClassVar[dict[str, bool]] = base.PRIVILEGED_REQUESTED
+    __metadata_request__fit = base.PRIVILEGED_REQUESTED
     _takes_unlabeled = True
     _built_in_members = staticmethod(built_in_members)
 
@@ -60,9 +60,7 @@ class Synergy(Estimator):
         self.extra_estimators = params.pop("extra_estimators", self.extra_estimators)
         names = {name for name in nested_params(self.extra_estimators) if "__" not in name}
         if names & params.keys():
-            self.extra_estimators = [
-                (name, params.pop(name, old)) for name, old in self.extra_estimators
-            ]
+            self.extra_estimators = [(k, params.pop(k, old)) for k, old in self.extra_estimators]
         return super().set_params(**params)
 
     @base.fresh_fit
@@ -108,13 +106,8 @@ class Synergy(Estimator):
         extras = check_extras(self.extra_estimators, target, self.get_params(deep=False))
         tables, self.encoder_ = read_tables(X, y, X_priv, target=target, cv=self.cv, **arguments)
         self._record_inputs(tables.raw)
-        self._blend_ = Blend().fit(
-            self._choose_members,
-            tables,
-            random_state=self.random_state,
-            n_jobs=self.n_jobs,
-            verbose=self.verbose,
-        )
+        options = self.random_state, self.n_jobs, self.verbose
+        self._blend_ = Blend().fit(self._choose_members, tables, *options)
         self.estimators_ = {name: member.model for name, member in self._blend_.members_.items()}
         self.weights_ = self._blend_.weights_
         self.held_out_scores_ = self._blend_.scores_
@@ -175,9 +168,8 @@ class Synergy(Estimator):
         deviations = np.zeros_like(predictions)
         for rows, draws in self.encoder_._imputations(X, missing):
             repeated = features.take_rows(table, np.tile(rows, len(draws)))
-            found = np.array(
-                np.split(self._blend_.predict(repeated, np.vstack([*draws])), len(draws))
-            )
+            stacked = self._blend_.predict(repeated, np.vstack([*draws]))
+            found = stacked.reshape(len(draws), len(rows), -1)
             X[rows], predictions[rows] = draws.mean(axis=0), found.mean(axis=0)
             deviations[rows] = found.std(axis=0, ddof=1)
         return predictions, deviations
@@ -190,9 +182,8 @@ class Synergy(Estimator):
         if not (isinstance(table, np.ndarray) and table.shape[0] == 1 and table.dtype == float):
             return False
         readers = self.encoder_.readers_ or []
-        is_strict = self._blend_.reads_raw and any(
-            isinstance(r, Categories | Text) for r in readers
-        )
+        has_text = any(isinstance(r, Categories | Text) for r in readers)
+        is_strict = self._blend_.reads_raw and has_text
         is_strict |= any(isinstance(r, Dates | Durations | TimesOfDay) for r in readers)
         return is_strict and not table.any() and self._blend_.mean_prediction_ is not None
 
@@ -403,10 +394,8 @@ class SynergyRegressor(Synergy, Regressor):
         """
         table = self._check_table(X)
         encoded, missing = self.encoder_._read_with_medians(table)
-        predictions, deviations = self._impute_and_predict(table, encoded, missing)
-        return self._intervals_.predict(
-            encoded, predictions[:, 0], deviations[:, 0], confidence_level
-        )
+        predictions, spread = self._impute_and_predict(table, encoded, missing)
+        return self._intervals_.predict(encoded, predictions[:, 0], spread[:, 0], confidence_level)
 
     def _check_and_predict(self, X: Data) -> Array:
         return self._predictions(X)[:, 0]

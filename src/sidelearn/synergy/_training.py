@@ -270,10 +270,8 @@ class ExternalMember(Part):
             return self.target.predictions_of(self.model, X)
         clipped, extrapolation = new.clipped(self.guard)
         if self.source == "ours":
-            return (
-                self.guard.clip_predictions(self.target.predictions_of(self.model, clipped))
-                + extrapolation
-            )
+            predictions = self.target.predictions_of(self.model, clipped)
+            return self.guard.clip_predictions(predictions) + extrapolation
         # The user's estimator sees the rows as they are, and may extrapolate by itself.
         return self.guard.clip_predictions(self.target.predictions_of(self.model, X), extrapolation)
 

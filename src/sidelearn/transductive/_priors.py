@@ -197,9 +197,8 @@ class Graph:
     """
 
     def __init__(self, X: Array) -> None:
-        if _hidden.options_for_shape(*X.shape) and arrays.is_mostly_zero(
-            X
-        ):  # words or fingerprints
+        # A wide table of mostly zeros holds words or fingerprints.
+        if _hidden.options_for_shape(*X.shape) and arrays.is_mostly_zero(X):
             X = normalize(X) * np.sqrt(X.shape[1])
         else:
             X = _weigh_by_range(Standardizer().fit(X).rescale(X))
@@ -307,9 +306,7 @@ class PriorSelection:
             space = self._draw_layer(**self._steep_options) if self._steep_options else self._space
             priors = self._graph_priors(space, self.graph, _STRENGTHS[-1:])
             fits = [self._fit(space, prior, relative_C=100) for prior in priors]
-            scores = [
-                arrays.class_scores(fit.outputs(fit.coef)[~self.rows.labeled]) for fit in fits
-            ]
+            scores = [arrays.class_scores(f.outputs(f.coef)[~self.rows.labeled]) for f in fits]
             cuts = [self.graph.cut(with_guesses(self.rows, balance.assign(s)).y) for s in scores]
             if min(cuts) < 0.2 or self.graph_required:
                 return fits[int(np.argmin(cuts))]
@@ -355,9 +352,8 @@ class PriorSelection:
             offsets = np.zeros(1)
             T = arrays.signed_targets(self.labeled.y, self.rows.n_classes)
         else:
-            offsets = _hidden.target_offsets(
-                space.layer, *arrays.column_moments(as_columns(self.labeled.y), None)
-            )
+            moments = arrays.column_moments(as_columns(self.labeled.y), None)
+            offsets = _hidden.target_offsets(space.layer, *moments)
             T = as_columns(self.labeled.y) - offsets
         weights = self.labeled.weights
         A = prior.features(space.F[self.rows.labeled]).astype(np.float64)

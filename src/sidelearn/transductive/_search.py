@@ -77,19 +77,15 @@ class LabelObjective:
 
     def _projections(self, labelings: Array) -> Array:
         """Return Z'T by labelling, target column and feature."""
+        Z = self._Z
         targets = signed_targets(labelings.ravel(), self.n_classes).reshape(*labelings.shape, -1)
-        stacked = (
-            targets.transpose(0, 2, 1).reshape(-1, self.n_rows).astype(self._Z.dtype) @ self._Z
-        )
+        stacked = targets.transpose(0, 2, 1).reshape(-1, self.n_rows).astype(Z.dtype) @ Z
         return stacked.reshape(len(labelings), -1, self._Z.shape[1]) + self._given.T
 
     def _outputs(self, projections: Array) -> Array:
         """Return the class scores, by labelling and row, of the weights ``inv(R) projections``."""
-        outputs = (
-            projections.reshape(-1, self._Z.shape[1]).astype(self._Z.dtype)
-            @ self._Z.T
-            / self._costs
-        )
+        Z = self._Z
+        outputs = projections.reshape(-1, Z.shape[1]).astype(Z.dtype) @ Z.T / self._costs
         return class_scores(outputs.reshape(len(projections), -1, self.n_rows).transpose(0, 2, 1))
 
     def values(self, labelings: Array) -> Array:

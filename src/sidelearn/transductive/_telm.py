@@ -24,7 +24,7 @@ Substituting them leaves a combinatorial problem in y* alone, which a genetic al
 
 from dataclasses import KW_ONLY
 from functools import partial
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 from sklearn.utils import check_random_state
@@ -272,7 +272,7 @@ class TELMRegressor(HiddenLayerRegressor):
     random_state: Seed = None
 
     _takes_unlabeled = True
-    __metadata_request__fit: ClassVar[dict[str, bool]] = GROUPS_REQUESTED
+    __metadata_request__fit = GROUPS_REQUESTED
 
     @fresh_fit
     def fit(self, X: Data, y: Data, sample_weight: Data = None, *, groups: Data = None) -> Self:

@@ -7,7 +7,7 @@ chosen. After it, probabilities are calibrated and any rows that took no part ar
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
@@ -29,7 +29,7 @@ class TransductiveClassifier(ProbabilisticClassifier):
     """Base of the classifiers that search for the missing labels."""
 
     _takes_unlabeled = True
-    __metadata_request__fit: ClassVar[dict[str, bool]] = GROUPS_REQUESTED
+    __metadata_request__fit = GROUPS_REQUESTED
 
     def _read_rows(self, X: Data, y: Data, weights: Data, groups: Data, **options: Any) -> Rows:
         target = Classes(allow_unlabeled=True, unlabeled=self.unlabeled)

@@ -90,9 +90,8 @@ class Priority(Part):
         roots = np.sqrt(np.abs(second - first)[known].sum(axis=1, keepdims=True))
         Z = self.scaler_.transform(rows.X)
         self.model_ = KernelAverage()
-        held_out = self.model_.fit_held_out(
-            Problem.of(rows[known], Z[known], roots / (roots.mean() or 1.0))
-        )
+        problem = Problem.of(rows[known], Z[known], roots / (roots.mean() or 1.0))
+        held_out = self.model_.fit_held_out(problem)
         changes = self.model_.predict(Z)
         changes[known] = held_out
         self.unit_ = float(np.mean(self.decision.margins(first))) or 1.0

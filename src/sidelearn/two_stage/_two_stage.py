@@ -68,20 +68,21 @@ class TwoStage(Estimator):
     random_state: Seed = None
     verbose: int = 0
 
-    __metadata_request__fit: ClassVar[dict[str, bool]] = base.PRIVILEGED_REQUESTED
-    __metadata_request__predict: ClassVar[dict[str, bool]] = base.PRIVILEGED_REQUESTED
-    __metadata_request__predict_proba: ClassVar[dict[str, bool]] = base.PRIVILEGED_REQUESTED
-    __metadata_request__decision_function: ClassVar[dict[str, bool]] = base.PRIVILEGED_REQUESTED
+    __metadata_request__fit = __metadata_request__predict = base.PRIVILEGED_REQUESTED
+    __metadata_request__predict_proba = base.PRIVILEGED_REQUESTED
+    __metadata_request__decision_function = base.PRIVILEGED_REQUESTED
     # Cross-validation then scores the same, with metadata routing and without.
     __metadata_request__score: ClassVar[dict[str, bool]] = {"X_priv": False}
     _takes_unlabeled = True
     _default: ClassVar[Any]
 
+    @property
+    def _estimator(self) -> Any:
+        return self._default() if self.estimator is None else self.estimator
+
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags = get_tags(
-            self._default() if self.estimator is None else self.estimator
-        ).input_tags
+        tags.input_tags = get_tags(self._estimator).input_tags
         return tags
 
     @base.fresh_fit
@@ -123,8 +124,7 @@ class TwoStage(Estimator):
 
     def _read_rows(self, X: Data, y: Data, X_priv: Data, weights: Data, groups: Data) -> Rows:
         """Return the raw rows of positive weight, having recorded their columns."""
-        classify = is_classifier(self)
-        estimator = self._default() if self.estimator is None else self.estimator
+        classify, estimator = is_classifier(self), self._estimator
         (Classes() if classify else Values()).check_estimator(estimator, "estimator")
         X = as_raw_table(X) if self.estimator is None else X
         rows = _study.read_study_rows(estimator, X, y, X_priv, weights, groups, self.cv, inner=True)
@@ -134,19 +134,16 @@ class TwoStage(Estimator):
         self._target_: Target = rows.target
         self.priv_feature_names_in_ = np.array(privileged.column_names(rows.X_priv), dtype=object)
         if np.ndim(rows.X) == 2 or hasattr(rows.X, "columns"):  # a pipeline may take texts
-            self._record_inputs(
-                replace(rows, header=replace(rows.header, feature_names=feature_names(rows.X)))
-            )
+            header = replace(rows.header, feature_names=feature_names(rows.X))
+            self._record_inputs(replace(rows, header=header))
         if classify:
             self.classes_, self._marker_ = rows.classes, rows.target.marker
         rows = rows[rows.weights > 0] if not rows.weights.all() else rows
         if np.ptp(rows.weights) == 0:
             return replace(rows, sample_weight=None)
-        return (
-            rows
-            if rows.sources is None
-            else replace(rows, sample_weight=rows.weights / rows.weights.max())
-        )
+        if rows.sources is None:
+            return rows
+        return replace(rows, sample_weight=rows.weights / rows.weights.max())
 
     def _new_estimator(self, rows: Rows, verbose: int = 0) -> Any:
         if self.estimator is None:
@@ -212,9 +209,8 @@ class TwoStage(Estimator):
 
         # 3. The ranking, its thresholds, and the curve.
         self._priority_ = Priority(self._decision_)
-        priorities = self._priority_.fit_held_out(
-            rows.with_copies().with_features(X), first, second
-        )
+        encoded = rows.with_copies().with_features(X)
+        priorities = self._priority_.fit_held_out(encoded, first, second)
         order = np.argsort(priorities)
         shares = rows.weights[order] / rows.weights.sum()
         self._quantiles_ = (shares.cumsum() - shares / 2, priorities[order])
@@ -246,17 +242,14 @@ class TwoStage(Estimator):
         V = self._second_.joiner.encode(take_rows(rows.X_priv, measured))
         self._means_ = privileged.measured_means(V, None)
         self._imputed_ = np.isnan(V).mean(axis=0) < _RARE_GAPS
-        self._imputer_ = Imputer().fit(
-            np.hstack([X[measured], np.where(np.isnan(V), self._means_, V)])
-        )
+        filled = np.where(np.isnan(V), self._means_, V)
+        self._imputer_ = Imputer().fit(np.hstack([X[measured], filled]))
         return X
 
     def _encode(self, X: Data) -> Array:
         """Return ``X`` as numbers, without the target encodings, which would reveal labels."""
-        encoded = self._encoder_._read_with_medians(
-            as_raw_table(self._second_.preprocess(X)), with_labels=False
-        )
-        return encoded[0]
+        table = as_raw_table(self._second_.preprocess(X))
+        return self._encoder_._read_with_medians(table, with_labels=False)[0]
 
     def _predictions(self, X: Data, X_priv: Data = None) -> Array:
         """Return the class probabilities, or the values as a column."""
@@ -295,9 +288,8 @@ class TwoStage(Estimator):
         draws = np.repeat(filled[None], N_DRAWS, axis=0)
         self._imputer_.fill(draws, np.hstack([np.zeros_like(encoded, dtype=bool), missing[rows]]))
         drawn = np.where(missing[rows], draws[:, :, encoded.shape[1] :], V[rows])
-        found = predict(
-            replace(self._second_, priv=np.vstack([*drawn])), take_rows(X, np.tile(rows, N_DRAWS))
-        )
+        repeated = take_rows(X, np.tile(rows, N_DRAWS))
+        found = predict(replace(self._second_, priv=np.vstack([*drawn])), repeated)
         found = found.reshape(N_DRAWS, len(rows), -1) - first[rows]
         # A change that is no larger than the error of that average is shrunk.
         means = found.mean(axis=0)
@@ -377,9 +369,7 @@ class TwoStage(Estimator):
 
     def _require_second_stage(self, name: str) -> None:
         if self.second_stage_ is None:
-            raise ValueError(
-                f"{name} needs a second stage, but fit got no X_priv. Call fit(X, y, X_priv=...)."
-            )
+            raise ValueError(f"{name} needs a second stage, but fit got no X_priv. Refit with it.")
 
 
 class TwoStageClassifier(ClassifierMixin, TwoStage):
@@ -459,9 +449,8 @@ class TwoStageClassifier(ClassifierMixin, TwoStage):
         X_priv : table or array-like of shape (n_samples, n_privileged), optional
             Their privileged features, row for row. Any cell or row may be missing.
         """
-        return base.logit(self._predictions(X, X_priv)) - special.logit(
-            self._decision_.cutoff or 0.5
-        )
+        logits = base.logit(self._predictions(X, X_priv))
+        return logits - special.logit(self._decision_.cutoff or 0.5)
 
     def predict(self, X: Data, *, X_priv: Data = None) -> Array:
         """Return each row's likeliest class; with a ``cutoff``, the second class from that risk on.
@@ -543,9 +532,7 @@ class TwoStageRegressor(RegressorMixin, TwoStage):
 
 def _check_budget(budget: Any) -> float:
     if isinstance(budget, bool) or not (isinstance(budget, Real) and 0 <= float(budget) <= 1):
-        raise ValueError(
-            f"budget must be a share of the rows from 0 to 1, such as 0.2, not {budget!r}."
-        )
+        raise ValueError(f"budget must be a share of the rows from 0 to 1, not {budget!r}.")
     return float(budget)
 
 
@@ -555,9 +542,8 @@ def _check_cutoff(cutoff: Any, n_classes: int) -> None:
             f"cutoff is for two classes, and y has {n_classes}. Leave it out, or make y say "
             "whether a row is of the class on which you act."
         )
-    low, high, kind = (
-        (0, 1, "a risk between 0 and 1") if n_classes else (-np.inf, np.inf, "a finite number")
-    )
+    low, high = (0, 1) if n_classes else (-np.inf, np.inf)
+    kind = "a risk between 0 and 1" if n_classes else "a finite number"
     if cutoff is not None and not (isinstance(cutoff, Real) and low < float(cutoff) < high):
         raise ValueError(f"cutoff must be None or {kind}, not {cutoff!r}.")
 
