@@ -42,7 +42,7 @@ def test_tempering_many_small_classes_is_as_sure_as_they_are_right():
     scores = np.eye(7)[codes]
     platt = PlattScaler().fit(scores, codes, np.ones(42))
     platt.temper(scores, codes, np.ones(42))
-    assert platt.predict_proba(scores).max(axis=1) == pytest.approx(22 / 23, abs=1e-3)
+    assert platt.predict_proba(scores).max(axis=1) == pytest.approx(43 / 44, abs=1e-3)
 
 
 def test_platt_classifier_refits_on_every_weighted_row(monkeypatch):

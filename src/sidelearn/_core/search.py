@@ -56,8 +56,8 @@ class PlattScaler(Part):
         spread = max(logits.std(axis=1).mean(), 1e-9)
         shares = weights / np.bincount(codes, weights)[codes]
         codes = np.searchsorted(np.flatnonzero(seen), codes)
-        # One factor is fitted, as for two classes, so many classes need no more smoothing than two.
-        targets = _softened(codes, logits.shape[1], class_size=len(codes) / 2)
+        # One factor is fitted to all rows, so they are smoothed as one class of that size.
+        targets = _softened(codes, logits.shape[1], class_size=len(codes))
         logits = logits.T[np.newaxis] / spread
         shares /= shares.sum()
         theta = glm.fit_softmax(logits, targets, shares, min_slope=_MIN_SLOPE, intercepts=False)

@@ -357,4 +357,4 @@ def check_same_columns(estimator: BaseEstimator, X: Data) -> None:
     if hasattr(X, "iloc") or names is None or not hasattr(estimator, "feature_names_in_"):
         validate_data(estimator, X, reset=False, skip_check_array=True)
     else:  # scikit-learn 1.6 misses the names of a polars or Arrow table
-        raise ValueError(f"X has the feature names {list(names)}. Pass {expected}, in that order.")
+        raise ValueError(f"X has the feature names {[*names]}. Pass {expected}, in the same order.")

@@ -164,7 +164,7 @@ class Survival(Target):
             raise ValueError(f"{name} has a missing value. Leave it out.")
         if is_in_days and not self.is_in_days:
             raise ValueError(
-                f"{name} holds durations, but y had plain numbers. Pass numbers in their unit."
+                f"{name} holds durations, but y's unit is unknown. Pass numbers in that unit."
             )
         return points
 

@@ -274,10 +274,11 @@ class Classes(Target):
         self.has_marked_rows = bool((~spelling.is_missing(given[~labeled])).any())
         if not labeled.any():
             raise ValueError("y has no labelled row. Label at least one row of each class.")
-        if not labeled.all() and len(names := set(given[labeled].tolist())) == 1:
+        name, *others = set(given[labeled].tolist())
+        if not (labeled.all() or others):
             hint = "" if self.marker is None else "; if -1 is a class, pass unlabeled=None"
             raise ValueError(
-                f"y has only one class among its labels, {names.pop()!r}. Label another{hint}."
+                f"y has only one class among its labelled rows, {name!r}. Label another{hint}."
             )
         return labeled
 

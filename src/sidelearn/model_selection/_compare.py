@@ -378,7 +378,7 @@ def privileged_importance(
     regressors = (getattr(part, "regressor", None) for part in privileged_parts(estimator))
     if any(isinstance(regressor, FrozenEstimator) for regressor in regressors):
         raise ValueError(
-            "estimator has a frozen regressor, which cannot refit without a column. Unfreeze it."
+            "estimator's frozen regressor cannot refit without a column. Pass it unfrozen."
         )
     _require_one_metric(scoring)
     rows = read_study_rows(estimator, X, y, X_priv, sample_weight, groups, cv)
