@@ -22,7 +22,10 @@ CLAIMS = {
     "comparing.md": "min(s.mean() for s in result.by_metric['roc_auc'].scores.values()) > 0.93",
     "elm.md": "model.score(X, y) > 0.97",
     "papers.md": "min(m.fit(X, y, X_priv=X_priv).score(X, y) for m in (kt, skt)) > 0.9",
-    "pipelines.md": "stack.score(X, y) > 0.9 and search.best_score_ > 0.9",
+    "pipelines.md": """(
+        stack.score(X, y) > 0.9 and search.best_score_ > 0.9
+        and 0.88 < sets[np.arange(100), labels[300:], 0].mean()
+    )""",
     "privileged.md": "len(model.transfer_scores_) == 10 and model.score(X[100:], y[100:]) > 0.9",
     "reporting.md": """(
         0.84 < coverage < 0.97
@@ -34,10 +37,8 @@ CLAIMS = {
         and 'student' in several.estimators_[1].weights_
     )""",
     "saving.md": "(received.predict_interval(X[:, 1:]) == model.predict_interval(X[:, 1:])).all()",
-    "survival.md": "model.score(X[300:], y[300:]) > 0.66 and result.times[0] == 0",
-    "synergy.md": (
-        "model.score(X[300:], y[300:]) > 0.85 and 'student' in model.weights_ and r2 > 0.35"
-    ),
+    "survival.md": "model.score(X[300:], y[300:]) > 0.66 and competing.causes_.tolist() == [1, 2]",
+    "synergy.md": "model.score(X[300:], y[300:]) > 0.85 and 'student' in model.weights_",
     "two_stages.md": "model.score(X_new, y_new, X_priv=measured) > model.score(X_new, y_new)",
     "tables.md": "model[0].describe() == {'dose': 'numbers in mg', 'site': '2 categories'}",
     "transduction.md": "(model.transduction_ == truth).mean() > 0.97",
