@@ -40,6 +40,15 @@ def test_graph_is_used_where_it_fits_the_data(name, graph):
     assert model.score(X, truth) > plain.score(X, truth) + 0.03
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(("name", "split"), [("USPS", 0), ("USPS", 3), ("Digit1", 7)])
+def test_probabilities_are_as_good_as_the_labels_found(name, split):
+    X, truth, y = chapelle(name, split)
+    model = TELMClassifier(random_state=split).fit(X, y)
+    brier = np.mean((model.predict_proba(X)[:, 1] - truth) ** 2)
+    assert brier < np.mean(model.transduction_ != truth) < 0.05
+
+
 def test_several_classes_and_new_rows():
     X, truth = load_wine(return_X_y=True)
     model = TELMClassifier(random_state=0).fit(X[::2], hide_labels(X, truth[::2], 3, 0)[2])
@@ -126,17 +135,30 @@ def test_mixed_prior_is_the_weighted_sum_of_the_kernels():
     assert_allclose(F @ mixed.weights(np.eye(12)), features, atol=1e-9)
 
 
-def test_single_precision_gives_the_model_of_double_precision(monkeypatch):
+def two_clouds():
     X, truth = np.random.default_rng(0).normal(size=(1250, 60)), np.arange(1250) % 2
     X[:, :10] += truth[:, None]
-    y = np.where(np.arange(1050) < 60, truth[:1050], -1)
+    return X, np.where(np.arange(1050) < 60, truth[:1050], -1)
+
+
+def test_single_precision_is_used_unless_the_kernel_is_singular():
+    X, _ = two_clouds()
     layer = RandomHiddenLayer(2000, random_state=0).fit(X[:1050])
     assert FeatureSpace(layer, X[:1050]).F.dtype == np.float32
-    assert FeatureSpace(layer, np.repeat(X[:525], 2, axis=0)).F.dtype == np.float64  # singular
-    single = TELMClassifier(random_state=0).fit(X[:1050], y)
+    assert FeatureSpace(layer, np.repeat(X[:525], 2, axis=0)).F.dtype == np.float64
+
+
+INTERPOLATING = {"C": 1e10, "manifold": 1000, "sharpen": 0}
+
+
+@pytest.mark.parametrize("settings", [{}, INTERPOLATING, INTERPOLATING | {"C_unlabeled": 0}])
+def test_single_precision_gives_the_model_of_double_precision(settings, monkeypatch):
+    X, y = two_clouds()
+    single = TELMClassifier(random_state=0, **settings).fit(X[:1050], y)
     monkeypatch.setattr(_priors, "_single_precision_eigh", lambda gram: None)
-    double = TELMClassifier(random_state=0).fit(X[:1050], y)
+    double = TELMClassifier(random_state=0, **settings).fit(X[:1050], y)
     assert_allclose(single.predict_proba(X), double.predict_proba(X), atol=0.01)
+    assert single.objective_ == pytest.approx(double.objective_, rel=0.01)
 
 
 def test_a_graph_prior_needs_no_principal_axes():

@@ -68,9 +68,9 @@ class LabelObjective:
         self._labeled_costs = costs[known, None]
         self._costs = costs[free]
         self._self_coupling = np.einsum("ij,ij->i", self._Z, self._Z)
-        targets = signed_targets(codes[known], self.n_classes)
-        self._given = self._labeled.T @ (np.sqrt(self._labeled_costs) * targets)
-        self._constant = costs.sum() * targets.shape[1]
+        self._targets = signed_targets(codes[known], self.n_classes)
+        self._given = self._labeled.T @ (np.sqrt(self._labeled_costs) * self._targets)
+        self._constant = costs.sum() * self._targets.shape[1]
 
     def _whiten(self, F: Array) -> Array:
         return solve_triangular(self._factor, F.T, lower=True, check_finite=False).T
@@ -109,12 +109,17 @@ class LabelObjective:
         """Return the best weights, by feature and target column."""
         return solve_triangular(self._factor.T, self._projections(labels[None])[0].T)
 
-    def held_out_residuals(self, residuals: Array, groups: Array | None) -> Array:
-        """Return the residuals that the labelled rows would have without their group's targets."""
+    def held_out_outputs(self, labels: Array, groups: Array | None) -> Array:
+        """Return the outputs that the labelled rows would have without their group's targets.
+
+        At a large cost a residual is tiny, and so is the 1 - leverage that divides it. Both must
+        come from the same factors, or their ratio is rounding error.
+        """
         root = np.sqrt(self._labeled_costs)
         gains = np.ones((1, self._Z.shape[1]))
-        weighted = (root * residuals)[None]
-        return solve_by_group(self._labeled, gains, weighted, groups, from_identity=True)[0] / root
+        residuals = root * self._targets - self._labeled @ self._projections(labels[None])[0].T
+        held_out = solve_by_group(self._labeled, gains, residuals[None], groups, from_identity=True)
+        return self._targets - held_out[0] / root
 
     def refine(self, labelings: Array) -> Array:
         """Return balanced labellings improved until no flip or swap helps."""

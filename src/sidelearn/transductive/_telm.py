@@ -189,24 +189,23 @@ class TELMClassifier(TransductiveClassifier, HiddenLayerClassifier):
         self.best_params_ = {"C": start.C, "C_unlabeled": C_unlabeled} | settings
 
         labeled = rows[rows.labeled]
-        targets = signed_targets(labeled.y, rows.n_classes)
-        outputs = start.outputs(start.coef)
         guesses = None
         if C_unlabeled and not rows.labeled.all():
             # Eliminate B, search for y*, and solve for the B that goes with it.
             objective = _objective(start, rows, balance, C_unlabeled)
-            first_scores = class_scores(outputs[~rows.labeled])
+            first_scores = class_scores(start.outputs(start.coef)[~rows.labeled])
             guesses, self.search_history_ = search_labels(self, objective, first_scores)
             coef = objective.coef(guesses)
 
-            outputs = start.outputs(coef)
-            residuals = targets - outputs[rows.labeled]
-            held_out = targets - objective.held_out_residuals(residuals, held_out_groups(labeled))
-            completed = with_guesses(rows, guesses)
-            self._calibrate(completed, class_scores(outputs), labeled, class_scores(held_out))
+            scores = class_scores(start.outputs(coef))
+            held_out = class_scores(objective.held_out_outputs(guesses, held_out_groups(labeled)))
+            self._calibrate(with_guesses(rows, guesses), scores, labeled, held_out)
         else:  # without the last term of the objective, the fit to the labelled rows is final
             coef = start.coef
-            losses = labeled.weights @ (targets * (targets - outputs[rows.labeled]))
+            targets = signed_targets(labeled.y, rows.n_classes)
+            # From the very features that were fitted, since a large C magnifies any rounding.
+            outputs = start.prior.features(start.space.F[rows.labeled]) @ coef
+            losses = labeled.weights @ (targets * (targets - outputs))
             self.search_history_ = np.array([start.C / 2 * losses.sum()])
             self._platt_ = PlattScaler()
             self._platt_.fit(class_scores(start.held_out), labeled.y, labeled.weights)
