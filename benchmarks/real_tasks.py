@@ -275,7 +275,7 @@ def draw(losses, path):
         color = "#777777" if method in PEERS else "#0072b2"
         shown = ratios.clip(left, right)
         for marker, mine in [("o", ratios == shown), ("<", ratios < left), (">", ratios > right)]:
-            ax.scatter(shown[mine], heights[mine], 22, color, marker, alpha=0.6, linewidths=0)
+            ax.scatter(shown[mine], heights[mine], 22, color, marker=marker, alpha=0.6, lw=0)
         median = np.median(ratios)
         ax.vlines(median, k - 0.35, k + 0.35, color="black", linewidth=2)
         ax.text(1.01, k, f"median {median:.2f}", va="center", transform=ax.get_yaxis_transform())

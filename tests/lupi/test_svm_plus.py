@@ -7,10 +7,11 @@ from sklearn.metrics.pairwise import pairwise_kernels
 from sklearn.model_selection import ShuffleSplit
 from sklearn.svm import SVC
 
-from sidelearn import SVMPlusClassifier
+from sidelearn import SVMPlusClassifier, TunedSVC
 from sidelearn._core.search import Search, list_candidates
 from sidelearn._data.rows import read_rows
 from sidelearn._data.targets import Classes
+from sidelearn.datasets import make_diagonal
 from sidelearn.exceptions import MissingPrivilegedWarning
 from sidelearn.lupi import _svm_plus_solver
 from sidelearn.lupi._svm_plus import score_candidates
@@ -135,3 +136,10 @@ def test_the_inverse_in_blocks_equals_the_direct_one(monkeypatch):
     monkeypatch.setattr(_svm_plus_solver, "MAX_CHOLESKY_ROWS", 0)
     with config_context(working_memory=0.01):
         assert_allclose(model.fit(X, y, X_priv=X_priv).decision_function(X), expected, atol=1e-3)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_default_kernel_width_is_that_of_the_tuned_svm(seed):
+    X, X_priv, y = make_diagonal(40, random_state=seed)
+    chosen = SVMPlusClassifier().fit(X, y, X_priv=X_priv).best_params_["gamma"]
+    assert chosen == pytest.approx(TunedSVC().fit(X, y).best_params_["gamma"])

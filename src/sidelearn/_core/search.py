@@ -34,6 +34,7 @@ _MIN_SLOPE = 5e-3
 HINGE = "neg_hinge_loss"  # a metric of the class scores, which scikit-learn has no scorer for
 # Sampling weights that differ by less are not shown to a scorer, which may take no weights.
 _NEGLIGIBLE_CORRECTION = 0.05
+_FEW_CLASSES = 20  # with more, calibrating every candidate takes longer than fitting it
 
 
 class PlattScaler(Part):
@@ -148,22 +149,26 @@ class Search:
         return cls(positions, sample, score_weights, sample.splits(), scoring)
 
     def choose(
-        self, candidates: list[dict[str, float]], held_out: list[Array], grid: Any = None
+        self, candidates: list[dict[str, float]], held_out: list[Array], by_brier: bool = False
     ) -> tuple[int, dict[str, Any]]:
         """Return the best candidate's position, and results laid out as in ``GridSearchCV``.
 
         Ties go to the least held-out hinge loss, then to the smallest settings in name order.
-        Given the shape of an ordered ``grid``, the metric is only reported. Candidates are then
-        ranked by their Brier score averaged with their neighbours', which varies less by chance.
+        With ``by_brier`` and few classes, the metric is only reported. The candidates, a full grid
+        in ascending order, are then ranked by their Brier score averaged with their neighbours',
+        which varies less by chance.
         """
         scores = self._score(held_out)
         defined = ~np.isnan(scores).all(axis=1)  # a scorer of the user's may give NaN
         counted = scores[defined] if defined.any() else np.zeros_like(scores)
         mean = counted.mean(axis=0)
         hinge = self._hinge(held_out).mean(axis=0)
-        merit = -uniform_filter(self._brier(held_out).reshape(grid), 3).ravel() if grid else mean
-        merit = np.nan_to_num(merit, nan=-np.inf).round(12)
         settings = {name: np.array([c[name] for c in candidates]) for name in candidates[0]}
+        merit = mean
+        if by_brier and self.rows.n_classes <= _FEW_CLASSES:
+            shape = [len(set(values)) for values in settings.values()]
+            merit = -uniform_filter(self._brier(held_out).reshape(shape), 3).ravel()
+        merit = np.nan_to_num(merit, nan=-np.inf).round(12)
         best = np.lexsort([*reversed(settings.values()), hinge.round(9), -merit])[0]
         return int(best), {
             "params": candidates,

@@ -74,7 +74,8 @@ class SVMPlusClassifier(PrivilegedMixin, ProbabilisticClassifier):
     cv : int, splitter or list of splits, default=6
         A number gives stratified folds, which keep the copies of a row together.
     scoring : str, scorer or None, default=None
-        The metric to maximise. None is accuracy, weighted by ``class_weight``.
+        The metric to maximise. None is accuracy, weighted by ``class_weight``. If all settings
+        are None too, the choice is by the Brier score, as in `TunedSVC`.
     class_weight : dict, "balanced" or None, default=None
         Weighs the loss, the default score and the calibration.
     scale : {"auto", "robust"} or bool, default="auto"
@@ -183,9 +184,11 @@ class SVMPlusClassifier(PrivilegedMixin, ProbabilisticClassifier):
         rows = self._scale(rows)
 
         search = Search.plan(rows, _MAX_TUNING_ROWS, self.scoring, self.random_state)
-        candidates = list_candidates(self._grids(search))
+        settings = (self.C, self.gamma, self.priv_gamma, self.priv_penalty, self.scoring)
+        is_default = all(setting is None for setting in settings)
+        candidates = list_candidates(self._grids(search, is_default))
         held_out = score_candidates(self.loss, candidates, search, self.n_jobs, self.verbose)
-        best, self.cv_results_ = search.choose(candidates, held_out)
+        best, self.cv_results_ = search.choose(candidates, held_out, by_brier=is_default)
         self.best_params_ = candidates[best]
 
         self._fit_machines(rows[used], used if rows.sources is None else rows.sources[used])
@@ -241,7 +244,7 @@ class SVMPlusClassifier(PrivilegedMixin, ProbabilisticClassifier):
         best = np.lexsort([self.cv_results_[name] for name in names])[0]
         return self.cv_results_["params"][best]["C"]
 
-    def _grids(self, search: Search) -> dict[str, Array]:
+    def _grids(self, search: Search, by_brier: bool) -> dict[str, Array]:
         """Return the grid of each setting that applies. Defaults follow the kernels' scales."""
         priv = search.rows.X_priv
         Cs, gammas = default_grid(search.rows, self.kernel)
@@ -259,7 +262,7 @@ class SVMPlusClassifier(PrivilegedMixin, ProbabilisticClassifier):
             del grids["gamma"]
         elif self.gamma is None:
             plain = list_candidates({"C": Cs, "gamma": gammas})
-            best, _ = search.choose(plain, held_out_scores(search, Cs, gammas))
+            best, _ = search.choose(plain, held_out_scores(search, Cs, gammas), by_brier)
             grids["gamma"] = np.array([plain[best]["gamma"]])
         if self.priv_kernel == "linear" or not priv.size:
             del grids["priv_gamma"]

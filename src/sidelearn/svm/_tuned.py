@@ -30,7 +30,6 @@ from sidelearn._typing import Array, ClassWeight, Data, Grid, Seed, Splits
 from sidelearn.svm._path import ABSENT, MAX_STEPS, DualSolver, worst_decisions
 
 MAX_TUNING_ROWS = 3000  # their kernel takes 36 MB, and more rows seldom change the choice
-_FEW_CLASSES = 20  # with more, calibrating every cell takes longer than the SVMs
 _MAX_CLASSES = 1000  # the work grows with the number of their pairs
 
 
@@ -135,8 +134,7 @@ class TunedSVC(ProbabilisticClassifier):
         held_out = held_out_scores(search, Cs, gammas, n_jobs=self.n_jobs, verbose=self.verbose)
         candidates = list_candidates({"C": Cs, "gamma": gammas})
         is_default = self.C is None and self.gamma is None and self.scoring is None
-        grid = (len(Cs), len(gammas)) if is_default and rows.n_classes <= _FEW_CLASSES else None
-        best, self.cv_results_ = search.choose(candidates, held_out, grid)
+        best, self.cv_results_ = search.choose(candidates, held_out, by_brier=is_default)
         self.best_params_ = candidates[best]
         self.best_score_ = float(self.cv_results_["mean_test_score"][best])
 
