@@ -11,7 +11,7 @@ from sidelearn._data import labels, splits
 from sidelearn._learners.base import KernelLearner, Learner, LeaveOutLearner, Problem
 from sidelearn._solvers.gaussian_process import Settings, covariance_root, inverse, kernel, tune
 from sidelearn._solvers.kernels import reference_gamma
-from sidelearn._solvers.ridge import solve_by_group, solve_diagonal_blocks
+from sidelearn._solvers.ridge import leave_out, solve_diagonal_blocks
 from sidelearn._typing import Array
 
 _MAX_TUNING_ROWS = 3000  # about as many as the search's steps can visit twice
@@ -112,9 +112,7 @@ class GaussianProcess(KernelLearner):
             return np.empty(0)
         residuals = root * Y - features @ self.dual_coef_
         whitened = solve_triangular(factor, features.T, lower=True, overwrite_b=True).T
-        gains = np.ones((1, len(factor)))
-        left_out = solve_by_group(whitened, gains, residuals[None], groups, from_identity=True)
-        return left_out[0] / root
+        return leave_out(whitened, residuals, groups) / root
 
     def _blocks(self, n_rows: int) -> list[slice]:
         """Cut rows into blocks whose kernels stay in the processor's cache."""

@@ -82,9 +82,7 @@ def _lasso(A: Array, b: Array, problem: Problem) -> Array:
     losses = []
     for coef in path:
         basis = np.linalg.qr(np.column_stack([np.sqrt(problem.weights), A[:, coef != 0]])).Q
-        residuals = (b - A @ coef)[None, :, None]
-        gains = np.ones((1, basis.shape[1]))
-        held_out = ridge.solve_by_group(basis, gains, residuals, problem.groups, from_identity=True)
+        held_out = ridge.leave_out(basis, (b - A @ coef)[:, None], problem.groups)
         losses.append(held_out.ravel() ** 2 / problem.weights)
     return problem.shares(np.array(losses)) @ path
 

@@ -86,8 +86,7 @@ def step_without_rows(
     """
     factors = solve_triangular(factor, weighted.T, lower=True, check_finite=False).T
     residuals = slopes[:, None] / root
-    gains = np.ones((1, len(factor)))
-    left_out = ridge.solve_by_group(factors, gains, residuals[None], groups, from_identity=True)[0]
+    left_out = ridge.leave_out(factors, residuals, groups)
     return scores + ((left_out - residuals) / root)[:, 0]
 
 

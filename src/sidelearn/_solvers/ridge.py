@@ -56,6 +56,12 @@ def solve_by_group(
     return solved
 
 
+def leave_out(factors: Array, residuals: Array, groups: Array | None) -> Array:
+    """Return each row's residuals without its group, if the hat matrix is factors @ factors.T."""
+    gains = np.ones((1, factors.shape[1]))
+    return solve_by_group(factors, gains, residuals[None], groups, from_identity=True)[0]
+
+
 def solve_diagonal_blocks(M: Array, values: Array, groups: Array | None) -> Array:
     """Return ``inv(M[g, g]) @ values[g]`` for each group g, for a matrix that is at hand."""
     solved = values / M.diagonal()[:, None]

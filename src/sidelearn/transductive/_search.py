@@ -26,7 +26,7 @@ from sidelearn._data.parameters import check_count, check_number, check_option
 from sidelearn._data.rows import Rows
 from sidelearn._runtime import progress, row_blocks
 from sidelearn._solvers.arrays import class_scores, signed_targets
-from sidelearn._solvers.ridge import solve_by_group
+from sidelearn._solvers.ridge import leave_out
 from sidelearn._typing import Array
 from sidelearn.transductive._balance import Balance
 from sidelearn.transductive._priors import cholesky, lower_gram
@@ -116,10 +116,8 @@ class LabelObjective:
         come from the same factors, or their ratio is rounding error.
         """
         root = np.sqrt(self._labeled_costs)
-        gains = np.ones((1, self._Z.shape[1]))
         residuals = root * self._targets - self._labeled @ self._projections(labels[None])[0].T
-        held_out = solve_by_group(self._labeled, gains, residuals[None], groups, from_identity=True)
-        return self._targets - held_out[0] / root
+        return self._targets - leave_out(self._labeled, residuals, groups) / root
 
     def refine(self, labelings: Array) -> Array:
         """Return balanced labellings improved until no flip or swap helps."""
