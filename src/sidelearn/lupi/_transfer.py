@@ -330,7 +330,9 @@ def _weigh_estimates(estimates: Array, r2: Array, optimism: Array, rows: Rows) -
 
 def _explained_share(priv: Array, rows: Rows) -> Array:
     """Return the adjusted R² of ``y``, or of its class indicators, on a cubic in each column."""
-    Y = arrays.signed_targets(rows.y, rows.n_classes) if rows.n_classes else rows.y[:, None]
+    Y = labels.as_columns(rows.y)
+    if rows.n_classes:
+        Y = arrays.signed_targets(rows.y, rows.n_classes)
     Y = Standardizer().fit(Y, rows.weights).transform(Y)
     shares = np.zeros(priv.shape[1])
     for k, column in enumerate(priv.T):

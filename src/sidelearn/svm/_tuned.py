@@ -170,8 +170,9 @@ class ScaledSVC(Stored, SVC):
         max_iter: int = -1,
         decision_function_shape: str = "ovr",
     ) -> None:
-        super().__init__(C=C, gamma=gamma, max_iter=max_iter)
-        self.decision_function_shape = decision_function_shape
+        super().__init__(
+            C=C, gamma=gamma, max_iter=max_iter, decision_function_shape=decision_function_shape
+        )
         self.scale = scale
 
     def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:

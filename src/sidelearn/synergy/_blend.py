@@ -147,9 +147,11 @@ class Blend(Part):
             numbers = np.arange(len(X))
             return np.vstack([self.predict(take_rows(table, numbers[b]), X[b]) for b in blocks])
         new = NewRows(table, X)
-        used = {name: weight for name, weight in self.weights_.items() if weight}
-        raw = {name: self.members_[name].predict_rows(new) for name in used}
-        parts = (used[name] * self.calibrations_[name].transform(raw[name]) for name in used)
+        parts = (
+            weight * self.calibrations_[name].transform(self.members_[name].predict_rows(new))
+            for name, weight in self.weights_.items()
+            if weight
+        )
         return np.asarray(sum(parts))
 
     @property
