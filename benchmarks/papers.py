@@ -15,7 +15,7 @@ from sklearn.model_selection import GroupShuffleSplit, train_test_split
 from benchmarks import slides
 from benchmarks.data import PAPER_GRID, PAPER_SETS, load_paper_set, load_parkinsons_subjects
 from benchmarks.report import mean_and_error, print_header, print_row, saved
-from sidelearn import KTLUPIClassifier, SKTLUPIClassifier, TunedSVC
+from sidelearn import KTLUPIClassifier, SKTLUPIClassifier
 from sidelearn.datasets import make_diagonal
 
 # Error in percent of the standard SVM, KT, SKT and the SVM that is given the privileged features.
@@ -36,7 +36,7 @@ CONTROL_RUNS = 20  # the controls take only the first runs
 
 def run_arms(X, X_priv, y, ceiling, train, test, seed, *, n_folds, regressors, scale, groups=None):
     """Return each model's test error."""
-    settings, priv = PAPER_GRID | {"scale": scale}, X_priv[train]
+    settings, priv = PAPER_GRID | {"scale": scale, "guards": False}, X_priv[train]
     skt = partial(SKTLUPIClassifier, n_folds=n_folds, random_state=seed, **settings)
 
     def error(model, features=X, **params):
@@ -46,8 +46,8 @@ def run_arms(X, X_priv, y, ceiling, train, test, seed, *, n_folds, regressors, s
         return 100 - 100 * model.score(features[test], y[test])
 
     errors = {
-        "standard": error(TunedSVC(**settings)),
-        "ceiling": error(TunedSVC(**settings), ceiling),
+        "standard": error(KTLUPIClassifier("drop", **settings)),
+        "ceiling": error(KTLUPIClassifier("drop", **settings), ceiling),
     }
     for name in regressors:
         errors[f"KT {name}"] = error(KTLUPIClassifier(name, **settings), X_priv=priv)

@@ -52,6 +52,7 @@ def calls():
         (sidelearn.KTLUPIClassifier(classifier=SVC(), class_weight="balanced"), X, y, gaps),
         (sidelearn.KTLUPIRegressor("kernel_ridge", priv_transformer=StandardScaler()), X, y, gaps),
         (sidelearn.KTLUPIRegressor(SVR(), final_regressor=elm), X, y, gaps),
+        (sidelearn.KTLUPIClassifier(guards=False), X, y, gaps),
         (sidelearn.DistillationClassifier(), X, y, gaps),
         (quick(sidelearn.SynergyClassifier, extra_estimators=extras), table, y % 2, gaps),
         (sidelearn.KTLUPIClassifier(), words, labels, topics),

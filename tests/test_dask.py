@@ -80,7 +80,7 @@ def test_rows_are_read_on_the_workers_and_predictions_wait(client, tmp_path):
 
     lazy = da.from_array(X, (1000, 4)).map_blocks(read, meta=X[:0])
     model = ELMRegressor(20).fit(lazy, y)
-    assert len(model._summary_["X"]) == 2000
+    assert len(model._summary_.sample.X) == 2000
     (tmp_path / "read").unlink()
     model.predict(lazy)
     assert not (tmp_path / "read").exists()

@@ -39,7 +39,7 @@ def searching(cls, **params):
     return quick(cls, **free | fewer | params)
 
 
-def noise(n_rows, seed=0):
+def noise(n_rows, seed=10):
     rng = np.random.default_rng(seed)
     return rng.normal(size=(n_rows, 6)), rng.permutation(n_rows) % 2
 

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy import sparse
 from sklearn.preprocessing import StandardScaler
 
 from sidelearn._data.scaling import RobustScaler, Standardizer
@@ -52,3 +53,13 @@ def test_auto_scaling_shrugs_off_an_outlier_but_standardizes_under_a_given_gamma
         fit(quick(cls, scale=scale), X[1:60], y[1:60]) for scale in ("auto", True)
     )
     assert_allclose(answers(auto, X), answers(standardized, X))
+
+
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_matrix])
+def test_words_share_a_unit_but_an_amount_beside_them_does_not(container):
+    rng = np.random.default_rng(0)
+    words = rng.uniform(0.2, 0.6, (200, 300)) * (rng.random((200, 300)) < 0.03)
+    dollars = 5e4 * rng.lognormal(size=200) * (rng.random(200) < 0.05)
+    scales = RobustScaler().fit(container(np.c_[words, dollars])).scale_
+    assert np.ptp(scales[:-1][words.any(axis=0)]) == 0
+    assert scales[-1] == pytest.approx(0.7 * np.exp(np.log(dollars[dollars > 0]).mean()))

@@ -1,6 +1,5 @@
 import numpy as np
 import pytest
-from sklearn.model_selection import StratifiedKFold
 
 from sidelearn._data.splits import deal_folds, inner_splits
 
@@ -24,7 +23,7 @@ def test_folds_are_stratified():
 
 
 @pytest.mark.parametrize(
-    ("sizes", "n_splits"), [([20, 20], 6), ([20, 3], 3), ([4, 20, 1], 4), ([1, 1], 1)]
+    ("sizes", "n_splits"), [([20, 20], 6), ([20, 3], 6), ([3, 3], 3), ([4, 2, 1], 4), ([1, 1], 1)]
 )
 def test_cv_shrinks_and_every_training_set_has_every_class(sizes, n_splits):
     strata = np.repeat(np.arange(len(sizes)), sizes)
@@ -34,9 +33,11 @@ def test_cv_shrinks_and_every_training_set_has_every_class(sizes, n_splits):
 
 
 @pytest.mark.parametrize("seed", range(10))
-def test_rows_in_no_order_get_scikit_learns_folds(seed):
+def test_folds_follow_the_rows_whatever_their_order_and_units(seed):
     rng = np.random.default_rng(seed)
     strata = rng.permutation(np.repeat(range(3), rng.integers(6, 30, 3)))
     X = rng.normal(size=(len(strata), 3))
-    found, expected = inner_splits(6, X, strata, None), StratifiedKFold(6).split(X, strata)
-    assert [test.tolist() for _, test in found] == [test.tolist() for _, test in expected]
+    order = rng.permutation(len(strata))
+    expected = [set(test) for _, test in inner_splits(6, X, strata, None)]
+    moved = inner_splits(6, X[order] * [1, 100, 0.01] + 7, strata[order], None)
+    assert [set(order[test]) for _, test in moved] == expected

@@ -108,7 +108,7 @@ def test_this_release_is_stored():
 
 def test_pickles_carry_their_format_and_a_later_one_is_refused():
     state = TunedSVC().__getstate__()
-    assert state["_sidelearn_format"] == 4
+    assert state["_sidelearn_format"] == 5
     with pytest.raises(ValueError, match=r"format 99.*Upgrade sidelearn"):
         TunedSVC().__setstate__(state | {"_sidelearn_format": 99})
 

@@ -15,7 +15,7 @@ from sklearn.base import BaseEstimator
 State: TypeAlias = dict[str, Any]
 Class = TypeVar("Class", bound=type)
 
-FORMAT = 4
+FORMAT = 5
 _FORMAT_KEY = "_sidelearn_format"  # absent in format 1, and in results before format 4
 
 CLASSES: dict[str, Any] = {}  # by each name under which they have been stored

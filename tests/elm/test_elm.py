@@ -1,3 +1,7 @@
+import pickle
+import tracemalloc
+
+import dask.array as da
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -50,15 +54,69 @@ def test_C_has_the_least_leave_one_out_error(n_hidden):
     assert model.best_params_["C"] == pytest.approx(1 / ridge.alpha_)
 
 
-def test_many_rows_choose_C_by_generalized_cross_validation(monkeypatch):
-    monkeypatch.setattr(_summary, "SAMPLE_ROWS", 50)
-    (X, Y, _), Cs = make_problem(120), 1.5 ** np.arange(-10, 25)
-    model = ELMRegressor(40, C=Cs, random_state=0).fit(X, Y[:, 1])
-    H = model.hidden_layer_.transform(X)
-    makers = [np.eye(120) - H @ np.linalg.solve(H.T @ H + np.eye(40) / C, H.T) for C in Cs]
-    errors = [np.sum((M @ Y[:, 1]) ** 2) / np.trace(M) ** 2 for M in makers]
-    assert model.best_params_["C"] == Cs[np.argmin(errors)]
-    assert len(model._summary_["y"]) == 50
+def test_a_sample_chooses_a_C_of_nearly_the_least_leave_one_out_error(monkeypatch):
+    monkeypatch.setattr(_summary, "SAMPLE_ROWS", 200)
+    rng = np.random.default_rng(0)
+    X = rng.lognormal(size=(400, 3))
+    y = np.log(X).sum(axis=1) + 0.1 * rng.normal(size=400)
+    Cs = 10.0 ** np.arange(-2, 8)
+    model = ELMRegressor(100, C=Cs, random_state=0).fit(X, y)
+    ridge = RidgeCV(1 / Cs, fit_intercept=False, store_cv_results=True)
+    errors = ridge.fit(model.hidden_layer_.transform(X), y).cv_results_.mean(axis=0)
+    assert errors[Cs == model.best_params_["C"]] < 1.2 * errors.min()
+    assert len(model._summary_.sample.y) == 200
+
+
+@pytest.mark.parametrize("how", ["fit", "stream", "dask"])
+def test_many_skewed_rows_do_not_overfit(how):
+    rng = np.random.default_rng(0)
+    X = rng.lognormal(size=(7000, 3))
+    y = np.log(X).sum(axis=1) + 0.1 * rng.normal(size=7000)
+    model = ELMRegressor(400, random_state=0)
+    if how == "stream":
+        model.partial_fit(X[:1200], y[:1200]).partial_fit(X[1200:2400], y[1200:2400])
+    else:
+        model.fit(da.from_array(X[:2400], (800, 3)) if how == "dask" else X[:2400], y[:2400])
+    assert model.score(X[2400:], y[2400:]) > 0.97
+
+
+@pytest.mark.parametrize("step", ["_set_weights", "_handle_drift"])
+def test_an_interrupted_partial_fit_leaves_the_model_as_it_was(step, monkeypatch):
+    X, _, y = make_problem(90, 3)
+    X[:45, 1] = 7  # the second call would give this column a scale
+    model = ELMClassifier(20, random_state=0).partial_fit(X[:45], y[:45], [0, 1, 2])
+    unfitted = ELMClassifier(20)
+    before = pickle.dumps(model)
+
+    def interrupt(*arguments):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(ELMClassifier, step, interrupt)
+    for stream in (model, unfitted):
+        with pytest.raises(KeyboardInterrupt):
+            stream.partial_fit(X[45:], y[45:], [0, 1, 2])
+    assert pickle.dumps(model) == before
+    assert not hasattr(unfitted, "classes_")
+
+
+def test_float32_rows_of_few_columns_keep_their_fine_detail():
+    X = np.random.default_rng(0).integers(0, 200, (5000, 2))
+    y = np.sin(X[:, 0] / 15) * np.cos(X[:, 1] / 15)
+    single, double = (ELMRegressor(400, random_state=0).fit(A, y) for A in (X.astype("f4"), X))
+    assert_allclose(single.predict(X), double.predict(X), atol=1e-3)
+
+
+def test_thousands_of_classes_are_learned_in_bounded_memory():
+    rng = np.random.default_rng(0)
+    y = np.arange(3600) % 1200
+    X = rng.normal(size=(1200, 10))[y] + 0.01 * rng.normal(size=(3600, 10))
+    tracemalloc.start()
+    model = ELMClassifier(100, C=[1, 100], random_state=0).fit(X, y)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 10 * 8 * 3600 * 1200  # ten copies of the targets
+    outputs = model.hidden_layer_.transform(X) @ model.coef_.T
+    assert_array_equal(model.predict(X), outputs.argmax(axis=1))
 
 
 @pytest.mark.parametrize("n_hidden", [10, 50, 200])
@@ -112,6 +170,8 @@ def test_probabilities_are_calibrated():
 
 def test_single_precision_on_many_rows_matches_double():
     X, Y, _ = make_problem(6000)
+    X = np.c_[X, np.random.default_rng(1).normal(size=(6000, 26))]
+    assert ELMRegressor(200, random_state=0).fit(X.astype("f4"), Y)._single_
     single, double = (
         ELMRegressor(200, random_state=0).fit(A, 1e50 * Y).predict(A) for A in (X.astype("f4"), X)
     )

@@ -58,7 +58,7 @@ def test_span_layer_keeps_the_geometry_of_wide_rows(density):
     wide = rng.lognormal(size=(20, 600)) * (rng.random((20, 600)) < density)
     layer = RandomHiddenLayer(30, init="span", weight_scale=2, random_state=0).fit(wide)
     projected = layer.scaler_.transform(wide) @ layer.weights_
-    Z = scale(wide, with_std=density == 1)
+    Z = scale(wide) if density == 1 else layer.scaler_.transform(wide)
     assert_allclose(projected @ projected.T / 30, 4 * Z @ Z.T / Z.var(axis=0).sum(), atol=1e-9)
     assert_allclose(
         clone(layer).fit_transform(sparse.csr_array(wide)).std(),

@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose
 from sklearn.datasets import make_classification
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import KFold, cross_val_predict
+from sklearn.model_selection import KFold, StratifiedKFold, cross_val_predict
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.svm import SVC
 
@@ -28,6 +28,7 @@ def test_student_learns_the_mix_of_labels_and_softened_held_out_probabilities(
         teacher_input=teacher_input,
         temperature=2,
         imitation=0.7,
+        cv=StratifiedKFold(6),
     ).fit(X, y, X_priv=X_priv)
     seen = np.c_[X, X_priv] if teacher_input == "both" else X_priv
     soft = np.sqrt(cross_val_predict(LogisticRegression(), seen, y, cv=6, method="predict_proba"))

@@ -113,7 +113,7 @@ def test_awkward_data_fits(cls, case):
 @pytest.mark.parametrize("tool", ["pipeline", "search", "cross_val_score"])
 def test_privileged_rows_stay_aligned_in_every_fold(cls, tool, routing):
     rows = np.arange(40.0)
-    lupi = cls(SpyRegressor(), C=1, gamma=0.01, scale=False)
+    lupi = cls(SpyRegressor(), C=1, gamma=0.01, scale=False, guards=False)
     model = Pipeline([("copy", FunctionTransformer()), ("lupi", lupi)])
     params, cv = {"X_priv" if routing else "lupi__X_priv": -rows}, KFold(3, shuffle=True)
     SpyRegressor.log.clear()

@@ -77,7 +77,8 @@ def test_memorized_estimates_do_not_reach_the_final_model():
     X, _, y = make_problem(100)
     proxy = y + X[:, 2] + 0.01 * np.arange(100)
     model = KTLUPIRegressor(DecisionTreeRegressor(), final_regressor=SpyRegressor(), scale=False)
-    seen = model.fit(X, y, X_priv=proxy).final_regressor_.X_[:, -1]
+    weighed = model.fit(X, y, X_priv=proxy).final_regressor_.X_[:, -1:]
+    seen = model.transfer_.estimate_scaler_.inverse_transform(weighed)[:, 0]
     assert_allclose(model.predict_privileged(X)[:, 0], proxy)
     assert r2_score(proxy, seen) == pytest.approx(model.transfer_scores_["priv0"], abs=1e-9)
 

@@ -5,7 +5,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 from sklearn.linear_model import LinearRegression, LogisticRegression, MultiTaskLasso
-from sklearn.model_selection import GridSearchCV, PredefinedSplit
+from sklearn.model_selection import GridSearchCV, PredefinedSplit, StratifiedKFold
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -36,7 +36,10 @@ def plain_rule(X, X_priv, y, source, rest, new, scale):
 def test_kt_is_the_paper(scale):
     (X, X_priv, y), new = make_problem(), make_problem(seed=1)[0]
     expected = plain_rule(X, X_priv, y, slice(None), slice(None), new, scale)
-    for settings in ({"C": 2, "gamma": 0.1}, {"classifier": SVC(C=2, gamma=0.1)}):
+    for settings in (
+        {"C": 2, "gamma": 0.1},
+        {"classifier": SVC(C=2, gamma=0.1), "cv": StratifiedKFold(6)},
+    ):
         model = KTLUPIClassifier("linear", scale=scale, **settings).fit(X, y, X_priv=X_priv)
         assert_allclose(model.predict_proba(new), expected, atol=2e-3)
 
@@ -62,7 +65,11 @@ def test_rows_that_each_transfer_and_classifier_saw(transfer_on):
     X, _, y = make_problem()
     X[:, 0] = rows = np.arange(60)
     model = SKTLUPIClassifier(
-        SpyRegressor(), classifier=KNeighborsClassifier(), scale=False, transfer_on=transfer_on
+        SpyRegressor(),
+        classifier=KNeighborsClassifier(),
+        scale=False,
+        guards=False,
+        transfer_on=transfer_on,
     ).fit(X, y, X_priv=rows)
     seen = [rule.transfer_.estimators_[0].y_ for rule in model.estimators_]
     assert_array_equal(

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import GridSearchCV, cross_val_predict
+from sklearn.model_selection import GridSearchCV, StratifiedKFold, cross_val_predict
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler, TargetEncoder
@@ -56,7 +56,7 @@ def test_transfer_learns_from_them_and_the_final_model_does_not(cls):
         if cls is KTLUPIRegressor
         else {"classifier": KNeighborsClassifier()}
     )
-    model = cls(SpyRegressor(), scale=False, **final).fit(rows, y, X_priv=rows[:, 0])
+    model = cls(SpyRegressor(), scale=False, guards=False, **final).fit(rows, y, X_priv=rows[:, 0])
     for rule in getattr(model, "estimators_", [model]):
         assert set(rule.transfer_.estimators_[0].y_) >= set(range(45, 90))
         seen = rule.final_regressor_.X_ if cls is KTLUPIRegressor else rule.classifier_._fit_X
@@ -66,7 +66,12 @@ def test_transfer_learns_from_them_and_the_final_model_does_not(cls):
 def test_student_gets_the_soft_labels_of_a_teacher_of_all_labeled_rows():
     student, teacher = LogisticRegression(tol=1e-9), LogisticRegression()
     model = DistillationClassifier(
-        student, teacher=teacher, teacher_input="privileged", imitation=0.6, temperature=1
+        student,
+        teacher=teacher,
+        teacher_input="privileged",
+        imitation=0.6,
+        temperature=1,
+        cv=StratifiedKFold(6),
     ).fit(X, y, X_priv=X_priv)
     soft = teacher.fit(X_priv[known], y[known]).predict_proba(X_priv)
     soft[known] = cross_val_predict(teacher, X_priv[known], y[known], cv=6, method="predict_proba")

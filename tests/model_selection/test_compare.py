@@ -68,7 +68,9 @@ def test_search_over_a_pipeline_is_tuned_afresh_in_every_arm(routing):
 
 def test_shuffle_stays_within_the_training_rows():
     rows = pd.DataFrame({"row": np.arange(60.0)}, index=np.arange(60)[::-1])
-    model = KTLUPIClassifier(SpyRegressor(), classifier=LogisticRegression(), scale=False)
+    model = KTLUPIClassifier(
+        SpyRegressor(), classifier=LogisticRegression(), scale=False, guards=False
+    )
     SpyRegressor.log.clear()
     compare_privileged(model, rows, y, X_priv=rows["row"], cv=CV)
     whole = [(seen[:, 0], priv) for seen, priv in SpyRegressor.log if len(seen) == 40]

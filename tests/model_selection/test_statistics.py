@@ -83,7 +83,7 @@ def test_the_test_by_split_stays_for_other_metrics_and_on_request():
 @pytest.mark.parametrize("test", ["rows", "splits"])
 def test_a_metric_that_cannot_tell_rules_nothing_out(test):
     X, X_priv, y, _ = rare_outcome(0)
-    model = KTLUPIClassifier("linear", C=0.01, gamma=10)
+    model = KTLUPIClassifier("linear", C=0.01, gamma=10, guards=False)
     result = compare_privileged(model, X, y, X_priv=X_priv, cv=4, test=test, random_state=0)
     assert "accuracy cannot tell the arms apart" in result.verdict
     assert "neg_brier_score" in result.verdict

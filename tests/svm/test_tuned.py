@@ -56,7 +56,7 @@ def test_cells_match_grid_search_on_the_papers_data(name, data_folder):
 def test_any_scoring_matches_grid_search(scoring):
     X, _, y = make_problem(90)
     X[:, 0] /= 3
-    ours = TunedSVC(**GRID, scale=False, scoring=scoring).fit(X, y)
+    ours = TunedSVC(**GRID, scale=False, scoring=scoring, cv=StratifiedKFold(6)).fit(X, y)
     assert_same_search(ours, GridSearchCV(SVC(), GRID, cv=6, scoring=scoring).fit(X, y))
 
 
@@ -77,7 +77,8 @@ def test_any_cv_matches_grid_search(cv):
 @pytest.mark.parametrize("load", [load_iris, load_wine])
 def test_multiclass_cells_match_grid_search(load):
     X, y = load(return_X_y=True)
-    assert_same_search(TunedSVC(**GRID).fit(X, y), GridSearchCV(SVC(), GRID, cv=6).fit(scale(X), y))
+    ours = TunedSVC(**GRID, cv=StratifiedKFold(6)).fit(X, y)
+    assert_same_search(ours, GridSearchCV(SVC(), GRID, cv=6).fit(scale(X), y))
 
 
 def test_groups_reach_the_splitter():
@@ -100,7 +101,8 @@ def test_weights_reach_the_loss_the_score_and_the_hinge():
     X, _, y = make_problem(80)
     X[:, 0] /= 3
     weights, class_weight = np.random.default_rng(0).uniform(0.1, 3, 80), {0: 1, 1: 4}
-    model = TunedSVC(1, gamma=0.1, scale=False, class_weight=class_weight).fit(X, y, weights)
+    model = TunedSVC(1, gamma=0.1, scale=False, class_weight=class_weight, cv=StratifiedKFold(6))
+    model.fit(X, y, weights)
     scores, hinges = [], []
     for train, test in StratifiedKFold(6).split(X, y):
         svc = SVC(gamma=0.1, class_weight=class_weight).fit(X[train], y[train], weights[train])
@@ -114,7 +116,7 @@ def test_weights_reach_the_loss_the_score_and_the_hinge():
 def test_probabilities_are_platts():
     X, _, y = make_problem(80)
     reference = CalibratedClassifierCV(SVC(C=2, gamma=0.2), cv=6, ensemble=False).fit(X, y)
-    model = TunedSVC(2, gamma=0.2, scale=False).fit(X, y)
+    model = TunedSVC(2, gamma=0.2, scale=False, cv=StratifiedKFold(6)).fit(X, y)
     assert_allclose(model.predict_proba(X), reference.predict_proba(X), atol=2e-3)
 
 

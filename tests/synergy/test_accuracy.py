@@ -34,10 +34,10 @@ def amounts(kind, n_rows=1000):
 @pytest.mark.parametrize("kind", ["positive", "count"])
 def test_amounts_are_recognised_and_never_predicted_negative(kind):
     X, mean, y = amounts(kind)
-    model = quick(SynergyRegressor, extra_estimators=[("line", Ridge())]).fit(X[:250], y[:250])
+    model = quick(SynergyRegressor, extra_estimators=[("line", Ridge())]).fit(X[:500], y[:500])
     assert model.target_ == kind
     assert model.predict(3 * X).min() >= 0
-    assert np.median(np.abs(model.predict(X[250:]) / mean[250:] - 1)) < 0.15
+    assert np.median(np.abs(model.predict(X[500:]) / mean[500:] - 1)) < 0.15
     assert {"log_gaussian_process", "boosting"} <= set(model.weights_)
 
 

@@ -61,16 +61,16 @@ def as_rows(X, y, **fields):
 @pytest.mark.parametrize("unit", [1e-4, 1e5, -1.0])
 def test_intervals_are_in_proportion_to_a_price(unit):
     rng = np.random.default_rng(0)
-    X = rng.uniform(-2, 2, size=(2300, 2))
+    X = rng.uniform(-2, 2, size=(2400, 2))
     typical = unit * np.exp(1.2 * X[:, 0] + 0.4 * X[:, 1])
-    y = typical * rng.lognormal(0, 0.2, 2300)
-    model = quick(SynergyRegressor).fit(X[:300], y[:300])
-    intervals = model.predict_interval(X[300:])
-    assert_array_equal(model.compact().predict_interval(X[300:]), intervals)
-    assert coverage(intervals, model.predict(X[300:])) == 1
-    for part in np.array_split(np.argsort(typical[300:]), 5):
-        assert coverage(intervals[part], y[300:][part]) > 0.8
-        widths = np.diff(intervals[part])[:, 0] / np.abs(typical[300:][part])
+    y = typical * rng.lognormal(0, 0.2, 2400)
+    model = quick(SynergyRegressor).fit(X[:400], y[:400])
+    intervals = model.predict_interval(X[400:])
+    assert_array_equal(model.compact().predict_interval(X[400:]), intervals)
+    assert coverage(intervals, model.predict(X[400:])) == 1
+    for part in np.array_split(np.argsort(typical[400:]), 5):
+        assert coverage(intervals[part], y[400:][part]) > 0.8
+        widths = np.diff(intervals[part])[:, 0] / np.abs(typical[400:][part])
         assert widths.mean() == pytest.approx(2 * 1.645 * 0.2, rel=0.4)
 
 

@@ -2,6 +2,6 @@
 
 `base`      the base classes, with the life cycle of a fit and the methods that predict and score
 `children`  fitting one estimator inside another, with weights, groups and unlabelled rows
-`search`    the choice among a classifier's settings from held-out scores, and Platt scaling
+`search`    the choice among a classifier's settings from held-out scores
 `report`    results that print as tables
 """

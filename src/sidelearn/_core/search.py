@@ -23,84 +23,15 @@ from sidelearn._data import labels, parameters
 from sidelearn._data.held_out import pool_held_out
 from sidelearn._data.rows import Rows
 from sidelearn._data.splits import subsample
-from sidelearn._solvers import arrays, glm
-from sidelearn._storage import Part
+from sidelearn._solvers import arrays
+from sidelearn._solvers.platt import PlattScaler, caution, fit_platt
 from sidelearn._typing import Array, Seed, Splits
-
-# The least slope, per standard deviation of the scores. On a few rows or on noise the best
-# slope can be negative, which would reverse the classifier; a slope of 0 would lose its ranking.
-_MIN_SLOPE = 5e-3
 
 HINGE = "neg_hinge_loss"  # a metric of the class scores, which scikit-learn has no scorer for
 # Sampling weights that differ by less are not shown to a scorer, which may take no weights.
 _NEGLIGIBLE_CORRECTION = 0.05
+_RISK_ROWS = 8  # on so few rows, one unit of risk outweighs any difference in the metric
 _FEW_CLASSES = 20  # with more, calibrating every candidate takes longer than fitting it
-
-
-class PlattScaler(Part):
-    """Fit ``softmax(slope * scores + intercepts)``, which for two classes is Platt's sigmoid.
-
-    One slope serves all classes, so that a class of a few rows needs only its intercept. A
-    class with no weight gets probability 0.
-    """
-
-    def fit(self, scores: Array, codes: Array, weights: Array) -> Self:
-        slopes, intercepts = fit_platt(scores[np.newaxis], codes, weights)
-        self.slope_ = float(slopes[0])
-        self.intercepts_ = intercepts[0]
-        return self
-
-    def temper(self, scores: Array, codes: Array, weights: Array) -> None:
-        """Refit how confident the probabilities are, to other rows with their classes balanced."""
-        seen = np.isfinite(self.intercepts_)
-        logits = (self.slope_ * scores + self.intercepts_)[:, seen]
-        spread = max(logits.std(axis=1).mean(), 1e-9)
-        shares = weights / np.bincount(codes, weights)[codes]
-        codes = np.searchsorted(np.flatnonzero(seen), codes)
-        # One factor is fitted to all rows, so they are smoothed as one class of that size.
-        targets = _softened(codes, logits.shape[1], class_size=len(codes))
-        logits = logits.T[np.newaxis] / spread
-        shares /= shares.sum()
-        theta = glm.fit_softmax(logits, targets, shares, min_slope=_MIN_SLOPE, intercepts=False)
-        factor = theta[0, 0] / spread
-        self.slope_ = float(factor * self.slope_)
-        self.intercepts_ = factor * self.intercepts_
-
-    def predict_proba(self, scores: Array) -> Array:
-        # Class by class, since numpy is slow to reduce rows as short as these.
-        logits = self.slope_ * np.array(scores.T, np.float64, order="C") + self.intercepts_[:, None]
-        odds = np.exp(logits - logits.max(axis=0))
-        return (odds / odds.sum(axis=0)).T.copy()
-
-
-def fit_platt(scores: Array, codes: Array, weights: Array) -> tuple[Array, Array]:
-    """Return the slope and the intercepts of each model, from (models, rows, classes) scores."""
-    used = weights > 0
-    seen, codes = np.unique(codes[used], return_inverse=True)
-    intercepts = np.full((len(scores), scores.shape[2]), -np.inf)
-    intercepts[:, seen] = 0.0
-    if len(seen) < 2:
-        return np.ones(len(scores)), intercepts
-    shares = weights[used] / weights.sum()
-    scores = np.array(scores[:, used][..., seen].transpose(0, 2, 1), np.float64, order="C")
-    centers = scores @ shares
-    scores -= centers[..., None]
-    spreads = np.maximum(np.sqrt((scores**2).mean(axis=1) @ shares), 1e-9)
-    scores /= spreads[:, None, None]
-    # The mean class size: smoothing a small class more would push the boundary into it.
-    targets = _softened(codes, len(seen), class_size=len(codes) / len(seen))
-    theta = glm.fit_softmax(scores, targets, shares, min_slope=_MIN_SLOPE)
-    slopes = theta[:, 0] / spreads
-    intercepts[:, seen] = theta[:, 1:] - slopes[:, None] * centers
-    return slopes, intercepts
-
-
-def _softened(codes: Array, n_classes: int, class_size: float) -> Array:
-    """Return the (classes, rows) probabilities that the labels stand for."""
-    # Platt trusts a class of n rows (n + 1) / (n + 2), so that slopes stay finite.
-    is_own = codes == np.arange(n_classes)[:, None]
-    smoothing = 1 / (class_size + 2)
-    return np.where(is_own, 1 - smoothing, smoothing / (n_classes - 1))
 
 
 def list_candidates(grids: dict[str, Array]) -> list[dict[str, float]]:
@@ -149,7 +80,11 @@ class Search:
         return cls(positions, sample, score_weights, sample.splits(), scoring)
 
     def choose(
-        self, candidates: list[dict[str, float]], held_out: list[Array], by_brier: bool = False
+        self,
+        candidates: list[dict[str, float]],
+        held_out: list[Array],
+        by_brier: bool = False,
+        risks: Array | None = None,
     ) -> tuple[int, dict[str, Any]]:
         """Return the best candidate's position, and results laid out as in ``GridSearchCV``.
 
@@ -157,6 +92,9 @@ class Search:
         With ``by_brier`` and few classes, the metric is only reported. The candidates, a full grid
         in ascending order, are then ranked by their Brier score averaged with their neighbours',
         which varies less by chance.
+
+        A few rows of very small classes can favour a model that ignores those classes. There the
+        candidates' ``risks``, which say how far each is from a safe setting, count against them.
         """
         scores = self._score(held_out)
         defined = ~np.isnan(scores).all(axis=1)  # a scorer of the user's may give NaN
@@ -168,6 +106,9 @@ class Search:
         if by_brier and self.rows.n_classes <= _FEW_CLASSES:
             shape = [len(set(values)) for values in settings.values()]
             merit = -uniform_filter(self._brier(held_out).reshape(shape), 3).ravel()
+        if risks is not None:
+            _, codes = np.unique(self.rows.y, return_inverse=True)
+            merit = merit - risks * caution(codes, 0) * (_RISK_ROWS / len(codes)) ** 2
         merit = np.nan_to_num(merit, nan=-np.inf).round(12)
         best = np.lexsort([*reversed(settings.values()), hinge.round(9), -merit])[0]
         return int(best), {

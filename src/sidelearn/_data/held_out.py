@@ -62,6 +62,15 @@ def held_out_groups(rows: Rows) -> Array | None:
     return np.where(undivided, groups.max() + 1 + np.arange(len(rows)), groups)
 
 
+def sole_rows(rows: Rows) -> Array:
+    """Mark the labelled rows that are the only one of their class, and so cannot be held out."""
+    if not rows.n_classes:
+        return np.zeros(len(rows), dtype=bool)
+    counted = rows.labeled & (rows.weights > 0)
+    counts = np.bincount(rows.y[counted], minlength=rows.n_classes)
+    return counted & (counts[rows.y] == 1)
+
+
 def with_unlabeled(splits: Splits, labeled: Array, unlabeled: Array, rows: Rows) -> Splits:
     """Turn splits of the rows ``labeled`` into splits that also train on ``unlabeled``.
 

@@ -22,7 +22,9 @@ LIMIT = 1e12
 _ROUNDING = 1e-13
 _LEVELS = (0, 0.1, 0.5, 0.9, 1)
 _NORMAL_RANGE = 2.56  # from the 10% to the 90% quantile of a standard normal column
-_FLAG_UNIT = 0.7  # of a two-valued column's range: its values then differ as two normal ones do
+_STEP_UNIT = 0.7  # of the step between a flag's values, which then differ as two normal ones do
+_MIN_VOCABULARY = 100  # sparse columns, which are then words, bits or pixels
+_SAME_UNIT = 5.0  # the factor within which their steps lie, if they are in one unit
 _SQUASH = 4.0  # the bound on robustly scaled values
 
 _RANK_LEVELS = np.linspace(0, 1, 31)
@@ -99,8 +101,9 @@ class RobustScaler(Standardizer):
     """Scale columns so that neither outliers, nor rare flags, nor near-blank pixels dominate.
 
     ``mean_`` is the median. ``scale_`` is the 10-90% range in normal units; the standard
-    deviation where that range is 0; and for a two-valued column 0.7 of its range. The scaled
-    value z is then squashed to ``z / sqrt(1 + (z / 4)**2)``.
+    deviation where that range is 0; and for a two-valued column 0.7 of its range. The columns of a
+    vocabulary have their `sparse_column_units`. The scaled value z is then squashed to
+    ``z / sqrt(1 + (z / 4)**2)``.
     """
 
     def fit(self, X: Any, weights: Array | None = None) -> Self:
@@ -109,7 +112,11 @@ class RobustScaler(Standardizer):
         (least, low, median, high, most), two_valued = describe(X, weights)
         spread = high / _NORMAL_RANGE - low / _NORMAL_RANGE
         spread = np.where(spread > _ROUNDING * np.abs(median), spread, deviation)
-        spread = np.where(two_valued, _FLAG_UNIT * most - _FLAG_UNIT * least, spread)
+        spread = np.where(two_valued, _STEP_UNIT * most - _STEP_UNIT * least, spread)
+        if X.shape[1] >= _MIN_VOCABULARY:
+            units = sparse_column_units(X, weights, median)
+            if np.count_nonzero(units) >= _MIN_VOCABULARY:
+                spread = np.where(units > 0, units, spread)
         self._set_moments(median, spread * (deviation > 0))
         return self
 
@@ -124,6 +131,52 @@ class RobustScaler(Standardizer):
     def inverse_transform(self, scaled: Array) -> Array:
         slack = np.maximum(1 - (scaled / _SQUASH) ** 2, np.finfo(float).eps)
         return super().inverse_transform(scaled / np.sqrt(slack))
+
+
+def sparse_column_units(X: Any, weights: Array | None, medians: Array) -> Array:
+    """Return a unit for each sparse column, one that is mostly at its median, and else 0.
+
+    The standard deviation of such a column shrinks as it gets rarer, so it would make the rarest
+    count most. Its unit comes instead from its *step*: the geometric mean of how far its other
+    values are from the median.
+
+    Many sparse columns with similar steps are a vocabulary, whose sizes can be compared: a word
+    that a text repeats matters more. They share one unit, but for any column that is far off.
+    """
+    shares, steps = _shares_and_steps(X, labels.or_ones(weights, X.shape[0]), medians)
+    is_sparse = (shares > 0) & (shares < 0.5)
+    if is_sparse.sum() >= _MIN_VOCABULARY:
+        usual = np.median(steps[is_sparse])
+        is_alike = is_sparse & (steps < _SAME_UNIT * usual) & (steps > usual / _SAME_UNIT)
+        if is_alike.sum() > 0.8 * is_sparse.sum():
+            steps[is_alike] = usual
+    return np.where(is_sparse, _STEP_UNIT * steps, 0.0)
+
+
+def _shares_and_steps(X: Any, weights: Array, medians: Array) -> tuple[Array, Array]:
+    """Return by column the share of the weight that is off the median, and its step."""
+    n_columns = X.shape[1]
+    totals = np.full(n_columns, weights.sum())
+    off = np.zeros(n_columns)
+    logs = np.zeros(n_columns)
+    dense_columns = np.arange(n_columns)
+    if sparse.issparse(X):
+        dense_columns = np.flatnonzero(medians)
+        cells = arrays.without_columns(sparse.csr_matrix(X), dense_columns).tocoo()
+        off += np.bincount(cells.col, weights[cells.row], n_columns)
+        logs += np.bincount(cells.col, weights[cells.row] * np.log(np.abs(cells.data)), n_columns)
+
+    for block in row_blocks(len(dense_columns), 32 * X.shape[0]):
+        columns = dense_columns[block]
+        values = features.densify(X[:, columns])
+        distances = np.abs(values / 2 - medians[columns] / 2)  # in halves, which cannot overflow
+        is_off = distances > _ROUNDING * np.abs(medians[columns])
+        totals[columns] = weights @ ~np.isnan(values)
+        off[columns] = weights @ is_off
+        logs[columns] = weights @ np.log(np.where(is_off, distances, 1)) + np.log(2) * off[columns]
+
+    with np.errstate(invalid="ignore", over="ignore"):  # a constant column has no step
+        return np.round(off / totals, 9), np.exp(logs / off)
 
 
 def _describe(X: Array, weights: Array | None) -> tuple[Array, Array]:
@@ -216,3 +269,27 @@ class RankScaler(Part):
         for k, knots, ranks in self.curves_:
             Z[:, k] += self.share * (np.interp(Z[:, k], knots, ranks) - Z[:, k])
         return Z
+
+
+class VaryingColumns(Part):
+    """Applies a scaler to the columns that vary, and drops the others.
+
+    Trees draw a share of all columns, and other learners count them, so even zeros would matter.
+    """
+
+    def __init__(self, scaler: Any) -> None:
+        self.scaler = scaler
+
+    def fit(self, X: Array, weights: Array | None = None) -> Self:
+        self.columns_ = varying_columns(X, weights)
+        self.scaler.fit(X[:, self.columns_], weights)
+        return self
+
+    def transform(self, X: Array) -> Array:
+        return self.scaler.transform(X[:, self.columns_])
+
+
+def varying_columns(X: Any, weights: Array | None = None) -> Array:
+    """Return the numbers of the columns that are not constant; if there are none, the first."""
+    varies = np.isfinite(Standardizer().fit(X, weights).scale_)
+    return np.flatnonzero(varies) if varies.any() else np.zeros(1, dtype=np.intp)

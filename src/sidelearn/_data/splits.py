@@ -1,6 +1,6 @@
 """Cross-validation folds, and weighted samples of rows.
 
-The folds keep groups and copies whole, and cope with tiny classes and with ordered rows. A sample
+The folds keep groups and copies whole, cope with tiny classes, and ignore the rows' order. A sample
 follows the weights, and keeps rare classes. Throughout, ``strata`` holds each row's class code, or
 one value for all rows in regression.
 """
@@ -15,17 +15,16 @@ from scipy import sparse
 from sklearn.model_selection import PredefinedSplit
 from sklearn.utils import check_random_state
 
+from sidelearn._data.features import count_rows
 from sidelearn._data.parameters import check_count
-from sidelearn._solvers.arrays import fullest_columns
+from sidelearn._data.scaling import Standardizer
 from sidelearn._typing import Array, Data, Seed, Splits
 
 DEFAULT_FOLDS = 5  # for cv=None, as in scikit-learn
 TUNING_FOLDS = 6  # as in the SKT paper, and the estimators' default cv
 
 _STRAY_COPIES = 0.02  # of a class's rows, which are too few to mislead a search
-_ORDER_LIMIT = 2.0  # standard errors beyond what the most ordered column shows by chance
-_MIN_SIGN_VARIANCE = 0.1  # keeps two neighbours with the same rare flag from counting as order
-_MAX_ORDER_COLUMNS = 1000  # of a sparse matrix, the fullest
+_TIED_DIGITS = 5  # sums that agree in so many differ by rounding error
 
 _RARE_SHARE = 0.1  # of a sample is set aside for the classes in equal parts
 
@@ -148,7 +147,7 @@ def folds_as_splits(folds: Array) -> Splits:
 def _default_folds(
     n_folds: int, X: Array, strata: Array, groups: Array | None, copies: Array | None
 ) -> Array:
-    """Return fold numbers, using no more folds than the smallest divisible class can fill.
+    """Return shuffled fold numbers, using no more folds than the largest class can fill.
 
     Copies are kept together as groups are, unless there are only stray ones.
     """
@@ -156,35 +155,26 @@ def _default_folds(
         n_copies = np.bincount(strata, copies != np.arange(len(copies)))
         groups = copies if (n_copies > _STRAY_COPIES * np.bincount(strata)).any() else None
     by_group = strata if groups is None else np.unique(np.c_[strata, groups], axis=0)[:, 0]
-    sizes = np.unique(by_group, return_counts=True)[1]
-    n_folds = min(n_folds, int(sizes[sizes > 1].min())) if sizes.max() > 1 else 1
-    if groups is not None or sizes.min() == 1 or len(sizes) == 1 or _is_ordered(X, strata):
-        return deal_folds(strata, groups, n_folds, np.random.RandomState(0))
-    # The folds of StratifiedKFold, without its checks: each class in runs, as even as can be.
-    strata = _by_first_appearance(strata)
-    dealt = np.arange(len(strata)) % n_folds
+    n_folds = min(n_folds, np.unique(by_group, return_counts=True)[1].max())
+
+    order = order_by_content(X)
+    ordered_groups = None if groups is None else groups[order]
     folds = np.empty(len(strata), dtype=np.intp)
-    folds[np.argsort(strata, kind="stable")] = dealt[np.lexsort((dealt, np.sort(strata)))]
+    folds[order] = deal_folds(strata[order], ordered_groups, n_folds, np.random.RandomState(0))
     return folds
 
 
-def _is_ordered(X: Data, strata: Array) -> bool:
-    """Tell whether rows resemble the one before them in their class more than chance allows.
+def order_by_content(X: Data) -> Array:
+    """Return an order of the rows that depends on their values, and not on the given order.
 
-    Then runs of rows, which are the folds of ``GridSearchCV``, do not stand for the whole.
+    It is that of the sums of their standardised cells, so the columns' units and order do not
+    matter either. A raw table, and rows with equal sums, keep the given order.
     """
     if not (sparse.issparse(X) or getattr(X, "dtype", np.dtype(object)).kind in "biuf"):
-        return True  # a raw table cannot be measured, and shuffling is always safe
-    X = X[np.argsort(strata, kind="stable")]
-    if sparse.issparse(X):
-        X = X[:, fullest_columns(X, _MAX_ORDER_COLUMNS)].toarray()
-    runs = np.split(X, np.unique(strata, return_counts=True)[1].cumsum()[:-1])
-    above = [(run > np.median(run, axis=0)).astype(np.float32) for run in runs]
-    signs = np.vstack([run - run.mean(axis=0) for run in above])
-    # Each column's autocorrelation times the root of the rows, which is about standard normal.
-    variances = np.maximum((signs**2).mean(axis=0), _MIN_SIGN_VARIANCE)
-    z = (signs[1:] * signs[:-1]).sum(axis=0) / variances / np.sqrt(len(signs))
-    return bool(z.max() > np.sqrt(2 * np.log(len(z))) + _ORDER_LIMIT)
+        return np.arange(count_rows(X))
+    scaled = Standardizer().fit(X).rescale(X)
+    sums = np.ravel(scaled.sum(axis=1)) if sparse.issparse(X) else np.nansum(scaled, axis=1)
+    return np.argsort(np.round(sums - sums.mean(), _TIED_DIGITS), kind="stable")
 
 
 def sampling_keys(uniform: Array, weights: Array) -> Array:

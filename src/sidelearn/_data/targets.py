@@ -15,7 +15,9 @@ from scipy.stats import skew
 
 from sidelearn._data import labels, parameters, spelling
 from sidelearn._data.scaling import Standardizer
-from sidelearn._solvers import arrays, glm
+from sidelearn._solvers import arrays
+from sidelearn._solvers.platt import cautious_prior
+from sidelearn._solvers.softmax import fit_softmax, log_probabilities
 from sidelearn._storage import Part, with_parameters
 from sidelearn._typing import Array, Data
 
@@ -184,7 +186,9 @@ class Calibrator(Calibration):
         logits = self._logits(scores)
         trust = len(codes) / (len(codes) + _PRIOR_ROWS[self.kind])
         targets = trust * truth + (1 - trust) * softmax(logits[0], axis=0)
-        self.theta_ = glm.fit_softmax(logits, targets, shares, min_slope=_MIN_SLOPE)
+        seen, ranks = np.unique(codes, return_inverse=True)
+        prior = cautious_prior(ranks, len(seen))._replace(slope_shape=0.0)
+        self.theta_ = fit_softmax(logits, targets, shares, min_slope=_MIN_SLOPE, prior=prior)
         return self
 
     def _logits(self, scores: Array) -> Array:
@@ -193,7 +197,7 @@ class Calibrator(Calibration):
         return np.ascontiguousarray(logits.T)[np.newaxis]
 
     def transform(self, scores: Array) -> Array:
-        return np.exp(glm.log_probabilities(self.theta_, self._logits(scores)))[0].T
+        return np.exp(log_probabilities(self.theta_, self._logits(scores)))[0].T
 
 
 class ClassCoding(Part):

@@ -64,7 +64,7 @@ class KernelAverage(KernelLearner):
         kernels = self._list_kernels(reference_gamma(Z, weights), len(Z))
         matrices = (self._matrices(Z, [kernel])[:, 0] for kernel in kernels)
         paths = [_path(K, sample, Y, weights, groups) for K in matrices]
-        coef, held_out, _, inflation = (np.array(part) for part in zip(*paths, strict=True))
+        coef, _, held_out, inflation = (np.array(part) for part in zip(*paths, strict=True))
 
         shares = problem.shares(((held_out - Y) ** 2).mean(axis=3) * inflation[..., None])
         kept = shares.sum(axis=1) > _MIN_WEIGHT

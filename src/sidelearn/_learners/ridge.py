@@ -24,6 +24,7 @@ from sidelearn._data import labels, splits
 from sidelearn._data.held_out import held_out_groups
 from sidelearn._data.rows import Rows
 from sidelearn._data.scaling import RobustScaler, Standardizer
+from sidelearn._runtime import row_blocks
 from sidelearn._solvers import arrays, kernels, ridge
 from sidelearn._typing import Array
 
@@ -157,10 +158,15 @@ class _CenteredProblem:
         # The intercept is one more direction, which no ridge shrinks.
         factors = np.column_stack([U[tested], self.root[tested] / np.linalg.norm(self.root)])
         gains = np.column_stack([values / (values + ridges[:, None]), np.ones(len(ridges))])
-        residuals = self.B[tested] - U[tested] @ (gains[:, :-1, None] * (U.T @ self.B))
-        held_out = ridge.solve_by_group(factors, gains, residuals, groups, from_identity=True)
-        totals = (self.B[tested] ** 2).sum(axis=0)
-        return 1 - (held_out**2).sum(axis=1) / np.where(totals > 0, totals, np.nan)
+        B = self.B[tested]
+        components = U.T @ self.B
+        errors = np.empty((len(ridges), B.shape[1]))
+        for targets in row_blocks(B.shape[1], 32 * len(ridges) * len(tested)):
+            residuals = B[:, targets] - U[tested] @ (gains[:, :-1, None] * components[:, targets])
+            held_out = ridge.solve_by_group(factors, gains, residuals, groups, from_identity=True)
+            errors[:, targets] = (held_out**2).sum(axis=1)
+        totals = (B**2).sum(axis=0)
+        return 1 - errors / np.where(totals > 0, totals, np.nan)
 
     def round(self, components: Array, U: Array, gains: Array, r2: Array) -> Array:
         """Round the (components, targets) of a fit. A group, or a row's copies, counts once."""

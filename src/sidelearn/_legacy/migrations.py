@@ -19,7 +19,9 @@ from sidelearn._learners.trees import Boosting
 from sidelearn._legacy.retired import NoHeldOutErrors, NoReference
 from sidelearn._storage import Part, State
 from sidelearn.elm._elm import ELMClassifier, ELMRegressor
+from sidelearn.elm._hidden import RandomHiddenLayer
 from sidelearn.elm._output import HiddenLayerModel
+from sidelearn.elm._summary import RowSummary, Sample, Sums
 from sidelearn.lupi._distillation import DistillationClassifier
 from sidelearn.lupi._kt import KTLUPIClassifier, KTLUPIRegressor
 from sidelearn.model_selection._results import Comparison, PrivilegedLearningCurve
@@ -40,8 +42,32 @@ def _extend_elm_summary(state: State) -> None:
     weights = summary["weights"]
     summary["keys"] = summary["keys"] / weights
     summary["groups"] = np.full(len(weights), -1)
-    summary["weight_norm"] = float(np.sqrt(summary["n_rows"] * np.mean(weights**2)))
     state["_first_rows_"] = None
+
+
+def _name_elm_sums(state: State) -> None:
+    """The summary was a dict, whose sums were the one matrix A'WA for A = [H, T, 1]."""
+    if "_summary_" not in state:
+        return
+    old = state["_summary_"]
+    width, matrix = old["width"], old["sums"]
+    sums = None
+    if matrix is not None:
+        sums = Sums(
+            gram=matrix[:width, :width],
+            cross_products=matrix[:width, width:-1],
+            outputs=matrix[-1, :width],
+            targets=matrix[-1, width:-1],
+            target_squares=matrix.diagonal()[width:-1],
+            weight=matrix[-1, -1],
+        )
+    sample = Sample(old["X"], old["y"], old["weights"], old["keys"], old["groups"])
+    state["_summary_"] = RowSummary(old["n_rows"], width, sample, sums, old["single"])
+
+
+def _add_layer_variance(state: State) -> None:
+    if "weights_" in state:
+        state["_variance_"] = float(state["n_features_in_"])
 
 
 def _add_intercept(state: State) -> None:
@@ -252,4 +278,7 @@ MIGRATIONS: dict[tuple[int, type], Callable[[State], None]] = {
     (3, Nonconformity): lambda s: s.update(n_groups_=s.pop("n_units_"), noun_=s.pop("unit_")),
     (3, Sets): _rename_scores,
     (3, Intervals): _keep_plain_intervals,
+    (4, ELMClassifier): _name_elm_sums,
+    (4, ELMRegressor): _name_elm_sums,
+    (4, RandomHiddenLayer): _add_layer_variance,
 }

@@ -4,7 +4,7 @@ For features H, targets T and row weights w, the problem is::
 
     minimize  |B|² / 2 + C sum_i w_i |h_i B - t_i|² / 2
 
-One eigendecomposition, of H'WH (`primal_path`) or of the kernel HH' (`kernel_path`), solves it for
+One eigendecomposition, of H'WH (`PrimalRidge`) or of the kernel HH' (`DualRidge`), solves it for
 every C, and gives the hat matrix as ``S = F diag(gains) F'``. If r holds the residuals of the fit
 to all rows, then those of a group of rows g, by the fit without that group, are::
 
@@ -15,6 +15,7 @@ usual leave-one-out formula. `held_out_residuals` extends it to the splits of a 
 """
 
 from collections.abc import Iterator
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -85,9 +86,18 @@ class RidgePath(NamedTuple):
     """Solutions, indexed first by C."""
 
     coef: Array  # (C, features, targets)
+    fitted: Array  # (C, rows, targets)
     held_out: Array  # (C, rows, targets): each row's prediction by the fit without it
-    freedom: Array  # (C,): the trace of the hat matrix
     inflation: Array  # (C,): a factor on the held-out error, from `error_inflation`
+
+    def tested(self, is_sole: Array) -> Array:
+        """Return the held-out outputs, but the fitted ones of rows that are their class's only.
+
+        Without such a row its class is unknown, so its held-out output is always wrong.
+        """
+        if not is_sole.any():
+            return self.held_out
+        return np.where(is_sole[:, None], self.fitted, self.held_out)
 
 
 def error_inflation(values: Array, ridges: Array, n_rows: int) -> Array:
@@ -103,91 +113,129 @@ def error_inflation(values: Array, ridges: Array, n_rows: int) -> Array:
     return 1 + (_FEW_PARTS / n_parts) ** 2
 
 
-def default_Cs(variation: float, single_precision: bool = False) -> Array:
+def default_Cs(variation: float) -> Array:
     """Return a grid of C for features whose weighted squared deviations sum to ``variation``.
 
     It ends where the ridge would sink below the rounding error of H'H.
     """
-    return 10.0 ** np.arange(-1, 7.1 if single_precision else 10.1, 0.5) / (variation or 1.0)
+    return 10.0 ** np.arange(-1, 10.1, 0.5) / (variation or 1.0)
 
 
 def variation(H: Array, weights: Array) -> float:
     return float(weights @ ((H - np.average(H, axis=0, weights=weights)) ** 2).sum(axis=1))
 
 
-def ridge_path(
-    H: Array, T: Array, weights: Array, Cs: Array, groups: Array | None = None
-) -> RidgePath:
-    """Solve the smaller of the primal and dual forms.
+class DualRidge:
+    """The dual form, from the kernel ``K = H H'``. Its predictions are ``K @ coef``.
 
     Weights must be positive. Rows of one of the ``groups`` are held out together.
     """
+
+    def __init__(self, K: Array, T: Array, weights: Array, groups: Array | None) -> None:
+        self.T = T
+        self.groups = groups
+        self.root = np.sqrt(weights)[:, None]
+        values, self.vectors = arrays.eigh(self.root * K * self.root.T)
+        self.values = np.maximum(values, 0)
+        self.components = self.vectors.T @ (self.root * T)
+
+    def path(self, Cs: Array) -> RidgePath:
+        gains = arrays.shrinkage(self.values, Cs)
+        dual = self.vectors @ (gains[:, :, None] * self.components)
+        left_out = solve_by_group(self.vectors, gains, dual, self.groups, from_identity=False)
+        return RidgePath(
+            coef=self.root * dual,
+            fitted=self.T - dual / Cs[:, None, None] / self.root,
+            held_out=self.T - left_out / self.root,
+            inflation=error_inflation(self.values, 1 / Cs, len(self.T)),
+        )
+
+
+class PrimalRidge:
+    """The primal form, from H'WH and H'WT. ``H``, ``T`` and ``weights`` may be only some rows."""
+
+    def __init__(
+        self,
+        gram: Array,
+        cross_products: Array,
+        H: Array,
+        T: Array,
+        weights: Array,
+        groups: Array | None,
+    ) -> None:
+        self.gram = gram
+        self.cross_products = cross_products
+        self.H = H
+        self.T = T
+        self.root = np.sqrt(weights)[:, None]
+        self.groups = groups
+
+    @cached_property
+    def _spectrum(self) -> tuple[Array, Array, Array]:
+        """Return the eigenvalues and eigenvectors of H'WH, and the rows' factors F."""
+        values, vectors = arrays.eigh(self.gram)
+        # A Gram matrix has no negative eigenvalue, so one that is found shows the size of the
+        # rounding error. No eigenvalue is known to be smaller than that size.
+        rounding = max(-values[0], 0.0)
+        factors = self.root * (self.H @ vectors)
+        return np.maximum(values, rounding), vectors, factors
+
+    def path(self, Cs: Array) -> RidgePath:
+        values, vectors, factors = self._spectrum
+        gains = arrays.shrinkage(values, Cs)
+        coef = vectors @ (gains[:, :, None] * (vectors.T @ self.cross_products))
+        inflation = error_inflation(values, 1 / Cs, len(self.H))
+        return RidgePath(coef, *self._outputs(coef, factors, gains), inflation)
+
+    def solve(self, C: float) -> RidgePath:
+        """Return the path of one C, from a Cholesky factor, which costs far less."""
+        system = self.gram.copy()
+        system.flat[:: len(system) + 1] += 1 / C
+        try:
+            factor = cholesky(system.T, lower=True, overwrite_a=True, check_finite=False)
+        except LinAlgError:  # the ridge is below the rounding error of the Gram matrix
+            return self.path(np.array([C]))
+
+        coef = cho_solve((factor, True), self.cross_products)[np.newaxis]
+        factor = factor.astype(self.H.dtype)
+        whitened = solve_triangular(factor, self.H.T, lower=True, check_finite=False).T
+        outputs = self._outputs(coef, self.root * whitened, np.ones((1, len(factor))))
+        return RidgePath(coef, *outputs, inflation=np.ones(1))
+
+    def _outputs(self, coef: Array, factors: Array, gains: Array) -> tuple[Array, Array]:
+        """Return the fitted and the held-out outputs of the rows."""
+        fitted = self.H @ coef
+        residuals = self.root * (self.T - fitted)
+        left_out = solve_by_group(factors, gains, residuals, self.groups, from_identity=True)
+        return fitted, self.T - left_out / self.root
+
+
+def ridge_path(
+    H: Array, T: Array, weights: Array, Cs: Array, groups: Array | None = None
+) -> RidgePath:
+    """Solve the smaller of the primal and dual forms."""
     if len(H) <= H.shape[1]:
         path = kernel_path(H @ H.T, T, weights, Cs, groups)
         return path._replace(coef=H.T @ path.coef)
     root = np.sqrt(weights)[:, None]
     A = root * H
-    return primal_path(A.T @ A, A.T @ (root * T), H, T, weights, Cs, groups)
+    solver = PrimalRidge(A.T @ A, A.T @ (root * T), H, T, weights, groups)
+    return solver.solve(Cs[0]) if len(Cs) == 1 else solver.path(Cs)
 
 
 def kernel_path(
     K: Array, T: Array, weights: Array, Cs: Array, groups: Array | None = None
 ) -> RidgePath:
-    """Solve the dual form, from the kernel ``K = H H'``. The predictions are ``K @ coef``."""
-    root = np.sqrt(weights)[:, None]
-    values, vectors = arrays.eigh(root * K * root.T)
-    values = np.maximum(values, 0)
-    shrink = arrays.shrinkage(values, Cs)
-    dual = vectors @ (shrink[:, :, None] * (vectors.T @ (root * T)))
-    residuals = solve_by_group(vectors, shrink, dual, groups, from_identity=False) / root
-    inflation = error_inflation(values, 1 / Cs, len(K))
-    return RidgePath(root * dual, T - residuals, shrink @ values, inflation)
+    return DualRidge(K, T, weights, groups).path(Cs)
 
 
-def primal_path(
-    gram: Array, moments: Array, H: Array, T: Array, weights: Array, Cs: Array, groups: Array | None
-) -> RidgePath:
-    """Solve from H'WH and H'WT over all rows. ``H``, ``T`` and ``weights`` are some of them."""
-    solve = _by_cholesky if len(Cs) == 1 else by_spectrum
-    try:
-        coef, factors, gains, freedom = solve(gram, moments, H, Cs)
-    except LinAlgError:  # the ridge is below the rounding error of the Gram matrix
-        coef, factors, gains, freedom = by_spectrum(gram, moments, H, Cs)
-    root = np.sqrt(weights)[:, None]
-    factors *= root
-    residuals = solve_by_group(factors, gains, root * (T - H @ coef), groups, from_identity=True)
-    values = np.maximum(1 / gains[-1].astype(float) - 1 / Cs[-1], 0)  # the eigenvalues
-    return RidgePath(coef, T - residuals / root, freedom, error_inflation(values, 1 / Cs, len(H)))
+def held_out_error(held_out: Array, T: Array, weights: Array, *, pooled: bool) -> Array:
+    """Return by C the held-out squared error, as a share of the targets' variance.
 
-
-def _by_cholesky(gram: Array, moments: Array, H: Array, Cs: Array) -> tuple[Array, ...]:
-    """Return what `by_spectrum` does, for one C. Nothing is compared, so the freedom is 0."""
-    system = gram.copy()
-    system.flat[:: len(gram) + 1] += 1 / Cs[0]
-    factor = cholesky(system.T, lower=True, overwrite_a=True, check_finite=False)
-    whitened = solve_triangular(factor.astype(H.dtype), H.T, lower=True, check_finite=False)
-    gains = np.ones((1, len(gram)), dtype=H.dtype)
-    return cho_solve((factor, True), moments)[None], whitened.T, gains, np.zeros(1)
-
-
-def by_spectrum(gram: Array, moments: Array, H: Array, Cs: Array) -> tuple[Array, ...]:
-    """Return by C the coefficients; F and g by C; and by C the degrees of freedom.
-
-    ``F diag(g) F'`` is ``H inv(gram + I / C) H'``.
+    ``pooled`` targets, such as the indicators of classes, share one variance.
     """
-    values, vectors = arrays.eigh(gram)
-    # A Gram matrix has no negative eigenvalue, so one that is found shows the size of the rounding
-    # error. No eigenvalue is known to be smaller than that size.
-    rounding = max(-values[0], 0.0)
-    values = np.maximum(values, rounding)
-    shrink = arrays.shrinkage(values, Cs)
-    coef = vectors @ (shrink[:, :, None] * (vectors.T @ moments))
-    return coef, H @ vectors, shrink, shrink @ values
-
-
-def held_out_error(held_out: Array, T: Array, weights: Array) -> Array:
-    """Return by C the held-out squared error, as a share of each target's variance, averaged."""
     variance = np.average((T - np.average(T, axis=0, weights=weights)) ** 2, 0, weights)
+    variance = variance.mean() if pooled else variance
     errors = np.average((held_out - T) ** 2, axis=1, weights=weights)
     return (errors / np.where(variance > 0, variance, np.inf)).mean(axis=1)
 

@@ -22,7 +22,7 @@ from sidelearn._data.targets import Classes, Target, Values
 from sidelearn._runtime import import_extra
 from sidelearn._solvers.arrays import column_moments, join_rows, merge_moments
 from sidelearn._typing import Array, Data
-from sidelearn.elm._summary import Summarizer, Summary
+from sidelearn.elm._summary import RowSummary, Summarizer, Sums, add_by_fold
 
 
 class RowBlocks:
@@ -119,7 +119,10 @@ class RowBlocks:
         X, y = zip(*self._compute(pieces), strict=True)
         return join_rows(X)[order], np.concatenate(y)[order]
 
-    def summarize(self, summarizer: Summarizer, first_row: int, verbose: int) -> Summary:
+    def take_features(self, numbers: Array) -> Array:
+        return self.take(numbers)[0]
+
+    def summarize(self, summarizer: Summarizer, first_row: int, verbose: int) -> RowSummary:
         """Summarise each block, and merge the summaries."""
         summarizer = self._delay(summarizer)
         starts = np.cumsum([first_row, *self._lengths[:-1]]).tolist()
@@ -129,11 +132,11 @@ class RowBlocks:
         ]
         return self._reduce(summarizer.merge, parts)
 
-    def sum_by_fold(self, summarizer: Summarizer, summary: Summary) -> Array:
-        """Return the sums of the ``summary`` of these rows for each fold apart."""
+    def sum_by_fold(self, summarizer: Summarizer, single: bool) -> dict[int, Sums]:
+        """Return the sums of these rows for each fold apart."""
         sum_block = self._delay(summarizer).sum_by_fold
-        parts = [sum_block(rows, len(summary["sums"]), summary["single"]) for rows in self._blocks]
-        return self._reduce(self._delay(np.add), parts)
+        parts = [sum_block(rows, single) for rows in self._blocks]
+        return self._reduce(self._delay(add_by_fold), parts)
 
     def _reduce(self, combine: Callable[[Any, Any], Any], parts: list[Any]) -> Any:
         """Combine the parts pair by pair, so that the workers can share the work."""

@@ -11,11 +11,12 @@ A classifier's targets are +1 for a row's own class and -1 for the others.
 
 B depends on the rows only through the sums H'WH and H'WT. So the rows can be read in blocks,
 whether those come from one array, from calls of ``partial_fit``, or from the workers of a Dask
-cluster. `_summary` takes those sums, `_blocks` supplies the blocks, `_hidden` has h, and `_output`
-evaluates f.
+cluster. `_summary` takes those sums, `_blocks` supplies the blocks, `_selection` chooses C and
+solves for B, `_hidden` has h, and `_output` evaluates f.
 """
 
 import warnings
+from copy import copy, deepcopy
 from dataclasses import KW_ONLY
 from typing import Any, Self
 
@@ -24,22 +25,22 @@ from sklearn.base import is_classifier
 from sklearn.frozen import FrozenEstimator
 
 from sidelearn._core.base import GROUPS_REQUESTED, fresh_fit
-from sidelearn._core.search import PlattScaler
 from sidelearn._data import features, labels
-from sidelearn._data.held_out import held_out_groups
 from sidelearn._data.parameters import check_grid, draw_seed
 from sidelearn._data.rows import Rows
 from sidelearn._data.scaling import Standardizer
 from sidelearn._data.targets import Classes
 from sidelearn._learners.markers import check_minus_one
-from sidelearn._solvers import arrays, ridge
+from sidelearn._solvers import arrays
+from sidelearn._solvers.platt import PlattScaler
 from sidelearn._storage import with_parameters
 from sidelearn._typing import Array, ClassWeight, Data, Grid, Seed
-from sidelearn.elm import _hidden, _summary
+from sidelearn.elm import _hidden
 from sidelearn.elm._blocks import RowBlocks, lazy_score
-from sidelearn.elm._hidden import RandomHiddenLayer
+from sidelearn.elm._hidden import RandomHiddenLayer, WithConstant
 from sidelearn.elm._output import HiddenLayerClassifier, HiddenLayerModel, HiddenLayerRegressor
-from sidelearn.elm._summary import Summarizer, Summary
+from sidelearn.elm._selection import Selection
+from sidelearn.elm._summary import RowSummary, Summarizer
 
 
 class _ELM(HiddenLayerModel):
@@ -65,7 +66,8 @@ class _ELM(HiddenLayerModel):
         blocks = RowBlocks(X, y, sample_weight, groups, classify=is_classifier(self))
         self._read_targets(blocks)
         features.record_columns(self, *blocks.columns)
-        options = _hidden.options_for_shape(blocks.n_used, blocks.n_columns)
+        n_varying = int(np.count_nonzero(blocks.column_moments()[1]))
+        options = _hidden.options_for_shape(blocks.n_used, n_varying)
         self._draw_hidden_layer(blocks, **options)
         self._fit_output_weights(blocks)
         return self
@@ -78,8 +80,7 @@ class _ELM(HiddenLayerModel):
         check_grid(self.C, "C", 1)
         layer = _hidden.make_layer(self, self.n_hidden, **options)
         if type(layer) is RandomHiddenLayer:
-            shape = blocks.n_used, blocks.n_columns
-            layer._draw(shape, blocks.column_moments, lambda rows: blocks.take(rows)[0])
+            layer._draw(blocks)
         else:  # it is fitted on the client, and so to at most 10,000 rows of a Dask table
             step = 1 + blocks.n_used // 10_000 if blocks.is_lazy else 1
             layer = layer.fit(*blocks.take(np.arange(0, blocks.n_used, step)))
@@ -95,60 +96,97 @@ class _ELM(HiddenLayerModel):
         if not isinstance(layer, FrozenEstimator) and getattr(layer, "init", None) != "uniform":
             self._first_rows_ = Standardizer().fit_moments(blocks.n_columns, blocks.column_moments)
 
-    def _fit_output_weights(self, blocks: RowBlocks, earlier: Summary | None = None) -> None:
+    def _fit_output_weights(self, blocks: RowBlocks, earlier: RowSummary | None = None) -> None:
         """Sum H'WH and H'WT over these rows and any ``earlier`` ones, choose C, and solve for B."""
         n_classes = len(self.classes_) if is_classifier(self) else 0
         summarizer = Summarizer(self._layer_, n_classes, self._offsets_, self._seed_)
-        summary = blocks.summarize(summarizer, earlier["n_rows"] if earlier else 0, self.verbose)
+        summary = blocks.summarize(summarizer, earlier.n_rows if earlier else 0, self.verbose)
         fold_sums = None
         if earlier:
             summary = summarizer.merge(earlier, summary)
-        elif _summary.needs_folds(summary):
-            fold_sums = blocks.sum_by_fold(summarizer, summary)
-        C, coef, held_out = _solve(summarizer, summary, self.C, fold_sums)
-        if n_classes:
-            weights = _summary.calibration_weights(summary)
-            self._platt_ = PlattScaler().fit(arrays.class_scores(held_out), summary["y"], weights)
-        self._set_weights(self._layer_, coef, self._offsets_, summary["y"], summary["single"])
+        elif summary.needs_folds():
+            fold_sums = blocks.sum_by_fold(summarizer, summary.single)
+
+        C, coef, held_out = Selection(summarizer, summary).solve(self.C, fold_sums)
+        self._set_weights(self._layer_, coef.T, self._offsets_, summary.sample.y, summary.single)
         self.best_params_ = {"C": C}
         self._summary_ = summary
+        if n_classes:
+            self._platt_ = PlattScaler().fit(
+                arrays.class_scores(held_out),
+                summary.sample.y,
+                summary.represented_weights(n_classes),
+                known=summary.class_totals(n_classes) > 0,
+            )
 
-    def _partial_fit(self, X: Data, y: Data, sample_weight: Data, *class_data: Array) -> Self:
-        """Add rows to the summary, and solve again. ``class_data`` is for `RowBlocks.read`."""
+    def _partial_fit(
+        self,
+        X: Data,
+        y: Data,
+        sample_weight: Data,
+        classes: Array | None = None,
+        class_weights: Array | None = None,
+    ) -> Self:
+        """Add rows to the summary, and solve again.
+
+        A copy does the work, so that an error or an interruption leaves this model as it was.
+        """
         first = not self.__sklearn_is_fitted__()
         formats = None if first else self._formats_
         blocks = RowBlocks(X, y, sample_weight, classify=is_classifier(self), formats=formats)
-        blocks.read(*class_data)
+        blocks.read(classes, class_weights)
+
+        model = copy(self)
         if first:
-            features.record_columns(self, *blocks.columns)
-            self._draw_hidden_layer(blocks)
+            if classes is not None:
+                model.classes_ = classes
+            features.record_columns(model, *blocks.columns)
+            model._draw_hidden_layer(blocks)
+            model._fit_output_weights(blocks)
         else:
             features.check_same_columns(self, blocks.header)
-            layer = self.hidden_layer_
-            if blocks.n_used and isinstance(layer, RandomHiddenLayer):
-                layer.scaler_.scale_newly_varying(blocks.column_moments)
-        self._fit_output_weights(blocks, None if first else self._summary_)
-        if self._first_rows_ is not None:
-            self._handle_drift(blocks, self._first_rows_)
+            model._scale_newly_varying(blocks)
+            model._fit_output_weights(blocks, self._summary_)
+        model._handle_drift()
+        self.__dict__.update(model.__dict__)
         return self
 
-    def _handle_drift(self, blocks: RowBlocks, first_rows: Standardizer) -> None:
+    def _scale_newly_varying(self, blocks: RowBlocks) -> None:
+        """Give a scale to the columns that were constant so far, in copies of the scalers."""
+        if not blocks.n_used:
+            return
+        if self._first_rows_ is not None:
+            self._first_rows_ = deepcopy(self._first_rows_)
+            self._first_rows_.scale_newly_varying(blocks.column_moments)
+        if isinstance(self.hidden_layer_, RandomHiddenLayer):
+            layer = self.hidden_layer_._with_newly_varying(blocks)
+            if isinstance(self._layer_, WithConstant):
+                layer = WithConstant(layer, self._layer_.constant)
+            self._layer_ = layer
+
+    def _handle_drift(self) -> None:
         """Start again if the rows that shaped the layer prove untypical, or warn if too late."""
-        if blocks.n_used:
-            first_rows.scale_newly_varying(blocks.column_moments)
-        drifted = _drifted_columns(self._summary_["X"], first_rows)
-        if len(drifted) and _summary.is_complete(self._summary_):
-            rows = _summary.sampled_rows(self._summary_)
+        if self._first_rows_ is None:
+            return
+        drifted = _drifted_columns(self._summary_.sample.X, self._first_rows_)
+        if len(drifted):
+            where = f"in column {drifted[0]} of X"
+        elif _hidden.is_too_steep(self.hidden_layer_, self._first_rows_.scale_):
+            where = "in that most columns of X were constant"
+        else:
+            return
+
+        if self._summary_.is_complete:
+            rows = self._summary_.sample.as_rows()
             blocks = RowBlocks(rows.X, rows.y, rows.weights, classify=is_classifier(self))
             blocks.read(rows.classes)
             self._draw_hidden_layer(blocks)
             self._fit_output_weights(blocks)
-        elif len(drifted):
+        else:
             warnings.warn(
                 "The first rows given to partial_fit, which fixed the hidden layer, are unlike "
-                f"later ones in column {drifted[0]} of X, so the model may be poor: shuffle the "
-                "stream, or fit a layer to a sample of it and pass "
-                "hidden_layer=FrozenEstimator(layer).",
+                f"later ones {where}, so the model may be poor: shuffle the stream, or fit a "
+                "layer to a sample of it and pass hidden_layer=FrozenEstimator(layer).",
                 stacklevel=4,
             )
 
@@ -174,7 +212,7 @@ class ELMClassifier(_ELM, HiddenLayerClassifier):
         Units of the default hidden layer.
     C : float, sequence of float or None, default=None
         The inverse of the ridge: a value, a grid, or None for a default grid. A grid is searched
-        in closed form, by leave-one-out error, or past 2,000 rows by generalised cross-validation.
+        in closed form, by leave-one-out error.
     hidden_layer : transformer or None, default=None
         Replaces the default `RandomHiddenLayer`. A ``FrozenEstimator`` is used as fitted.
     class_weight : dict, "balanced" or None, default=None
@@ -255,7 +293,6 @@ class ELMClassifier(_ELM, HiddenLayerClassifier):
         if not first and not np.array_equal(known, self.classes_):
             raise ValueError(f"classes is {known}, not {self.classes_} as before. Omit it.")
         class_weights = labels.class_factors(self.class_weight, known, np.ones(len(known)))
-        self.classes_ = known if first else self.classes_
         return self._partial_fit(X, y, sample_weight, known, class_weights)
 
 
@@ -271,7 +308,7 @@ class ELMRegressor(_ELM, HiddenLayerRegressor):
         Units of the default hidden layer. The last is a constant, which serves as the intercept.
     C : float, sequence of float or None, default=None
         The inverse of the ridge: a value, a grid, or None for a default grid. A grid is searched
-        in closed form, by leave-one-out error, or past 2,000 rows by generalised cross-validation.
+        in closed form, by leave-one-out error.
     hidden_layer : transformer or None, default=None
         Replaces the default `RandomHiddenLayer`. A ``FrozenEstimator`` is used as fitted.
     random_state : int, RandomState or None, default=None
@@ -324,64 +361,6 @@ class ELMRegressor(_ELM, HiddenLayerRegressor):
         if self.__sklearn_is_fitted__() and np.shape(y)[1:] != self.coef_.shape[:-1]:
             raise ValueError(f"y has shape {np.shape(y)}, unlike before. Pass the same targets.")
         return self._partial_fit(X, y, sample_weight)
-
-
-def _solve(
-    summarizer: Summarizer, summary: Summary, C: Grid, fold_sums: Array | None
-) -> tuple[float, Array, Array]:
-    """Return the best C, its B as (targets, units), and the sampled rows' held-out outputs.
-
-    While the sample holds all rows, C has the least leave-one-out error, with groups and copies
-    left out whole. Beyond, it has the least cross-validated error if the sums of each fold are
-    given, and else the least by generalised cross-validation.
-    """
-    rows = _summary.sampled_rows(summary)
-    groups = held_out_groups(rows) if _summary.is_complete(summary) else None
-    H = _hidden.hidden_features(summarizer.layer, rows.X, summary["single"])
-    T = summarizer.targets(rows.y)
-    sums = summary["sums"]
-    width = H.shape[1]
-    if sums is None:
-        Cs = np.unique(check_grid(C, "C", ridge.default_Cs(ridge.variation(H, rows.weights))))
-        path = ridge.ridge_path(H, T, rows.weights, Cs, groups)
-    else:
-        # Each column's sum of squared deviations from its mean, or 0 if that is rounding error.
-        deviations = np.maximum(sums.diagonal() - sums[-1] * (sums[-1] / sums[-1, -1]), 0)
-        deviations *= deviations > 1e-14 * sums.diagonal()
-        default = ridge.default_Cs(deviations[:width].sum(), summary["single"])
-        Cs = np.unique(check_grid(C, "C", default))
-        path = ridge.primal_path(*_normal_equations(sums, width), H, T, rows.weights, Cs, groups)
-
-    held_out = path.held_out
-    if _summary.is_complete(summary):
-        errors = ridge.held_out_error(held_out, T, rows.weights)
-    else:
-        if fold_sums is None:
-            n_effective = (sums[-1, -1] / summary["weight_norm"]) ** 2  # Kish's sample size
-            free_share = np.maximum(1 - path.freedom / n_effective, 1e-6)
-            squares = _squared_errors(path.coef, sums) / free_share[:, None] ** 2
-        else:
-            squares = 0
-            folds = _summary.fold_of(rows)
-            for k, own in enumerate(fold_sums):
-                coef = ridge.by_spectrum(*_normal_equations(sums - own, width), H[:0], Cs)[0]
-                squares += _squared_errors(coef, own)
-                held_out[:, folds == k] = H[folds == k] @ coef
-        errors = (squares / np.where(deviations > 0, deviations, np.inf)[width:-1]).mean(axis=1)
-    best = ridge.least_error(errors)
-    return float(Cs[best]), path.coef[best].T, held_out[best]
-
-
-def _normal_equations(sums: Array, width: int) -> tuple[Array, Array]:
-    """Return H'WH and H'WT."""
-    return sums[:width, :width], sums[:width, width:-1]
-
-
-def _squared_errors(coef: Array, sums: Array) -> Array:
-    """Return by C and target the weighted squared error on the rows that ``sums`` covers."""
-    width = coef.shape[1]
-    gram, moments = _normal_equations(sums, width)
-    return sums.diagonal()[width:-1] - (coef * (2 * moments - gram @ coef)).sum(axis=1)
 
 
 def _drifted_columns(X: Array, first_rows: Standardizer) -> Array:

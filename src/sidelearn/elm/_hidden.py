@@ -6,8 +6,9 @@ that the ridge penalty hardly acts on its weight.
 """
 
 from collections.abc import Callable, Iterator
+from copy import copy
 from dataclasses import KW_ONLY
-from typing import Any, Self
+from typing import Any, Protocol, Self
 
 import numpy as np
 from scipy import sparse
@@ -21,36 +22,63 @@ from sidelearn._core.base import Estimator, fresh_fit
 from sidelearn._core.children import named_columns
 from sidelearn._data import features, parameters
 from sidelearn._data.features import Formats, densify
-from sidelearn._data.scaling import RobustScaler, Standardizer
+from sidelearn._data.scaling import RobustScaler, Standardizer, sparse_column_units
 from sidelearn._runtime import require_memory, row_blocks
-from sidelearn._solvers.arrays import column_moments, eigh, far_offsets, is_mostly_zero
+from sidelearn._solvers.arrays import column_moments, eigh, far_offsets, full_columns
 from sidelearn._storage import with_parameters
 from sidelearn._typing import Array, Data, Seed
 
 _INTERCEPT_UNIT = 1000.0  # the constant unit of a regressor's default layer
+_MIN_WIDE_COLUMNS = 500
+_QUANTILE_ROWS = 50_000  # that determine a robust scaling
+_UNIT_ROWS = 2000  # that determine the units of sparse columns
+
+
+class Table(Protocol):
+    """What a layer needs to know of its training rows, which may lie on other machines."""
+
+    n_used: int
+    n_columns: int
+
+    def column_moments(self) -> tuple[Array, Array]: ...
+
+    def take_features(self, numbers: Array) -> Any: ...
+
+
+class LocalTable:
+    def __init__(self, X: Any) -> None:
+        self.X = X
+        self.n_used, self.n_columns = X.shape
+
+    def column_moments(self) -> tuple[Array, Array]:
+        return column_moments(self.X, None)
+
+    def take_features(self, numbers: Array) -> Any:
+        return self.X[numbers]
 
 
 @with_parameters
 class RandomHiddenLayer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     """A layer of random, untrained units.
 
-    The input is standardised, the weights are normal with variance ``weight_scale**2 /
-    n_features``, and each bias puts its unit's transition on a random training row. Input may
-    be dense or sparse, and float32 stays float32.
+    The input is standardised, except that rare flags and words are not scaled up. The weights are
+    normal with variance ``weight_scale**2 / v``, for the total variance v of the scaled columns.
+    Each bias puts its unit's transition on a random training row. Input may be dense or sparse,
+    and float32 stays float32.
 
     Parameters
     ----------
     n_hidden : int, default=1000
         Number of units.
     activation : {"sigmoid", "tanh", "relu", "rbf"}, default="sigmoid"
-        An "rbf" unit is ``exp(-weight_scale**2 * |x - c|**2 / (9 * n_features))``, for a center
+        An "rbf" unit is ``exp(-weight_scale**2 * |x - c|**2 / (9 * v))``, for a center
         ``c`` near a random training row.
     weight_scale : float, default=3.0
         Larger values give sharper units, for finer patterns.
     init : {"data", "robust", "span", "uniform"}, default="data"
         "robust" scales the input as ``scale="auto"`` does in `TunedSVC`, and makes it dense.
         "span" is for more columns than rows. It draws the weights within the span of the rows,
-        so that the layer loses nothing of them, and does not scale a table of over 90% zeros.
+        so that the layer loses nothing of them.
         "uniform" draws weights and biases, or centers, from U[-1, 1], and leaves the input
         unscaled: the classic ELM layer.
     constant : float or None, default=None
@@ -97,70 +125,105 @@ class RandomHiddenLayer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estim
         names = features.feature_names(X)
         formats: Formats = {}
         X = features.check_features(X, as_stored=True, formats=formats, is_fit=True)
-        self._draw(X.shape, lambda: column_moments(X, None), lambda rows: X[rows])
+        self._draw(LocalTable(X))
         features.record_columns(self, X.shape[1], names, formats)
         return self
 
-    def _draw(
-        self, size: tuple[int, ...], moments: Callable[[], Any], read: Callable[[Array], Array]
-    ) -> Self:
-        """Fit from the shape, the column moments and a few rows of a table, which may be remote."""
+    def _draw(self, table: Table) -> Self:
+        """Fit to a table, which may be remote."""
         n_hidden = parameters.check_count(self.n_hidden, "n_hidden")
         parameters.check_option(self.activation, "activation", _ACTIVATIONS)
         parameters.check_option(self.init, "init", ("data", "robust", "span", "uniform"))
         parameters.check_number(self.weight_scale, "weight_scale")
         parameters.check_number(self.constant or 0, "constant", allow_zero=True)
-        n_rows, self.n_features_in_ = size
+        job = f"A hidden layer of {n_hidden:,} units on {table.n_columns:,} columns"
+        remedy = "Lower n_hidden, or apply TruncatedSVD first."
+        require_memory(40 * table.n_columns * n_hidden, job, remedy)
+
+        self.n_features_in_ = table.n_columns
         self._formats_: Formats = {}
-        rng = check_random_state(self.random_state)
-        shape = (size[1], n_hidden)
         self._gamma_ = 0.0
-        job = f"A hidden layer of {n_hidden:,} units on {size[1]:,} columns"
-        require_memory(40 * size[1] * n_hidden, job, "Lower n_hidden, or apply TruncatedSVD first.")
-        if self.init == "robust":
-            sample = read(np.arange(0, n_rows, 1 + n_rows // 50_000))  # enough for the quantiles
-            self.scaler_: Standardizer = RobustScaler().fit(densify(sample).astype(np.float64))
-        else:
-            self.scaler_ = Standardizer(self.init != "uniform").fit_moments(size[1], moments)
+        self._fit_scaler(table)
+
+        rng = check_random_state(self.random_state)
         if self.init == "uniform":
-            self.weights_ = rng.uniform(-1, 1, shape)
+            self.weights_ = rng.uniform(-1, 1, (table.n_columns, n_hidden))
             self.biases_ = rng.uniform(-1, 1, n_hidden)
             centers = self.weights_
         elif self.init == "span":
-            sample = read(np.sort(rng.permutation(n_rows)[: 2 * n_hidden]))
+            sample = table.take_features(np.sort(rng.permutation(table.n_used)[: 2 * n_hidden]))
             centers = self._draw_in_span(sample, rng)
         else:
-            noise = rng.standard_normal(shape)
-            anchors = self.scaler_.transform(densify(read(rng.randint(n_rows, size=n_hidden)))).T
-            self.weights_ = _spread_evenly(noise) * (self.weight_scale / np.sqrt(size[1]))
-            self.biases_ = -(self.weights_ * anchors).sum(axis=0)
-            centers = anchors + 0.1 * noise
+            anchors = table.take_features(rng.randint(table.n_used, size=n_hidden))
+            centers = self._draw_through(anchors, rng)
+
         if self.activation == "rbf":  # -gamma |x - c|^2 is linear in x, but for -gamma |x|^2
-            self._gamma_ = self.weight_scale**2 / (9 * size[1])
+            self._gamma_ = self.weight_scale**2 / (9 * self._variance_)
             self.weights_ = 2 * self._gamma_ * centers
             self.biases_ = -self._gamma_ * (centers**2).sum(axis=0)
         return self
 
+    def _fit_scaler(self, table: Table) -> None:
+        """Fit the scaling of the input, and find the total variance of the scaled columns."""
+        if self.init == "robust":
+            sample = densify(_evenly_spaced(table, _QUANTILE_ROWS)).astype(np.float64)
+            self.scaler_: Standardizer = RobustScaler().fit(sample)
+            variance = float(np.isfinite(self.scaler_.scale_).sum())
+        elif self.init == "uniform":
+            self.scaler_ = Standardizer(False).fit_moments(table.n_columns, table.column_moments)
+            variance = table.n_columns
+        else:
+            self.scaler_ = Standardizer().fit_moments(table.n_columns, table.column_moments)
+            deviations = self.scaler_.scale_
+            self.scaler_.scale_ = _with_sparse_units(deviations, table)
+            variance = _scaled_variance(deviations, self.scaler_)
+        self._variance_ = variance or float(table.n_columns)
+
+    def _with_newly_varying(self, table: Table) -> Self:
+        """Return a copy that has a scale for the columns which vary for the first time."""
+        was_constant = np.isinf(self.scaler_.scale_)
+        layer = copy(self)
+        layer.scaler_ = copy(self.scaler_)
+        layer.scaler_.scale_newly_varying(table.column_moments)
+        scales = layer.scaler_.scale_
+        if np.isfinite(scales[was_constant]).any():
+            layer.scaler_.scale_ = np.where(was_constant, _with_sparse_units(scales, table), scales)
+        return layer
+
+    def _draw_through(self, anchors: Any, rng: np.random.RandomState) -> Array:
+        """Draw units whose transitions pass through these rows, and return any RBF centers."""
+        anchors = self.scaler_.transform(densify(anchors)).T
+        # Constant columns are drawn last, so that they change nothing. A stream may yet use them.
+        varies = np.isfinite(self.scaler_.scale_)
+        noise = np.empty(anchors.shape)
+        noise[varies] = _spread_evenly(rng.standard_normal((varies.sum(), self.n_hidden)))
+        noise[~varies] = rng.standard_normal(((~varies).sum(), self.n_hidden))
+
+        self.weights_ = noise * (self.weight_scale / np.sqrt(self._variance_))
+        self.biases_ = -(self.weights_ * anchors).sum(axis=0)
+        return anchors + 0.1 * noise * varies[:, None]
+
     def _draw_in_span(self, X: Any, rng: np.random.RandomState) -> Any:
         """Draw the weights and biases from some rows, and return any RBF centers."""
-        if is_mostly_zero(X):  # words or fingerprints, whose rare columns must not be scaled up
-            spreads = np.nan_to_num(self.scaler_.scale_, posinf=0.0)
-            unit = np.hypot.reduce(spreads) / np.sqrt(len(spreads))
-            self.scaler_.scale_ = np.where(spreads > 0, unit, np.inf)
         Z = self.scaler_.rescale(X)
-        gram = KernelCenterer().fit_transform(densify(Z @ Z.T))
+        centerer = KernelCenterer().set_output(transform="default")
+        gram = centerer.fit_transform(densify(Z @ Z.T))
         # Of more directions than units only the leading ones count, and float32 finds those.
         values, vectors = eigh(gram, single=len(gram) > self.n_hidden)
         floor = max(1e-10, 10 * np.finfo(values.dtype).eps) * values[-1]
         kept = np.flatnonzero(values > floor)[-self.n_hidden :]
-        # An orthonormal basis of the leading directions is Z' vectors / sqrt(values).
-        rotation = np.linalg.qr(rng.standard_normal((self.n_hidden, len(values))))[0].T[: len(kept)]
-        mixing = vectors[:, kept] / np.sqrt(values[kept]) @ rotation
-        size = self.weight_scale * np.sqrt(self.n_hidden * Z.shape[0] / (values[kept].sum() or 1.0))
-        self.weights_ = Z.T @ (size * mixing)
+        values, vectors = values[kept], vectors[:, kept]
+
+        # An orthonormal basis of those directions is Z' vectors / sqrt(values). The signs of
+        # eigenvectors are arbitrary, so they are rotated by a draw that is projected on them.
+        draws = vectors.T @ rng.standard_normal((len(gram), self.n_hidden))
+        rotation = _spread_evenly(draws)
+        size = self.weight_scale * np.sqrt(len(gram) / (values.sum() or 1.0))
+        self.weights_ = Z.T @ (size * vectors / np.sqrt(values) @ rotation)
+
         anchors = rng.randint(Z.shape[0], size=self.n_hidden)
         self.biases_ = np.zeros(self.n_hidden)
-        self.biases_ = -self._inputs(X)[anchors, np.arange(self.n_hidden)]
+        self.biases_ = -self._inputs(X.astype(np.float64))[anchors, np.arange(self.n_hidden)]
         return self.scaler_.transform(densify(X[anchors])).T if self.activation == "rbf" else None
 
     def transform(self, X: Data) -> Array:
@@ -193,6 +256,9 @@ class RandomHiddenLayer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estim
             shift = self.scaler_.mean_ / self.scaler_.scale_
             offsets = self._gamma_ * (row_norms(Z, squared=True) + shift @ shift - 2 * (Z @ shift))
             H[:] = Z @ self.weights_ + (self.biases_ - shift @ self.weights_) - offsets[:, None]
+        elif len(Z) < Z.shape[1]:  # on so few rows, a copy of the weights would be most of the work
+            offsets = self._gamma_ * row_norms(Z.astype(np.float64), squared=True)
+            H[:] = Z @ self.weights_ + self.biases_ - offsets[:, None]
         else:  # two more columns put the bias and the RBF's |x|^2 into the one matrix product
             ones = np.ones(len(Z))
             squares = row_norms(Z.astype(np.float64), squared=True) if self._gamma_ else ones
@@ -211,10 +277,42 @@ class RandomHiddenLayer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estim
         return tags
 
 
+def _evenly_spaced(table: Table, most: int) -> Any:
+    return table.take_features(np.arange(0, table.n_used, 1 + table.n_used // most))
+
+
+def _with_sparse_units(deviations: Array, table: Table) -> Array:
+    """Return the columns' standard deviations, raised to any `sparse_column_units` of a sample."""
+    sample = _evenly_spaced(table, _UNIT_ROWS).astype(np.float64)
+    medians = np.zeros(table.n_columns)
+    columns, values = full_columns(sample)
+    medians[columns] = np.quantile(values, 0.5, axis=0, method="lower")
+    units = sparse_column_units(sample, None, medians)
+
+    # A column that the sample shows as constant is at least as rare as one row of it.
+    is_rare = column_moments(sample, None)[1] == 0
+    if sample.shape[0] < table.n_used:
+        units[is_rare] = deviations[is_rare] * np.sqrt(sample.shape[0])
+    return np.maximum(deviations, units)
+
+
+def _scaled_variance(deviations: Array, scaler: Standardizer) -> float:
+    """Return the total variance after a scaling. A constant column has an infinite deviation."""
+    varies = np.isfinite(deviations)
+    return float(((deviations[varies] / scaler.scale_[varies]) ** 2).sum())
+
+
+def is_too_steep(layer: Any, deviations: Array) -> bool:
+    """Tell whether a stream's columns now vary so much that the units are twice as steep."""
+    if not isinstance(layer, RandomHiddenLayer) or layer.init != "data":
+        return False
+    return _scaled_variance(deviations, layer.scaler_) > 4 * layer._variance_
+
+
 def _spread_evenly(noise: Array) -> Array:
     """Make the features' weight vectors orthogonal, so that the layer favours no direction."""
     n_features, n_hidden = noise.shape
-    if 2 * n_features > n_hidden:
+    if not 0 < n_features <= n_hidden:
         return noise
     values, vectors = np.linalg.eigh(noise @ noise.T / n_hidden)
     return (vectors / np.sqrt(values)) @ vectors.T @ noise
@@ -259,12 +357,17 @@ def make_layer(model: Any, n_hidden: int, **options: Any) -> Any:
 
 
 def options_for_shape(n_rows: int, n_columns: int) -> dict[str, Any]:
-    """Return the default layer's options for wide data, where a linear model is hard to beat.
+    """Return the default layer's options for a table with so many columns that vary.
 
-    A small weight scale keeps the units nearly linear. Up to 500 columns need no such care, since
-    1000 random units lose nothing of them.
+    Random units lose nothing of fewer columns than there are units. Wider rows get units within
+    their own span. The more the columns outnumber the rows, the harder a linear model is to beat,
+    so the units become smoothly less steep.
     """
-    return {"init": "span", "weight_scale": 1.0} if n_columns > max(n_rows, 500) else {}
+    enough_rows = max(n_rows, _MIN_WIDE_COLUMNS)
+    octaves = np.log2(max(n_columns, 1) / enough_rows)
+    weight_scale = float(np.interp(octaves, [-1, 2], [3, 1]))
+    is_wide = n_columns > min(enough_rows, 1000)
+    return {"init": "span" if is_wide else "data", "weight_scale": weight_scale}
 
 
 def with_intercept(layer: Any, read_rows: Callable[[], Array], classify: bool) -> Any:

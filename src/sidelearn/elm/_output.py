@@ -45,20 +45,29 @@ class HiddenLayerModel(Estimator):
 
     def _predict(self, X: Array, convert: Callable[[Array], Array] = np.asarray) -> Array:
         """Return ``convert`` of the predicted targets or class probabilities of checked rows."""
-        coef = np.array(self.coef_, ndmin=2)
-        constant = constant_unit(self.hidden_layer_)
-        intercept = self.intercept_ + constant * coef[:, -1]  # apart, as it can dwarf the rest
-        coef[:, -1] *= not constant
-        scale = np.abs(coef).max() or 1.0  # so that single precision can hold any weights
         result = None
-        for block in layer_blocks(X, coef.shape[1], megabytes=8):
+        for block in layer_blocks(X, max(self.coef_.shape), megabytes=8):
             H = hidden_features(self.hidden_layer_, X[block], self._single_)
-            outputs = scale * (H @ (coef.T / scale).astype(H.dtype)).astype(np.float64) + intercept
-            part = convert(self._from_outputs(outputs))
+            part = convert(self._from_outputs(self._outputs(H)))
             if result is None:
                 result = np.empty((X.shape[0], *part.shape[1:]), dtype=part.dtype)
             result[block] = part
         return np.asarray(result)
+
+    def _outputs(self, H: Array) -> Array:
+        """Return ``H @ coef_.T + intercept_`` in double precision."""
+        coef = np.atleast_2d(self.coef_)
+        if H.dtype == np.float64:
+            return H @ coef.T + self.intercept_
+
+        # A constant unit's part is added apart, since it can dwarf the rest.
+        constant = constant_unit(self.hidden_layer_)
+        intercept = self.intercept_ + constant * coef[:, -1]
+        coef = coef.copy()
+        if constant:
+            coef[:, -1] = 0
+        size = np.abs(coef).max() or 1.0  # so that single precision can hold any weights
+        return size * (H @ (coef.T / size).astype(H.dtype)).astype(np.float64) + intercept
 
 
 class HiddenLayerClassifier(HiddenLayerModel, ProbabilisticClassifier):

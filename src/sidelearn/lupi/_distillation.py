@@ -25,7 +25,7 @@ from sklearn.utils import Tags
 
 from sidelearn._core import children
 from sidelearn._core.base import ProbabilisticClassifier, fresh_fit
-from sidelearn._core.search import PlattScaler, Search, list_candidates
+from sidelearn._core.search import Search, list_candidates
 from sidelearn._data import features, parameters, privileged
 from sidelearn._data.held_out import pool_held_out, predict_held_out, with_unlabeled
 from sidelearn._data.labels import or_ones, take
@@ -35,6 +35,7 @@ from sidelearn._data.splits import TUNING_FOLDS, check_cv, fold_count, restrict_
 from sidelearn._data.targets import Classes
 from sidelearn._learners.kernel_ridge import rounded_kernel_ridge
 from sidelearn._solvers import arrays, kernels
+from sidelearn._solvers.platt import PlattScaler
 from sidelearn._storage import with_parameters
 from sidelearn._typing import Array, ClassWeight, Data, Grid, Seed
 from sidelearn.lupi._base import PrivilegedMixin
@@ -271,7 +272,7 @@ class DistillationClassifier(PrivilegedMixin, ProbabilisticClassifier):
         if self.teacher is None:
             # Both blocks get the same total variance, or many standard columns would dominate.
             blocks = [RobustScaler().fit(b, rows.sample_weight).transform(b) for b in blocks]
-            blocks = [block / np.sqrt(block.shape[1] or 1) for block in blocks]
+            blocks = [b * np.sqrt(kernels.reference_gamma(b, rows.sample_weight)) for b in blocks]
         blocks[-1][~teachable] = np.nan
         return arrays.join_columns(blocks)
 

@@ -21,10 +21,16 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy import sparse
+from sklearn.model_selection import StratifiedKFold
 from sklearn.utils import Tags
 
 from sidelearn._core.base import ProbabilisticClassifier, Regressor, fresh_fit, takes_only_X
-from sidelearn._core.children import fit_probabilistic, fit_regressor, learns_from_unlabeled
+from sidelearn._core.children import (
+    PlattClassifier,
+    fit_probabilistic,
+    fit_regressor,
+    learns_from_unlabeled,
+)
 from sidelearn._data import features, parameters, scaling
 from sidelearn._data.privileged import Privileged
 from sidelearn._data.rows import Rows
@@ -36,9 +42,14 @@ from sidelearn._storage import with_parameters
 from sidelearn._typing import Array, ClassWeight, Data, Grid, Seed
 from sidelearn.lupi._base import PrivilegedMixin
 from sidelearn.lupi._transfer import Transfer, by_name, make_regressor
-from sidelearn.svm._tuned import TunedSVC
+from sidelearn.svm._tuned import PublishedSVC, TunedSVC
 
-_PUBLISHED = ("linear", "kernel_ridge")  # the papers' transfers, which run without our safeguards
+
+def has_guards(guards: bool | str, regressor: Any, scale: bool | str) -> bool:
+    """Resolve ``guards="auto"``: the papers' transfers and scalings run without our safeguards."""
+    if guards != "auto":
+        return bool(guards)
+    return not (regressor in ("linear", "kernel_ridge") and scale in (True, False))
 
 
 class KTMixin(PrivilegedMixin):
@@ -91,10 +102,12 @@ class KTMixin(PrivilegedMixin):
         """
         if learns_from_unlabeled(getattr(self, self._children[-1])):
             final_rows = final_rows | ~rows.labeled
-        regressor = make_regressor(self.regressor, self.random_state)
         scale = scaling.resolve_scale(self.scale, self.gamma)
-        is_as_published = self.regressor in _PUBLISHED and self.scale in (True, False)
-        self.transfer_ = Transfer(regressor, scale=scale, guarded=not is_as_published)
+        guarded = has_guards(self.guards, self.regressor, scale)
+        regressor = make_regressor(self.regressor, self.random_state, guarded=guarded)
+        if self.scale == "auto" and not guarded:
+            scale = True
+        self.transfer_ = Transfer(regressor, scale=scale, guarded=guarded)
 
         # 1. Regress each privileged column on X.
         estimates = self.transfer_.fit_estimate(rows, transfer_rows, final_rows, test_rows)
@@ -110,6 +123,7 @@ class KTMixin(PrivilegedMixin):
     def _check_parameters(self: Any, X_priv: Data) -> Data:
         """Refuse bad parameters, and return ``X_priv`` unless ``regressor="drop"`` ignores it."""
         make_regressor(self.regressor, None)
+        parameters.check_option(self.guards, "guards", ("auto", True, False))
         scaling.resolve_scale(self.scale, self.gamma)
         parameters.check_scoring(self.scoring)
         parameters.check_grid(self.C, "C", 1)
@@ -177,6 +191,12 @@ class KTLUPIClassifier(KTMixin, ProbabilisticClassifier):
     scale : {"auto", "robust"} or bool, default="auto"
         "robust" scales ``X`` by quantiles, True standardises, and False changes
         nothing. "auto" is "robust", or True where ``gamma`` is given.
+    guards : "auto" or bool, default="auto"
+        False is exactly the paper: every estimate is appended as it is, scaled only as ``X`` is,
+        and ``scale="auto"`` standardises. The SVM is tuned as by ``GridSearchCV``, and its sign
+        decides, not its probabilities. True has every guard. "auto" is False for
+        ``regressor="linear"`` or ``"kernel_ridge"`` unless the
+        scaling is robust, and else True.
     priv_transformer : transformer or None, default=None
         Fitted to the training rows of ``X_priv``, for example to encode text.
     unlabeled : "auto", None or label, default="auto"
@@ -231,6 +251,7 @@ class KTLUPIClassifier(KTMixin, ProbabilisticClassifier):
     cv: Any = 6
     scoring: Any = None
     scale: bool | str = "auto"
+    guards: bool | str = "auto"
     priv_transformer: Any = None
     unlabeled: Any = "auto"
     class_weight: ClassWeight = None
@@ -239,6 +260,7 @@ class KTLUPIClassifier(KTMixin, ProbabilisticClassifier):
     verbose: int = 0
 
     _children = ("regressor", "classifier")
+    _decides_by_sign_ = False
 
     def _fit_final(self, augmented: Rows, original: Rows) -> Any:
         augmented = augmented.with_class_weight(self.class_weight)
@@ -248,10 +270,17 @@ class KTLUPIClassifier(KTMixin, ProbabilisticClassifier):
             classifier = self._default_classifier(augmented)
             augmented = augmented.with_class_weight(None)  # the SVM applies it
         self.classifier_ = fit_probabilistic(classifier, augmented)
+        self._decides_by_sign_ = not self.transfer_.guarded
         return self.classifier_
 
     def _default_classifier(self, rows: Rows) -> TunedSVC:
-        svm = TunedSVC(self.C, gamma=self.gamma, cv=rows.cv, scoring=self.scoring, scale=False)
+        kind, cv = TunedSVC, rows.cv
+        if not self.transfer_.guarded:
+            kind = PublishedSVC
+            smallest = np.bincount(rows.y[rows.weights > 0]).min()
+            if isinstance(cv, int) and rows.groups is None and smallest >= cv:
+                cv = StratifiedKFold(cv)
+        svm = kind(self.C, gamma=self.gamma, cv=cv, scoring=self.scoring, scale=False)
         svm.set_params(n_jobs=self.n_jobs, random_state=self.random_state, verbose=self.verbose)
         if rows.class_weights is not None:
             svm.class_weight = dict(zip(self.classes_.tolist(), rows.class_weights, strict=True))
@@ -259,10 +288,57 @@ class KTLUPIClassifier(KTMixin, ProbabilisticClassifier):
 
     def _proba(self, X: Array) -> Array:
         augmented = self.transfer_.transform(X)
-        if type(self.classifier_) is TunedSVC and self.classifier is None:  # needs no second check
-            proba = self.classifier_._proba(augmented)
+        if isinstance(self.classifier_, TunedSVC) and self.classifier is None:
+            proba = self.classifier_._proba(augmented)  # which needs no second check
             return spread_columns(proba, self.classifier_.classes_, self.classes_)
         return Classes(self.classes_).predictions_of(self.classifier_, augmented)
+
+    @takes_only_X
+    def predict(self, X: Data) -> Array:
+        """Return each row's most probable class, or without guards the classifier's own choice.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            Rows to predict.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            Labels from ``classes_``.
+        """
+        if not self._decides_by_sign_:
+            return super().predict(X)
+        augmented = self.transfer_.transform(features.check_new_rows(self, X))
+        return self._uncalibrated().predict(augmented)
+
+    @takes_only_X
+    def decision_function(self, X: Data) -> Array:
+        """Return the logit of the second class, or with several classes the log probabilities.
+
+        Without guards, a classifier's own decision values take their place.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            Rows to predict.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,) or (n_samples, n_classes)
+        """
+        if self._decides_by_sign_:
+            classifier = self._uncalibrated()
+            knows_all = len(classifier.classes_) == len(self.classes_)
+            if knows_all and hasattr(classifier, "decision_function"):
+                augmented = self.transfer_.transform(features.check_new_rows(self, X))
+                return classifier.decision_function(augmented)
+        return super().decision_function(X)
+
+    def _uncalibrated(self) -> Any:
+        if isinstance(self.classifier_, PlattClassifier):
+            return self.classifier_.estimator_
+        return self.classifier_
 
 
 @with_parameters
@@ -278,6 +354,11 @@ class KTLUPIRegressor(KTMixin, Regressor):
     scale : {"auto", "robust"} or bool, default="auto"
         "robust" scales ``X`` by quantiles, True standardises, and False changes
         nothing. "auto" is "robust", or True where ``gamma`` is given.
+    guards : "auto" or bool, default="auto"
+        False is exactly the paper: every estimate is appended as it is, scaled only as ``X`` is,
+        and ``scale="auto"`` standardises. True has every guard. "auto" is False for
+        ``regressor="linear"`` or ``"kernel_ridge"`` unless the
+        scaling is robust, and else True.
     priv_transformer : transformer or None, default=None
         Fitted to the training rows of ``X_priv``, for example to encode text.
     random_state : int, RandomState or None, default=None
@@ -286,7 +367,7 @@ class KTLUPIRegressor(KTMixin, Regressor):
         None is RBF kernel ridge regression on the centred target, tuned by cross-validation.
         With default settings it averages the best model of each kernel width, by their errors.
         It is tuned on at most 1,000 rows, and past 2,000 is a Nyström approximation of that rank.
-        Any other, like a ``regressor``, learns its target standardised, unless ``scale=False``.
+        Any other learns its target standardised, unless ``scale=False``.
     C : float, sequence of float or None, default=None
         Its inverse ridge: a value, a grid, or None for a default grid.
     gamma : float, sequence of float or None, default=None
@@ -334,6 +415,7 @@ class KTLUPIRegressor(KTMixin, Regressor):
     cv: Any = 6
     scoring: Any = None
     scale: bool | str = "auto"
+    guards: bool | str = "auto"
     priv_transformer: Any = None
     random_state: Seed = None
     verbose: int = 0
@@ -342,6 +424,7 @@ class KTLUPIRegressor(KTMixin, Regressor):
 
     def _fit_final(self, augmented: Rows, original: Rows) -> Any:
         is_default = self.final_regressor is None and self.transfer_.scale == "robust"
+        is_default = is_default and self.transfer_.guarded
         final = TunedKernelRidge(self.C, gamma=self.gamma, cv=augmented.cv, scoring=self.scoring)
         final.set_params(averaged=is_default and self.scoring is None, verbose=self.verbose)
         if self.final_regressor is not None:

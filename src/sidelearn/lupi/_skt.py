@@ -212,6 +212,11 @@ class SKTLUPIClassifier(SKTMixin, ProbabilisticClassifier):
     scale : {"auto", "robust"} or bool, default="auto"
         "robust" scales ``X`` by quantiles, True standardises, and False changes
         nothing. "auto" is "robust", or True where ``gamma`` is given.
+    guards : "auto" or bool, default="auto"
+        False is exactly the paper: every estimate is appended as it is, scaled only as ``X`` is,
+        and ``scale="auto"`` standardises. Each SVM is tuned as by ``GridSearchCV``. True has every
+        guard. "auto" is False for ``regressor="linear"`` or ``"kernel_ridge"`` unless the
+        scaling is robust, and else True.
     priv_transformer : transformer or None, default=None
         Fitted to the training rows of ``X_priv``, for example to encode text.
     unlabeled : "auto", None or label, default="auto"
@@ -273,6 +278,7 @@ class SKTLUPIClassifier(SKTMixin, ProbabilisticClassifier):
     cv: Any = 6
     scoring: Any = None
     scale: bool | str = "auto"
+    guards: bool | str = "auto"
     priv_transformer: Any = None
     n_folds: int = 5
     transfer_on: str = "fold"
@@ -310,7 +316,7 @@ class SKTLUPIRegressor(SKTMixin, Regressor):
         None is RBF kernel ridge regression on the centred target, tuned by cross-validation.
         With default settings it averages the best model of each kernel width, by their errors.
         It is tuned on at most 1,000 rows, and past 2,000 is a Nyström approximation of that rank.
-        Any other, like a ``regressor``, learns its target standardised, unless ``scale=False``.
+        Any other learns its target standardised, unless ``scale=False``.
     C : float, sequence of float or None, default=None
         Its inverse ridge: a value, a grid, or None for a default grid.
     gamma : float, sequence of float or None, default=None
@@ -322,6 +328,11 @@ class SKTLUPIRegressor(SKTMixin, Regressor):
     scale : {"auto", "robust"} or bool, default="auto"
         "robust" scales ``X`` by quantiles, True standardises, and False changes
         nothing. "auto" is "robust", or True where ``gamma`` is given.
+    guards : "auto" or bool, default="auto"
+        False is exactly the paper: every estimate is appended as it is, scaled only as ``X`` is,
+        and ``scale="auto"`` standardises. True has every guard. "auto" is False for
+        ``regressor="linear"`` or ``"kernel_ridge"`` unless the
+        scaling is robust, and else True.
     priv_transformer : transformer or None, default=None
         Fitted to the training rows of ``X_priv``, for example to encode text.
     n_folds : int, default=5
@@ -372,6 +383,7 @@ class SKTLUPIRegressor(SKTMixin, Regressor):
     cv: Any = 6
     scoring: Any = None
     scale: bool | str = "auto"
+    guards: bool | str = "auto"
     priv_transformer: Any = None
     n_folds: int = 5
     transfer_on: str = "fold"

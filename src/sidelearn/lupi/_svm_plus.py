@@ -35,7 +35,7 @@ from sidelearn._storage import with_parameters
 from sidelearn._typing import Array, ClassWeight, Data, Grid, Seed, Splits
 from sidelearn.lupi._base import PrivilegedMixin
 from sidelearn.lupi._svm_plus_solver import held_out_decisions, solve_machines
-from sidelearn.svm._tuned import default_grid, held_out_scores
+from sidelearn.svm._tuned import default_grid, held_out_scores, setting_risks
 
 _MAX_TUNING_ROWS = 600  # each candidate solves a problem of this size on each split
 
@@ -79,8 +79,9 @@ class SVMPlusClassifier(PrivilegedMixin, ProbabilisticClassifier):
     class_weight : dict, "balanced" or None, default=None
         Weighs the loss, the default score and the calibration.
     scale : {"auto", "robust"} or bool, default="auto"
-        "robust" scales ``X`` and ``X_priv`` by quantiles, True standardises, and False changes
-        nothing. "auto" is "robust", or True where ``gamma`` is given.
+        "robust" scales ``X`` and ``X_priv`` by quantiles, True standardises, and False leaves
+        ``X`` as it is, and ``X_priv`` too if ``priv_gamma`` or ``priv_penalty`` is given. "auto" is
+        "robust", or True where ``gamma`` is given.
     priv_transformer : transformer or None, default=None
         Fitted to the training rows of ``X_priv``, for example to encode text.
     keep_privileged : bool, default=False
@@ -188,7 +189,8 @@ class SVMPlusClassifier(PrivilegedMixin, ProbabilisticClassifier):
         is_default = all(setting is None for setting in settings)
         candidates = list_candidates(self._grids(search, is_default))
         held_out = score_candidates(self.loss, candidates, search, self.n_jobs, self.verbose)
-        best, self.cv_results_ = search.choose(candidates, held_out, by_brier=is_default)
+        risks = self._risks(candidates, rows)
+        best, self.cv_results_ = search.choose(candidates, held_out, is_default, risks)
         self.best_params_ = candidates[best]
 
         self._fit_machines(rows[used], used if rows.sources is None else rows.sources[used])
@@ -197,10 +199,19 @@ class SVMPlusClassifier(PrivilegedMixin, ProbabilisticClassifier):
             del self._priv_means_, self._priv_scaler_
         return self
 
+    def _risks(self, candidates: list[dict[str, float]], rows: Rows) -> Array:
+        """Return those of the plain SVM's settings. Tying the slacks is one risk more."""
+        risks = setting_risks(candidates, rows, C=self.C, gamma=self.gamma, scoring=self.scoring)
+        if self.priv_penalty is None and self.scoring is None:
+            risks += [candidate.get("priv_penalty", 0) > 0 for candidate in candidates]
+        return risks
+
     def _scale(self, rows: Rows) -> Rows:
         """Fit the scalers, and return the rows through them, with privileged gaps filled."""
         scale = resolve_scale(self.scale, self.gamma)
         priv_scale = scale is True or resolve_scale(self.scale, self.priv_gamma)
+        if self.priv_gamma is None and self.priv_penalty is None:  # nothing refers to its units
+            priv_scale = priv_scale or "robust"
         self.scaler_ = fit_scaler(scale, rows.X, rows.sample_weight, self.kernel)
         self._priv_means_ = privileged.measured_means(rows.X_priv, rows.sample_weight)
         priv = np.where(np.isnan(rows.X_priv), self._priv_means_, rows.X_priv)
@@ -262,7 +273,8 @@ class SVMPlusClassifier(PrivilegedMixin, ProbabilisticClassifier):
             del grids["gamma"]
         elif self.gamma is None:
             plain = list_candidates({"C": Cs, "gamma": gammas})
-            best, _ = search.choose(plain, held_out_scores(search, Cs, gammas), by_brier)
+            held_out = held_out_scores(search, Cs, gammas)
+            best, _ = search.choose(plain, held_out, by_brier, self._risks(plain, search.rows))
             grids["gamma"] = np.array([plain[best]["gamma"]])
         if self.priv_kernel == "linear" or not priv.size:
             del grids["priv_gamma"]

@@ -11,8 +11,7 @@ are. `Transfer` does that, and adds these safeguards, each of which a reader can
 - An estimate counts in the final model's distances according to how well X predicts its column,
   and how well that column predicts y (`_weigh_estimates`).
 
-None of these applies to the published settings: ``regressor="linear"`` or ``"kernel_ridge"``,
-with ``scale=True`` or ``False``.
+None of these applies under ``guards=False``.
 """
 
 from collections.abc import Callable
@@ -43,8 +42,6 @@ from sidelearn._typing import Array, Seed
 _FULL_SUPPORT = 0.05  # the held-out R² below which an estimate's weight falls linearly to 0
 _FULL_RELEVANCE = 0.25  # the share of y that an estimate must explain for the greatest weight
 _MAX_LEAK = 0.2  # the share of y that an estimate has memorised, at which its weight is 0
-# Under scale=False, an estimate that varies so many times more than all of X would dominate it.
-_MAX_SPREAD_RATIO = 10
 
 # A regressor whose R² on its training rows is so much above the held-out one has memorised them.
 _MAX_OPTIMISM = 0.1
@@ -56,14 +53,16 @@ _STANDARDIZING_GAIN = 0.5
 _MAX_TRIAL_ROWS = 1000  # that measure it
 
 
-def make_regressor(regressor: Any, random_state: Seed) -> Any:
+def make_regressor(regressor: Any, random_state: Seed, *, guarded: bool = True) -> Any:
     """Return an unfitted estimator for the ``regressor`` parameter of KT and SKT."""
     if not isinstance(regressor, str):
         parameters.check_regressor(regressor, "regressor")
         return parameters.seeded_clone(regressor, random_state)
     parameters.check_option(regressor, "regressor", ("ridge", "linear", "kernel_ridge", "drop"))
-    if regressor in ("ridge", "kernel_ridge"):
-        return TunedRidge(rounded=True) if regressor == "ridge" else TunedKernelRidge()
+    if regressor == "ridge":
+        return TunedRidge(clip=guarded, rounded=guarded)
+    if regressor == "kernel_ridge":
+        return TunedKernelRidge()
     linear = LinearRegression()
     if "tol" in linear.get_params():  # since scikit-learn 1.9; its default drops small directions
         linear.set_params(tol=RANK_TOLERANCE)
@@ -80,7 +79,7 @@ class Transfer(Estimator):
     scale : bool or "robust"
         The scaling of ``X``.
     guarded : bool
-        Whether estimates that the regressor has memorised are replaced by held-out ones.
+        Whether the safeguards apply.
 
     Attributes
     ----------
@@ -125,11 +124,13 @@ class Transfer(Estimator):
             tested = estimates[test_rows]
             self.scores_ = column_r2(rows.X_priv, tested, rows.sample_weight, test_rows)
 
+        if not self.guarded:
+            return estimates
         if isinstance(self.regressor, TunedRidge):
             self._drop_unpredictable(rows, transfer_rows if test_rows is None else test_rows)
             return self.estimate(rows.X)
         may_memorize = self.learned_.any() and not isinstance(self.regressor, FrozenEstimator)
-        if self.guarded and may_memorize and (transfer_rows & final_rows).any():
+        if may_memorize and (transfer_rows & final_rows).any():
             fitted = estimates[transfer_rows]
             estimates[transfer_rows] = self._replace_memorized(fitted, source, held_out)
         return estimates
@@ -163,7 +164,8 @@ class Transfer(Estimator):
     def _fit_scaler(self, rows: Rows) -> Standardizer:
         """Scale as asked, unless robust scaling would compress tails in which y is linear."""
         scaler = fit_scaler(self.scale, rows.X, rows.sample_weight)
-        if self.scale != "robust" or rows.n_classes or arrays.has_nan(rows.X):
+        is_robust_regression = self.scale == "robust" and not rows.n_classes
+        if not (self.guarded and is_robust_regression) or arrays.has_nan(rows.X):
             return scaler
         rows = rows[subsample(rows.weights, _MAX_TRIAL_ROWS)[0]]
         standard = fit_scaler(True, rows.X, rows.sample_weight)
@@ -183,12 +185,20 @@ class Transfer(Estimator):
         return self.scaler_
 
     def _fit_estimate_scaler(self, estimates: Array, optimism: Array, rows: Rows) -> Standardizer:
-        if not self.scale:
-            return _shrink_huge_columns(estimates, rows)
-        if estimates.size and (self.scale == "robust" or isinstance(self.regressor, TunedRidge)):
-            r2 = self.scores_[self.learned_]
-            return _weigh_estimates(estimates, r2, optimism[self.learned_], rows)
-        return Standardizer().fit(estimates, rows.sample_weight)
+        if not (self.guarded and estimates.size):
+            return fit_scaler(self.scale, estimates, rows.sample_weight)
+        variances = arrays.measured_moments(rows.X, rows.sample_weight)[1] ** 2
+        column_variance = 1.0
+        if not self.scale and variances.any():
+            column_variance = variances[variances > 0].mean()
+        return _weigh_estimates(
+            estimates,
+            rows,
+            r2=self.scores_[self.learned_],
+            optimism=optimism[self.learned_],
+            column_variance=column_variance,
+            total_variance=variances.sum(),
+        )
 
     def _as_regression(self, rows: Rows) -> Rows:
         """Return rows whose ``X`` is the regressors' input, and whose ``y`` is ``X_priv``."""
@@ -220,12 +230,13 @@ class Transfer(Estimator):
             batches.setdefault(key, []).append(column)
         self.columns_ = [np.array(columns) for columns in batches.values()]
         self.estimators_ = []
+        standardize = self.guarded or bool(self.scale)
         for columns in self.columns_:
             single = len(columns) == 1 and accepts.single_output
             problem = replace(rows, y=rows.y[:, columns[0] if single else columns])
             problem = problem[measured[:, columns[0]] | learns_from_unlabeled(regressor)]
             with np.errstate(over="ignore"):  # least squares also sums residuals, which go unused
-                fitted = fit_regressor(clone(regressor), problem, standardize=bool(self.scale))
+                fitted = fit_regressor(clone(regressor), problem, standardize=standardize)
             self.estimators_.append(fitted)
         return self
 
@@ -296,12 +307,20 @@ class Transfer(Estimator):
         return np.where(memorized & ~np.isnan(held_out()), held_out(), fitted)
 
 
-def _weigh_estimates(estimates: Array, r2: Array, optimism: Array, rows: Rows) -> Standardizer:
+def _weigh_estimates(
+    estimates: Array,
+    rows: Rows,
+    *,
+    r2: Array,
+    optimism: Array,
+    column_variance: float,
+    total_variance: float,
+) -> Standardizer:
     """Return a scaler that weighs estimates by their held-out R² and their relevance to ``y``.
 
     ``rows`` hold the scaled ``X``, and the privileged columns that are estimated. An estimate is
-    measured in its column's own spread, and starts with its held-out ``r2`` as its weight. The
-    relevant ones then share out a further weight, of up to that of all of ``X``.
+    measured in its column's own spread, and starts with its held-out ``r2`` times the variance of
+    one column of ``X``. The relevant ones then share out up to the total variance of ``X``.
 
     ``optimism`` is the part of each column that its estimates for these rows have memorised: their
     R² less the held-out one. Where the column is close to ``y``, that part is a leak of the label.
@@ -311,9 +330,8 @@ def _weigh_estimates(estimates: Array, r2: Array, optimism: Array, rows: Rows) -
     columns = RobustScaler().fit(rows.X_priv, weights)
     explained = _explained_share(columns.transform(rows.X_priv), rows)
     relevance = r2 * explained
-    variance_of_X = (arrays.measured_moments(rows.X, weights)[1] ** 2).sum()
-    further = variance_of_X * min(1, relevance.max() / _FULL_RELEVANCE) ** 2
-    factors = np.sqrt(r2 + further * relevance / (relevance.sum() or 1.0))
+    further = total_variance * min(1, relevance.max() / _FULL_RELEVANCE) ** 2
+    factors = np.sqrt(r2 * column_variance + further * relevance / (relevance.sum() or 1.0))
     factors *= np.minimum(r2 / _FULL_SUPPORT, 1)
     leak = np.nan_to_num(optimism).clip(0) * explained
     factors *= np.maximum(1 - leak / _MAX_LEAK, 0) ** 2
@@ -349,15 +367,6 @@ def _explained_share(priv: Array, rows: Rows) -> Array:
             unexplained = ((B - A @ coef) ** 2).sum() / (B**2).sum()
             shares[k] = max(0, 1 - unexplained * (n_rows - 1) / (n_rows - rank))
     return shares
-
-
-def _shrink_huge_columns(estimates: Array, rows: Rows) -> Standardizer:
-    """Leave estimates in their units, but give those that would dominate X a column's spread."""
-    mean, spread = arrays.column_moments(estimates, rows.sample_weight)
-    total = np.hypot.reduce(arrays.measured_moments(rows.X, rows.sample_weight)[1])
-    huge = (spread > _MAX_SPREAD_RATIO * total) & (total > 0)
-    units = spread / (total or 1.0) * np.sqrt(rows.X.shape[1])
-    return affine_scaler(np.where(huge, mean, 0.0), np.where(huge, units, 1.0))
 
 
 def by_name(rows: Rows, values: Array) -> dict[str, float]:

@@ -20,11 +20,12 @@ from sidelearn._data import copies, splits
 from sidelearn._data.features import check_new_rows, densify, record_columns
 from sidelearn._data.parameters import check_grid
 from sidelearn._data.rows import Rows, read_rows
-from sidelearn._data.scaling import Standardizer, fit_scaler, resolve_scale
+from sidelearn._data.scaling import Standardizer, fit_scaler, resolve_scale, varying_columns
 from sidelearn._data.targets import Classes
 from sidelearn._learners.markers import check_minus_one
 from sidelearn._runtime import interruptibly, parallel_map, require_memory, row_blocks
 from sidelearn._solvers import arrays, kernels
+from sidelearn._solvers.platt import caution
 from sidelearn._storage import Stored, with_parameters
 from sidelearn._typing import Array, ClassWeight, Data, Grid, Seed, Splits
 from sidelearn.svm._path import ABSENT, MAX_STEPS, DualSolver, worst_decisions
@@ -49,8 +50,9 @@ class TunedSVC(ProbabilisticClassifier):
     gamma : float, sequence of float or None, default=None
         Kernel coefficient, likewise. The default grid follows the data's total variance.
     cv : int, splitter or list of splits, default=6
-        A number gives stratified folds, no more than the smallest class can fill. They keep the
-        copies of a row together, and are shuffled if the rows are in some order.
+        A number gives stratified folds, no more than the largest class can fill. They keep the
+        copies of a row together, and are shuffled by the rows' values, so that their order does not
+        matter. ``StratifiedKFold(6)`` gives the folds of ``GridSearchCV(cv=6)``.
     scoring : str, scorer or None, default=None
         The metric to maximise. Beside scikit-learn's names there is "neg_hinge_loss". None is
         accuracy, weighted by ``class_weight``. If ``C`` and ``gamma`` are None too, and there are
@@ -133,8 +135,7 @@ class TunedSVC(ProbabilisticClassifier):
         search = Search.plan(rows, MAX_TUNING_ROWS, self.scoring, self.random_state)
         held_out = held_out_scores(search, Cs, gammas, n_jobs=self.n_jobs, verbose=self.verbose)
         candidates = list_candidates({"C": Cs, "gamma": gammas})
-        is_default = self.C is None and self.gamma is None and self.scoring is None
-        best, self.cv_results_ = search.choose(candidates, held_out, by_brier=is_default)
+        best, self.cv_results_ = self._choose(search, candidates, held_out)
         self.best_params_ = candidates[best]
         self.best_score_ = float(self.cv_results_["mean_test_score"][best])
 
@@ -144,6 +145,15 @@ class TunedSVC(ProbabilisticClassifier):
         self.best_estimator_ = interruptibly(lambda: svc._fit_scaled(used, self.scaler_), len(rows))
         self._platt_ = search.calibrate(held_out, best, self._scores(search.rows.X))
         return self
+
+    def _choose(
+        self, search: Search, candidates: list[dict[str, float]], held_out: list[Array]
+    ) -> tuple[int, dict[str, Any]]:
+        is_default = self.C is None and self.gamma is None and self.scoring is None
+        risks = setting_risks(
+            candidates, search.rows, C=self.C, gamma=self.gamma, scoring=self.scoring
+        )
+        return search.choose(candidates, held_out, by_brier=is_default, risks=risks)
 
     def _scores(self, X: Array) -> Array:
         """Return the class scores of scaled rows, by matrix products in place of libsvm."""
@@ -156,6 +166,25 @@ class TunedSVC(ProbabilisticClassifier):
 
     def _proba(self, X: Array) -> Array:
         return self._platt_.predict_proba(self._scores(self.scaler_.transform(X)))
+
+
+class PublishedSVC(TunedSVC):
+    """The papers' SVM, which is ``GridSearchCV(SVC())`` with Platt's probabilities beside it.
+
+    The first of the best cells wins, and the SVM's own decision values give the class.
+    """
+
+    def _choose(
+        self, search: Search, candidates: list[dict[str, float]], held_out: list[Array]
+    ) -> tuple[int, dict[str, Any]]:
+        _, results = search.choose(candidates, held_out)
+        return int(np.nan_to_num(results["mean_test_score"], nan=-np.inf).argmax()), results
+
+    def predict(self, X: Data) -> Array:
+        return self.best_estimator_.predict(X)
+
+    def decision_function(self, X: Data) -> Array:
+        return self.best_estimator_.decision_function(X)
 
 
 class ScaledSVC(Stored, SVC):
@@ -232,8 +261,38 @@ def default_grid(rows: Rows, kernel: str = "rbf") -> tuple[Array, Array]:
         return Cs * gamma / 2, np.array([kernels.LINEAR])
     octaves = np.log2(np.count_nonzero(weights[rows.labeled]))
     widest = int(np.clip(octaves - 4, 3, 5))
-    narrowest = int(np.clip(2 * octaves / rows.X.shape[1] - 2, 3, 9))
+    widest = max(widest, _safest_octave(rows))
+    n_varying = len(varying_columns(rows.X, weights))
+    narrowest = int(np.clip(2 * octaves / n_varying - 2, 3, 9))
     return Cs, 2.0 ** np.arange(-widest, narrowest + 1) * gamma
+
+
+def _safest_octave(rows: Rows) -> int:
+    """Return 3, or with very small classes up to 5: the halvings of gamma that widen the kernel."""
+    _, codes = np.unique(rows.y[rows.labeled & (rows.weights > 0)], return_inverse=True)
+    return 3 + round(2 * caution(codes, 0))
+
+
+def setting_risks(
+    candidates: list[dict[str, float]], rows: Rows, *, C: Grid, gamma: Grid, scoring: Any = None
+) -> Array:
+    """Return by how many octaves each candidate's default settings are from the safest.
+
+    A wide kernel with a hard margin is nearly the linear SVM, which serves even one label a class.
+    With a narrow kernel or a small C, the class of most labels takes every new row. What the user
+    gave as ``C``, ``gamma`` or ``scoring``, is searched as given.
+    """
+    risks = np.zeros(len(candidates))
+    if scoring is not None:
+        return risks
+    if C is None:
+        Cs = np.array([candidate["C"] for candidate in candidates])
+        risks += np.maximum(np.log2(Cs.max() / Cs) - (5 - _safest_octave(rows)), 0)
+    if gamma is None and "gamma" in candidates[0]:
+        gammas = np.array([candidate["gamma"] for candidate in candidates])
+        safest = kernels.reference_gamma(rows.X, rows.weights) / 2 ** _safest_octave(rows)
+        risks += np.abs(np.log2(gammas / safest))
+    return risks
 
 
 def held_out_scores(

@@ -25,6 +25,7 @@ from sidelearn._data.features import take_rows
 from sidelearn._data.held_out import fold_groups, pool_held_out, with_unlabeled
 from sidelearn._data.parameters import draw_seed
 from sidelearn._data.rows import Rows
+from sidelearn._data.scaling import varying_columns
 from sidelearn._data.splits import deal_folds, folds_as_splits, typical_weight
 from sidelearn._runtime import parallel_map, row_blocks
 from sidelearn._storage import Part
@@ -175,7 +176,7 @@ def _profile(tables: Tables) -> tuple[DataProfile, float]:
     profile = DataProfile(
         rows.target,
         n_labels=int(rows.labeled.sum()),
-        n_columns=rows.X.shape[1],
+        n_columns=len(varying_columns(rows.X)),
         has_unlabeled=not rows.labeled.all(),
         has_unlabeled_privileged=bool(rows.measured[~rows.labeled].any()),
         priv_r2=_privacy.predictability(encoded),
@@ -194,7 +195,7 @@ def _fit_members(
     test: Array | None,
 ) -> dict[str, Any]:
     """Fit the members with one use of ``X_priv``. Return them, or their test predictions."""
-    part = tables.take(train)
+    part = tables.take(train).with_sole_rows_twice()
     rows, target_encoding = part.with_target_encodings()
     if privileged != "optional":
         is_seen = (profile.priv_r2 > 0) & (privileged == "required")

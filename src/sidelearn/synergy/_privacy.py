@@ -16,7 +16,7 @@ import numpy as np
 from scipy.linalg import orth
 
 from sidelearn._data.rows import Rows
-from sidelearn._data.scaling import RobustScaler, Standardizer
+from sidelearn._data.scaling import RobustScaler, Standardizer, VaryingColumns
 from sidelearn._data.splits import subsample
 from sidelearn._learners.base import Problem
 from sidelearn._learners.gaussian_process import N_CENTERS
@@ -46,7 +46,7 @@ def predictability(rows: Rows) -> Array:
     if len(rows) <= _MIN_EVIDENCE:
         return np.zeros(rows.X_priv.shape[1])
     V = _standardized_privileged(rows)
-    problem = Problem.of(rows, RobustScaler().fit(rows.X).transform(rows.X), V)
+    problem = Problem.of(rows, VaryingColumns(RobustScaler()).fit(rows.X).transform(rows.X), V)
     by_kernels = 1 - np.mean((KernelAverage().fit_held_out(problem) - V) ** 2, axis=0)
     by_ridge = TunedRidge(clip=False).fit(*problem[:3], problem.row_groups).held_out_r2_
     r2 = np.fmax(by_kernels, by_ridge) * V.any(axis=0)

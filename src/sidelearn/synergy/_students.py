@@ -16,7 +16,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import softmax
 
-from sidelearn._core.search import PlattScaler
 from sidelearn._data.held_out import teach
 from sidelearn._data.rows import Rows
 from sidelearn._data.scaling import Standardizer
@@ -29,6 +28,7 @@ from sidelearn._learners.linear import LogisticAverage, RidgeAverage
 from sidelearn._learners.ridge import TunedRidge
 from sidelearn._learners.trees import Forest
 from sidelearn._solvers.kernels import reference_gamma
+from sidelearn._solvers.platt import PlattScaler
 from sidelearn._storage import Part, with_parameters
 from sidelearn._typing import Array
 from sidelearn.synergy._privacy import mask, safe_rank, scaled_privileged

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from sidelearn._data.rows import Rows
-from sidelearn._data.scaling import RobustScaler
+from sidelearn._data.scaling import RobustScaler, VaryingColumns
 from sidelearn._data.survival import CurveCoding, Uncoded
 from sidelearn._learners.base import Problem
 from sidelearn._learners.kernels import MAX_CENTERS, KernelComponents, WeightedKernels
@@ -59,7 +59,7 @@ def _new_coding(rows: Rows) -> CurveCoding:
 
 def _outcome_task(training: TrainingSet) -> Task:
     rows = training.labeled
-    scaler = RobustScaler().fit(rows.X, rows.sample_weight)
+    scaler = VaryingColumns(RobustScaler()).fit(rows.X, rows.sample_weight)
     return Task(scaler, Problem.of(rows, scaler.transform(rows.X), rows.y), Uncoded(), None)
 
 
@@ -133,7 +133,7 @@ def _teacher_task(training: TrainingSet) -> Task:
     """
     rows = training.rows[training.rows.labeled | training.rows.measured]
     labeled = rows.labeled
-    scaler = RobustScaler().fit(rows.X, rows.sample_weight)
+    scaler = VaryingColumns(RobustScaler()).fit(rows.X, rows.sample_weight)
     Z = scaler.transform(rows.X)
     V = _privacy.scaled_privileged(rows) if rows.has_privileged else Z
     inputs = np.hstack([Z, V * np.sqrt(reference_gamma(V) / reference_gamma(Z))])  # equal variances

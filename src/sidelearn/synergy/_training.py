@@ -14,9 +14,10 @@ import numpy as np
 from sidelearn._data.columns import as_raw_table, check_header
 from sidelearn._data.encoder import TableEncoder, with_id_groups
 from sidelearn._data.features import feature_names, take_rows
+from sidelearn._data.held_out import sole_rows
 from sidelearn._data.privileged import Privileged, column_names
 from sidelearn._data.rows import Rows, read_rows
-from sidelearn._data.scaling import RankScaler, RobustScaler
+from sidelearn._data.scaling import RankScaler, RobustScaler, VaryingColumns
 from sidelearn._data.target_encoding import SparseColumn, TargetEncoding
 from sidelearn._data.targets import Coding, Source, Target
 from sidelearn._learners.base import Learner, Problem
@@ -47,6 +48,28 @@ class Tables(NamedTuple):
         raw, encoded = (rows.with_plain_folds()[positions] for rows in (self.raw, self.encoded))
         sparse, priv_sparse = ([column.take(positions) for column in part] for part in self[2:4])
         return Tables(raw, encoded, sparse, priv_sparse)
+
+    def with_sole_rows_twice(self) -> "Tables":
+        """Repeat each row that is its class's only one, as a separate row.
+
+        The learners tune themselves by leave-one-out error. Such a row would always be wrong in
+        that, so they would shrink their fits to nothing. Now each of the two vouches for the other.
+        """
+        sole = np.flatnonzero(sole_rows(self.encoded))
+        if not len(sole):
+            return self
+        tables = self.take(np.append(np.arange(len(self.encoded)), sole))
+
+        def separated(codes: Array | None) -> Array | None:
+            if codes is None:
+                return None
+            return np.append(codes[: -len(sole)], codes.max() + 1 + np.arange(len(sole)))
+
+        raw, encoded = (
+            replace(rows, groups=separated(rows.groups), copies=separated(rows.copies))
+            for rows in (tables.raw, tables.encoded)
+        )
+        return tables._replace(raw=raw, encoded=encoded)
 
     def with_target_encodings(self) -> tuple[Rows, TargetEncoding]:
         """Return the encoded rows with their target encodings, and that of ``X`` for other rows."""
@@ -182,9 +205,9 @@ def label_task(training: TrainingSet, scaler: Any, rows: Rows | None = None) -> 
     known = training.labeled
     rows = known if rows is None else rows
     coding = rows.target.fit_coding(known.y, known.weights)
-    Z = scaler.fit(rows.X, rows.sample_weight).transform(rows.X)
-    problem = Problem.of(rows, Z, coding.encode(rows.y))
-    return Task(scaler, problem, coding, training.shared(fit_guard))
+    features = VaryingColumns(scaler).fit(rows.X, rows.sample_weight)
+    problem = Problem.of(rows, features.transform(rows.X), coding.encode(rows.y))
+    return Task(features, problem, coding, training.shared(fit_guard))
 
 
 def robust_task(training: TrainingSet) -> Task:

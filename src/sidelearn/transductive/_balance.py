@@ -12,10 +12,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.metrics.pairwise import euclidean_distances
 
-from sidelearn._core.search import PlattScaler
 from sidelearn._data.labels import or_ones
 from sidelearn._data.rows import Rows
 from sidelearn._data.scaling import RobustScaler
+from sidelearn._solvers.platt import PlattScaler
 from sidelearn._typing import Array
 
 

@@ -25,11 +25,11 @@ from sklearn.preprocessing import normalize
 
 from sidelearn._data import privileged, splits
 from sidelearn._data.features import densify
-from sidelearn._data.held_out import held_out_groups
+from sidelearn._data.held_out import held_out_groups, sole_rows
 from sidelearn._data.labels import as_columns
 from sidelearn._data.parameters import check_grid
 from sidelearn._data.rows import Rows
-from sidelearn._data.scaling import Standardizer
+from sidelearn._data.scaling import RobustScaler, Standardizer, varying_columns
 from sidelearn._runtime import require_memory, row_blocks
 from sidelearn._solvers import arrays
 from sidelearn._solvers.ridge import default_Cs, held_out_error, least_error, ridge_path, variation
@@ -197,9 +197,10 @@ class Graph:
     """
 
     def __init__(self, X: Array) -> None:
+        X = X[:, varying_columns(X)]
         # A wide table of mostly zeros holds words or fingerprints.
-        if _hidden.options_for_shape(*X.shape) and arrays.is_mostly_zero(X):
-            X = normalize(X) * np.sqrt(X.shape[1])
+        if _hidden.options_for_shape(*X.shape)["init"] == "span" and arrays.is_mostly_zero(X):
+            X = normalize(_in_robust_units(X)) * np.sqrt(X.shape[1])
         else:
             X = _weigh_by_range(Standardizer().fit(X).rescale(X))
         n_rows, self.n_features = X.shape
@@ -231,6 +232,11 @@ class Graph:
         inside = (members * (self.edges @ members)).sum(axis=0)
         volumes = self.degrees @ members
         return float(np.mean(1 - inside / volumes))
+
+
+def _in_robust_units(X: Any) -> Any:
+    """Scale the columns robustly. Those that are mostly zeros stay so."""
+    return RobustScaler().fit(X).transform(X)
 
 
 def _weigh_by_range(Z: Any) -> Any:
@@ -281,6 +287,7 @@ class PriorSelection:
         strengths = check_grid(model.manifold, "manifold", default, allow_zero=True)
         self.graph_required = strengths.all()
         self.X = rows.X.astype(np.float64, copy=False)
+        self.n_varying = len(varying_columns(self.X))
         self.graph = Graph(self.X) if strengths.any() else None
         # Also try units that vary within a neighbourhood, if the usual ones are far too smooth.
         usual = RandomHiddenLayer().weight_scale
@@ -361,9 +368,10 @@ class PriorSelection:
         fixed = relative_C / variance / splits.typical_weight(weights)
         Cs = np.unique(check_grid(self.model.C, "C", fixed or default_Cs(variation(A, weights))))
         path = ridge_path(A, T, weights, Cs, self.groups)
-        errors = held_out_error(path.held_out, T, weights)
+        held_out = path.tested(sole_rows(self.labeled))
+        errors = held_out_error(held_out, T, weights, pooled=self.rows.n_classes > 0)
         best = least_error(errors)
-        solution = float(Cs[best]), path.coef[best], path.held_out[best], errors[best]
+        solution = float(Cs[best]), path.coef[best], held_out[best], errors[best]
         return Candidate(space, prior, offsets, variance, *solution)
 
     def _kernel_priors(self, default_powers: Any) -> list[Prior]:
@@ -384,8 +392,8 @@ class PriorSelection:
 
     def _draw_layer(self, **options: Any) -> FeatureSpace:
         rows, is_steep = self.rows, bool(options)
-        options = _hidden.options_for_shape(*self.X.shape) | options
-        if self.transductive and self.X.shape[1] <= 500:  # robust scaling makes sparse rows dense
+        options = _hidden.options_for_shape(len(rows), self.n_varying) | options
+        if self.transductive and self.n_varying <= 500:  # robust scaling makes sparse rows dense
             options["init"] = "robust"
         n_hidden = self.model.n_hidden
         if n_hidden is None:  # the graph needs more units than rows, where that is affordable

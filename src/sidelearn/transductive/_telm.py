@@ -30,11 +30,11 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 from sidelearn._core.base import GROUPS_REQUESTED, fresh_fit
-from sidelearn._core.search import PlattScaler
 from sidelearn._data.held_out import held_out_groups
 from sidelearn._data.rows import Rows, read_rows
 from sidelearn._data.targets import Values
 from sidelearn._solvers.arrays import class_scores, signed_targets
+from sidelearn._solvers.platt import PlattScaler
 from sidelearn._storage import with_parameters
 from sidelearn._typing import Array, ClassWeight, Data, Grid, Seed
 from sidelearn.elm._output import HiddenLayerClassifier, HiddenLayerRegressor

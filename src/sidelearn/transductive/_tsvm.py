@@ -28,7 +28,7 @@ from sidelearn._solvers.kernels import LINEAR, expansion, gram
 from sidelearn._storage import with_parameters
 from sidelearn._typing import Array, ClassWeight, Data, Grid, Seed
 from sidelearn.svm._path import DualSolver
-from sidelearn.svm._tuned import MAX_TUNING_ROWS, default_grid, held_out_scores
+from sidelearn.svm._tuned import MAX_TUNING_ROWS, default_grid, held_out_scores, setting_risks
 from sidelearn.transductive._balance import Balance, class_balance, correct_label_shift
 from sidelearn.transductive._unlabeled import TransductiveClassifier, with_guesses, without_outliers
 
@@ -145,7 +145,8 @@ class TSVMClassifier(TransductiveClassifier):
             grids["gamma"] = parameters.check_grid(self.gamma, "gamma", gammas)
         candidates = list_candidates(grids)
         held_out = held_out_scores(search, grids["C"], grids.get("gamma", np.array([LINEAR])))
-        best, _ = search.choose(candidates, held_out)
+        risks = setting_risks(candidates, rows, C=self.C, gamma=self.gamma)
+        best, _ = search.choose(candidates, held_out, risks=risks)
         C = candidates[best]["C"]
         K = gram(rows.X, candidates[best].get("gamma", LINEAR))
         C_unlabeled = self._choose_C_unlabeled(C, rows, balance, partial(_guess, K, C))

@@ -12,7 +12,6 @@ from typing import Any
 import numpy as np
 
 from sidelearn._core.base import GROUPS_REQUESTED, ProbabilisticClassifier
-from sidelearn._core.search import PlattScaler
 from sidelearn._data.labels import or_ones
 from sidelearn._data.parameters import check_grid
 from sidelearn._data.rows import Rows, read_rows
@@ -21,6 +20,7 @@ from sidelearn._data.targets import Classes
 from sidelearn._learners.markers import check_minus_one
 from sidelearn._runtime import row_blocks
 from sidelearn._solvers.arrays import full_columns, safe_log
+from sidelearn._solvers.platt import PlattScaler
 from sidelearn._typing import Array, Data
 from sidelearn.transductive._balance import Balance, class_balance
 

@@ -1,0 +1,130 @@
+"""The choice of an ELM's C by leave-one-out error, from the summary of its rows.
+
+A row's leave-one-out residual is its residual over 1 - h, for its leverage h. The sums give the
+squared residuals of all rows. What leaving a row out adds to its square is computed for the sampled
+rows, with leverages from all rows, and counted as often as each stands for others. While the sample
+holds every row, that is the exact leave-one-out error.
+
+A group, or a row with its copies, is left out whole. Once the sample lacks some rows of them, C is
+cross-validated instead, from the sums of five folds.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from sidelearn._data.held_out import held_out_groups, sole_rows
+from sidelearn._data.parameters import check_grid
+from sidelearn._runtime import row_blocks
+from sidelearn._solvers import ridge
+from sidelearn._typing import Array, Grid
+from sidelearn.elm._hidden import hidden_features
+from sidelearn.elm._summary import RowSummary, Summarizer, Sums, fold_of
+
+
+class Solution(NamedTuple):
+    C: float
+    coef: Array  # (units, targets)
+    held_out: Array  # the outputs of the sampled rows, each by the fit without it
+
+
+class Selection:
+    """Solves for the output weights at the best C of a grid."""
+
+    def __init__(self, summarizer: Summarizer, summary: RowSummary) -> None:
+        self.summary = summary
+        self.is_regression = not summarizer.n_classes
+        self.rows = summary.sample.as_rows()
+        self.weights = summary.represented_weights(summarizer.n_classes)
+        self.H = hidden_features(summarizer.layer, self.rows.X, summary.single)
+        self.T = summarizer.targets(self.rows.y)
+
+        groups = held_out_groups(self.rows) if summary.is_complete else None
+        self.is_sole = sole_rows(self.rows)
+        if self.is_sole.any():  # in the sample, but perhaps not among all rows
+            totals = summary.class_totals(summarizer.n_classes)
+            self.is_sole &= np.isclose(totals[self.rows.y], self.rows.weights, atol=0)
+
+        self.solver: ridge.DualRidge | ridge.PrimalRidge
+        if summary.sums is None:
+            self.solver = ridge.DualRidge(self.H @ self.H.T, self.T, self.rows.weights, groups)
+        else:
+            self.solver = self._primal_solver(summary.sums, np.arange(len(self.T)), groups)
+
+    def solve(self, C: Grid, fold_sums: dict[int, Sums] | None = None) -> Solution:
+        """Choose among the values of the parameter ``C``, and solve at the best."""
+        sums = self.summary.sums
+        if sums is None:
+            variation = ridge.variation(self.H, self.rows.weights)
+        else:
+            variation = sums.output_variation()
+        Cs = np.unique(check_grid(C, "C", ridge.default_Cs(variation)))
+
+        best = Cs[0]
+        if len(Cs) > 1:
+            errors = self._fold_errors(Cs, fold_sums) if fold_sums else self._left_out_errors(Cs)
+            best = Cs[ridge.least_error(self._combine_targets(errors))]
+
+        if len(Cs) == 1 and isinstance(self.solver, ridge.PrimalRidge):
+            path = self.solver.solve(best)
+        else:
+            path = self.solver.path(np.array([best]))
+        coef = path.coef[0] if sums else self.H.T @ path.coef[0]
+        held_out = path.tested(self.is_sole)[0]
+        if fold_sums:
+            held_out = np.where(self.is_sole[:, None], held_out, self._by_folds(best, fold_sums))
+        return Solution(float(best), coef, held_out)
+
+    def _primal_solver(self, sums: Sums, rows: Array, groups: Array | None) -> ridge.PrimalRidge:
+        weights = self.rows.weights[rows]
+        return ridge.PrimalRidge(
+            sums.gram, sums.cross_products, self.H[rows], self.T[rows], weights, groups
+        )
+
+    def _batches(self, Cs: Array) -> list[Array]:
+        """Cut the grid, since the solutions of all C at once would dwarf many targets."""
+        n_numbers = sum(self.H.shape) * self.T.shape[1]
+        return [Cs[block] for block in row_blocks(len(Cs), 32 * n_numbers)]
+
+    def _left_out_errors(self, Cs: Array) -> Array:
+        """Return the summed squared leave-one-out error, by C and target."""
+        errors = []
+        for batch in self._batches(Cs):
+            path = self.solver.path(batch)
+            error = self.weights @ (path.tested(self.is_sole) - self.T) ** 2
+            if self.summary.sums and not self.summary.is_complete:
+                sampled = self.weights @ (path.fitted - self.T) ** 2
+                error += self.summary.sums.squared_errors(path.coef) - sampled
+            errors.append(error)
+        return np.concatenate(errors)
+
+    def _without(self, fold: Sums, rows: Array) -> ridge.PrimalRidge:
+        assert self.summary.sums is not None
+        return self._primal_solver(self.summary.sums.plus(fold, sign=-1), rows, None)
+
+    def _fold_errors(self, Cs: Array, fold_sums: dict[int, Sums]) -> Array:
+        """Return the summed squared error of a cross-validation, by C and target."""
+        errors = np.zeros((len(Cs), self.T.shape[1]))
+        for fold in fold_sums.values():
+            solver = self._without(fold, np.arange(0))
+            batches = self._batches(Cs)
+            errors += np.concatenate([fold.squared_errors(solver.path(b).coef) for b in batches])
+        return errors
+
+    def _by_folds(self, C: float, fold_sums: dict[int, Sums]) -> Array:
+        """Return each sampled row's outputs by the fit without its fold."""
+        outputs = np.empty_like(self.T)
+        folds = fold_of(self.rows)
+        for k, fold in fold_sums.items():
+            outputs[folds == k] = self._without(fold, np.flatnonzero(folds == k)).solve(C).fitted[0]
+        return outputs
+
+    def _combine_targets(self, errors: Array) -> Array:
+        """Sum over the targets. Those of a regression count in units of their variance."""
+        if not self.is_regression:
+            return errors.sum(axis=1)
+        if self.summary.sums is None:
+            variations = self.weights @ (self.T - np.average(self.T, 0, self.weights)) ** 2
+        else:
+            variations = self.summary.sums.target_variations()
+        return (errors / np.where(variations > 0, variations, np.inf)).sum(axis=1)
