@@ -24,7 +24,8 @@ _SPACE = re.compile(r"(?<!\d) | (?!\d)")  # "1 23" is not "12 3"
 _ALLELES = re.compile(r"(([a-z])/?\2)+")  # "aa", "a/a", "aabb"
 # A country, region or element, beside which "NA" is Namibia, North America or sodium.
 _CODE = re.compile(r"(?!(?i:na|no|ok|on|up|(.)\1))[A-Z][A-Za-z]|EMEA|APAC|LATAM")
-_MAX_LETTER_CODES = 12  # in both cases, as grades can be typed; more are an alphabet
+_SHORT_WORDS = {"no", "ok", "on", "up"}
+_MAX_CODE_LETTERS = 4  # as in CoCl or NaOH
 
 # These can be categories, so they mark a gap only among numbers or dates.
 GAP_WORDS = {"none", "missing", "unknown", "nd", "n/d", "n.d", "notavailable", "notmeasured"}
@@ -78,14 +79,20 @@ def marks_that_are_values(texts: Collection[str], declared: bool) -> list[str]:
 def usual_spellings(texts: list[str], declared: bool) -> dict[str, str]:
     """Map each text to the commonest spelling of what it names.
 
-    Case is ignored, unless it carries meaning or the user ``declared`` the categories.
+    Case is ignored, except among `codes_that_differ_in_case`, or if the user ``declared`` the
+    categories.
     """
     counts = Counter(texts)
-    cased = set(map(cased_spelling, counts)) if declared else _with_meaningful_case(counts)
+    if declared:
+        cased = set(map(cased_spelling, counts))
+    else:
+        cased = set().union(*codes_that_differ_in_case(counts))
+
     spellings = defaultdict(list)
     for text in counts:
         key = cased_spelling(text)
         spellings[key if key in cased else plain_spelling(text)].append(text)
+
     usual: dict[str, str] = {}
     for variants in spellings.values():
         commonest = max(variants, key=counts.__getitem__)
@@ -94,26 +101,26 @@ def usual_spellings(texts: list[str], declared: bool) -> dict[str, str]:
     return usual
 
 
-def _with_meaningful_case(texts: Collection[str]) -> set[str]:
-    """Return the cased spellings that are genotypes, as AA, Aa and aa, or letters of an alphabet.
+def codes_that_differ_in_case(texts: Iterable[str]) -> list[set[str]]:
+    """Return the sets of cased spellings that differ only in case, and may yet be different things.
 
-    Careless typing varies the case of other short values too, such as AG and ag.
+    "sick" and "Sick" are one word. "CO" and "Co", or "Aa" and "AA", may be two codes.
     """
-    cased = set(map(cased_spelling, texts))
-    counts = Counter(text.casefold() for text in cased)
-    varied = {key for key, count in counts.items() if count > 1}
-    alleles = set(filter(_ALLELES.fullmatch, varied))
-    letters = {key for key in varied if len(key) == 1}
-    mixed = {text.casefold() for text in cased if text not in (text.lower(), text.upper())}
-    has_heterozygote = bool(mixed & alleles)
-    is_careless = any(len(key) <= 3 for key in varied - alleles - GAP_MARKS)
-    if len(counts) == 1:  # nothing but case tells the values apart
-        keys = alleles | letters
-    elif len(letters) > _MAX_LETTER_CODES:
-        keys = letters
-    else:
-        keys = alleles if has_heterozygote and not is_careless else set()
-    return {text for text in cased if text.casefold() in keys}
+    variants = defaultdict(set)
+    for text in set(map(cased_spelling, texts)):
+        variants[text.casefold()].add(text)
+    return [found for found in variants.values() if len(found) > 1 and not _is_one_word(found)]
+
+
+def _is_one_word(variants: set[str]) -> bool:
+    key = min(variants).casefold()
+    n_letters = sum(map(str.isalpha, key))
+    if key in _SHORT_WORDS:
+        return True
+    if n_letters <= 2 or _ALLELES.fullmatch(key):
+        return False
+    is_typed_as_a_word = all(text in (key, key.upper(), key.capitalize()) for text in variants)
+    return is_typed_as_a_word or n_letters > _MAX_CODE_LETTERS
 
 
 def known_spellings(texts: Iterable[str], known: Collection[str]) -> dict[str, str]:
