@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from sklearn.datasets import make_blobs
 
 import sidelearn
 from sidelearn._data.copies import find_copies
@@ -17,7 +18,7 @@ y = X[:, 0] + rng.normal(size=60)
 DOUBLED = {
     "rounded": np.r_[X, X.round(1)],
     "single precision": np.r_[X, X.astype(np.float32)],
-    "noise": np.r_[X, X + 0.03 * rng.normal(size=X.shape)],
+    "rounded and scaled": 3.7 * np.r_[X, X.round(3)] + 0.123456789,
     "row numbers": np.c_[np.r_[X, X], rng.permutation(120)],
     "time stamps": np.c_[np.r_[X, X.round(3)], rng.random(120).cumsum()],
     "sparse": sparse.csr_matrix(np.r_[X, X.round(3)]),
@@ -42,8 +43,42 @@ def test_separate_samples_are_no_copies(draw, n_columns):
     assert find_copies(np.c_[draw(size=(200, n_columns)), wards], np.arange(200) % 2) is None
 
 
+@pytest.mark.parametrize("spread", [0.3, 0.02])
+@pytest.mark.parametrize("decimals", [1, 2, 15])
+def test_tight_classes_are_no_copies(spread, decimals):
+    rows, classes = make_blobs(160, n_features=8, centers=20, cluster_std=spread, random_state=0)
+    folds = LabeledKFold().split(rows.round(decimals), classes)
+    assert all(len(set(classes[train])) == 20 for train, _ in folds)
+
+
+@pytest.mark.parametrize("error", [0, 1e-6, 0.01])
+def test_replicates_of_a_design_are_no_copies(error):
+    draw = np.random.default_rng(0).normal
+    settings = np.repeat(draw(size=(25, 3)), 4, axis=0) + error * draw(size=(100, 3))
+    responses = settings[:, 0] + np.tile([-0.3, -0.1, 0.1, 0.3], 25)
+    assert find_copies(settings, responses) is None
+
+
+@pytest.mark.parametrize("kind", ["classes", "numbers", "privileged"])
+@pytest.mark.parametrize("cls", [sidelearn.KTLUPIRegressor, sidelearn.SynergyRegressor])
+def test_whole_weights_of_single_samples_are_weights(cls, kind):
+    draw = np.random.default_rng(0)
+    rows = 1.0 * draw.integers(0, 3, (80, 3))
+    targets = rows[:, 0] + draw.normal(size=80)
+    targets = targets if kind == "numbers" else 1.0 * (targets > 1)
+    priv = targets + draw.normal(size=80) if kind == "privileged" else rows[:, 1]
+    weights = draw.integers(1, 3000, 80)
+    whole, scaled = (
+        quick(cls, **{"C": None} if cls is sidelearn.KTLUPIRegressor else {})
+        .fit(rows, targets, X_priv=priv, sample_weight=w)
+        .predict(rows)
+        for w in (weights, weights / 1024)
+    )
+    assert_allclose(whole, scaled, atol=1e-6)
+
+
 def test_intervals_keep_their_level_after_a_doubled_export():
-    model = quick(sidelearn.SynergyRegressor).fit(DOUBLED["noise"], np.tile(y, 2))
+    model = quick(sidelearn.SynergyRegressor).fit(DOUBLED["rounded"], np.tile(y, 2))
     new = np.random.default_rng(1).normal(size=(1000, 6))
     lower, upper = model.predict_interval(new[:, :5]).T
     truth = new[:, 0] + new[:, 5]

@@ -74,6 +74,10 @@ def scaled_weights(problem):
     return replace(problem, weights=np.full(len(problem.y), 0.0037))
 
 
+def whole_weights(problem):
+    return replace(problem, weights=np.full(len(problem.y), 10))
+
+
 CHANGES = [
     other_units,
     offsets,
@@ -83,6 +87,7 @@ CHANGES = [
     as_polars,
     as_sparse,
     scaled_weights,
+    whole_weights,
 ]
 
 
@@ -125,5 +130,5 @@ def test_a_model_behind_a_transformer_ignores_the_form_of_the_data(cls, kind):
 
     problem = make_awkward(kind, model())
     expected = problem.answers(model())
-    for change in CHANGES[:-1]:
+    for change in CHANGES[:-2]:
         assert_allclose(change(problem).answers(model()), expected, atol=1e-3)

@@ -39,7 +39,10 @@ def spelled(first, second, marker):
 )
 @each_marking
 def test_every_spelling_gives_the_same_model(cls, labels, unlabeled, classes):
-    model, reference = quick(cls, unlabeled=unlabeled).fit(X, labels), quick(cls).fit(X, y)
+    model, reference = (
+        quick(cls, unlabeled=unlabeled).fit(X, labels),
+        quick(cls, unlabeled=-1).fit(X, y),
+    )
     assert model.classes_.tolist() == classes
     assert_allclose(model.predict_proba(X), reference.predict_proba(X))
     assert_array_equal(model.transduction_, np.array(classes)[reference.transduction_])
@@ -53,7 +56,7 @@ def test_every_spelling_gives_the_same_model(cls, labels, unlabeled, classes):
         (np.full(50, np.nan), {}, "no labelled row"),
         (spelled(0, 0, -1), {}, "only one class among its labelled rows"),
         (spelled("a", "a", None), {}, "only one class among its labelled rows"),
-        (np.array(spelled("a", "b", -1)), {}, "the text '-1'"),
+        (np.array(spelled("a", "b", -1)), {}, "pass unlabeled='-1'"),
         (np.array(spelled("a", "b", -1)), {"unlabeled": -1}, "but y has '-1'"),
         (y, {"class_balance": [0.5, 0.6]}, "sum to 1"),
         (y, {"class_balance": {0: 0.5, 2: 0.5}}, "Name the classes"),
@@ -87,7 +90,8 @@ def test_degenerate_geometry_gives_probabilities(cls, rows):
 @each_marking
 def test_rows_of_weight_zero_are_only_predicted(cls):
     used = np.arange(50) < 40
-    model, without = quick(cls).fit(X, y, sample_weight=used), quick(cls).fit(X[used], y[used])
+    model = quick(cls, unlabeled=-1).fit(X, y, sample_weight=used)
+    without = quick(cls, unlabeled=-1).fit(X[used], y[used])
     assert_allclose(model.predict_proba(X), without.predict_proba(X))
     assert_array_equal(model.transduction_[~used], without.predict(X[~used]))
 

@@ -13,7 +13,7 @@ from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from sidelearn._data import columns, labels
+from sidelearn._data import class_labels, columns, labels
 from sidelearn._data.features import check_new_rows, record_columns, take_rows
 from sidelearn._data.rows import Rows
 from sidelearn._solvers.arrays import safe_log
@@ -245,11 +245,13 @@ def score_classes(model: Any, X: Data, y: Data, sample_weight: Data, **tables: D
     """Return the accuracy on the labelled rows. ``tables`` are further arguments of ``predict``."""
     check_is_fitted(model)
     X = columns.as_raw_table(X)
-    given = labels.read_labels(y, X.shape[0], [*model.classes_.tolist(), model._marker_])
-    labeled = ~labels.is_unlabeled(given, model._marker_)
+    given = class_labels.read_known_labels(
+        y, X.shape[0], [*model.classes_.tolist(), model._marker_]
+    )
+    labeled = ~class_labels.is_unlabeled(given, model._marker_)
     if not labeled.any():
         raise ValueError("y has no labelled row to score. In a search, use cv=LabeledKFold().")
-    truth = labels.check_labels(given[labeled])
+    truth = class_labels.check_labels(given[labeled])
     return _score_labeled(accuracy_score, model, X, truth, labeled, sample_weight, **tables)
 
 

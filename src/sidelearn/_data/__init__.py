@@ -6,7 +6,8 @@ Arguments
     `rows`             the checked training data, and the reading of the arguments of ``fit``
     `features`         tables of any library, and ``X`` as numbers
     `privileged`       ``X_priv``, and the user's transformer for it
-    `labels`           ``y``, ``groups`` and ``sample_weight``
+    `class_labels`     the labels of classes, and the marks of unlabelled rows
+    `labels`           other ``y``, ``groups`` and ``sample_weight``
     `parameters`       constructor parameters, among them the user's estimators
 Targets
     `targets`          what ``y`` means: classes or numbers, each with its loss and metrics

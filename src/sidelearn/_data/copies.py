@@ -1,4 +1,9 @@
-"""Telling the copies of a row, which must be held out together, from rows equal by nature."""
+"""Telling the copies of a row, which must be held out together, from rows that are only alike.
+
+Oversampling, bootstraps and doubled exports make copies. Two rows are copies if their targets agree
+and their features differ by no more than rounding or a row number. Equal rows are still separate
+samples where coarse columns allow so few rows that some must meet.
+"""
 
 from collections.abc import Iterator
 from itertools import pairwise
@@ -21,82 +26,145 @@ _CHANCE = 0.02  # a row that expects fewer equals than this by chance has copies
 _MAX_COLUMNS = 2000  # of a sparse matrix, that are made dense to judge that
 _ROUNDING_BITS = 20  # a product can give equal rows results that differ in their last bits
 _TARGET_TOLERANCE = 0.01  # in standard deviations, which covers a rounded export
-_SAMPLE_ROWS = 300  # that describe the columns, and show whether there are near copies
+_SAMPLE_ROWS = 300  # that describe the columns, and show whether there are rounded copies
 _SAMPLE_CELLS = 10**6
 _DIMENSIONS = 8  # of the random projection in which neighbours are found
-_MAX_NEAR_COPIES = 10  # of one row
-_DISTANCE_RATIOS = (0.2, 0.02, 0.002)
+
+_MAX_DECIMALS = 9
+_MIN_LOST_DIGITS = 5  # in all cells of a row; so many last digits are seldom 0 by chance
+# Once rounded rows are scaled, their digits tell nothing. They then count as copies within this
+# share of each column's spread, which is that of about four significant digits.
+_SCALED_ROUNDING = 5e-4
+
+_MIN_SHARING = 1 / 3  # of a frequency table's rows have the features of another
 
 
 def find_copies(X: Data, y: Array) -> Array | None:
-    """Return for each row the position of its first copy, or None if no row has a copy.
-
-    Oversampling, bootstraps and doubled exports make copies. Equal rows are instead separate
-    samples if their targets differ, or if coarse columns allow so few rows that some must meet.
-    A row number does not tell copies apart, and nor does rounding or a little noise.
-    """
+    """Return for each row the position of its first copy, or None if no row has a copy."""
     X = _without_serial_columns(_as_numbers(X))
     patterns = number_equal_rows(X)
     _, first, counts = np.unique(patterns, return_index=True, return_counts=True)
     if len(first) <= min(_FEW_PATTERNS, len(patterns) / 3):
         return None
-    copied = counts > 1
-    if copied.any():
-        Y = y.reshape(len(y), -1).astype(float)
-        tolerance = _TARGET_TOLERANCE * np.ma.masked_invalid(Y).std(axis=0).filled(0)
-        other_target = ~(np.abs(Y - Y[first[patterns]]) <= tolerance).all(axis=1)
-        copied &= np.bincount(patterns, other_target) == 0
-    if copied.any():
-        copied &= _equals_by_chance(X[first]) < _CHANCE
-    clusters = _cluster_near_rows(X[first])
-    copied |= np.bincount(clusters)[clusters] > 1
-    if not copied.any():
+
+    is_copied = counts > 1
+    if is_copied.any():
+        disagrees = ~_targets_agree(y, np.arange(len(y)), first[patterns])
+        is_copied &= np.bincount(patterns, disagrees) == 0
+    if is_copied.any():
+        is_copied &= _equals_by_chance(X[first]) < _CHANCE
+
+    rounded, exact = _rounded_pairs(X[first])
+    agree = _targets_agree(y, first[rounded], first[exact])
+    clusters = _connect(rounded[agree], exact[agree], len(first))
+    is_copied |= np.bincount(clusters)[clusters] > 1
+    if not is_copied.any():
         return None
     leaders = first[np.unique(clusters, return_index=True)[1]][clusters]
-    return np.where(copied[patterns], leaders[patterns], np.arange(len(patterns)))
+    return np.where(is_copied[patterns], leaders[patterns], np.arange(len(patterns)))
 
 
 def number_alike_rows(*tables: Data) -> Array:
-    """Give one number to rows that are equal or nearly so in all the tables, whatever ``y`` is."""
-    parts = [_without_serial_columns(_as_numbers(table)) for table in tables]
-    X = sparse.hstack(parts, "csr") if sparse.issparse(parts[0]) else np.hstack(parts)
+    """Give one number to rows that are equal but for rounding in all tables, whatever ``y`` is."""
+    X = _side_by_side([_without_serial_columns(_as_numbers(table)) for table in tables])
     patterns = number_equal_rows(X)
-    return _cluster_near_rows(X[np.unique(patterns, return_index=True)[1]])[patterns]
+    first = np.unique(patterns, return_index=True)[1]
+    return _connect(*_rounded_pairs(X[first]), len(first))[patterns]
 
 
-def _cluster_near_rows(X: Data) -> Array:
-    """Number the clusters of distinct rows that lie far closer than chance allows.
+def is_aggregated(X: Data, X_priv: Data, y: Array) -> bool:
+    """Tell whether rows are plainly those of a frequency table.
 
-    Let d_k be a row's distance to its k-th neighbour, in the fine columns. Under any density,
-    d_k < r d_(k+1) for some k has a chance of at most about r. If over twice as many rows meet
-    that, each is joined to those of its k neighbours that have the same coarse columns.
+    Many share their features, ``y`` takes few values, and yet no two rows are equal. Single
+    samples that are so alike would have equals among them.
     """
-    rows = np.arange(X.shape[0])
+    outcomes = number_equal_rows(_as_numbers(y))
+    if outcomes.max() + 1 > len(y) / 2:
+        return False
+    tables = [X, X_priv] if X_priv.shape[1] else [X]
+    patterns = number_equal_rows(_side_by_side([_as_numbers(table) for table in tables]))
+    is_shared = np.bincount(patterns)[patterns] > 1
+    n_distinct = len(np.unique(np.column_stack([patterns, outcomes]), axis=0))
+    return bool(is_shared.mean() >= _MIN_SHARING and n_distinct == len(y))
+
+
+def _side_by_side(tables: list[Data]) -> Data:
+    return sparse.hstack(tables, "csr") if sparse.issparse(tables[0]) else np.hstack(tables)
+
+
+def _targets_agree(y: Array, rows: Array, others: Array) -> Array:
+    """Tell for pairs of rows whether their classes are equal, or their numbers but for rounding."""
+    Y = y.reshape(len(y), -1).astype(float)
+    tolerance = 0.0
+    if y.dtype.kind == "f" and len(rows):
+        tolerance = _TARGET_TOLERANCE * np.ma.masked_invalid(Y).std(axis=0).filled(0)
+    return (np.abs(Y[rows] - Y[others]) <= tolerance).all(axis=1)
+
+
+def _connect(rows: Array, others: Array, n_rows: int) -> Array:
+    """Number the sets of rows that some pairs join."""
+    links = sparse.coo_matrix((np.ones(len(rows)), (rows, others)), (n_rows, n_rows))
+    return connected_components(links, directed=False)[1]
+
+
+def _rounded_pairs(X: Data) -> tuple[Array, Array]:
+    """Return some of the distinct rows, and for each a neighbour that differs only by rounding."""
+    n_rows = X.shape[0]
     sample = _sample(X)
     is_fine = _count_levels(sample) > _COARSE_LEVELS
+    nothing = np.empty(0, dtype=np.intp)
     if not is_fine.any():
-        return rows
+        return nothing, nothing
+
+    low, high = np.quantile(sample[:, is_fine] / 2, [0.1, 0.9], axis=0)
+    half_spreads = np.where(high > low, high - low, np.ptp(sample[:, is_fine] / 2, axis=0))
     axes = np.linalg.qr(np.random.RandomState(0).normal(size=(is_fine.sum(), _DIMENSIONS))).Q
-    points = X[:, is_fine] @ (axes / np.ptp(sample[:, is_fine], axis=0)[:, None])
-    points, cells = np.unique(points, axis=0, return_inverse=True)
+    points = X[:, is_fine] @ (axes / half_spreads[:, None])
     tree = KDTree(points)
-    ranks = np.arange(2, min(_MAX_NEAR_COPIES + 2, len(points)) + 1)  # the first is the row itself
-    distances = tree.query(_sample(points), ranks)[0]
-    for ratio in _DISTANCE_RATIOS:
-        n_near = (distances[:, :-1] < ratio * distances[:, 1:]).any(axis=1).sum()
-        if n_near > 2 * ratio * len(distances) + 4:
-            break
-    else:
-        return rows
-    distances, neighbors = tree.query(points, ranks)
-    is_cut = distances[:, :-1] < ratio * distances[:, 1:]
-    near, rank = np.nonzero(is_cut[:, ::-1].cumsum(axis=1)[:, ::-1])
-    pairs = (near, neighbors[near, rank])
-    links = sparse.coo_matrix((np.ones(len(near)), pairs), (len(points), len(points)))
-    count, clusters = connected_components(links, directed=False)
-    if count <= _FEW_PATTERNS:  # these are the classes, or the points of a design
-        return rows
-    return number_equal_rows(np.c_[clusters[cells.ravel()], number_equal_rows(X[:, ~is_fine])])
+
+    # Among many rows of few columns, some are that close by chance, so the tolerance shrinks.
+    by_chance = (1e-3 / n_rows**2) ** (1 / is_fine.sum())
+    tolerances = np.zeros(X.shape[1])
+    tolerances[is_fine] = 2 * min(_SCALED_ROUNDING, by_chance) * half_spreads
+
+    def pairs_of(rows: Array) -> tuple[Array, Array]:
+        nearest = tree.query(points[rows], 2)[1]
+        neighbors = np.where(nearest[:, 0] == rows, nearest[:, 1], nearest[:, 0])
+        are_copies = np.zeros(len(rows), dtype=bool)
+        for block in row_blocks(len(rows), 64 * X.shape[1]):
+            are_copies[block] = _differ_by_rounding(X[rows[block]], X[neighbors[block]], tolerances)
+        return rows[are_copies], neighbors[are_copies]
+
+    sampled = np.arange(0, n_rows, -(-n_rows // len(sample)))
+    pairs = pairs_of(sampled)
+    return pairs_of(np.arange(n_rows)) if len(pairs[0]) and len(sampled) < n_rows else pairs
+
+
+def _differ_by_rounding(A: Data, B: Data, tolerances: Array) -> Array:
+    """Tell for pairs of rows whether one is the other, rounded."""
+    if sparse.issparse(A):
+        A, B = A.toarray(), B.toarray()
+    with np.errstate(over="ignore"):
+        distances = np.abs(A - B)
+    result = (distances <= tolerances).all(axis=1)
+
+    near = np.flatnonzero(distances.max(axis=1) <= 0.5)  # the most that rounding moves a number
+    distances = distances[near]
+    decimals = _count_decimals(A[near]), _count_decimals(B[near])
+    for coarse, fine in (decimals, decimals[::-1]):
+        is_rounded = (coarse < fine) & (distances <= 0.5 * 10.0**-coarse)
+        n_lost = ((fine - coarse) * is_rounded).sum(axis=1)
+        result[near] |= (is_rounded | (distances == 0)).all(axis=1) & (n_lost >= _MIN_LOST_DIGITS)
+    return result
+
+
+def _count_decimals(values: Array) -> Array:
+    """Return how many decimals each value has, or one more than `_MAX_DECIMALS`."""
+    decimals = np.full(values.shape, _MAX_DECIMALS + 1)
+    for count in range(_MAX_DECIMALS, -1, -1):
+        with np.errstate(over="ignore", invalid="ignore"):
+            decimals[np.round(values, count) == values] = count
+    return decimals
 
 
 def _without_serial_columns(X: Data) -> Data:

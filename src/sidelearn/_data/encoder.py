@@ -475,7 +475,7 @@ def _target_of(y: Data) -> Target:
     is_numeric = all(isinstance(value, Real) for value in values)
     if is_numeric and (len(values) > _MAX_CLASSES or any(value % 1 for value in values)):
         return Values(allow_unlabeled=True)
-    return Classes(allow_unlabeled=True, unlabeled="auto")
+    return Classes(allow_unlabeled=True)
 
 
 def _is_numeric(table: Data) -> bool:

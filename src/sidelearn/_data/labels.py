@@ -1,30 +1,25 @@
-"""Checks of the arguments that have one entry for each row: ``y``, groups and weights.
+"""Checks of the arguments that have one entry for each row: targets, groups and weights.
 
-Their text follows the rules of `spelling` and `numerals`. A missing label marks an unlabelled row,
-and so may a marker such as -1, which `resolve_marker` settles. Regression targets that can be
-fitted but look like codes for a missing value draw a warning.
+Regression targets that can be fitted but look like codes for a missing value draw a warning. Class
+labels are read in `class_labels`.
 """
 
 import re
 import warnings
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Mapping
 from contextvars import ContextVar
-from numbers import Real
-from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
 from sklearn.utils import check_array, column_or_1d
-from sklearn.utils.multiclass import check_classification_targets
 
 from sidelearn._data import features, numerals, spelling
 from sidelearn._data.features import as_cells, check_length, with_plain_types
 from sidelearn._data.spelling import GAP_MARKS, is_missing, plain_spelling, replace_texts, texts_in
 from sidelearn._typing import Array, ClassWeight, Data
 
-# The dtype of labels such as "Aa" and "AA", or "NA", once they are known to be classes. It counts
-# as declared, so that an inner estimator which gets only some of the rows reads them alike.
-_SETTLED = np.dtype(object, metadata={"settled": True})
+# These mark a missing value, but also name classes: a null allele, adjacent tissue, a minus strand.
+DOUBTFUL_MARKS = {"null", "nan", "nat", "na", "-", "--", "\N{EN DASH}", "\N{EM DASH}"}
 
 # True while one of our estimators fits another, whose labels it has checked already.
 IS_INNER_FIT = ContextVar("IS_INNER_FIT", default=False)
@@ -70,6 +65,23 @@ def refuse_other_order(X: Data, **columns: Data) -> None:
             )
 
 
+def is_declared(column: Data) -> bool:
+    """Tell whether a vector has a categorical dtype, so that its values are as the user means."""
+    series = nw.from_native(column, series_only=True, pass_through=True)
+    dtype = getattr(series, "dtype", None)
+    if isinstance(series, nw.Series):
+        return bool(dtype == nw.Categorical or dtype == nw.Enum)
+    return str(dtype) == "category" or bool(getattr(dtype, "metadata", None))
+
+
+def is_missing_mark(text: str, declared: bool) -> bool:
+    """Tell whether a label or a group's name can only mean that there is none."""
+    key = plain_spelling(text)
+    if declared:
+        return not key
+    return key in GAP_MARKS and key not in DOUBTFUL_MARKS
+
+
 def given_target(y: Data) -> Data:
     if y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
@@ -79,131 +91,6 @@ def given_target(y: Data) -> Data:
             "event, use SynergySurvival. Else pass one field."
         )
     return with_plain_types(features.gather(y), "y")
-
-
-# Class labels
-
-
-def read_labels(y: Data, n_rows: int, known: Iterable[Any] = ()) -> Array:
-    """Return one label per row: missing ones included, numbers not turned to text.
-
-    Each text gets the spelling of the ``known`` label that it matches, or else its usual one.
-    """
-    y = given_target(y)
-    labels = as_cells(y)
-    if labels.dtype.kind == "f" and hasattr(y, "to_list") and np.isnan(labels).any():
-        labels = np.asarray(y.to_list(), dtype=object)  # nullable integers stay integers
-    if labels.ndim == 2 and labels.shape[1] > 1:
-        raise ValueError(
-            f"y should be a 1d array of labels, but has shape {labels.shape}. If it is one-hot "
-            "encoded, pass y.argmax(axis=1); for several targets use MultiOutputClassifier."
-        )
-    if labels.ndim != 1 or labels.dtype.kind == "c":
-        labels = column_or_1d(labels, warn=True)
-    check_length("y", len(labels), n_rows)
-    if labels.dtype.kind not in "OU":
-        return labels
-    spellings = _read_names(labels, y)
-    spellings |= spelling.known_spellings(spellings, texts_in(known))
-    for text, name in spellings.items():
-        if name and text.rstrip().endswith(".") != name.rstrip().endswith("."):
-            raise ValueError(
-                f"y has the label {text!r}, which differs from {name!r} by a full stop. Spell "
-                "them alike, or if they are two classes, give y a categorical dtype."
-            )
-    names = set(spellings.values()) - {None}
-    if len(set(map(plain_spelling, texts_in(names))) - GAP_MARKS) < len(names):
-        return replace_texts(labels, spellings).astype(_SETTLED)
-    if all(text == name for text, name in spellings.items()):
-        return labels
-    return replace_texts(labels, spellings)
-
-
-def _read_names(cells: Array, given: Data) -> dict[str, str | None]:
-    """Map each text among labels or groups to its usual spelling, and a gap's mark to None."""
-    texts, declared = texts_in(cells.tolist()), _is_declared(given)
-    marks = GAP_MARKS - set(spelling.marks_that_are_values(set(texts), declared))
-    usual = spelling.usual_spellings(texts, declared)
-    return {text: None if plain_spelling(text) in marks else usual[text] for text in usual}
-
-
-def _is_declared(column: Data) -> bool:
-    """Tell whether a vector has a categorical dtype, so that its values are as the user means."""
-    series = nw.from_native(column, series_only=True, pass_through=True)
-    dtype = getattr(series, "dtype", None)
-    if isinstance(series, nw.Series):
-        return bool(dtype == nw.Categorical or dtype == nw.Enum)
-    return str(dtype) == "category" or bool(getattr(dtype, "metadata", None))
-
-
-def check_labels(labels: Array) -> Array:
-    """Return labels in their natural dtype, having checked that they name classes."""
-    if (missing := is_missing(labels)).any():
-        raise ValueError(
-            f"Input y contains NaN or another missing label, first in row {missing.argmax()}. "
-            "Drop those rows, or learn from them: with X_priv, by KTLUPIClassifier, "
-            "SKTLUPIClassifier or DistillationClassifier; without, by TELMClassifier."
-        )
-    if labels.dtype == object:
-        text = [isinstance(label, str) for label in labels]
-        if any(text) and not all(text):
-            raise ValueError("y mixes text and numbers. Give all its labels one type.")
-        labels = labels if any(text) else np.array(labels.tolist())
-    if labels.dtype.kind in "biuU":
-        return labels
-    if labels.dtype.kind == "f":
-        check_array(labels, ensure_2d=False, input_name="y")
-    # Repeated, since scikit-learn warns when most rows have a class of their own.
-    check_classification_targets(np.repeat(np.unique(labels), 3))
-    return labels
-
-
-def encode_labels(labels: Array) -> tuple[Array, Array]:
-    """Return the sorted classes, and each row's position among them."""
-    classes, codes = np.unique(check_labels(labels), return_inverse=True)
-    check_classes(classes)
-    return classes, codes
-
-
-def check_classes(classes: Array) -> None:
-    if len(classes) < 2:
-        raise ValueError(f"y has only one class, {classes.tolist()[0]!r}. Give rows of another.")
-
-
-def is_unlabeled(labels: Array, marker: Any) -> Array:
-    """Mark the labels that are missing or equal to ``marker``."""
-    unlabeled = is_missing(labels)
-    if marker is not None:
-        unlabeled[~unlabeled] = labels[~unlabeled].astype(object) == marker
-    return unlabeled
-
-
-def resolve_marker(labels: Array, unlabeled: Any) -> Any:
-    """Return the value that, besides a missing one, marks an unlabelled row; None if none does."""
-    if np.ndim(unlabeled) > 0:
-        raise ValueError(f"unlabeled must be 'auto', None or one marker value, not {unlabeled!r}.")
-    missing = is_missing(labels)
-    values = set(labels[~missing].tolist())
-    if is_missing(np.array([unlabeled], dtype=object))[0]:
-        return None
-    if unlabeled != "auto":
-        if unlabeled not in values and str(unlabeled) in map(str, values):
-            spelled = next(value for value in values if str(value) == str(unlabeled))
-            raise ValueError(f"unlabeled is {unlabeled!r}, but y has {spelled!r}. Pass that.")
-        return unlabeled
-    for text in values & {"-1", "-1.0", "None"} if len(values) > 2 else ():
-        raise ValueError(
-            f"y has the text {text!r} among its labels. If it marks unlabelled rows, pass "
-            f"unlabeled={text!r}; if it is a class, pass unlabeled=None."
-        )
-    is_class = -1 in values and (missing.any() or not may_be_marker(values))
-    return None if is_class else -1
-
-
-def may_be_marker(values: Collection[Any]) -> bool:
-    """Tell whether -1 is the only negative label, and the labels are not the papers' -1 and 1."""
-    negative = [value for value in values if isinstance(value, Real) and value < 0]
-    return negative == [-1] and set(values) != {-1, 1}
 
 
 # Regression targets
@@ -302,19 +189,30 @@ def read_groups(groups: Data, n_rows: int, ignored: Array | None = None) -> tupl
     check_length("groups", len(cells), n_rows)
     cells = cells.ravel()
     if cells.dtype.kind in "OU":
-        cells = replace_texts(cells, _read_names(cells, groups))
+        declared = is_declared(groups)
+        by_text = {text: _group_name(text, declared) for text in set(texts_in(cells.tolist()))}
+        cells = replace_texts(cells, by_text)
     missing = is_missing(cells)
-    if cells.dtype == object and (texts := set(texts_in(cells))):
-        # The names must not depend on which spelling is the commonest in these rows.
-        has_cases = len(set(map(plain_spelling, texts))) < len(texts)
-        spell = spelling.cased_spelling if has_cases else plain_spelling
-        cells = np.array([spell(str(cell)) for cell in cells], dtype=object)
+    if cells.dtype == object and texts_in(cells):
+        cells = cells.astype(str)
     if (missing if ignored is None else missing & ~ignored).any():
         raise ValueError("groups has missing values. Give each such row a group of its own.")
     codes = np.empty(n_rows, dtype=np.intp)
     names, codes[~missing] = np.unique(cells[~missing], return_inverse=True)
     codes[missing] = len(names) + np.arange(missing.sum())
     return names, codes
+
+
+def _group_name(text: str, declared: bool) -> str | None:
+    """Return one spelling for a group, which does not depend on the other rows.
+
+    "P12" and "p12 " are one patient. A code of one or two letters keeps its case.
+    """
+    if is_missing_mark(text, declared):
+        return None
+    cased = spelling.cased_spelling(text)
+    is_code = cased.isalpha() and len(cased) <= 2
+    return cased if declared or is_code else plain_spelling(text)
 
 
 def check_group_names(names: Array) -> None:

@@ -14,7 +14,7 @@ from scipy import sparse
 from sklearn.utils import indexable
 
 from sidelearn._data import features, labels, parameters, privileged
-from sidelearn._data.copies import find_copies
+from sidelearn._data.copies import find_copies, is_aggregated
 from sidelearn._data.features import Formats, check_length, count_rows, take_rows, with_plain_types
 from sidelearn._data.labels import or_ones, take
 from sidelearn._data.privileged import Privileged
@@ -24,7 +24,6 @@ from sidelearn._solvers.arrays import has_nan
 from sidelearn._typing import Array, ClassWeight, Data, Seed, Splits
 
 _MAX_ADDED_ROWS = 4000  # when a frequency table is written out
-_MIN_SEPARATE_SHARE = 0.1  # of those rows; fewer are chance matches among weighted single rows
 
 
 @dataclass(frozen=True)
@@ -155,26 +154,31 @@ class Rows:
         return replace(self, class_weights=labels.class_factors(class_weight, self.classes, totals))
 
     def written_out(self) -> Self:
-        """Repeat the rows of a frequency table, whose whole weights count separate samples.
+        """Repeat the labelled rows of a frequency table by their counts.
 
-        Holding out such a row whole would remove all samples of its kind and outcome. Rows whose
-        repeats would be copies, and so be held out together, keep their weights. Where the counts
-        are very large, each repeat stands for several samples.
+        Holding out such a row whole would remove all samples of its kind and outcome. Where the
+        counts are very large, each repeat stands for several samples.
         """
         counts = self.sample_weight
         if counts is None or self.groups is not None or isinstance(self.cv, list):
             return self
-        if counts.max() <= 1 or (counts % 1).any():
+        counted = self.labeled & (counts > 0)
+        if (counts % 1).any() or len(np.unique(counts[counted])) < 2:
             return self
-        share = min(1, _MAX_ADDED_ROWS / np.maximum(counts - 1, 0).sum())
-        repeats = 1 + np.round(share * np.maximum(counts - 1, 0)).astype(int)
+        known = self[counted]
+        if not is_aggregated(known.X, known.X_priv, known.y):
+            return self
+
+        further = np.where(counted, counts - 1, 0)
+        share = min(1, _MAX_ADDED_ROWS / further.sum())
+        repeats = 1 + np.round(share * further).astype(int)
         sources = np.repeat(np.arange(len(self)), repeats)
         weights = (counts / repeats)[sources]
-        rows = replace(self[sources], sample_weight=None if (weights == 1).all() else weights)
-        n_separate = rows.count_groups() - len(self)
-        is_table = n_separate > _MIN_SEPARATE_SHARE * (len(rows) - len(self))
-        sources = sources if self.sources is None else self.sources[sources]
-        return replace(rows, sources=sources) if is_table else self
+        return replace(
+            self[sources],
+            sample_weight=None if (weights == 1).all() else weights,
+            sources=sources if self.sources is None else self.sources[sources],
+        )
 
     def by_given_row(self, values: Array) -> Array:
         """Return of a value for each of these rows, one for each row that the user gave.

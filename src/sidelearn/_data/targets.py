@@ -13,7 +13,7 @@ import numpy as np
 from scipy.special import softmax
 from scipy.stats import skew
 
-from sidelearn._data import labels, parameters, spelling
+from sidelearn._data import class_labels, labels, parameters
 from sidelearn._data.scaling import Standardizer
 from sidelearn._solvers import arrays
 from sidelearn._solvers.platt import cautious_prior
@@ -75,7 +75,6 @@ class Target(Part):
 
     classes: Array | None = None
     marker: Any = None  # the label that, besides a missing one, marks an unlabelled row
-    has_marked_rows = False
     allow_unlabeled = True
     # For amounts, the power of their mean that their variance grows with. 0 for any other target.
     variance_power = 0.0
@@ -246,41 +245,68 @@ class Classes(Target):
     allow_unlabeled : bool
         Whether a label may be missing, or equal to the marker.
     unlabeled : "auto", None or label
-        The estimator's parameter of that name, from which `read` finds the ``marker``.
+        The estimator's parameter of that name, from which `read` finds the ``marker``. With None,
+        every label that is not plainly missing is a class.
+    is_transductive : bool
+        Whether the estimator exists to label rows, so that it expects some to be marked.
     """
 
     classes: Any = None
     _: KW_ONLY
     allow_unlabeled: bool = False
-    unlabeled: Any = np.nan
+    unlabeled: Any = None
+    is_transductive: bool = False
 
     missing = -1
     own_metric = "accuracy"
     loss_metric = "neg_brier_score"
 
     def read(self, y: Data, n_rows: int) -> Array:
-        marker = None if str(self.unlabeled) == "auto" else self.unlabeled  # "Auto" can be a class
-        given = labels.read_labels(y, n_rows, [marker] if self.classes is None else self.classes)
-        if self.classes is not None:  # of which any may be absent from these rows
-            seen, codes = np.unique(labels.check_labels(given), return_inverse=True)
-            if unknown := set(seen.tolist()) - set(self.classes.tolist()):
-                raise ValueError(f"y has {unknown}, which classes lacks. List all at first.")
-            return np.searchsorted(self.classes, seen)[codes]
-        labeled = self._find_labeled(given) if self.allow_unlabeled else slice(None)
+        if self.classes is not None:
+            return self._read_known(y, n_rows)
+
+        is_auto = isinstance(self.unlabeled, str) and self.unlabeled == "auto"
+        declared = labels.is_declared(y)
+        given = class_labels.read_labels(y, n_rows, marker=None if is_auto else self.unlabeled)
+        labeled = np.ones(n_rows, dtype=bool)
+        if self.allow_unlabeled:
+            labeled = self._find_labeled(given, declared)
+
         codes = np.full(n_rows, -1)
-        self.classes, codes[labeled] = labels.encode_labels(given[labeled])
+        classes, codes[labeled] = class_labels.encode_labels(given[labeled])
+        if not (self.allow_unlabeled or declared):
+            class_labels.refuse_doubtful_marks(classes)
+        if self.is_transductive and is_auto and labeled.all():
+            class_labels.refuse_words_for_unlabeled(classes)
+        self.classes = class_labels.as_settled(classes)
         return codes
 
-    def _find_labeled(self, given: Array) -> Array:
-        """Settle which value marks an unlabelled row, and return the mask of the other rows."""
-        self.marker = labels.resolve_marker(given, self.unlabeled)
-        labeled = ~labels.is_unlabeled(given, self.marker)
-        self.has_marked_rows = bool((~spelling.is_missing(given[~labeled])).any())
+    def _read_known(self, y: Data, n_rows: int) -> Array:
+        """Return positions among the given classes, of which any may be absent from these rows."""
+        given = class_labels.read_known_labels(y, n_rows, self.classes.tolist())
+        seen, codes = np.unique(class_labels.check_labels(given), return_inverse=True)
+        unknown = set(seen.tolist()) - set(self.classes.tolist())
+        if unknown:
+            raise ValueError(f"y has {unknown}, which classes lacks. List all at first.")
+        return np.searchsorted(self.classes, seen)[codes]
+
+    def _find_labeled(self, given: Array, declared: bool) -> Array:
+        """Determine which value marks an unlabelled row, and return the mask of the other rows."""
+        self.marker = class_labels.find_marker(
+            given,
+            self.unlabeled,
+            minus_one="marker" if self.is_transductive else "doubtful",
+            declared=declared,
+        )
+        labeled = ~class_labels.is_unlabeled(given, self.marker)
         if not labeled.any():
             raise ValueError("y has no labelled row. Label at least one row of each class.")
+
         name, *others = set(given[labeled].tolist())
         if not (labeled.all() or others):
-            hint = "" if self.marker is None else "; if -1 is a class, pass unlabeled=None"
+            hint = ""
+            if self.marker is not None:
+                hint = f"; if {self.marker!r} is a class, pass unlabeled=None"
             raise ValueError(
                 f"y has only one class among its labelled rows, {name!r}. Label another{hint}."
             )

@@ -7,6 +7,7 @@ small results come back: counts, moments, summaries and scores. Predictions stay
 import copy
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -14,7 +15,7 @@ import numpy as np
 from sklearn.base import is_classifier
 from sklearn.utils.validation import check_is_fitted
 
-from sidelearn._data import features, labels
+from sidelearn._data import class_labels, features, labels
 from sidelearn._data.features import Formats, check_features, check_length, count_rows, is_lazy
 from sidelearn._data.labels import as_columns, check_sample_weight, or_ones, read_groups
 from sidelearn._data.rows import Rows, read_rows, without_blank_rows
@@ -55,7 +56,9 @@ class RowBlocks:
         *,
         classify: bool,
         formats: Formats | None = None,
+        classes: Array | None = None,
     ) -> None:
+        declared = labels.is_declared(y)
         self.is_lazy = is_lazy(X)
         known = formats or {}
         arguments = {"y": y, "sample_weight": sample_weight, "groups": groups}
@@ -72,12 +75,20 @@ class RowBlocks:
         self.n_columns = self.header.shape[1]
         self.columns = self.n_columns, features.feature_names(self.header), known
         n_rows = None if self.is_lazy else values.shape[0]
-        counts = [self._delay(_count)(classify, n_rows, **rest) for _, rest in self._parts]
+        read = None
+        if classes is not None:
+            read = partial(class_labels.read_known_labels, known=classes.tolist())
+        elif classify:
+            read = partial(class_labels.read_labels, declared=declared)
+        counts = [self._delay(_count)(read, n_rows, **rest) for _, rest in self._parts]
         self._lengths, found, totals, names = zip(*self._compute(counts), strict=True)
         seen = np.concatenate(found)
-        if self.is_lazy:  # the blocks' types may differ
-            seen = labels.read_labels(seen, len(seen))
+        if self.is_lazy and read is not None:  # the blocks' types and spellings may differ
+            seen = read(seen, len(seen))
         self.classes, codes = np.unique(seen, return_inverse=True)
+        if classes is None and not declared:
+            class_labels.refuse_doubtful_marks(self.classes)
+        self.classes = class_labels.as_settled(self.classes)
         self.totals = np.bincount(codes, np.concatenate(totals))
         labels.require_weight(self.totals.sum())
         self._group_names = np.unique(np.concatenate(names))
@@ -146,11 +157,17 @@ class RowBlocks:
 
 
 def _count(
-    classify: bool, n_rows: int | None, y: Data, sample_weight: Data, groups: Data
+    read_labels: Callable[[Data, int], Array] | None,
+    n_rows: int | None,
+    y: Data,
+    sample_weight: Data,
+    groups: Data,
 ) -> tuple[int, Array, Array, Array]:
     """Return the number of rows, the labels that occur, the weight of each, and the groups."""
     n_rows = count_rows(labels.given_target(y)) if n_rows is None else n_rows
-    given = labels.check_labels(labels.read_labels(y, n_rows)) if classify else np.zeros(n_rows)
+    given = np.zeros(n_rows)
+    if read_labels is not None:
+        given = class_labels.check_labels(read_labels(y, n_rows))
     classes, codes = np.unique(given, return_inverse=True)
     names = np.empty(0) if groups is None else read_groups(groups, n_rows)[0]
     return n_rows, classes, np.bincount(codes, check_sample_weight(sample_weight, n_rows)), names

@@ -25,12 +25,9 @@ from sklearn.base import is_classifier
 from sklearn.frozen import FrozenEstimator
 
 from sidelearn._core.base import GROUPS_REQUESTED, fresh_fit
-from sidelearn._data import features, labels
+from sidelearn._data import class_labels, features, labels
 from sidelearn._data.parameters import check_grid, draw_seed
-from sidelearn._data.rows import Rows
 from sidelearn._data.scaling import Standardizer
-from sidelearn._data.targets import Classes
-from sidelearn._learners.markers import check_minus_one
 from sidelearn._solvers import arrays
 from sidelearn._solvers.platt import PlattScaler
 from sidelearn._storage import with_parameters
@@ -133,7 +130,9 @@ class _ELM(HiddenLayerModel):
         """
         first = not self.__sklearn_is_fitted__()
         formats = None if first else self._formats_
-        blocks = RowBlocks(X, y, sample_weight, classify=is_classifier(self), formats=formats)
+        blocks = RowBlocks(
+            X, y, sample_weight, classify=is_classifier(self), formats=formats, classes=classes
+        )
         blocks.read(classes, class_weights)
 
         model = copy(self)
@@ -253,14 +252,11 @@ class ELMClassifier(_ELM, HiddenLayerClassifier):
     verbose: int = 0
 
     def _read_targets(self, blocks: RowBlocks) -> None:
-        labels.check_classes(blocks.classes)
+        class_labels.check_classes(blocks.classes)
         class_weights = labels.class_factors(self.class_weight, blocks.classes, blocks.totals)
         labels.require_two_weighted_classes(blocks.totals * class_weights)
         self.classes_ = blocks.classes
         blocks.read(self.classes_, class_weights)
-        if labels.may_be_marker(self.classes_.tolist()):  # -1 may be meant to mark unlabelled rows
-            X, y = blocks.take(np.random.RandomState(0).permutation(blocks.n_used)[:1000])
-            check_minus_one(Rows(X, y, X[:, :0], target=Classes(self.classes_)))
 
     def partial_fit(
         self, X: Data, y: Data, classes: Data = None, sample_weight: Data = None
@@ -289,7 +285,11 @@ class ELMClassifier(_ELM, HiddenLayerClassifier):
         first = not self.__sklearn_is_fitted__()
         if first and classes is None:
             raise ValueError("The first call of partial_fit needs classes: every label to come.")
-        known = self.classes_ if classes is None else labels.encode_labels(np.array([*classes]))[0]
+        known = (
+            self.classes_
+            if classes is None
+            else class_labels.encode_labels(np.array([*classes]))[0]
+        )
         if not first and not np.array_equal(known, self.classes_):
             raise ValueError(f"classes is {known}, not {self.classes_} as before. Omit it.")
         class_weights = labels.class_factors(self.class_weight, known, np.ones(len(known)))

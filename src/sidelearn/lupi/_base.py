@@ -7,7 +7,6 @@ from sklearn.utils import get_tags
 from sidelearn._core.base import PRIVILEGED_REQUESTED
 from sidelearn._data.rows import Rows, read_rows
 from sidelearn._data.targets import Classes, Target, Values
-from sidelearn._learners.markers import check_minus_one
 from sidelearn._typing import Data
 
 
@@ -37,7 +36,6 @@ class PrivilegedMixin:
         arguments["allow_nan"] = get_tags(self).input_tags.allow_nan
         rows = read_rows(X, y, X_priv=X_priv, target=self._new_target(), **arguments)
         self._warn_if_missing(X_priv, stacklevel=5)
-        check_minus_one(rows)
         self._record_inputs(rows)
         self._record_privileged(rows)
-        return rows
+        return rows.with_copies()  # rounding shows only before the scaling

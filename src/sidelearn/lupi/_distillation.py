@@ -89,9 +89,9 @@ class DistillationClassifier(PrivilegedMixin, ProbabilisticClassifier):
         Whether to keep the teacher's probabilities, which are a function of each row's privileged
         values. If not, the default student learns only what ``X`` predicts of them.
     unlabeled : "auto", None or label, default="auto"
-        Missing values of ``y`` always mark unlabelled rows; this names one more marker. "auto"
-        is -1, unless the labels are -1 and 1, or missing or other negative ones occur. It is
-        refused if ``X`` tells those rows apart as it would a class.
+        Missing values of ``y`` always mark unlabelled rows; this names one more marker, and None
+        names none. "auto" names none either, but refuses a label that may be one, such as "NA",
+        or -1 beside 0 and 1.
     class_weight : dict, "balanced" or None, default=None
         Weighs the student's loss, default score and calibration.
     random_state : int, RandomState or None, default=None

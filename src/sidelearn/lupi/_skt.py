@@ -220,9 +220,9 @@ class SKTLUPIClassifier(SKTMixin, ProbabilisticClassifier):
     priv_transformer : transformer or None, default=None
         Fitted to the training rows of ``X_priv``, for example to encode text.
     unlabeled : "auto", None or label, default="auto"
-        Missing values of ``y`` always mark unlabelled rows; this names one more marker. "auto"
-        is -1, unless the labels are -1 and 1, or missing or other negative ones occur. It is
-        refused if ``X`` tells those rows apart as it would a class.
+        Missing values of ``y`` always mark unlabelled rows; this names one more marker, and None
+        names none. "auto" names none either, but refuses a label that may be one, such as "NA",
+        or -1 beside 0 and 1.
     class_weight : dict, "balanced" or None, default=None
         Weighs the classifier's loss, default score and calibration.
     n_folds : int, default=5

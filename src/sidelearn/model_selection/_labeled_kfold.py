@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.model_selection import BaseCrossValidator
 from sklearn.utils import check_random_state
 
-from sidelearn._data import labels, outcomes, parameters
+from sidelearn._data import class_labels, labels, outcomes, parameters
 from sidelearn._data.copies import find_copies
 from sidelearn._data.features import count_rows, take_rows
 from sidelearn._data.splits import deal_folds
@@ -76,10 +76,12 @@ class LabeledKFold(Stored, BaseCrossValidator):
         if outcomes.is_outcome(y):
             given = outcomes.read_outcomes(y, n_rows).event
         else:
-            given = labels.read_labels(y, n_rows, [self.unlabeled])
+            given = class_labels.read_labels(
+                y, n_rows, marker=None if self.unlabeled == "auto" else self.unlabeled
+            )
         labels.refuse_other_order(X, y=y, groups=groups)
-        marker = labels.resolve_marker(given, self.unlabeled)
-        unlabeled = labels.is_unlabeled(given, marker)
+        marker = class_labels.find_marker(given, self.unlabeled, "marker", labels.is_declared(y))
+        unlabeled = class_labels.is_unlabeled(given, marker)
         groups = labels.check_groups(groups, len(given), ignored=unlabeled)
         labeled = np.flatnonzero(~unlabeled)
         strata = np.unique(given[labeled], return_inverse=True)[1]
@@ -87,10 +89,11 @@ class LabeledKFold(Stored, BaseCrossValidator):
         count, noun = (len(labeled), "rows") if blocks is None else (len(set(blocks)), "groups")
         if count < self.n_splits:
             raise ValueError(f"n_splits is more than the {count} labelled {noun}. Lower it.")
-        if blocks is None and (copies := find_copies(take_rows(X, labeled), strata)) is not None:
-            blocks = copies if len(set(copies)) >= self.n_splits else None
+        targets = strata
         if any(isinstance(label, Real) and label % 1 for label in given[labeled]):  # no classes
-            strata = np.zeros_like(strata)
+            targets, strata = given[labeled].astype(float), np.zeros_like(strata)
+        if blocks is None and (copies := find_copies(take_rows(X, labeled), targets)) is not None:
+            blocks = copies if len(set(copies)) >= self.n_splits else None
         folds = deal_folds(strata, blocks, self.n_splits, check_random_state(self.random_state))
         owners = np.arange(len(given)) if groups is None else groups
         for k in range(self.n_splits):

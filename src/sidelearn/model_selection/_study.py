@@ -16,6 +16,7 @@ from sklearn import config_context
 from sklearn.base import is_classifier
 from sklearn.utils import check_random_state
 
+from sidelearn._core import children
 from sidelearn._core.base import Estimator
 from sidelearn._data import columns, features, labels, parameters
 from sidelearn._data.encoder import TableEncoder, choose_reader, with_id_groups
@@ -25,13 +26,13 @@ from sidelearn._data.rows import Rows, read_rows
 from sidelearn._data.splits import check_cv, deal_folds, folds_as_splits, restrict_cv
 from sidelearn._data.survival import Survival
 from sidelearn._data.targets import Classes, Target, Values
-from sidelearn._learners.markers import check_minus_one
 from sidelearn._runtime import parallel_map
 from sidelearn._typing import Array, Data, Seed, Splits
 from sidelearn.model_selection import _fitting as fitting
 from sidelearn.model_selection._statistics import PairedScores, RowScores
 from sidelearn.synergy._survival import SynergySurvival
 from sidelearn.synergy._synergy import Synergy
+from sidelearn.transductive._unlabeled import TransductiveClassifier
 
 # X_priv is withheld, given to fit, given with its rows permuted, or joined to X.
 PRIVILEGED_ARMS = ("standard", "lupi", "shuffled", "all_features")
@@ -223,13 +224,16 @@ def read_study_rows(
     final = fitting.final_estimator(estimator)
     # What marks an unlabelled row, besides a missing label, is the estimator's choice.
     learners = [final] if isinstance(final, Estimator) else parameters.privileged_parts(final)
-    target = target_of(estimator, getattr(learners[0], "unlabeled", np.nan) if learners else "auto")
+    learner = learners[0] if learners else final
+    target = target_of(estimator, getattr(learner, "unlabeled", None))
+    if isinstance(learner, children.SEMI_SUPERVISED):
+        target = Classes(allow_unlabeled=True, unlabeled=-1)
+    elif isinstance(target, Classes):
+        target.is_transductive = isinstance(learner, TransductiveClassifier)
     given = {"X_priv": X_priv, "sample_weight": weights, "groups": groups}
     rows = read_rows(X, y, target=target, form="raw", cv=cv if inner else None, **given)
     if isinstance(final, Synergy) and hasattr(rows.X, "columns") and isinstance(check_cv(cv), int):
         rows = with_id_groups(rows, list(map(choose_reader, columns.split_columns(rows.X, "X"))))
-    if len(np.shape(rows.X)) == 2:  # a pipeline may take texts or images
-        check_minus_one(rows, _as_numbers)
     known = rows.labeled & (rows.weights > 0)
     target.settle(rows.y[known], rows.weights[known])
     if isinstance(target, Survival) and len(np.shape(rows.X)) == 2:
@@ -246,7 +250,7 @@ def _as_numbers(X: Data) -> Array:
         return TableEncoder()._fit(columns.as_raw_table(X))._transform(X)
 
 
-def target_of(estimator: Any, unlabeled: Any = np.nan) -> Target:
+def target_of(estimator: Any, unlabeled: Any = None) -> Target:
     """Return the kind of target that an estimator predicts."""
     if is_classifier(estimator):
         return Classes(allow_unlabeled=True, unlabeled=unlabeled)

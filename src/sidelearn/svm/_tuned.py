@@ -22,7 +22,6 @@ from sidelearn._data.parameters import check_grid
 from sidelearn._data.rows import Rows, read_rows
 from sidelearn._data.scaling import Standardizer, fit_scaler, resolve_scale, varying_columns
 from sidelearn._data.targets import Classes
-from sidelearn._learners.markers import check_minus_one
 from sidelearn._runtime import interruptibly, parallel_map, require_memory, row_blocks
 from sidelearn._solvers import arrays, kernels
 from sidelearn._solvers.platt import caution
@@ -125,7 +124,7 @@ class TunedSVC(ProbabilisticClassifier):
         scale = resolve_scale(self.scale, self.gamma)
         given = {"sample_weight": sample_weight, "groups": groups, "cv": self.cv}
         rows = read_rows(X, y, target=Classes(), class_weight=self.class_weight, **given)
-        check_minus_one(rows)
+        rows = rows.with_copies()  # rounding shows only before the scaling
         self._record_inputs(rows)
         self.scaler_ = fit_scaler(scale, rows.X, rows.sample_weight)
         rows = rows.with_features(self.scaler_.transform(rows.X))

@@ -21,7 +21,6 @@ from sidelearn._data.dates import Dates, Durations, TimesOfDay
 from sidelearn._data.rows import Rows
 from sidelearn._data.targets import Amounts, Classes, Target
 from sidelearn._data.text import Categories, Text
-from sidelearn._learners.markers import check_minus_one
 from sidelearn._storage import with_parameters
 from sidelearn._typing import Array, ClassWeight, Data, Seed
 from sidelearn.synergy._blend import Blend
@@ -209,9 +208,9 @@ class SynergyClassifier(Synergy, ProbabilisticClassifier):
         The splits of the labelled rows that weigh the members. None is five folds, or three past
         2,500 labels.
     unlabeled : "auto", None or label, default="auto"
-        Missing values of ``y`` always mark unlabelled rows; this names one more marker. "auto"
-        is -1, unless the labels are -1 and 1, or missing or other negative ones occur. It is
-        refused if ``X`` tells those rows apart as it would a class.
+        Missing values of ``y`` always mark unlabelled rows; this names one more marker, and None
+        names none. "auto" names none either, but refuses a label that may be one, such as "NA",
+        or -1 beside 0 and 1.
     class_weight : dict, "balanced" or None, default=None
         Weighs the members' losses, their calibration and their scores.
     n_jobs : int or None, default=None
@@ -263,7 +262,6 @@ class SynergyClassifier(Synergy, ProbabilisticClassifier):
         target = Classes(allow_unlabeled=True, unlabeled=self.unlabeled)
         arguments["class_weight"] = self.class_weight
         rows, proba = self._fit_blend(X, y, X_priv, target, **arguments)
-        check_minus_one(rows)
         codes = rows.y.copy()
         codes[~rows.labeled] = proba.argmax(axis=1)
         self.transduction_ = rows.by_given_row(self.classes_[codes])

@@ -82,9 +82,9 @@ class TELMClassifier(TransductiveClassifier, HiddenLayerClassifier):
         unless the unlabelled rows show others: then it estimates them, and weighs the labelled
         rows to match. It allows two standard errors, and at most 0.27. None allows any shares.
     unlabeled : "auto", None or label, default="auto"
-        Missing values of ``y`` always mark unlabelled rows; this names one more marker. "auto"
-        is -1, unless the labels are -1 and 1, or missing or other negative ones occur. It is
-        refused if ``X`` tells those rows apart as it would a class.
+        Missing values of ``y`` always mark unlabelled rows; this names one more marker, and None
+        names none. "auto" is -1, unless the labels are -1 and 1, or missing or other negative ones
+        occur. It refuses a text that may be a marker, such as "Unknown" or "NA".
     solver : {"genetic", "plain_genetic", "exact"}, default="genetic"
         A genetic search with local refinement, the textbook one, or enumeration of up to
         2**22 labellings.

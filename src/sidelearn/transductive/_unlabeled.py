@@ -17,7 +17,6 @@ from sidelearn._data.parameters import check_grid
 from sidelearn._data.rows import Rows, read_rows
 from sidelearn._data.splits import DEFAULT_FOLDS
 from sidelearn._data.targets import Classes
-from sidelearn._learners.markers import check_minus_one
 from sidelearn._runtime import row_blocks
 from sidelearn._solvers.arrays import full_columns, safe_log
 from sidelearn._solvers.platt import PlattScaler
@@ -32,10 +31,9 @@ class TransductiveClassifier(ProbabilisticClassifier):
     __metadata_request__fit = GROUPS_REQUESTED
 
     def _read_rows(self, X: Data, y: Data, weights: Data, groups: Data, **options: Any) -> Rows:
-        target = Classes(allow_unlabeled=True, unlabeled=self.unlabeled)
+        target = Classes(allow_unlabeled=True, unlabeled=self.unlabeled, is_transductive=True)
         options |= {"sample_weight": weights, "groups": groups, "class_weight": self.class_weight}
         rows = read_rows(X, y, target=target, **options)
-        check_minus_one(rows)
         return rows
 
     def _choose_C_unlabeled(
