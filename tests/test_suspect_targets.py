@@ -89,7 +89,7 @@ def test_masked_cells_are_gaps():
 
 
 @pytest.mark.parametrize("cls", CLASSIFIERS)
-@pytest.mark.parametrize("mark", [" ", "N/A", "#N/A", "?", "NULL"])
+@pytest.mark.parametrize("mark", [" ", "N/A", "#N/A", "?", "<NA>"])
 def test_a_mark_is_a_missing_label(cls, mark):
     typed = np.where(ROW % 3, np.array(["a", "b"])[labels], mark)
     if cls._takes_unlabeled:

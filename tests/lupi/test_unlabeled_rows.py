@@ -109,7 +109,8 @@ def test_spellings_of_a_missing_label(cls):
         model = quick(cls).fit(X, labels, X_priv=X_priv)
         assert model.classes_.tolist() == names
         assert_allclose(model.predict_proba(X), expected)
-    assert_allclose(quick(cls).fit(X, y.astype(str), X_priv=X_priv).predict_proba(X), expected)
+    as_text = quick(cls, unlabeled="nan").fit(X, y.astype(str), X_priv=X_priv)
+    assert_allclose(as_text.predict_proba(X), expected)
 
 
 def test_priv_transformer_that_needs_labels():

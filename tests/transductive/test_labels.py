@@ -83,7 +83,7 @@ def test_given_shares_are_kept(cls):
 )
 @each_marking
 def test_degenerate_geometry_gives_probabilities(cls, rows):
-    proba = cls(random_state=0).fit(rows, y).predict_proba(rows)
+    proba = cls(unlabeled=-1, random_state=0).fit(rows, y).predict_proba(rows)
     assert_allclose(proba.sum(axis=1), 1)
 
 

@@ -119,7 +119,9 @@ def _rounded_pairs(X: Data) -> tuple[Array, Array]:
     low, high = np.quantile(sample[:, is_fine] / 2, [0.1, 0.9], axis=0)
     half_spreads = np.where(high > low, high - low, np.ptp(sample[:, is_fine] / 2, axis=0))
     axes = np.linalg.qr(np.random.RandomState(0).normal(size=(is_fine.sum(), _DIMENSIONS))).Q
-    points = X[:, is_fine] @ (axes / half_spreads[:, None])
+    with np.errstate(over="ignore", invalid="ignore"):
+        points = X[:, is_fine] @ (axes / half_spreads[:, None])
+    points = np.nan_to_num(points).clip(-1e100, 1e100)  # so that squared distances stay finite
     tree = KDTree(points)
 
     # Among many rows of few columns, some are that close by chance, so the tolerance shrinks.

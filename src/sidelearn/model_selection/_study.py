@@ -227,7 +227,10 @@ def read_study_rows(
     learner = learners[0] if learners else final
     target = target_of(estimator, getattr(learner, "unlabeled", None))
     if isinstance(learner, children.SEMI_SUPERVISED):
-        target = Classes(allow_unlabeled=True, unlabeled=-1)
+        is_numeric = np.asarray(y).dtype.kind in "iuf"  # and so has no label to ask about
+        target = Classes(
+            allow_unlabeled=True, unlabeled="auto" if is_numeric else -1, is_transductive=True
+        )
     elif isinstance(target, Classes):
         target.is_transductive = isinstance(learner, TransductiveClassifier)
     given = {"X_priv": X_priv, "sample_weight": weights, "groups": groups}
