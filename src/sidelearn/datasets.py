@@ -4,7 +4,7 @@ import numpy as np
 from sklearn.datasets import load_breast_cancer
 from sklearn.utils import check_random_state
 
-from sidelearn._data import parameters, survival
+from sidelearn._data import outcomes, parameters
 from sidelearn._typing import Array, Data, Seed
 
 __all__ = ["load_breast_cancer_privileged", "make_diagonal", "make_survival"]
@@ -92,7 +92,7 @@ def make_survival(
     X_priv = severity + 0.2 * rng.standard_normal(len(X))
     time = 5 * np.exp(-severity / 2) * rng.weibull(1.5, len(X))
     end = rng.uniform(0, follow_up, len(X))
-    return X, X_priv[:, None], survival.as_structured(event=time <= end, time=np.minimum(time, end))
+    return X, X_priv[:, None], outcomes.as_structured(event=time <= end, time=np.minimum(time, end))
 
 
 def load_breast_cancer_privileged(*, as_frame: bool = False) -> tuple[Data, Data, Data]:

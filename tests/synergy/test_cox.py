@@ -6,13 +6,9 @@ from numpy.testing import assert_allclose
 from scipy.optimize import minimize
 
 from sidelearn._data.survival import Survival
-from sidelearn._solvers.survival import (
-    RiskSets,
-    aalen_johansen,
-    concordance,
-    held_out_scores,
-    solve_cox,
-)
+from sidelearn._solvers.cox import held_out_scores, solve_cox
+from sidelearn._solvers.risk_sets import RiskSets
+from sidelearn._solvers.survival import aalen_johansen, concordance
 from sidelearn.datasets import make_survival
 
 X, _, Y = make_survival(80, random_state=0)
@@ -72,7 +68,7 @@ def test_concordance_and_brier_score_equal_scikit_survivals():
     y = target.read(Y, 80)
     target.settle(y, ONES)
     curves = np.exp(-np.outer(np.exp(X[:, 0]), np.append(0, target.times)) / 5)
-    scored = target._weights(y, target.times)[1][0].sum()
+    scored = target.censoring.weights(y, target.times)[1][0].sum()
     expected = metrics.brier_score(Y, Y, curves[:, 1 : scored + 1], target.times[:scored])[1]
     assert target.losses(curves, y).mean() == pytest.approx(expected.mean())
 
@@ -96,7 +92,7 @@ def test_the_rows_own_curves_average_to_the_aalen_johansen_estimate(event, entry
     target = Survival()
     y = target.read({"event": event, "time": TIME, "entry": entry.clip(0)}, 80)
     target.settle(y, WEIGHTS)
-    target.times = np.unique(TIME)
+    target.timeline.grid = np.unique(TIME)
     mean = target.constant(y, WEIGHTS)
     own = np.average(target.own_curves(y, mean), axis=0, weights=WEIGHTS)
     assert_allclose(own, mean, atol=1e-12 if entry is START else 0.03)

@@ -17,7 +17,9 @@ from sklearn.preprocessing import StandardScaler
 
 from sidelearn import SynergySurvival
 from sidelearn.datasets import make_survival
+from sidelearn.exceptions import ExtrapolationWarning
 from sidelearn.model_selection import (
+    LabeledKFold,
     compare_privileged,
     compare_unlabeled,
     privileged_importance,
@@ -37,7 +39,7 @@ def fitted(event=EVENT, time=TIME, **options):
 
 
 def check_curves(model, wild=1e6):
-    with pytest.warns(UserWarning, match="follow-up of the fit ends at"):
+    with pytest.warns(ExtrapolationWarning, match="follow-up of the fit ends at"):
         found = model.predict_cumulative_incidence(
             np.vstack([X, wild * X]), [*np.linspace(0, 30, 200), 1e9]
         )
@@ -80,7 +82,7 @@ def test_times_may_be_durations_only_after_a_fit_to_durations():
         (0 * EVENT, TIME, "no event"),
         (TIME, EVENT, "swapped"),
         (EVENT + 1, TIME, "R's coding.*competing risks"),
-        (np.where(EVENT, "dead", "alive"), TIME, "not as booleans or 0 and 1"),
+        (np.where(EVENT, "failed", "running"), TIME, "one of them means censored"),
         (np.r_[np.nan, EVENT[1:]], TIME, "a time but no event in row 0"),
         (EVENT, pd.date_range("2020", periods=90), "is a date"),
         (EVENT, TIME * np.nan, "no labelled row"),
@@ -154,7 +156,8 @@ def weibull_study(n_rows, seed, crossing):
 def test_crossing_hazards_are_learned_where_cox_fails():
     model = SynergySurvival(random_state=0).fit(*weibull_study(800, 0, True)[:2])
     rows, _, truth = weibull_study(500, 1, True)
-    cox = 1 - model._target_.incidences_at(model.estimators_["linear"].predict(rows), TIMES)[:, 0]
+    on_grid = model._target_.incidences(model.estimators_["linear"].predict(rows))
+    cox = 1 - model._target_.timeline.incidences_at(on_grid, TIMES)[:, 0]
     assert np.mean((model.predict_survival(rows, TIMES) - truth) ** 2) < 0.4 * np.var(cox - truth)
 
 
@@ -170,7 +173,8 @@ def test_censoring_that_depends_on_X_leaves_the_curves_true():
 def test_held_out_scores_are_honest_on_noise():
     noise = np.random.default_rng(0).normal(size=(90, 300))
     model = quick(SynergySurvival).fit(noise, y, X_priv=np.c_[TIME, EVENT])
-    target, outcomes = model._target_, np.c_[TIME, EVENT, -np.ones(90), np.zeros(90)]
+    target = model._target_
+    outcomes = target.read(y, 90)
     constant = target.losses(target.constant(outcomes, np.ones(90))[None], outcomes).mean()
     assert max(model.held_out_scores_.values()) < -0.95 * constant
 
@@ -215,8 +219,9 @@ def test_with_scikit_survival():
     found = compare_privileged(quick(SynergySurvival), X, y, **options | {"baselines": by_times})
     assert found.scores["times"].mean() > 0.6
     assert list(result.calibration().slopes)[-1] == "cox"
+    options["scoring"] = "neg_integrated_brier_score"
     with pytest.raises(ValueError, match="gives only risks"):
-        compare_privileged(model, X, y, scoring="neg_integrated_brier_score", **options)
+        compare_privileged(quick(SynergySurvival), X, y, **options)
 
 
 def test_a_regressor_is_no_extra():
@@ -303,16 +308,126 @@ def test_comparisons_take_causes_late_entry_and_unlabelled_rows():
     assert np.isfinite(result.calibration().slopes["all_features"].mean)
 
 
+NAMES = {0: "censored", 1: "relapse", 3: "death"}
+
+
+def test_named_causes_give_the_incidences_of_coded_ones_in_sorted_order():
+    rows, coded, _ = competing(200)
+    named = coded.assign(event=coded["event"].map(NAMES))
+    by_code = quick(SynergySurvival).fit(rows, coded)
+    by_name = quick(SynergySurvival).fit(rows, named)
+
+    assert by_name.causes_.tolist() == ["death", "relapse"]
+    assert "with cause relapse" in str(by_name.summary())
+    expected = by_code.predict_cumulative_incidence(rows, TIMES)[:, [0, 2, 1]]
+    assert_allclose(by_name.predict_cumulative_incidence(rows, TIMES), expected, atol=0.02)
+    assert by_name.score(rows, named) == by_name.score(rows, coded)
+
+
+@pytest.mark.parametrize("names", [NAMES, {0: 0, 1: 1, 3: 2}])
+def test_test_rows_need_no_censored_one(names):
+    rows, outcomes, _ = competing(120)
+    has_event = (outcomes["event"] > 0).to_numpy()
+    given = outcomes.assign(event=outcomes["event"].map(names))
+    model = quick(SynergySurvival).fit(rows, given)
+
+    expected = model.score(rows[has_event], outcomes[has_event].assign(event=True))
+    assert model.score(rows[has_event], given[has_event]) == expected
+
+
+def test_folds_spread_named_causes():
+    rows, outcomes, _ = competing(120)
+    named = outcomes.assign(event=outcomes["event"].map(NAMES))
+    counts = [named["event"][test].value_counts() for _, test in LabeledKFold(4).split(rows, named)]
+    assert np.ptp(pd.DataFrame(counts).to_numpy(), axis=0).max() <= 1
+
+
+@pytest.mark.parametrize("names", [NAMES, {0: "censored", 1: "death", 3: "death"}])
+def test_comparisons_take_names_even_where_a_training_set_has_no_censored_row(names):
+    rows, outcomes, _ = competing(120)
+    named = outcomes.assign(event=outcomes["event"].map(names))
+    is_tested = (outcomes["event"] == 0) | (np.arange(120) < 30)
+    cv = [(np.flatnonzero(~is_tested), np.flatnonzero(is_tested))]
+
+    options = {"X_priv": rows[:, 0] ** 2, "cv": cv, "scoring": "neg_integrated_brier_score"}
+    result = compare_privileged(quick(SynergySurvival), rows, named, **options)
+    assert np.isfinite(result.calibration().intercepts["standard"].mean)
+    if names is NAMES:
+        assert result.y["cause"].tolist() == named["event"].tolist()
+
+
+def test_a_fitted_extra_is_matched_by_the_names_of_its_causes():
+    rows, coded, _ = competing(120)
+    named = coded.assign(event=coded["event"].map(NAMES))
+    of_relapse = quick(SynergySurvival).fit(rows, named.replace("death", "censored"))
+    model = quick(SynergySurvival, extra_estimators=[("old", FrozenEstimator(of_relapse))])
+
+    target = model.fit(rows, named)._target_
+    death, relapse = target.incidences(target.predictions_of(of_relapse, rows)).swapaxes(0, 1)
+    assert not death.any()
+    assert relapse.any()
+    with pytest.raises(ValueError, match=r"predicts the causes \['relapse'\], but y has \[1, 3\]"):
+        model.fit(rows, coded)
+
+
+def cohort_with_cures(seed):
+    """All events come in the first year, and every other row is followed for five to ten."""
+    rng = np.random.default_rng(seed)
+    rows = rng.normal(size=(400, 2))
+    is_cured = rng.random(400) < 0.7 + 0.1 * np.sign(rows[:, 0])
+    time = np.where(is_cured, rng.uniform(5, 10, 400), rng.uniform(0, 1, 400))
+    return rows, pd.DataFrame({"event": ~is_cured, "time": time})
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_curves_are_level_from_the_last_event_to_the_end_of_follow_up(seed):
+    rows, outcomes = cohort_with_cures(seed)
+    model = quick(SynergySurvival).fit(rows, outcomes)
+    end = outcomes["time"].max()
+    kaplan_meier = 1 - outcomes["event"].mean()  # nobody is censored before the last event
+
+    curves = model.predict_survival(rows, [1, 5, end])
+    assert not np.ptp(curves, axis=1).any()
+    assert curves.mean() == pytest.approx(kaplan_meier, abs=0.02)
+    function = model.predict_survival_function(rows)[0]
+    assert_allclose(function.y[function.x > 1], curves[0, 0])
+
+    with pytest.warns(ExtrapolationWarning):
+        medians = model.predict_time(rows)
+    assert_array_equal(medians > end, curves[:, 0] > 0.5)
+    with pytest.warns(ExtrapolationWarning):
+        just_after, much_later = model.predict_survival(rows, [end + 1e-9, 2 * end]).T
+    assert_allclose(just_after, curves[:, 0])
+    assert 0 < np.mean(curves[:, 0] - much_later) < 0.02
+
+
+def test_one_cause_is_level_while_another_goes_on():
+    rows, outcomes = cohort_with_cures(0)
+    death = np.random.default_rng(0).exponential(60, 400)
+    cause = np.where(outcomes["event"], "relapse", "censored")
+    cause[death < outcomes["time"]] = "death"
+    outcomes = {"event": cause, "time": np.minimum(death, outcomes["time"])}
+    model = quick(SynergySurvival).fit(rows, outcomes)
+
+    times = np.linspace(1, 5, 30)
+    _, died, relapsed = model.predict_cumulative_incidence(rows, times).swapaxes(0, 1)
+    assert_allclose(np.ptp(relapsed, axis=1), 0, atol=1e-9)
+    # Before any censoring, the Aalen-Johansen estimate is the plain share.
+    has_died = (cause == "death") & (outcomes["time"].to_numpy() <= times[:, None])
+    assert_allclose(died.mean(axis=0), has_died.mean(axis=1), atol=0.01)
+    assert relapsed.mean() == pytest.approx(np.mean(cause == "relapse"), abs=0.02)
+
+
 def test_the_hazard_goes_on_and_times_invert_the_curves():
     rng = np.random.default_rng(0)
     rows = rng.normal(size=(600, 1))
     time = rng.exponential(np.exp(-0.5 * rows[:, 0]))
     model = quick(SynergySurvival).fit(rows, {"event": time < 0.8, "time": time.clip(max=0.8)})
     new, rates = np.array([[-1.0], [0], [1]]), np.exp([-0.5, 0, 0.5])
-    with pytest.warns(UserWarning, match="ends at 0.8"):
+    with pytest.warns(ExtrapolationWarning, match="ends at 0.8"):
         assert_allclose(model.predict_survival(new, [2])[:, 0], np.exp(-2 * rates), atol=0.08)
     for quantile in (0.2, 0.9):
-        with warnings.catch_warnings(action="ignore"):
+        with warnings.catch_warnings(action="ignore", category=ExtrapolationWarning):
             times = model.predict_time(new, quantile)
             assert_allclose(model.predict_survival(new, times).diagonal(), 1 - quantile, atol=0.01)
         assert_allclose(times, -np.log1p(-quantile) / rates, rtol=0.3)

@@ -10,7 +10,13 @@ Arguments
     `parameters`       constructor parameters, among them the user's estimators
 Targets
     `targets`          what ``y`` means: classes or numbers, each with its loss and metrics
-    `survival`         the same for censored times
+Times to an event
+    `survival`         the target, with its loss and metrics
+    `outcomes`         the columns of ``y``, whose cells `outcome_status` and `outcome_times` read
+    `timeline`         curves between the times of the grid, and past the follow-up
+    `censoring`        the weights that make up for censored rows
+    `survival_coding`  curves as columns to regress, and risks as curves
+    `survival_models`  the curves of any library's model
 Typed text
     `spelling`         which texts name the same thing, and which mark a missing value
     `numerals`         numbers with separators, units and currencies

@@ -1,193 +1,322 @@
-"""Reading times to an event, as people hold them."""
+"""Reading times to an event from the columns of ``y``.
+
+This module finds the columns, and checks them against each other. `outcome_times` and
+`outcome_status` read their cells.
+"""
 
 from collections.abc import Mapping
-from datetime import date
 from typing import Any, NamedTuple
 
 import narwhals.stable.v2 as nw
 import numpy as np
 
-from sidelearn._data import dates, features, labels
-from sidelearn._data.numerals import is_number, read_numbers
-from sidelearn._data.spelling import GAP_MARKS, NUMBER_GAPS, is_missing, plain_spelling
+from sidelearn._data import features, labels
+from sidelearn._data.outcome_status import (
+    Status,
+    find_censored_status,
+    number_causes,
+    read_statuses,
+    says_censored,
+    status_key,
+)
+from sidelearn._data.outcome_times import DAYS, read_entry, read_time_cells
+from sidelearn._data.spelling import plain_spelling
+from sidelearn._solvers.survival import START
 from sidelearn._typing import Array, Data
 
 _FORMS = (
-    'Pass a table with the columns "event" (or "cause"), "time" (or "duration") and optionally '
-    '"entry", or a structured array with a boolean field and then the time.'
+    'Pass a table with the columns "event" (or "status", or "cause"), "time" (or "duration") and '
+    'optionally "entry", or a structured array with a boolean field and then the time.'
 )
-_SYNONYMS = {"cause": "event", "duration": "time"}
-_WORDS = {"yes": 1, "true": 1, "no": 0, "false": 0} | dict.fromkeys(GAP_MARKS, np.nan)
-_MAX_CAUSES = 10  # more codes than this, and than there are distinct times, are times
+# The role of a column, by its heading in plain spelling.
+_ROLES = {
+    "event": "event",
+    "status": "event",
+    "cause": "cause",
+    "time": "time",
+    "duration": "time",
+    "entry": "entry",
+}
+# True in such a field is an event by its place, and the opposite by its name.
+_CENSORED_HEADINGS = {"censored", "is_censored", "iscensored"}
+_MAX_USUAL_CAUSES = 10  # more codes than this, and than there are distinct times, may be the times
 
 
 class Outcomes(NamedTuple):
     """Each row's follow-up. The time and the event are NaN for an unlabelled row."""
 
     time: Array
-    event: Array  # 0 if the row was censored, and else its cause: 1, 2, ...
-    entry: Array | None  # when the row came under observation; None if all were from the start
+    event: Array  # 0 if the row was censored, and else its position among the causes, from 1
+    entry: Array  # when the row came under observation; 0 for the start
+    causes: Array  # the codes or names that occur, sorted
     is_in_days: bool  # whether the times came as durations
+
+    def as_matrix(self) -> Array:
+        """Return the columns that `_solvers.survival` takes."""
+        entry = np.where(self.entry > 0, self.entry, START)
+        return np.column_stack([self.time, self.event, entry])
+
+
+class _Column(NamedTuple):
+    heading: str
+    cells: Array
+
+
+class _Events(NamedTuple):
+    """How the labelled rows ended."""
+
+    causes: Array
+    positions: Array  # 0 for a censored row, and else that of its cause, from 1
+    censored_status: Status  # None if no row has it
 
 
 def is_outcome(y: Data) -> bool:
     """Tell whether ``y`` is meant as times to an event."""
-    return bool(_field_names(y)) or {"event", "time"} <= set(map(_role, _labels(y)))
+    if _field_names(y):
+        return True
+    roles = {_role(heading) for heading in _headings(y)}
+    return "time" in roles and ("event" in roles or "cause" in roles)
 
 
-def by_row(y: Data) -> dict[str, Data]:
-    """Return ``y`` as an argument of `refuse_other_order`. A dict's first Series stands for it."""
-    columns = y.values() if isinstance(y, Mapping) else ()
-    return {"y": next((column for column in columns if hasattr(column, "iloc")), y)}
+def indexed_part(y: Data) -> Data:
+    """Return what of ``y`` may have a pandas index: itself, or a dict's first Series."""
+    if isinstance(y, Mapping):
+        for column in y.values():
+            if hasattr(column, "iloc"):
+                return column
+    return y
 
 
-def read_outcomes(y: Data, n_rows: int) -> Outcomes:
-    """Check and convert ``y``. A row without a time is unlabelled, and its entry is 0."""
-    names, cells = _columns(y)
-    for column in cells.values():
-        features.check_length("y", len(column), n_rows)
-    event = _codes(cells["event"])
-    _refuse_swapped(event, _codes(cells["time"]))
-    time, unit = _times_and_unit(cells["time"], "The time in y")
-    known = ~np.isnan(time)
-    if not _field_names(y):  # whose unlabelled rows cannot leave the event out
-        _refuse_blank_censoring(event, known)
-    event[~known] = np.nan
-    _check_events(event, cells["event"], known, plain_spelling(names["event"]) == "cause")
-    entry = _read_entry(cells["entry"], time, unit) if "entry" in cells else None
-    return Outcomes(time, event, entry, unit == "day")
+def as_structured(**columns: Array) -> Array:
+    """Return a structured array with these fields."""
+    fields = [(name, column.dtype) for name, column in columns.items()]
+    table = np.empty(len(columns["time"]), fields)
+    for name, column in columns.items():
+        table[name] = column
+    return table
+
+
+def read_outcomes(y: Data, n_rows: int, fitted_causes: Array | None = None) -> Outcomes:
+    """Check and convert ``y``. A row without a time is unlabelled.
+
+    For test rows, pass the ``fitted_causes``: the fit has shown how its status is to be read.
+    """
+    columns = _find_columns(y)
+    for column in columns.values():
+        features.check_length("y", len(column.cells), n_rows)
+
+    _refuse_swapped_flags(columns)
+    time, unit = read_time_cells(columns["time"].cells, "The time in y")
+    labeled = ~np.isnan(time)
+    entry = np.zeros(n_rows)
+    if "entry" in columns:
+        entry = read_entry(columns["entry"].cells, time, unit)
+
+    status_column = _status_column(columns)
+    rows = np.flatnonzero(labeled)
+    statuses = _read_labeled_statuses(status_column, rows)
+    is_for_fit = fitted_causes is None
+    if is_for_fit and "cause" not in columns:
+        _refuse_swapped_codes(statuses, time[rows])
+
+    if "event" in columns and "cause" in columns:
+        events = _events_by_flag(statuses, columns["cause"], rows)
+    else:
+        events = _events_by_status(statuses, columns, fitted_causes)
+
+    # The fields of a structured array cannot be missing, so there the time alone decides.
+    if is_for_fit and labeled.any() and not _field_names(y):
+        _refuse_blank_censoring(status_column, labeled, events)
+
+    event = np.full(n_rows, np.nan)
+    event[rows] = events.positions
+    return Outcomes(time, event, entry, events.causes, is_in_days=unit == DAYS)
 
 
 def read_times(times: Data, name: str) -> tuple[Array, bool]:
-    """Return times as floats, with NaN for a gap, and whether they were durations, now days.
+    """Return times as floats, with NaN where missing, and whether they were durations, now days.
 
     Another unit is refused, since the caller could not tell it from the unit of the fit.
     """
-    values, unit = _times_and_unit(_cells(times), name)
-    if unit not in ("", "day"):
+    values, unit = read_time_cells(_cells(times), name)
+    if unit not in ("", DAYS):
         raise ValueError(f"{name} has the unit {unit!r}. Pass plain numbers in the unit of y.")
-    return values, unit == "day"
+    return values, unit == DAYS
 
 
-def _times_and_unit(cells: Array, name: str) -> tuple[Array, str]:
-    """Return times as floats, and their unit: "day" for durations, and "" for plain numbers."""
-    if cells.dtype.kind == "m":
-        cells = cells.astype("m8[us]").astype(object)
-    is_gap = [isinstance(c, str) and plain_spelling(c) in NUMBER_GAPS for c in cells]
-    known = ~(is_missing(cells) | np.array(is_gap, dtype=bool))
-    given = cells[known]
-    if cells.dtype.kind == "M" or any(isinstance(c, date | np.datetime64) for c in given[:1]):
-        raise ValueError(f"{name} is a date. Subtract the start of each row's follow-up.")
-    values, unit = np.full(len(cells), np.nan), "day"
-    if (days := list(map(dates.as_duration, given))) and None not in days:
-        values[known] = days
-    else:
-        values[known], (_, unit, _) = read_numbers(given, name, "Give all as numbers or durations.")
-    for fault, rows in (("infinite", np.isinf(values)), ("negative", values < 0)):
-        if rows.any():
-            raise ValueError(
-                f"{name} is {fault} at position {rows.argmax()}: {values[rows][0]:g}. Give the "
-                "finite time since the start of follow-up; for a row without an event, to its end."
-            )
-    return values, unit
-
-
-def _read_entry(cells: Array, time: Array, time_unit: str) -> Array | None:
-    entry, unit = _times_and_unit(cells, "The entry in y")
-    is_late = (entry > 0) & ~np.isnan(time)
-    if not is_late.any():
-        return None
-    if unit != time_unit and ("day" in (unit, time_unit) or (unit and time_unit)):
-        raise ValueError("y's entry and time differ in unit. Give both as durations or as numbers.")
-    if (rows := np.flatnonzero(is_late & (entry >= time))).size:
-        raise ValueError(
-            f"y's entry in row {rows[0]} is {entry[rows[0]]:g}, at or after its time of "
-            f"{time[rows[0]]:g}. Count both from the same start, or drop a row never followed."
-        )
-    return np.where(is_late, entry, 0.0)
+# Finding the columns
 
 
 def _field_names(y: Data) -> tuple[str, ...]:
-    return getattr(getattr(y, "dtype", None), "names", None) or ()
+    dtype = getattr(y, "dtype", None)
+    return getattr(dtype, "names", None) or ()
 
 
-def _labels(y: Data) -> list[Any]:
-    return list(y) if isinstance(y, Mapping) else features.column_labels(y)
+def _headings(y: Data) -> list[Any]:
+    if isinstance(y, Mapping):
+        return list(y)
+    return list(_field_names(y)) or features.column_labels(y)
 
 
-def _role(label: Any) -> str:
-    heading = plain_spelling(str(label))
-    return _SYNONYMS.get(heading, heading)
+def _role(heading: Any) -> str | None:
+    return _ROLES.get(plain_spelling(str(heading)))
 
 
-def _columns(y: Data) -> tuple[dict[str, str], dict[str, Array]]:
-    """Return the headings and the cells of the event, the time and, if there is one, the entry."""
+def _find_columns(y: Data) -> dict[str, _Column]:
+    """Return the columns by their roles: the time, the event or the cause or both, any entry."""
     if y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
     y = features.with_plain_types(y, "y")
-    names = list(_field_names(y) or _labels(y))
-    roles = list(map(_role, names))
-    if sorted(roles) not in (["event", "time"], ["entry", "event", "time"]):
-        if len(_field_names(y)) != 2:
-            found = f"the columns {names}" if names else "no named columns"
-            raise ValueError(f"y has {found}, so its events and times are unclear. {_FORMS}")
-        roles = ["event", "time"]
-    labels.refuse_other_order(None, **{f"y[{name!r}]": y[name] for name in names})
-    headings = dict(zip(roles, names, strict=True))
-    return headings, {role: _cells(y[name]) for role, name in headings.items()}
+    headings = _headings(y)
+    roles = [_role(heading) for heading in headings]
+    if len(_field_names(y)) == 2:
+        roles = _roles_of_two_fields(headings)
+
+    by_role = {role: heading for role, heading in zip(roles, headings, strict=True) if role}
+    has_status = "event" in by_role or "cause" in by_role
+    if not (has_status and "time" in by_role and len(by_role) == len(headings)):
+        found = f"the columns {headings}" if headings else "no named columns"
+        raise ValueError(f"y has {found}, so its events and times are unclear. {_FORMS}")
+
+    labels.refuse_other_order(None, **{f"y[{heading!r}]": y[heading] for heading in headings})
+    return {role: _Column(heading, _cells(y[heading])) for role, heading in by_role.items()}
+
+
+def _roles_of_two_fields(headings: list[str]) -> list[str | None]:
+    """Return the event and then the time, as in scikit-survival, unless a heading says else."""
+    for heading in headings:
+        if plain_spelling(heading) in _CENSORED_HEADINGS:
+            raise ValueError(
+                f"y has the field {heading!r}, whose True may mean censored or an event. Name it "
+                '"event", and make it True for an event and False for a censored row.'
+            )
+
+    first, second = (_role(heading) for heading in headings)
+    if first == "time" or second in ("event", "cause"):
+        return [first or "time", second or "event"]
+    return [first or "event", second or "time"]
 
 
 def _cells(column: Data) -> Array:
     series = nw.from_native(column, series_only=True, pass_through=True)
     if isinstance(series, nw.Series):
         return np.fromiter(series.to_list(), dtype=object, count=len(series))
+
     cells = np.atleast_1d(features.with_plain_types(column))
     if cells.ndim > 1:
         raise ValueError(f"Times and events must be one-dimensional, not of shape {cells.shape}.")
     return cells
 
 
-def _codes(cells: Array) -> Array:
-    """Return cells as the codes of events: NaN for a gap, and -1 for what is no code."""
-    read = [_WORDS.get(plain_spelling(c), c) if isinstance(c, str) else c for c in cells]
-    numbers = [c if is_number(c) and not isinstance(c, np.timedelta64) else -1 for c in read]
-    codes = np.where(is_missing(cells), np.nan, list(map(float, numbers)))
-    return np.where((codes < 0) | np.isinf(codes) | (np.floor(codes) < codes), -1, codes)
+def _status_column(columns: dict[str, _Column]) -> _Column:
+    """Return the column that says which rows are censored."""
+    if "event" in columns:
+        return columns["event"]
+    return columns["cause"]
 
 
-def _refuse_swapped(event: Array, time: Array) -> None:
-    """Refuse times that look more like codes than the events do. Both come as `_codes`."""
-    known = ~np.isnan(time + event)
-    events, times = set(event[known]), set(time[known])
-    are_too_many = -1 not in times and len(events) > max(len(times), _MAX_CAUSES)
-    if are_too_many or (times <= {0, 1} and not events <= {0, 1}):
-        raise ValueError(f"y seems to have its event and time swapped. {_FORMS}")
+# Reading the events
 
 
-def _refuse_blank_censoring(event: Array, known: Array) -> None:
-    """Refuse times left blank for just the censored rows, which would all count as unlabelled."""
-    blank, timed = event[~known & (event >= 0)], event[known]
-    if not blank.any() and np.sum(timed == 0) < min(len(blank), 0.05 * len(timed)):
+def _read_labeled_statuses(column: _Column, rows: Array) -> list[Status]:
+    statuses = read_statuses(column.cells[rows], column.heading)
+    if None in statuses:
         raise ValueError(
-            f"y has no time in {len(blank)} rows without an event, and hardly a censored row has "
-            "one. Give each censored row the time to the end of its follow-up. If these rows are "
-            "unlabelled, leave their event missing too."
+            f"y has a time but no event in row {rows[statuses.index(None)]}. If the row is "
+            'censored, write 0 or "censored". If its outcome is unknown, leave its time missing '
+            "too, which marks an unlabelled row."
+        )
+    return statuses
+
+
+def _events_by_status(
+    statuses: list[Status], columns: dict[str, _Column], fitted_causes: Array | None
+) -> _Events:
+    """Read one column that marks both the censored rows and the causes."""
+    heading = _status_column(columns).heading
+    censored_status = find_censored_status(
+        set(statuses),
+        heading,
+        are_causes="cause" in columns,
+        fitted_causes=[] if fitted_causes is None else fitted_causes.tolist(),
+    )
+    has_event = np.array([status != censored_status for status in statuses], dtype=bool)
+    of_events = [status for status in statuses if status != censored_status]
+
+    positions = np.zeros(len(statuses))
+    causes, positions[has_event] = number_causes(of_events, heading)
+    return _Events(causes, positions, censored_status)
+
+
+def _events_by_flag(flags: list[Status], cause_column: _Column, rows: Array) -> _Events:
+    """Read a boolean event beside its cause. The cause of a censored row is ignored."""
+    heading, cells = cause_column
+    if not set(flags) <= {0, 1}:
+        raise ValueError(
+            f"Beside the column {heading!r}, y's event must be True for an event and False for a "
+            "censored row. Make it so, or drop one of the two columns."
+        )
+
+    has_event = np.array(flags, dtype=bool)
+    of_events = read_statuses(cells[rows[has_event]], heading)
+    for row, cause in zip(rows[has_event], of_events, strict=True):
+        if cause is None or says_censored(cause):
+            raise ValueError(
+                f"y has an event in row {row}, but {heading!r} gives it no cause. Name one, such "
+                'as "other", or if the row is censored, make its event False.'
+            )
+
+    positions = np.zeros(len(flags))
+    causes, positions[has_event] = number_causes(of_events, heading)
+    return _Events(causes, positions, censored_status=0)
+
+
+# Input that has a second reading
+
+
+def _refuse_swapped_flags(columns: dict[str, _Column]) -> None:
+    """Refuse times that are all booleans or the words for them."""
+    heading, cells = columns["time"]
+    texts = {plain_spelling(str(cell)) for cell in cells}
+    if texts and texts <= {"true", "false", "yes", "no"}:
+        raise ValueError(
+            f"y's column {heading!r} should hold times, but holds booleans. It may have its event "
+            f"and time swapped. {_FORMS}"
         )
 
 
-def _check_events(event: Array, cells: Array, known: Array, are_causes: bool) -> None:
-    if (missing := known & np.isnan(event)).any():
+def _refuse_swapped_codes(statuses: list[Status], times: Array) -> None:
+    """Refuse times that could be the codes of events, beside codes that could be the times."""
+    codes = {status for status in statuses if isinstance(status, int)}
+    if not codes or (times % 1).any():
+        return
+
+    times_are_flags = times.max() <= 1 and max(codes) > 1
+    are_too_many = len(codes) > max(len(np.unique(times)), _MAX_USUAL_CAUSES)
+    if times_are_flags or are_too_many:
         raise ValueError(
-            f"y has a time but no event in row {missing.argmax()}. Write 0 if it is censored, or "
-            "leave its time missing too, which marks an unlabelled row."
+            f"y has events with codes up to {max(codes)}, and whole times up to {times.max():g}. "
+            "If its event and time are swapped, swap them back. If the codes are causes, name "
+            'their column "cause".'
         )
-    if others := cells[event == -1].tolist():
+
+
+def _refuse_blank_censoring(column: _Column, labeled: Array, events: _Events) -> None:
+    """Refuse a time that is missing only in censored rows, as to drop them raises every risk."""
+    try:
+        statuses = set(read_statuses(column.cells[~labeled], column.heading)) - {None}
+    except ValueError:  # a placeholder such as -1, which says nothing of censoring
+        return
+
+    keys = {status_key(status) for status in statuses if not says_censored(status)}
+    if events.censored_status is None:  # then a status that no event has may be the one
+        of_events = keys & {status_key(cause) for cause in events.causes.tolist()}
+    else:
+        of_events = keys - {status_key(events.censored_status)}
+
+    if statuses and not of_events:
         raise ValueError(
-            f"y codes events as {others[0]!r}, not as booleans or 0 and 1. Write 0 for a censored "
-            "row, and 1 for the event, or 1, 2, ... for the causes of competing risks."
-        )
-    if set(event[known]) == {1, 2} and not are_causes:
-        raise ValueError(
-            "y codes its events as 1 and 2. In R's coding, 1 is censored and 2 the event: then "
-            'pass event == 2. If they are competing risks, name the column "cause".'
+            "y has rows without a time, and none of them has an event. If they are censored, give "
+            "each censored row the time to the end of its follow-up. If they are unlabelled, "
+            "leave their event missing too."
         )

@@ -13,7 +13,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import lasso_path
 
 from sidelearn._learners.base import Learner, LeaveOutLearner, Problem
-from sidelearn._solvers import kernels, ridge, survival
+from sidelearn._solvers import cox, kernels, ridge
 from sidelearn._solvers.glm import glm_path
 from sidelearn._storage import with_parameters
 from sidelearn._typing import Array
@@ -116,9 +116,9 @@ class Cox(LeaveOutLearner):
     n_periods: int = 1
 
     def fit_held_out(self, problem: Problem) -> Array:
-        fit = survival.cox_by_cause(*problem, self.times, self.n_causes, self.n_periods)
+        fit = cox.cox_by_cause(*problem, self.times, self.n_causes, self.n_periods)
         self.coef_, self.intercept_, self.baseline_, held_out = fit
-        return survival.cox_curves(held_out, self.baseline_)
+        return cox.cox_curves(held_out, self.baseline_)
 
     def predict(self, Z: Array) -> Array:
-        return survival.cox_curves(np.tensordot(Z, self.coef_, 1) + self.intercept_, self.baseline_)
+        return cox.cox_curves(np.tensordot(Z, self.coef_, 1) + self.intercept_, self.baseline_)

@@ -13,7 +13,7 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
-from sidelearn._legacy import migrations
+from sidelearn._legacy import migrations, survival
 from sidelearn._storage import CLASSES, MIGRATIONS
 
 
@@ -41,6 +41,7 @@ def register() -> None:
     """Enter the old names and the migrations. Call it once all stored classes are imported."""
     CLASSES.update(migrations.OTHER_NAMES)
     MIGRATIONS.update(migrations.MIGRATIONS)
+    MIGRATIONS.update(survival.MIGRATIONS)
     finder = _FormerModules()
     sys.meta_path.append(finder)
     for name in filter(_is_private, list(sys.modules)):

@@ -104,7 +104,9 @@ class Comparison(PairedScores, Report):
     @property
     def times(self) -> Array | None:
         """For survival curves, the time of each column of the predictions."""
-        return np.append(0.0, self._target.times) if isinstance(self._target, Survival) else None
+        if not isinstance(self._target, Survival):
+            return None
+        return np.append(0.0, self._target.times)
 
     def _gains(self) -> dict[str, Difference]:
         """Return each other arm's gain over the reference."""

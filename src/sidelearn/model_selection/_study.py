@@ -18,6 +18,7 @@ from sklearn.utils import check_random_state
 
 from sidelearn._core.base import Estimator
 from sidelearn._data import columns, features, labels, parameters
+from sidelearn._data.censoring import CENSORING_SCORES
 from sidelearn._data.encoder import TableEncoder, choose_reader, with_id_groups
 from sidelearn._data.held_out import fold_groups, pool_held_out, with_unlabeled
 from sidelearn._data.privileged import column_names
@@ -234,7 +235,7 @@ def read_study_rows(
     target.settle(rows.y[known], rows.weights[known])
     if isinstance(target, Survival) and len(np.shape(rows.X)) == 2:
         rows = replace(rows, y=target.with_features(rows.y, _as_numbers(rows.X), rows.weights))
-        target.censoring_by_row = rows.by_given_row(rows.y[:, 3])
+        target.censoring_by_row = rows.by_given_row(rows.y[:, CENSORING_SCORES])
     if (is_empty := fitting.missing_cells(rows.X_priv).all(axis=0)).any():
         name = column_names(rows.X_priv)[is_empty.argmax()]
         raise ValueError(f"Column {name!r} of X_priv has no value. Drop it.")

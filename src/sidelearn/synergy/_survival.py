@@ -11,14 +11,16 @@ from sklearn.utils.validation import check_is_fitted
 
 from sidelearn._core.base import fresh_fit, takes_only_X
 from sidelearn._data.labels import check_sample_weight, or_ones, refuse_other_order
-from sidelearn._data.outcomes import by_row, read_outcomes
+from sidelearn._data.outcomes import indexed_part, read_outcomes
 from sidelearn._data.survival import Survival
-from sidelearn._runtime import row_blocks
-from sidelearn._solvers.survival import as_curves, concordance, incidences_of
+from sidelearn._solvers.survival import as_curves, concordance
 from sidelearn._storage import Stored, with_parameters
 from sidelearn._typing import Array, Data, Seed
+from sidelearn.exceptions import ExtrapolationWarning
 from sidelearn.synergy._survival_members import survival_members
 from sidelearn.synergy._synergy import Synergy
+
+_SURVIVAL = 0  # its place among the cumulative incidences, which follow it
 
 
 @with_parameters
@@ -30,12 +32,13 @@ class SynergySurvival(Synergy):
     weights come from the Brier score of rows whose outcome no stage saw.
 
     ``y`` is a table with the columns "event" and "time", or scikit-survival's structured array: a
-    boolean field, then the time. "event" is 0 for a censored row; with competing risks, 1, 2, ...
-    name the causes. A third column, "entry", is the time at which a row came under observation. A
-    row with no time is unlabelled, and durations are read as days.
+    boolean field, then the time. "event" is 0 or "censored" for a censored row; with competing
+    risks, 1, 2, ... or names are the causes. Or it is boolean, beside a column "cause". A column
+    "entry" is the time at which a row came under observation. A row with no time is unlabelled,
+    and durations are read as days.
 
-    Tables may hold text, categories, dates and gaps. It takes up to 50,000 labelled rows, and
-    learns from a sample of 3,000 unlabelled ones.
+    Tables may hold text, categories, dates and missing values. It takes up to 50,000 labelled rows,
+    and learns from a sample of 3,000 unlabelled ones.
 
     Parameters
     ----------
@@ -62,8 +65,8 @@ class SynergySurvival(Synergy):
         Their negated integrated Brier score on the held-out rows: higher is better.
     held_out_score_ : float
         The same for the blend, each row under weights that its own error did not help to choose.
-    causes_ : ndarray of int
-        The causes that occur. It is [1] without competing risks.
+    causes_ : ndarray of int or str
+        The codes or names of the causes that occur, sorted. It is [1] for a boolean event.
     unique_times_ : ndarray
         The distinct times of the labelled rows.
     encoder_ : transformer
@@ -118,18 +121,20 @@ class SynergySurvival(Synergy):
         groups : array-like of shape (n_samples,), optional
             Rows of one group stay on one side of every inner split.
         """
-        refuse_other_order(X, **by_row(y))
+        refuse_other_order(X, y=indexed_part(y))
+
         self._target_ = Survival()
         self._fit_blend(X, y, X_priv, self._target_, sample_weight=sample_weight, groups=groups)
+
         self.causes_ = self._target_.causes
-        self.unique_times_ = self._target_.steps
+        self.unique_times_ = self._target_.timeline.steps
         return self
 
     def predict_survival(self, X: Data, times: Data) -> Array:
         """Return each row's chance of no event, of any cause, by each time.
 
-        Past the last event of the fit, a row's last hazard goes on. Past the end of follow-up that
-        is an assumption, and gets a warning.
+        From the last event of the fit to the end of its follow-up, the curves are level. Past that,
+        a row's last hazard goes on, which is an assumption and gets an ``ExtrapolationWarning``.
 
         Parameters
         ----------
@@ -142,7 +147,7 @@ class SynergySurvival(Synergy):
         -------
         ndarray of shape (n_samples, n_times)
         """
-        return self.predict_cumulative_incidence(X, times)[:, 0]
+        return self.predict_cumulative_incidence(X, times)[:, _SURVIVAL]
 
     def predict_cumulative_incidence(self, X: Data, times: Data) -> Array:
         """Return each row's chance of no event, and of an event of each cause, by each time.
@@ -179,20 +184,12 @@ class SynergySurvival(Synergy):
         """
         if not (isinstance(quantile, Real) and 0 < float(quantile) < 1):
             raise ValueError(f"quantile must be between 0 and 1, such as 0.5, not {quantile!r}.")
+
         curves = self._predictions(X)
-        target = self._target_
-        F = incidences_of(curves, len(target.times))
-        remaining = np.maximum(1 - F[:, :, -1].sum(axis=1), 1 - quantile)
-        with np.errstate(divide="ignore", invalid="ignore"):
-            hazards = target.last_hazards(F).sum(axis=1)
-            found = target.times[-1] + np.log(remaining / (1 - quantile)) / hazards
-        steps = target.steps[target.steps <= target.times[-1]]
-        for block in row_blocks(len(F), 32 * F.shape[1] * len(steps)):
-            is_reached = target.incidences_at(curves[block], steps).sum(axis=1) >= quantile
-            first = steps[is_reached.argmax(axis=1)]
-            found[block] = np.where(is_reached.any(axis=1), first, found[block])
-        _warn_past_follow_up(target, found)
-        return found
+        F = self._target_.incidences(curves)
+        times = self._target_.timeline.time_of_risk(F, quantile)
+        _warn_past_follow_up(self._target_, times)
+        return times
 
     def predict_survival_function(self, X: Data, return_array: bool = False) -> Array:
         """Return the same curves in the form that scikit-survival's scorers ask for.
@@ -211,7 +208,7 @@ class SynergySurvival(Synergy):
         """
         curves = self._predictions(X)
         if return_array:
-            return _read_curves(self._target_, curves, self.unique_times_)[:, 0]
+            return _read_curves(self._target_, curves, self.unique_times_)[:, _SURVIVAL]
         return np.array([_Curve(self._target_, curve) for curve in curves])
 
     @takes_only_X
@@ -228,8 +225,9 @@ class SynergySurvival(Synergy):
         ndarray of shape (n_samples,)
             The chance of an event, averaged over quantiles of the events' times in the fit.
         """
-        F = incidences_of(self._predictions(X), len(self._target_.times))
-        return F[:, :, 1:].sum(axis=1).mean(axis=1)
+        curves = self._predictions(X)
+        risks_by_time = self._target_.incidences(curves).sum(axis=1)
+        return risks_by_time[:, 1:].mean(axis=1)  # the first is the start, where all are 0
 
     def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
         """Return Harrell's concordance on the labelled rows: 0.5 by chance, and 1 at best.
@@ -245,14 +243,15 @@ class SynergySurvival(Synergy):
         sample_weight : array-like of shape (n_samples,), optional
             A pair of rows weighs the product of theirs.
         """
-        refuse_other_order(X, **by_row(y), sample_weight=sample_weight)
+        refuse_other_order(X, y=indexed_part(y), sample_weight=sample_weight)
         risks = self.predict(X)
-        time, event, entry, _ = read_outcomes(y, len(risks))
-        entry = np.full(len(time), -1.0) if entry is None else entry - (entry == 0)
-        outcomes = np.column_stack([time, event, entry])
-        known = ~np.isnan(time)
-        weights = or_ones(check_sample_weight(sample_weight, len(time), ignored=~known), len(time))
-        score = concordance(risks[known], outcomes[known], weights[known])
+        n_rows = len(risks)
+
+        outcomes = read_outcomes(y, n_rows, fitted_causes=self.causes_)
+        labeled = ~np.isnan(outcomes.time)
+        weights = or_ones(check_sample_weight(sample_weight, n_rows, ignored=~labeled), n_rows)
+
+        score = concordance(risks[labeled], outcomes.as_matrix()[labeled], weights[labeled])
         if np.isnan(score):
             raise ValueError(
                 "y has no event that another row outlives, so there is no pair to score. In a "
@@ -262,22 +261,26 @@ class SynergySurvival(Synergy):
 
     def _predictions(self, X: Data) -> Array:
         # Rounding can make a blend of curves pass 1, or rise where it should be level.
-        return as_curves(super()._predictions(X), len(self._target_.times))
+        blended = super()._predictions(X)
+        return as_curves(blended, len(self._target_.times))
 
 
 def _read_curves(target: Survival, curves: Array, times: Data) -> Array:
     """Return survival and the incidences, by row and at the user's times."""
     points = target.read_times(times, "times")
     _warn_past_follow_up(target, points)
-    incidences = target.incidences_at(curves, points)
-    return np.hstack([(1 - incidences.sum(axis=1, keepdims=True)).clip(0), incidences])
+
+    incidences = target.timeline.incidences_at(target.incidences(curves), points)
+    surviving = (1 - incidences.sum(axis=1, keepdims=True)).clip(0)
+    return np.concatenate([surviving, incidences], axis=1)
 
 
 def _warn_past_follow_up(target: Survival, times: Array) -> None:
-    if (times > target.steps[-1]).any() and np.isfinite(target.tail_span):
+    if target.timeline.extrapolates(times):
         warnings.warn(
-            f"The follow-up of the fit ends at {target.steps[-1]:g}. Later than that, the result "
-            "assumes that each row's last hazard goes on unchanged.",
+            f"The follow-up of the fit ends at {target.timeline.steps[-1]:g}. Later than that, the "
+            "result assumes that each row's last hazard goes on unchanged.",
+            ExtrapolationWarning,
             stacklevel=3,
         )
 
@@ -288,12 +291,14 @@ class _Curve(Stored):
     def __init__(self, target: Survival, answer: Array) -> None:
         self.target = target
         self.answer = answer
-        self.x = target.steps
+        self.x = target.timeline.steps
 
     @property
     def y(self) -> Array:
         return self(self.x)
 
     def __call__(self, times: Data) -> Any:
-        values = _read_curves(self.target, self.answer[None], times)[0, 0]
-        return values if np.ndim(times) else values[0]
+        (values,) = _read_curves(self.target, self.answer[None], times)[:, _SURVIVAL]
+        if np.ndim(times) == 0:
+            return values[0]
+        return values
