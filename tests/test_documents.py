@@ -37,7 +37,9 @@ CLAIMS = {
         and 'student' in several.estimators_[1].weights_
     )""",
     "saving.md": "(received.predict_interval(X[:, 1:]) == model.predict_interval(X[:, 1:])).all()",
-    "survival.md": "model.score(X[300:], y[300:]) > 0.66 and competing.causes_.tolist() == [1, 2]",
+    "survival.md": """(
+        model.score(X[300:], y[300:]) > 0.66 and competing.causes_.tolist() == ['death', 'relapse']
+    )""",
     "synergy.md": "model.score(X[300:], y[300:]) > 0.85 and 'student' in model.weights_",
     "two_stages.md": "model.score(X_new, y_new, X_priv=measured) > model.score(X_new, y_new)",
     "tables.md": "model[0].describe() == {'dose': 'numbers in mg', 'site': '2 categories'}",
