@@ -24,7 +24,7 @@ def read(**columns):
     [
         (pd.DataFrame({" Duration": TIME, "EVENT ": EVENT}), False),
         (pl.DataFrame({"Cause": ["1", "0", "1", None], "time": ["1,5", "2", "12", "N/A"]}), False),
-        ({"event": ["Yes", "no", "TRUE", "n/a"], "time": ["1.5 mo", "2 mo", "12", ""]}, False),
+        ({"event": ["Yes", "no", "TRUE", "n/a"], "time": ["1.5 mo", "2 mo", "12 mo", ""]}, False),
         (np.rec.fromarrays([TIME, [1, 0, 1, 0], [0] * 4], names="Time,event,entry"), False),
         (np.rec.fromarrays([[True, False, True, False], TIME], names="died,years"), False),
         ({"event": pd.array(EVENT, "boolean"), "time": DURATIONS}, True),

@@ -20,7 +20,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import sidelearn
 from sidelearn import TunedSVC
-from sidelearn._legacy import retired
+from sidelearn._legacy import readers, retired
 from sidelearn._storage import CLASSES, Stored
 from tests.estimators import ALL, answers, fit, quick
 from tests.helpers import make_problem
@@ -171,4 +171,6 @@ def test_every_stored_class_has_a_fixture(monkeypatch):
     covered = {base for cls in opened for base in cls.__mro__}
     # Only a migration makes these.
     made_on_opening = {retired.NoReference, retired.NoHeldOutErrors}
+    made_on_opening |= {readers.DatesByDateutil, readers.TimesByDateutil}
+    made_on_opening |= {readers.CategoriesInAnyCase, readers.TagsInAnyCase}
     assert set(subclasses(Stored)) - covered - made_on_opening == set()

@@ -48,7 +48,7 @@ def test_it_reads_as_synergy_does_and_names_its_columns():
     assert_allclose(model.encoder_.transform(TABLE), found)
 
 
-@pytest.mark.parametrize("target", [FEW, FEW + 0.5, np.nan_to_num(FEW, nan=-1)])
+@pytest.mark.parametrize("target", [FEW, FEW + 0.5])
 def test_fit_transform_reveals_no_label(target):
     table = pd.DataFrame({"ward": [f"w{row % 60}" for row in range(300)]})
     labels = np.append(np.random.default_rng(0).permutation(target[:150]), target[150:])
@@ -56,6 +56,14 @@ def test_fit_transform_reveals_no_label(target):
     crossed, plain = encoder.fit_transform(table, labels), encoder.transform(table)
     assert np.corrcoef(plain[:150, -1], labels[:150])[0, 1] > 0.4  # the leak to avoid
     assert np.corrcoef(crossed[:150, -1], labels[:150])[0, 1] < 0.2
+
+
+@pytest.mark.parametrize("names", [[-1, 0, 1], ["None", "Mild", "Severe"]])
+def test_minus_one_and_none_are_classes(names):
+    found, expected = (
+        TableEncoder().fit(TABLE, t).transform(TABLE) for t in (np.take(names, k), k)
+    )
+    assert_allclose(np.sort(found), np.sort(expected), atol=1e-9)
 
 
 @pytest.mark.parametrize("cls", [SKTLUPIClassifier, TELMClassifier])

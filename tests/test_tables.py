@@ -39,7 +39,7 @@ def read_only(A):
 FORMS = {
     "lists": np.ndarray.tolist,
     "nullable": lambda A: typed(A, "Int64", "boolean"),
-    "categorical": lambda A: typed(A, "category", bool),
+    "ordered categorical": lambda A: typed(A, pd.CategoricalDtype(ordered=True), bool),
     "arrow": lambda A: typed(A, "double[pyarrow]", "bool[pyarrow]"),
     "objects": lambda A: frame(A).astype(object),
     "shuffled index": lambda A: frame(A, np.arange(40) * 7 % 40),
@@ -111,7 +111,7 @@ def test_every_form_of_one_privileged_column_with_gaps(cls):
         pl.Series("a", values),
         *(
             pd.Series(values, dtype=dtype)
-            for dtype in ("Int64", "int64[pyarrow]", "category", object)
+            for dtype in ("Int64", "int64[pyarrow]", pd.CategoricalDtype(ordered=True), object)
         ),
     ):
         assert_allclose(answers(fit(quick(cls), X, y, column), X), expected)

@@ -82,10 +82,12 @@ def test_marks_among_numbers(mark):
     [
         (["1,5", "2,25", "7"], ["1.250", "1,250"], [1250, 1.25]),
         (["1,250.5", "2", "7"], ["1,250", "(3)", "\N{MINUS SIGN}2"], [1250, -3, -2]),
-        (["950", "1.250", "12.000"], ["2.500"], [2500]),
+        (["950", "1.250", "1.012.000"], ["2.500"], [2500]),
+        (["$950", "$1,250"], ["$2,500", 7], [2500, 7]),
         ([0.5, 2.25, 700.0], ["950", "1.250", "2"], [950, 1.25, 2]),
-        (["40%", "15%", "70%"], [0.25, 0.5], [25, 50]),
-        ([0.4, 0.15, 0.7], ["25%"], [0.25]),
+        (["1 kg", "2 Kg", "3 KG", "0"], ["4 kgs", 5], [4, 5]),
+        (["10³", "5", "20"], ["10⁻²", "65-"], [0.01, -65]),
+        (["1,982E+06", "2,894E+05"], ["1,500E+01"], [15]),
     ],
 )
 def test_later_numbers_are_read_as_in_fit(cells, later, expected):
@@ -96,7 +98,13 @@ def test_later_numbers_are_read_as_in_fit(cells, later, expected):
     ("cells", "later", "message"),
     [
         (["1 kg", "2 kg", "3 kg"], ["4 lb"], "another unit than in fit"),
+        (["1 mW", "2 mW", "3 mW"], ["4 MW"], "another unit than in fit"),
+        (["1 Mb", "2 Mb", "3 Mb"], ["4 MB"], "another unit than in fit"),
+        (["40%", "15%", "70%"], [0.25, 0.5], "another unit than in fit"),
+        ([0.4, 0.15, 0.7], ["25%"], "another unit than in fit"),
         ([1.5, 2.5, 3.5], ["1,500"], "decimal mark or group the thousands"),
+        (["950 €", "120 €"], ["1.250 €"], "decimal mark or group the thousands"),
+        (["1.5", "2.5"], ["1,250", "1,5"], "decimal mark in fit"),
     ],
 )
 def test_ambiguous_later_numbers(cells, later, message):
@@ -107,8 +115,10 @@ def test_ambiguous_later_numbers(cells, later, message):
 @pytest.mark.parametrize(
     "spelling",
     [
-        *("%d/%m/%Y", "%m/%d/%y", "%d.%m.%Y", "%y-%m-%d", "%Y%m%d", "%Y_%m_%d", "%d%b%Y"),
+        *("%d/%m/%Y", "%m/%d/%y", "%d.%m.%Y", "%d-%b-%y", "%Y%m%d", "%Y_%m_%d", "%d%b%Y"),
         *("%b %d, %Y", "%A, %d %B %Y", "%d%b%Y:%H:%M:%S", "%m/%d/%Y %I:%M %p"),
+        *("%a %b %d %H:%M:%S CET %Y", "%d/%b/%Y:%H:%M:%S +0000", "%Y%m%dT%H%M%SZ", "'%Y-%m-%d"),
+        *("%Y年%m月%d日", "%d. %m. %Y.", "%A %d.%m.%Y", "%dth of %B %Y", "%d-%b-%y %I.%M.%S %p"),
     ],
 )
 def test_dates(spelling):
@@ -120,6 +130,61 @@ def test_dates(spelling):
 )
 def test_a_later_date_is_read_in_the_order_of_fit(spelling, day):
     assert_allclose(encoded(DAYS.dt.strftime(spelling), ["03/04/2021"]), encoded(DAYS, [day]))
+
+
+@pytest.mark.parametrize(
+    ("cells", "message"),
+    [
+        (["950", "1,250", "12,400"], "decimal mark or group the thousands"),
+        (["950 €", "1.250 €", "12.400 €"], "decimal mark or group the thousands"),
+        (["6 months", *map(str, range(1, 40))], "mixes units"),
+        ([f"{k} {'mW' if k % 2 else 'MW'}" for k in ROW], "mixes units"),
+        (["12¹", "5", "200"], "a power or a footnote"),
+        (DAYS.dt.strftime("%d/%m/%y"), "could be 20.* or 20"),
+        (["13/01/2021", "01/13/2021"], "no one format"),
+        (["13/01/2021", "02-01-2021"], "no one format"),
+        (["01/31/35", "01/31/45"], "1930s or the 2030s"),
+        (["3/-9/1848", *DAYS.dt.strftime("%m/%d/%Y")], "but also '3/-9/1848'"),
+    ],
+)
+def test_columns_with_two_readings_are_refused(cells, message):
+    with pytest.raises(ValueError, match=f"Column 'c' of X .*{message}"):
+        encoder(cells)
+
+
+@pytest.mark.parametrize(
+    ("cells", "later", "message"),
+    [
+        (DAYS.dt.strftime("%d/%m/%Y"), ["03/04/2021", "04/30/2021"], "format in fit"),
+        (DAYS, ["03/04/2021", "30/04/2021"], "could be 2021-03-04 or 2021-04-03"),
+        (["01/31/45", "01/31/85"], ["01/31/38"], "1930s or the 2030s"),
+    ],
+)
+def test_no_later_date_changes_the_format(cells, later, message):
+    with pytest.raises(ValueError, match=f"Column 'c' of X .*{message}"):
+        encoded(cells, later)
+
+
+@pytest.mark.parametrize(
+    ("text", "meant"),
+    [
+        ("Thu Mar 04 2021 10:30:00 GMT+0100 (Central European Time)", "2021-03-04 09:30Z"),
+        ("2021-03-04 10:30 UTC-5", "2021-03-04 15:30Z"),
+        ("2021-03-04_10-15", "2021-03-04 10:15"),
+        ("March 4, 2021 at 12:05 a.m.", "2021-03-04 00:05"),
+        ("10:30 Oct 4 2021", "2021-10-04 10:30"),
+        ("2021-03-04 24:00", "2021-03-05"),
+    ],
+)
+def test_clocks_and_zones(text, meant):
+    training = DAYS.dt.tz_localize("UTC")
+    assert_allclose(encoded(training, [text]), encoded(training, [pd.Timestamp(meant)]))
+
+
+def test_short_codes_stay_apart_in_later_tables_and_in_tags():
+    with pytest.warns(UserWarning, match="values that fit did not see"):
+        assert not encoded(["CO", "Fe"] * 24, ["Co"] * 5).any()
+    assert encoder([["CO", "Gout"], ["Co"], ["gout"]] * 16).describe()["c"] == "lists of 3 tags"
 
 
 def test_categories_in_any_spelling():
@@ -173,10 +238,31 @@ def test_words_keep_their_combining_marks(words):
         ("salary", [str(10_000 + 997 * k) for k in ROW], "numbers"),
         ("index", ROW % 40, "numbers"),
         ("lipid", ROW, "numbers"),
+        ("odometer", [str(100_000 + k) for k in ROW], "numbers"),
+        ("id", pd.Categorical([f"w{k}" for k in ROW]), "48 categories"),
     ],
 )
 def test_real_columns_are_no_ids(title, cells, reading):
     assert encoder(cells, title).describe()[title] == reading
+
+
+@pytest.mark.parametrize(
+    "levels",
+    [
+        ["0", "1", "2", "3", "4", "5", "6+"],
+        [*map(str, range(1, 23)), "X", "Y"],
+        ["<1 year", "1 year", "2 years"],
+        ["1", "1c", "2", "2c", "3", "4", "5", "6"],
+        ["50-", "55-", "60-"],
+        ["3.1", "3.9", "3.10"],
+        ["3.8.18", "3.9.12", "3.10.11"],
+        ["2011-12", "2012-13", "2010-11"],
+        ["30 days", "60 days", "Immediate"],
+        ["9:00-11:00", "9:00-12:00", "13:00-15:00"],
+    ],
+)
+def test_a_few_repeated_levels_are_categories(levels):
+    assert encoder(levels * 4).describe()["c"] == f"{len(levels)} categories"
 
 
 @pytest.mark.parametrize("cls", PREDICTORS)

@@ -94,6 +94,32 @@ def test_numpy_times_and_periods():
     assert_allclose(encoded(np.array([[datetime.timedelta(hours=36)], [None]]))["x0"], 1.5)
 
 
+def test_durations_as_python_writes_them():
+    stays = [datetime.timedelta(hours=hours) for hours in range(-30, 60)]
+    assert_allclose(encoded({"t": list(map(str, stays))})["t"], np.arange(-30, 60) / 24, atol=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("placeholder", "nearest"),
+    [("9999-12-31", max), ("9999-12-31T23:59:59-05:00", max), ("1900-01-01", min)],
+)
+def test_a_placeholder_has_an_indicator_and_leaves_the_real_dates_alone(placeholder, nearest):
+    real = MOMENTS.astype(str).tolist()
+    expected = encoded({"t": real})
+    found = encoded({"t": real + [placeholder] * 99})
+    assert_allclose(found.pop("t is a placeholder"), np.arange(699) >= 600)
+    assert_allclose(found[:600], expected)
+    assert_allclose(found["t"][600:], nearest(expected["t"]))
+    assert_allclose(encoded({"t": real}, {"t": [placeholder]})["t"], nearest(expected["t"]))
+
+
+def test_a_series_may_begin_on_the_day_of_a_placeholder():
+    years = pd.date_range("1900", periods=30, freq="YS")
+    found = encoded({"t": years})
+    assert list(found) == ["t"]
+    assert_allclose(found["t"] - found["t"][0], (years - years[0]).days)
+
+
 def test_a_later_row_from_another_zone_is_the_same_moment():
     table = COLUMNS["zoned"].to_frame("t")
     assert_allclose(

@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.stats import norm
 
-from sidelearn import SynergyClassifier, SynergyRegressor
+from sidelearn import SynergyClassifier, SynergyRegressor, TableEncoder
 from tests.estimators import quick
 
 rng = np.random.default_rng(0)
@@ -24,6 +24,20 @@ def test_a_number_gets_its_conditional_mean_and_a_wider_interval(n_gaps):
     lower, upper = model.predict_interval(later).T
     assert np.mean((lower <= y[150:]) & (y[150:] <= upper)) == pytest.approx(0.9, abs=0.06)
     assert_allclose(model.predict(later[5:6]), model.predict(later)[5])
+
+
+@pytest.mark.parametrize("missing_share", [0.01, 0.5])
+def test_a_wide_table_is_imputed_from_what_its_columns_share(missing_share):
+    rng = np.random.default_rng(1)
+    wide = rng.normal(size=(120, 4)) @ rng.normal(size=(4, 800)) + 0.5 * rng.normal(size=(120, 800))
+    is_missing = (
+        rng.random(wide.shape) < np.where(np.arange(120) < 100, 0.005, missing_share)[:, None]
+    )
+    given = np.where(is_missing, np.nan, wide)
+
+    found = TableEncoder().fit(given[:100]).transform(given[100:])
+    errors = (found[:, :800] - wide[100:])[is_missing[100:]]
+    assert np.sqrt(np.mean(errors**2)) < 0.65  # the noise is 0.5, and a median errs by 2
 
 
 def test_risks_stay_calibrated():

@@ -14,8 +14,10 @@ Targets
 Typed text
     `spelling`         which texts name the same thing, and which mark a missing value
     `numerals`         numbers with separators, units and currencies
+    `time_formats`     dates, times of day and durations
 Raw tables, which only Synergy takes
-    `encoder`          chooses a reader for each column, and fills gaps
+    `column_kinds`     chooses a reader for each column
+    `encoder`          joins the readers' outputs, and fills gaps
     `columns`          one column, the base of the readers, and the reader of numbers
     `text`, `dates`    the readers of categories, tags and free text, and of times
     `target_encoding`  cross-fitted estimates of the target from categories and words

@@ -19,7 +19,7 @@ from sklearn.utils import check_array
 
 from sidelearn._data import spelling
 from sidelearn._data.features import as_cells, column_labels, is_lazy, with_plain_types
-from sidelearn._data.numerals import NumberFormat, is_number, read_numbers
+from sidelearn._data.numerals import Notation, is_number, read_numbers
 from sidelearn._data.spelling import is_missing, plain_spelling, replace_texts, texts_in
 from sidelearn._runtime import import_extra
 from sidelearn._storage import Part
@@ -27,7 +27,7 @@ from sidelearn._typing import Array, Data
 
 TRUTHS = {"true": True, "yes": True, "y": True, "t": True}
 TRUTHS |= {"false": False, "no": False, "n": False, "f": False}
-_REMEDY = "Write plain numbers, and NaN for a gap. If they are codes, use a categorical dtype."
+_REMEDY = "Write plain numbers, and NaN for a gap. For codes, fit with a categorical dtype."
 
 _NAMELESS = re.compile(r"Unnamed: \d+")  # as pandas calls a column whose heading is blank
 _JOINED_NAMES = re.compile(r"[^;\t|]*([;\t|])[^;\t|]*\1.*")
@@ -187,7 +187,7 @@ class Numbers(Reader):
 
     # An unfitted reader serves the columns of an array that was numeric in fit.
     is_flag_ = False
-    format_ = NumberFormat()
+    format_ = Notation()
 
     def fit(self, column: Column) -> Self:
         values, self.format_ = read_numbers(column.cells, column.label, _REMEDY)
@@ -201,14 +201,17 @@ class Numbers(Reader):
             words = {text: text.strip().lower() for text in texts_in(cells)}
             truths = {t: TRUTHS[word] for t, word in words.items() if word in TRUTHS and word[1:]}
             cells = replace_texts(cells, truths)
-        values, _ = read_numbers(cells, column.label, _REMEDY, self.format_)
+        values = self.format_.read(cells, column.label, _REMEDY)
         if np.isinf(values).any():
             raise ValueError(f"{column.label} contains infinity. Use NaN for 'not measured'.")
         return values[:, None]
 
     def describe(self) -> str:
-        unit = self.format_.unit
-        return "yes or no" if self.is_flag_ else f"numbers in {unit}" if unit else "numbers"
+        if self.is_flag_:
+            return "yes or no"
+        if self.format_.unit:
+            return f"numbers in {self.format_.written_unit}"
+        return "numbers"
 
 
 def check_header(table: Data, name: str) -> None:

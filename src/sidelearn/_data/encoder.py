@@ -1,11 +1,9 @@
 """From a raw table to a matrix of numbers.
 
-`choose_reader` tells from a training column what it holds: numbers, dates, categories, tags, free
-text or ids. `TableEncoder` fits that reader to each column, joins their outputs, and fills the
-gaps. No label is used; the target encodings are fitted apart, in `target_encoding`.
+`TableEncoder` fits to each column the reader that `column_kinds` chooses, joins their outputs, and
+fills the gaps. No label is used; the target encodings are fitted apart, in `target_encoding`.
 """
 
-import re
 import warnings
 from collections.abc import Iterator
 from dataclasses import replace
@@ -19,40 +17,28 @@ from scipy import sparse
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.decomposition import TruncatedSVD
 from sklearn.impute import SimpleImputer
-from sklearn.utils import Tags as SklearnTags
-from sklearn.utils import check_array
+from sklearn.utils import Tags, check_array
 from sklearn.utils.validation import check_is_fitted
 
-from sidelearn._data import columns, features, spelling
+from sidelearn._data import columns, features
+from sidelearn._data.column_kinds import ID, ROW_NUMBERS, choose_reader
 from sidelearn._data.columns import Column, LeftOut, Numbers, Reader, as_texts, split_columns
-from sidelearn._data.dates import time_reader
 from sidelearn._data.features import densify
 from sidelearn._data.imputation import N_DRAWS, Imputer
 from sidelearn._data.labels import read_groups
-from sidelearn._data.numerals import CHANCE, is_number, parse_number
 from sidelearn._data.outcomes import is_outcome
 from sidelearn._data.rows import Rows, read_rows
-from sidelearn._data.spelling import GAP_MARKS, is_missing, plain_spelling, texts_in
+from sidelearn._data.spelling import GAP_MARKS, is_missing, texts_in
 from sidelearn._data.survival import Survival
 from sidelearn._data.target_encoding import SparseColumn, TargetEncoding
 from sidelearn._data.targets import Classes, Target, Values
-from sidelearn._data.text import MAX_INDICATORS, Categories, Tags, Text, category_texts
+from sidelearn._data.text import CHANCE
 from sidelearn._runtime import row_blocks
 from sidelearn._solvers.arrays import column_counts, fullest_columns
 from sidelearn._storage import Part
 from sidelearn._typing import Array, Data
 
-ID = "it looks like an id"
-ROW_NUMBERS = "it looks like saved row numbers"
-
-_ID_NAME = re.compile(r"(.*[\W_])?(?i:id)|.*[a-z]I[dD]")  # "id", "patient_id", "PatientID"
-_MAX_NUMBERED_CATEGORIES = 5  # as in stages 1 to 4 and "other"; more are a measurement
-_MIN_ROWS_FOR_IDS = 10
-_ID_SHARE = 0.9  # of its values are distinct, in a column of ids
-_MIN_REPEATED_IDS = 25  # so many numbered values that each come about twice are ids too
-_COMMON_COUNT = 8  # rows of one value, which ids that come about twice seldom reach
 _MAX_GROUP_SHARE = 0.95  # with fewer repeats, the search for copies of rows matters more
-_ROWS_PER_CODE = 5  # on average, for a pandas category of numbers to be codes and no measurement
 
 _MAX_CLASSES = 20
 _MAX_SPARSE_COLUMNS = 1000  # the fullest, that a wider sparse matrix keeps as they are
@@ -60,85 +46,6 @@ _SPARSE_COMPONENTS = 200  # that stand for all its columns
 # A model can learn what a gap means from so many labelled rows, or from this share of them.
 _ENOUGH_GAPS = 10
 _ENOUGH_GAP_SHARE = 0.05
-
-
-def choose_reader(column: Column) -> Reader:
-    """Return the unfitted reader that suits a column."""
-    kept = spelling.marks_that_are_values(set(texts_in(column.cells)), column.is_coded)
-    reader = _choose(column.without(GAP_MARKS - set(kept)))
-    if isinstance(reader, Categories | Text):
-        reader.kept_marks_ = kept
-    return reader
-
-
-def _choose(column: Column) -> Reader:
-    if not len(column.values):
-        return LeftOut("it has no value")
-    if column.is_list:
-        return Tags()
-    if reader := time_reader(column.without(spelling.NUMBER_GAPS)):
-        return reader
-    if not any(isinstance(c, str) or not is_number(c) for c in column.values):
-        return _reader_of_numbers(column)
-    texts = as_texts(column)[~column.blank]
-    is_listed = Tags.suits(texts)
-    if not column.is_coded and _is_measurement(set(texts), is_listed):
-        return LeftOut(ID) if _are_serial_numbers(column, texts) else Numbers()
-    if is_listed and not column.is_coded:
-        return Tags()
-    texts = category_texts(column)[~column.blank]
-    if Text.suits(texts):
-        return Text()
-    return LeftOut(ID) if _are_ids(texts, column.is_coded) else Categories()
-
-
-def _reader_of_numbers(column: Column) -> Reader:
-    values = column.values.astype(np.float64)
-    if features.is_row_number(column.title, values):
-        return LeftOut(ROW_NUMBERS)
-    may_be_id = _ID_NAME.fullmatch(str(column.title)) and (values == values.round()).all()
-    if may_be_id and _are_ids(values.astype(str), column.is_coded):
-        return LeftOut(ID)
-    n_values = len(set(values.tolist())) if column.is_coded else 0
-    return Categories() if 2 < n_values <= len(values) / _ROWS_PER_CODE else Numbers()
-
-
-def _is_measurement(distinct: set[str], is_listed: bool) -> bool:
-    """Tell whether texts are numbers, or numbers with a few others that the user has to settle."""
-    words = set(map(plain_spelling, distinct)) & spelling.GAP_WORDS
-    parsed = {t: parse_number(t) for t in distinct if plain_spelling(t) not in spelling.NUMBER_GAPS}
-    numbers = [number for number in parsed.values() if number]
-    others = [text for text, number in parsed.items() if not number]
-    units = {number.unit for number in numbers}
-    if len({max(number.values.values()) for number in numbers}) <= _MAX_NUMBERED_CATEGORIES:
-        is_odd = others or len(words) > 1 or len(units) > 1 or any(n.is_bound for n in numbers)
-        return bool(numbers) and not is_odd
-    # Tickets, diagnoses and addresses mix letters and digits in many ways.
-    codes = [text for text in others if re.search(r"\d", text) and re.search(r"[^\W\d]", text)]
-    is_coded = len(codes) > 2 or len(units) > _MAX_NUMBERED_CATEGORIES
-    return len(numbers) > len(others) and not is_coded and not (is_listed and others)
-
-
-def _are_ids(texts: Array, declared: bool) -> bool:
-    values, counts = np.unique(texts, return_counts=True)
-    if len(values) > _ID_SHARE * len(texts):
-        return len(texts) >= _MIN_ROWS_FOR_IDS
-    if declared or counts[counts >= _COMMON_COUNT].sum() > (1 - _ID_SHARE) * len(texts):
-        return False
-    are_numbered = all(re.search(r"\d", value) for value in values)
-    most = _MIN_REPEATED_IDS if are_numbered else MAX_INDICATORS
-    return len(values) > max(_ID_SHARE * len(texts) / 2, most)
-
-
-def _are_serial_numbers(column: Column, texts: Array) -> bool:
-    """Tell ids in digits from amounts: by their name, by leading zeros, or by their close run."""
-    if not (all(text.strip().isdecimal() for text in texts) and _are_ids(texts, False)):
-        return False
-    values = texts.astype(np.float64)
-    is_padded = any(re.match(r"0\d", text) for text in texts)
-    is_run = np.ptp(values) < 2 * len(values) and values.min() >= 10_000
-    is_named = _ID_NAME.fullmatch(str(column.title)) or features.is_row_number(column.title, values)
-    return bool(is_named or is_padded or is_run)
 
 
 def with_id_groups(rows: Rows, readers: list[Reader] | None) -> Rows:
@@ -196,7 +103,7 @@ class TableEncoder(TransformerMixin, Part):
     def __init__(self, *, fill: bool = True) -> None:
         self.fill = fill
 
-    def __sklearn_tags__(self) -> SklearnTags:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.sparse = True
         return tags
@@ -298,7 +205,9 @@ class TableEncoder(TransformerMixin, Part):
             self.with_gaps_ &= np.diff(sources, prepend=-1) > 0
         if self.imputed_.any():
             donors = labeled | ~gaps[:, self.imputed_].any(axis=1)
-            self.imputer_ = Imputer().fit(self._with_medians(numbers, indicators)[donors])
+            filled = self._with_medians(numbers, indicators)
+            marks = range(numbers.shape[1], numbers.shape[1] + self.with_gaps_.sum())
+            self.imputer_ = Imputer().fit(filled[donors], indicators=marks)
         return self
 
     def _fit_reduction(self, table: Any) -> None:
@@ -362,8 +271,13 @@ class TableEncoder(TransformerMixin, Part):
         X, missing = self._read_with_medians(columns.as_raw_table(table, self.name))
         if labeled is not None:
             missing[labeled] = False
-        for rows, draws in self._imputations(X, missing):
-            X[rows] = draws.mean(axis=0)
+        incomplete = np.flatnonzero(missing.any(axis=1))
+        if not len(incomplete):
+            return X
+
+        cells = self._missing_outputs(missing[incomplete])
+        for rows, outputs, values in self.imputer_.draw(X[incomplete, : cells.shape[1]], cells):
+            X[incomplete[rows, None], outputs] = values.mean(axis=0)
         return X
 
     def _read_with_medians(self, table: Data, *, with_labels: bool = True) -> tuple[Array, Array]:
@@ -379,15 +293,18 @@ class TableEncoder(TransformerMixin, Part):
     def _imputations(self, X: Array, missing: Array) -> Iterator[tuple[Array, Array]]:
         """Yield blocks of the rows that are left to impute, each with its completed copies."""
         incomplete = np.flatnonzero(missing.any(axis=1))
-        if not len(incomplete):
-            return
-        measured, coded = (self._sources(is_measurement=kind) for kind in (True, False))
         for block in row_blocks(len(incomplete), N_DRAWS * X[0].nbytes):
             rows = incomplete[block]
-            cells = missing[rows][:, np.r_[measured, measured[self.with_gaps_], coded]]
+            cells = self._missing_outputs(missing[rows])
             draws = np.repeat(X[rows][None], N_DRAWS, axis=0)
-            self.imputer_.fill(draws[:, :, : cells.shape[1]], cells)  # target encodings stay
+            self.imputer_.fill(draws[:, :, : cells.shape[1]], cells)
             yield rows, draws
+
+    def _missing_outputs(self, missing: Array) -> Array:
+        """Spread a mask of the table's cells to their outputs. Target encodings are not imputed."""
+        measured = self._sources(is_measurement=True)
+        coded = self._sources(is_measurement=False)
+        return missing[:, np.r_[measured, measured[self.with_gaps_], coded]]
 
     def _with_medians(self, numbers: Array, indicators: list[Array]) -> Array:
         if self.medians_ is None:
@@ -475,7 +392,7 @@ def _target_of(y: Data) -> Target:
     is_numeric = all(isinstance(value, Real) for value in values)
     if is_numeric and (len(values) > _MAX_CLASSES or any(value % 1 for value in values)):
         return Values(allow_unlabeled=True)
-    return Classes(allow_unlabeled=True, unlabeled="auto")
+    return Classes(allow_unlabeled=True)
 
 
 def _is_numeric(table: Data) -> bool:

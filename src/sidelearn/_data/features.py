@@ -21,7 +21,7 @@ from sklearn.utils import get_tags
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from sidelearn._data import spelling
-from sidelearn._data.numerals import NumberFormat, read_numbers
+from sidelearn._data.numerals import Notation, read_numbers
 from sidelearn._data.spelling import GAP_MARKS, is_missing, plain_spelling, texts_in
 from sidelearn._runtime import import_extra, require_memory
 from sidelearn._solvers.arrays import has_nan, is_mostly_zero
@@ -37,7 +37,7 @@ _ROW_NUMBER_NAME = re.compile(
 )
 
 # By position, how each column of text wrote its numbers in fit. None for saved row numbers.
-Formats: TypeAlias = dict[int, NumberFormat | None]
+Formats: TypeAlias = dict[int, Notation | None]
 _ENCODE = "Put sidelearn.TableEncoder() before the estimator in a Pipeline, or drop the column."
 
 
@@ -266,14 +266,18 @@ def with_typed_numbers(
     values = np.zeros(cells.shape)
     for k, title in enumerate(titles or range(cells.shape[1])):
         label = f"Column {title!r} of {name}"
-        known = None if is_fit else formats.get(k, NumberFormat())
-        if is_fit or known is not None:
-            values[:, k], found = read_numbers(cells[:, k], label, remedy, known)
-        if is_fit and is_row_number(title, values[:, k]):
+        if not is_fit:
+            notation = formats.get(k, Notation())
+            if notation is not None:
+                values[:, k] = notation.read(cells[:, k], label, remedy)
+            continue
+
+        values[:, k], notation = read_numbers(cells[:, k], label, remedy)
+        if is_row_number(title, values[:, k]):
             warn_of_row_numbers(label)
             values[:, k], formats[k] = 0, None
-        elif is_fit and texts_in(cells[:, k]):
-            formats[k] = found
+        elif texts_in(cells[:, k]):
+            formats[k] = notation
     return values
 
 

@@ -1,12 +1,13 @@
 """Numbers as people type them: "1.234,5", "1'200", "12 mg", "$3", "40%", "(7)".
 
-One cell can be ambiguous, as "1,250" is. So `parse_number` gives a cell's value under each decimal
-mark, and `read_numbers` settles the mark and the unit for a whole column. The resulting
-`NumberFormat` is kept from ``fit``, so that later tables are read in the same way.
+A column has one `Notation`: a decimal mark and a unit. One cell can have a value under either
+mark, as "1,250" has. It is read by the mark that reads the whole training column, and refused if
+both do. The notation is kept from ``fit``, so a cell has the same value in every later table.
 """
 
 import math
 import re
+from collections.abc import Collection
 from decimal import Decimal
 from numbers import Real
 from typing import Any, NamedTuple
@@ -18,88 +19,130 @@ from sidelearn._data.spelling import is_missing, plain_spelling, replace_texts, 
 from sidelearn._storage import register
 from sidelearn._typing import Array
 
-CHANCE = 1e-3  # under which a later table is taken to differ from the first
-
-_CURRENCY = (
-    r"[a-z]{0,2}[$¢-¥₠-₿]|usd|eur|gbp|chf|jpy|cny|inr|cad|aud|sek|nok|dkk|pln|rm|rp|kr\.?|rs\."
+_CURRENCY = re.compile(
+    r"[a-z]{0,2}[$¢-¥₠-₿]|usd|eur|gbp|chf|jpy|cny|inr|cad|aud|sek|nok|dkk|pln|rm|rp|kr\.?|rs\.",
+    re.IGNORECASE,
 )
 _NUMBER = re.compile(
-    rf"'?(?P<bound>[<>≤≥=~]*)(?P<sign>[-+(]?)(?P<currency>{_CURRENCY})?(?P<late_sign>[-+(]?)"
+    r"'?"  # by which a spreadsheet marks text
+    r"(?P<bound>[<>≤≥=~]*)"
+    rf"(?P<sign>[-+(]?)(?P<currency>{_CURRENCY.pattern})?(?P<late_sign>[-+(]?)"
     r"(?P<digits>[.,]?\d(?:[\d.,' ]*\d)?(?:e[-+]?\d+)?)"
     r"(?!(?:st|nd|rd|th|a|b)$)"  # "2nd" and "3a" are names
     r'(?P<unit>(?:[^\W\d]|[%‰°"/$¢-¥₠-₿]|(?<=\D)[.^·]|(?<=[m^])[23]'
-    r"|[x*\xd7]10\^?\d+|(?<=\D/)[\d.]+(?=[a-z]))*)(?P<close>[-)]?)"  # "x10^9/l", "g/100ml"
+    r"|[x*\xd7]10\^?\d+|(?<=\D/)[\d.]+(?=[a-z]))*)"  # "x10^9/l", "g/100ml"
+    r"(?P<close>[-)]?)",
+    re.IGNORECASE,
 )
 # By decimal mark, the digits that it allows. Groups of two are the Indian way.
 _DIGITS = {
-    mark: re.compile(rf"(\d*|[1-9]\d?\d?([{gap}]\d\d\d?)*[{gap}]\d\d\d)([{mark}]\d+)?(e.*)?")
+    mark: re.compile(
+        rf"\d*([{mark}]\d+)?(e.*)?|[1-9]\d?\d?([{gap}]\d\d\d?)*[{gap}]\d\d\d([{mark}]\d+)?"
+    )
     for mark, gap in ((".", ",' "), (",", ".' "))
 }
-_MAY_BE_GROUPED = re.compile(r"\s*[-+]?(0|[1-9]\d?\d?(\.\d\d\d)?)\s*")
 _SYMBOLS = str.maketrans("\N{MINUS SIGN}\N{EN DASH}\N{RIGHT SINGLE QUOTATION MARK}", "--'")
+_POWER_OF_TEN = re.compile(r"\s*10(⁻?[⁰¹²³⁴-⁹]{1,2})\s*")
+# Unicode's normal form would turn a raised, lowered or circled digit into one more of the number.
+_SMALL_DIGIT = re.compile(r"\D*[\d.,' ]*\d[., ]?[⁰¹²³⁴-⁹₀-₉①-⑳]")
+_MAY_BE_GROUPED = re.compile(r"\s*[-+]?(0|[1-9]\d?\d?(\.\d\d\d)?)\s*")
 
-
-@register
-class NumberFormat(NamedTuple):
-    """How a training column wrote its numbers. What it did not show is ""."""
-
-    decimal: str = ""
-    unit: str = ""
-    small_share: float = np.nan  # of its values, between -1 and 1
+# Where one of these is left out, 40 and 0.4 could both mean "40%".
+_FACTORS = {"%", "‰", "k", "m", "M", "bn"}
+_MAX_SYMBOL_LETTERS = 3  # as in MWh; a longer unit is a word, such as "Miles"
 
 
 class TypedNumber(NamedTuple):
     """One cell, with its value under each decimal mark that its digits allow."""
 
-    values: dict[str, float]
-    unit: str
+    values: dict[str, float]  # empty for "12²", which is a power or has a footnote
+    unit: str  # as `_plain_unit` gives it
+    written_unit: str
     is_bound: bool  # as "<0.1" is
 
 
-def parse_number(text: str) -> TypedNumber | None:
-    match = _NUMBER.fullmatch(plain_spelling(text).translate(_SYMBOLS))
-    if match is None:
-        return None
-    signs = match["sign"] + match["late_sign"] + match["close"]
-    values = {}
-    for mark, pattern in _DIGITS.items():
-        if pattern.fullmatch(match["digits"]):
-            digits = re.sub(rf"[^-\de{mark}]", "", match["digits"]).replace(mark, ".")
-            values[mark] = float(digits) * (1 if signs in ("", "+") else -1)
-    if not values or signs not in ("", "+", "-", "()"):
-        return None
-    unit = (match["currency"] or "") + match["unit"]
-    return TypedNumber(values, re.sub(r"(?<=\w\w)s$", "", unit), bool(match["bound"]))
+@register
+class Notation(NamedTuple):
+    """How a training column wrote its numbers. What it did not show is ""."""
+
+    decimal: str = ""
+    unit: str = ""
+    written_unit: str = ""
+
+    def read(self, cells: Array, label: str, remedy: str) -> Array:
+        """Return a later column as floats."""
+        cells = with_nan(cells)
+        texts = distinct_texts(cells)
+        if self.decimal != "," and self.unit == "" and all(map(is_number, texts)):
+            return as_floats(cells, {}, label, remedy)
+
+        numbers = {text: require_number(text, label, remedy) for text in texts}
+        self._check_units(_unit_examples(cells, numbers), label)
+
+        # If fit saw no mark, "1,250" is 1250 or is refused. No table can make it 1.25.
+        decimal = self.decimal
+        if not decimal and _shows_decimal_point(numbers):
+            decimal = "."
+        return as_floats(cells, _values(numbers, decimal, label), label, remedy)
+
+    def _check_units(self, examples: dict[str, Any], label: str) -> None:
+        for unit, cell in examples.items():
+            is_other = unit and self.unit
+            is_rescaled = _is_factor(unit) or _is_factor(self.unit)
+            if unit != self.unit and (is_other or is_rescaled):
+                raise ValueError(
+                    f"{label} has another unit than in fit, as in {cell!r}. Write it as it was "
+                    f"there, with {self.written_unit or 'no unit'}."
+                )
+        if not self.unit:
+            _require_one_unit(examples, label)
 
 
-def read_numbers(
-    cells: Array, label: str, remedy: str, known: NumberFormat | None = None
-) -> tuple[Array, NumberFormat]:
-    """Return a column as floats, and its format. A missing cell, or a mark like "n/a", is NaN.
+def read_numbers(cells: Array, label: str, remedy: str) -> tuple[Array, Notation]:
+    """Return a column as floats, and its notation. A missing cell, or a mark like "n/a", is NaN."""
+    cells = with_nan(cells)
+    texts = distinct_texts(cells)
+    if not texts:
+        return as_floats(cells, {}, label, remedy), Notation()
+    if all(map(is_number, texts)) and not all(map(_MAY_BE_GROUPED.fullmatch, texts)):
+        has_point = any("." in text for text in texts)
+        return as_floats(cells, {}, label, remedy), Notation("." if has_point else "")
 
-    ``known`` is the format of the training column, if this is a later one.
-    """
-    cells = np.where(is_missing(cells), np.nan, cells) if cells.dtype == object else cells
-    distinct = dict.fromkeys(texts_in(cells.tolist())) if cells.dtype.kind in "OU" else {}
-    found = {text: np.nan for text in distinct if plain_spelling(text) in spelling.NUMBER_GAPS}
-    texts = [text for text in distinct if text not in found]
-    decimal, unit, own_unit = (*known[:2], "") if known else ("", "", "")
-    may_be_grouped = known is None and all(map(_MAY_BE_GROUPED.fullmatch, texts))
-    if decimal != "," and not may_be_grouped and all(map(is_number, texts)):
-        decimal = "." * any("." in text for text in texts)
-    elif texts:
-        numbers = {t: _require_number(t, label, remedy) for t in texts}
-        own_unit = _one_unit(numbers, unit, label)
-        decimal = _decimal_mark(numbers, decimal, own_unit, label)
-        found |= {t: n.values.get(decimal, max(n.values.values())) for t, n in numbers.items()}
+    numbers = {text: require_number(text, label, remedy) for text in texts}
+    _require_one_unit(_unit_examples(cells, numbers), label)
+    decimal = _decimal_mark(numbers)
+    unit, written_unit = max((number.unit, number.written_unit) for number in numbers.values())
+
+    values = as_floats(cells, _values(numbers, decimal, label), label, remedy)
+    return values, Notation(decimal, unit, written_unit)
+
+
+def with_nan(cells: Array) -> Array:
+    """Return a column with NaN for each missing cell, and for each text that marks one."""
+    if cells.dtype.kind not in "OU":
+        return cells
+    marks = [text for text in distinct_texts(cells) if plain_spelling(text) in spelling.NUMBER_GAPS]
+    cells = replace_texts(cells, dict.fromkeys(marks, np.nan))
+    return np.where(is_missing(cells), np.nan, cells)
+
+
+def distinct_texts(cells: Array) -> list[str]:
+    if cells.dtype.kind not in "OU":
+        return []
+    return list(dict.fromkeys(texts_in(cells.tolist())))
+
+
+def as_floats(cells: Array, values: dict[str, float], label: str, remedy: str) -> Array:
+    """Return a column as floats, given the values of the texts that ``float`` is not to read."""
+    if values:
+        cells = replace_texts(cells, values)
     try:
-        values = (replace_texts(cells, found) if found else cells).astype(np.float64)
+        return cells.astype(np.float64)
     except (TypeError, ValueError) as cause:
         raise type(cause)(f"{label} is not numeric ({cause}). {remedy}") from None
-    if known is None:
-        sizes = np.abs(values[~np.isnan(values)])
-        return values, NumberFormat(decimal, own_unit, int(np.sum(sizes <= 1)) / (len(sizes) or 1))
-    return _on_known_scale(values, own_unit, known, label), known
+
+
+# One cell
 
 
 def is_number(cell: Any) -> bool:
@@ -111,7 +154,36 @@ def is_number(cell: Any) -> bool:
         return False
 
 
-def _require_number(text: str, label: str, remedy: str) -> TypedNumber:
+def parse_number(text: str) -> TypedNumber | None:
+    """Return the number that a text is, or None."""
+    if power := _POWER_OF_TEN.fullmatch(text):
+        text = "1e" + power[1]
+
+    spelled = spelling.cased_spelling(text).rstrip(".").translate(_SYMBOLS)
+    match = _NUMBER.fullmatch(spelled)
+    if match is None:
+        return None
+    signs = match["sign"] + match["late_sign"] + match["close"]
+    if signs not in ("", "+", "-", "()"):
+        return None
+
+    sign = 1 if signs in ("", "+") else -1
+    digits = match["digits"].lower()
+    values = {}
+    for mark, pattern in _DIGITS.items():
+        if pattern.fullmatch(digits):
+            ungrouped = re.sub(rf"[^-\de{mark}]", "", digits)
+            values[mark] = sign * float(ungrouped.replace(mark, "."))
+
+    if not values:
+        return None
+    if not text.isascii() and _SMALL_DIGIT.match(text):
+        values = {}
+    unit = (match["currency"] or "") + match["unit"]
+    return TypedNumber(values, _plain_unit(unit), unit, bool(match["bound"]))
+
+
+def require_number(text: str, label: str, remedy: str) -> TypedNumber:
     number = parse_number(text)
     if number is None:
         raise ValueError(f"{label} is not numeric: it has text such as {text!r}. {remedy}")
@@ -120,58 +192,110 @@ def _require_number(text: str, label: str, remedy: str) -> TypedNumber:
             f"{label} has a bound such as {text!r} in place of a number. Write a number for it, "
             "such as the limit or half of it, and mark those rows in a column of their own."
         )
+    if not number.values:
+        raise ValueError(
+            f"{label} has {text!r}, whose small digit could be a power or a footnote. Write a "
+            "plain number."
+        )
     return number
 
 
-def _one_unit(numbers: dict[str, TypedNumber], known: str, label: str) -> str:
-    """Return the unit or currency of a column. Some cells may omit it, unless it is a factor."""
-    examples = {n.unit: text for text, n in numbers.items() if n.unit or any(n.values.values())}
-    units = examples.keys() - {""}
-    if len(units) > 1 or ("" in examples and units & {"%", "‰", "k", "m", "bn"}):
-        raise ValueError(
-            f"{label} mixes units, as in {list(examples.values())[:3]}. Convert them to one, or "
-            "if they are codes, give the column a categorical dtype."
-        )
-    unit = max(units, default="")
-    if known and unit not in (known, ""):
-        raise ValueError(
-            f"{label} has another unit than in fit: {unit!r}. Convert it to {known!r}."
-        )
-    return unit
+# Units
 
 
-def _decimal_mark(numbers: dict[str, TypedNumber], known: str, unit: str, label: str) -> str:
-    """Return the decimal mark that the column shows, or else the known one.
+def _plain_unit(unit: str) -> str:
+    """Return a unit in the singular and in lower case, but for the capitals of mega and byte."""
+    plain = re.sub(r"(?<=\w\w)s$", "", unit.casefold())
+    if unit.startswith("M") and len(plain) <= _MAX_SYMBOL_LETTERS:
+        plain = "M" + plain[1:]
+    if re.match("[kKMGT]B", unit):
+        plain = plain[0] + "B" + plain[2:]
+    return plain
 
-    Only a cell such as "1,234" or "1.234" depends on it.
+
+def _is_factor(unit: str) -> bool:
+    return _CURRENCY.sub("", unit) in _FACTORS
+
+
+def _unit_examples(cells: Array, numbers: dict[str, TypedNumber]) -> dict[str, Any]:
+    """Return a cell for each unit in a column, and under "" one without. Zero needs no unit."""
+    examples: dict[str, Any] = {}
+    for cell in cells:
+        if not isinstance(cell, str):
+            if cell == cell and cell != 0:
+                examples.setdefault("", cell)
+        elif numbers[cell].unit or set(numbers[cell].values.values()) != {0}:
+            examples.setdefault(numbers[cell].unit, cell)
+    return examples
+
+
+def are_one_unit(units: Collection[str]) -> bool:
+    """Tell whether cells with these units can be compared. Only a currency may be left out.
+
+    Among ages, "6 months" is not 6.
     """
-    shown = {mark for n in numbers.values() if len(n.values) == 1 for mark in n.values}
-    doubtful = [text for text, n in numbers.items() if len(set(n.values.values())) > 1]
-    if len(shown) == 1:
-        return shown.pop()
-    if not doubtful or (known and not shown):
-        return known
-    marks = {mark for text in doubtful for mark in ".," if mark in text.rstrip(". ")}
-    if not shown and len(marks) == 1:
-        # Beside "950", three digits after every mark are thousands.
-        if any(100 <= abs(max(n.values.values(), key=abs)) < 1000 for n in numbers.values()):
-            return "." if marks == {","} else ","
-        if marks == {"."} or unit in ("$", "£"):
-            return "."
-    raise ValueError(
-        f"{label} has numbers such as {doubtful[0]!r}, whose separator could be a decimal mark or "
-        "group the thousands. Convert it, as with decimal= or thousands= in pd.read_csv."
-    )
+    named = set(units) - {""}
+    if len(named) == 1 and "" in units:
+        return bool(_CURRENCY.fullmatch(named.pop()))
+    return len(named) <= 1
 
 
-def _on_known_scale(values: Array, unit: str, known: NumberFormat, label: str) -> Array:
-    """Reconcile "40%" in one table with 40 or 0.4 in the other, by the sizes of the values."""
-    if unit == "%" and known.unit != "%":
-        if np.isnan(known.small_share):
-            raise ValueError(f"{label} has percent signs, unlike in fit. Write it as it was there.")
-        return values / 100 if known.small_share > 0.9 else values
-    if known.unit == "%" and unit != "%":
-        sizes = np.abs(values[~np.isnan(values)])
-        if (sizes <= 1).all() and known.small_share ** len(sizes) < CHANCE:
-            return values * 100
+def _require_one_unit(examples: dict[str, Any], label: str) -> None:
+    if not are_one_unit(examples):
+        raise ValueError(
+            f"{label} mixes units, as in {list(examples.values())[:3]}. Convert them to one, and "
+            "write it in every cell or in none."
+        )
+
+
+# Decimal marks
+
+
+def _decimal_mark(numbers: dict[str, TypedNumber]) -> str:
+    """Return the one decimal mark that reads a training column, or "" if there is no such one."""
+    if _shows_decimal_point(numbers):
+        return "."
+    if _marks_that_read_all(numbers) == {","}:
+        return ","
+
+    # With a point in every cell, the two readings differ only in scale. Take that of `float`.
+    nonzero = [number.values for number in numbers.values() if any(number.values.values())]
+    if nonzero and all(_is_doubtful(".", values) for values in nonzero):
+        return "."
+    return ""
+
+
+def _shows_decimal_point(numbers: dict[str, TypedNumber]) -> bool:
+    marks = _marks_that_read_all(numbers)
+    if len(marks) < 2:
+        return marks == {"."}
+    # In dollars and pounds, a comma before three digits groups the thousands.
+    return any(n.unit in ("$", "£") and _is_doubtful(",", n.values) for n in numbers.values())
+
+
+def _marks_that_read_all(numbers: dict[str, TypedNumber]) -> set[str]:
+    return set(_DIGITS).intersection(*(number.values for number in numbers.values()))
+
+
+def _is_doubtful(mark: str, values: dict[str, float]) -> bool:
+    """Tell whether a cell has this separator, which could be its decimal mark or group digits."""
+    return len(values) == 2 and abs(values[mark]) < max(map(abs, values.values()))
+
+
+def _values(numbers: dict[str, TypedNumber], decimal: str, label: str) -> dict[str, float]:
+    """Return each text's value under a decimal mark. Without one, it must have just one value."""
+    values = {}
+    for text, number in numbers.items():
+        readings = {value for mark, value in number.values.items() if decimal in ("", mark)}
+        if not readings:
+            raise ValueError(
+                f"{label} has {text!r}, but its decimal mark in fit was {decimal!r}. Write it as "
+                "it was there, or convert it to numbers."
+            )
+        if len(readings) > 1:
+            raise ValueError(
+                f"{label} has numbers such as {text!r}, whose separator could be a decimal mark "
+                "or group the thousands. Convert it, as with decimal= or thousands= in pd.read_csv."
+            )
+        values[text] = readings.pop()
     return values

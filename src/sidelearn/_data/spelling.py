@@ -29,6 +29,7 @@ _MAX_CODE_LETTERS = 4  # as in CoCl or NaOH
 
 # These can be categories, so they mark a gap only among numbers or dates.
 GAP_WORDS = {"none", "missing", "unknown", "nd", "n/d", "n.d", "notavailable", "notmeasured"}
+GAP_WORDS |= {"0000-00-00", "0000-00-00 00:00:00"}  # MySQL's missing date
 NUMBER_GAPS = GAP_MARKS | GAP_WORDS
 
 

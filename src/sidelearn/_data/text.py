@@ -9,6 +9,7 @@ import re
 import unicodedata
 import warnings
 from collections import Counter
+from collections.abc import Collection, Iterable
 from typing import Any, Self
 
 import numpy as np
@@ -20,8 +21,10 @@ from sklearn.utils.extmath import randomized_svd
 
 from sidelearn._data import spelling
 from sidelearn._data.columns import TRUTHS, Column, Reader, as_texts
-from sidelearn._data.numerals import CHANCE, is_number
+from sidelearn._data.numerals import is_number
 from sidelearn._typing import Array
+
+CHANCE = 1e-3  # under which a later table is taken to differ from the first
 
 MAX_INDICATORS = 50
 # Beside a target encoding, only a value with so many rows gets an indicator. A rarer one's means
@@ -46,6 +49,15 @@ def category_texts(column: Column) -> Array:
     """Return each cell in the usual spelling of its category."""
     texts = as_texts(column)
     return spelling.replace_texts(texts, spelling.usual_spellings(texts.tolist(), column.is_coded))
+
+
+def _known_categories(texts: Iterable[str], known: Collection[str]) -> dict[str, str]:
+    """Map each text to the known category that it spells. "Co" does not spell "CO"."""
+    return {
+        text: category
+        for text, category in spelling.known_spellings(texts, known).items()
+        if not spelling.codes_that_differ_in_case([text, category])
+    }
 
 
 class Categories(Reader):
@@ -128,7 +140,7 @@ class Categories(Reader):
         if (codes >= 0).all():
             return codes
         unknown = np.flatnonzero((codes < 0) & ~column.blank)
-        spellings = spelling.known_spellings(texts[unknown], self.codes_)
+        spellings = self._known_spellings(texts[unknown])
         meanings = self._codes_by_meaning()
         for k in unknown:
             cell = column.cells[k]
@@ -139,6 +151,9 @@ class Categories(Reader):
         if warn:
             self._report_new(column, texts[(codes < 0) & ~column.blank])
         return codes
+
+    def _known_spellings(self, texts: Iterable[str]) -> dict[str, str]:
+        return _known_categories(texts, self.codes_)
 
     def _codes_by_meaning(self) -> dict[tuple[bool, float], int]:
         """Return the code of each truth value and number that exactly one known text stands for.
@@ -247,8 +262,8 @@ def _texts(column: Column) -> Array:
 
 def _tags(text: str) -> list[str]:
     """Split a cell, which may also be a list as Python or JSON writes it."""
-    tags = (spelling.plain_spelling(part).strip("[]{}'\"") for part in re.split("[;,|]", text))
-    return [tag for tag in tags if tag not in spelling.GAP_MARKS]
+    tags = (part.strip().strip("[]{}'\" ") for part in re.split("[;,|]", text))
+    return [tag for tag in tags if spelling.plain_spelling(tag) not in spelling.GAP_MARKS]
 
 
 class Tags(Text):
@@ -265,7 +280,7 @@ class Tags(Text):
     @staticmethod
     def suits(texts: Array) -> bool:
         """Tell whether the cells are lists from a vocabulary, unlike "Smith, Ann" or sentences."""
-        lists = {tuple(_tags(text)) for text in set(texts)} - {()}
+        lists = {tuple(map(spelling.plain_spelling, _tags(text))) for text in set(texts)} - {()}
         if sum(len(tags) > 1 for tags in lists) <= _MIN_LIST_SHARE * len(lists):
             return False
         counts = Counter(tag for tags in lists for tag in tags)
@@ -274,8 +289,13 @@ class Tags(Text):
         return changes_place and repeated >= _MIN_REPEATED_SHARE * counts.total()
 
     def fit(self, column: Column) -> Self:
-        counts = Counter(tag for text in as_texts(column) for tag in set(_tags(text)))
-        ranked = sorted(counts, key=lambda tag: (-counts[tag], tag))
+        lists = [_tags(text) for text in as_texts(column)]
+        usual = spelling.usual_spellings([tag for tags in lists for tag in tags], declared=False)
+        counts: Counter[str] = Counter()
+        for tags in lists:
+            counts.update({usual[tag] for tag in tags})
+
+        ranked = sorted(counts, key=lambda tag: (-counts[tag], spelling.plain_spelling(tag), tag))
         self.codes_ = {tag: code for code, tag in enumerate(ranked)}
         self.is_target_encoded = len(ranked) > MAX_INDICATORS
         return self
@@ -291,8 +311,14 @@ class Tags(Text):
         return f"lists of {len(self.codes_):,} tags"
 
     def sparse_features(self, column: Column) -> Any:
-        matrix = sparse.lil_matrix((len(column.cells), len(self.codes_)))
-        for row, text in enumerate(as_texts(column)):
-            for tag in self.codes_.keys() & _tags(text):
-                matrix[row, self.codes_[tag]] = 1
+        lists = [_tags(text) for text in as_texts(column)]
+        known = self._known_spellings(tag for tags in lists for tag in tags)
+
+        matrix = sparse.lil_matrix((len(lists), len(self.codes_)))
+        for row, tags in enumerate(lists):
+            for tag in known.keys() & tags:
+                matrix[row, self.codes_[known[tag]]] = 1
         return matrix.tocsr()
+
+    def _known_spellings(self, texts: Iterable[str]) -> dict[str, str]:
+        return _known_categories(texts, self.codes_)

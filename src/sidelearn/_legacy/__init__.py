@@ -1,9 +1,9 @@
 """All that exists only to open the files of earlier releases.
 
-Formats 1, 2 and 3 are those of releases 0.1, 0.2 and 0.3. `migrations` changes old states, and
-`retired` holds the classes that no new fit makes.
+Formats 1 to 4 are those of releases 0.1 to 0.4. `migrations` changes old states. `retired` and
+`readers` hold the classes that no new fit makes.
 
-Those formats, and any skops file, name the private module that a class was in. So each private
+Formats 1 to 3, and any skops file, name the private module that a class was in. So each private
 module, whether it still exists or not, is made to find every stored class by its name.
 """
 

@@ -8,14 +8,16 @@ import numpy as np
 
 from sidelearn._data import features, spelling
 from sidelearn._data.columns import LeftOut, Numbers
-from sidelearn._data.dates import Dates
+from sidelearn._data.dates import Dates, TimesOfDay
 from sidelearn._data.encoder import TableEncoder
+from sidelearn._data.imputation import Imputer
 from sidelearn._data.scaling import RobustScaler
 from sidelearn._data.survival import Survival
 from sidelearn._data.target_encoding import TargetEncoding
 from sidelearn._data.targets import Calibration, ClassCoding, Classes, ValueCoding, Values
-from sidelearn._data.text import Categories, Text
+from sidelearn._data.text import Categories, Tags, Text
 from sidelearn._learners.trees import Boosting
+from sidelearn._legacy import readers
 from sidelearn._legacy.retired import NoHeldOutErrors, NoReference
 from sidelearn._storage import Part, State
 from sidelearn.elm._elm import ELMClassifier, ELMRegressor
@@ -144,6 +146,19 @@ def _rename_target_encoding(state: State) -> None:
     if all(isinstance(title, str) for title in state["titles_"]):
         state["feature_names_in_"] = np.array(state["titles_"], dtype=object)
     state["imputed_"] = False
+
+
+def _keep_lenient_readers(state: State) -> None:
+    successors: dict[type, type] = {
+        Dates: readers.DatesByDateutil,
+        TimesOfDay: readers.TimesByDateutil,
+        Categories: readers.CategoriesInAnyCase,
+        Tags: readers.TagsInAnyCase,
+    }
+    for reader in state.get("readers_") or []:
+        reader.__class__ = successors.get(type(reader), type(reader))
+        if type(reader) is Numbers:
+            reader.__dict__.setdefault("format_", readers.NumberFormat())
 
 
 def _add_number_formats(state: State) -> None:
@@ -280,5 +295,7 @@ MIGRATIONS: dict[tuple[int, type], Callable[[State], None]] = {
     (3, Intervals): _keep_plain_intervals,
     (4, ELMClassifier): _name_elm_sums,
     (4, ELMRegressor): _name_elm_sums,
+    (4, TableEncoder): _keep_lenient_readers,
+    (4, Imputer): lambda state: state.update(is_wide_=False),
     (4, RandomHiddenLayer): _add_layer_variance,
 }
