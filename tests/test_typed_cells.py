@@ -181,6 +181,10 @@ def test_clocks_and_zones(text, meant):
     assert_allclose(encoded(training, [text]), encoded(training, [pd.Timestamp(meant)]))
 
 
+def test_spaces_do_not_change_the_order_of_codes():
+    assert_array_equal(encoded(["CO", " Co"] * 24), encoded(["CO", "Co"] * 24))
+
+
 def test_short_codes_stay_apart_in_later_tables_and_in_tags():
     with pytest.warns(UserWarning, match="values that fit did not see"):
         assert not encoded(["CO", "Fe"] * 24, ["Co"] * 5).any()

@@ -79,7 +79,8 @@ class Categories(Reader):
     def fit(self, column: Column) -> Self:
         values, counts = np.unique(category_texts(column), return_counts=True)
         # The order of the outputs must not depend on which spelling is the commonest.
-        order = np.argsort(list(map(spelling.plain_spelling, values)), kind="stable")
+        keys = [(spelling.plain_spelling(v), spelling.cased_spelling(v)) for v in values]
+        order = sorted(range(len(values)), key=keys.__getitem__)
         values, counts = values[order], counts[order]
         self.codes_ = {value: code for code, value in enumerate(values)}
         self.novelty_ = float((np.sum(counts == 1) + 1) / (counts.sum() + 2))
