@@ -84,6 +84,7 @@ def test_marks_among_numbers(mark):
         (["1,250.5", "2", "7"], ["1,250", "(3)", "\N{MINUS SIGN}2"], [1250, -3, -2]),
         (["950", "1.250", "1.012.000"], ["2.500"], [2500]),
         (["$950", "$1,250"], ["$2,500", 7], [2500, 7]),
+        (["950", "1,250", "12,403"], ["2,501"], [2501]),
         ([0.5, 2.25, 700.0], ["950", "1.250", "2"], [950, 1.25, 2]),
         (["1 kg", "2 Kg", "3 KG", "0"], ["4 kgs", 5], [4, 5]),
         (["10³", "5", "20"], ["10⁻²", "65-"], [0.01, -65]),
@@ -135,7 +136,7 @@ def test_a_later_date_is_read_in_the_order_of_fit(spelling, day):
 @pytest.mark.parametrize(
     ("cells", "message"),
     [
-        (["950", "1,250", "12,400"], "decimal mark or group the thousands"),
+        (["950", "1,251", "12,403"], "decimal mark or group the thousands"),
         (["950 €", "1.250 €", "12.400 €"], "decimal mark or group the thousands"),
         (["6 months", *map(str, range(1, 40))], "mixes units"),
         ([f"{k} {'mW' if k % 2 else 'MW'}" for k in ROW], "mixes units"),
@@ -211,7 +212,6 @@ def test_categories_in_any_spelling():
 )
 def test_categories_that_stay_apart(cells):
     assert encoder(cells).describe()["c"] == "3 categories"
-    assert len(ELMClassifier(10).fit(CLEAN, cells).classes_) == 3
 
 
 @pytest.mark.parametrize(

@@ -257,6 +257,8 @@ def _decimal_mark(numbers: dict[str, TypedNumber]) -> str:
         return "."
     if _marks_that_read_all(numbers) == {","}:
         return ","
+    if _commas_group_thousands(numbers):
+        return "."
 
     # With a point in every cell, the two readings differ only in scale. Take that of `float`.
     nonzero = [number.values for number in numbers.values() if any(number.values.values())]
@@ -271,6 +273,19 @@ def _shows_decimal_point(numbers: dict[str, TypedNumber]) -> bool:
         return marks == {"."}
     # In dollars and pounds, a comma before three digits groups the thousands.
     return any(n.unit in ("$", "£") and _is_doubtful(",", n.values) for n in numbers.values())
+
+
+def _commas_group_thousands(numbers: dict[str, TypedNumber]) -> bool:
+    """Tell whether a column is as "950" beside "1,250".
+
+    No format of decimals writes both: one that keeps the last 0 of 1,250 would write 950,000.
+    """
+    values = [number.values for number in numbers.values()]
+    if len(_marks_that_read_all(numbers)) < 2 or any(_is_doubtful(".", v) for v in values):
+        return False
+    has_final_zero = any(_is_doubtful(",", v) and v["."] % 10 == 0 for v in values)
+    has_bare_number = any(v["."] == v[","] != 0 for v in values)
+    return has_final_zero and has_bare_number
 
 
 def _marks_that_read_all(numbers: dict[str, TypedNumber]) -> set[str]:

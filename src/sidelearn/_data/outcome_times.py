@@ -4,9 +4,9 @@ from datetime import date
 
 import numpy as np
 
-from sidelearn._data import dates
 from sidelearn._data.numerals import read_numbers
 from sidelearn._data.spelling import NUMBER_GAPS, is_missing, plain_spelling
+from sidelearn._data.time_formats import as_duration
 from sidelearn._typing import Array
 
 DAYS = "day"  # the unit of durations
@@ -24,7 +24,7 @@ def read_time_cells(cells: Array, name: str) -> tuple[Array, str]:
         raise ValueError(f"{name} is a date. Subtract the start of each row's follow-up.")
 
     times = np.full(len(cells), np.nan)
-    days = [dates.as_duration(cell) for cell in given]
+    days = [as_duration(cell) for cell in given]
     if days and None not in days:
         times[known] = days
         unit = DAYS
