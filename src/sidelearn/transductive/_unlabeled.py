@@ -19,7 +19,7 @@ from sidelearn._data.splits import DEFAULT_FOLDS
 from sidelearn._data.targets import Classes
 from sidelearn._runtime import row_blocks
 from sidelearn._solvers.arrays import full_columns, safe_log
-from sidelearn._solvers.platt import PlattScaler
+from sidelearn._solvers.platt import PlattScaler, caution
 from sidelearn._typing import Array, Data
 from sidelearn.transductive._balance import Balance, class_balance
 
@@ -69,7 +69,8 @@ class TransductiveClassifier(ProbabilisticClassifier):
         def log_prior(rows: Rows) -> Array:
             # A few labels cannot show a ratio large enough to overcome a prior, so it is weakened.
             totals = np.bincount(rows.y, rows.weights, rows.n_classes)
-            return safe_log(totals) * len(labeled) / (len(labeled) + 5)
+            trust = len(labeled) / (len(labeled) + 5) * (1 - caution(labeled.y, 0))
+            return trust * safe_log(totals)
 
         self._platt_ = PlattScaler().fit(scores, completed.y, completed.weights)
         self._platt_.intercepts_ -= log_prior(completed)
