@@ -39,17 +39,17 @@ test-all: test test-slow
 # The tests that meet scikit-learn's interface, on the oldest releases that we support.
 test-oldest:
 	$(MAKE) test $(ON_OLDEST) \
-		TESTS="tests/test_[cw]*.py tests/test_tables.py tests/test_sparse.py \
-		tests/svm/test_path.py tests/model_selection tests/synergy"
+		TESTS="tests/common/test_[cw]*.py tests/common/test_tables.py tests/common/test_sparse.py \
+		tests/solvers/test_svm.py tests/model_selection tests/synergy"
 
 # The tests that use scikit-survival or SHAP. Without those, they skip.
 test-peers:
 	$(MAKE) test $(ON_PEERS) \
-		TESTS="tests/test_documents.py tests/synergy/test_cox.py tests/synergy/test_survival.py"
+		TESTS="tests/project/test_documents.py tests/synergy/test_cox.py tests/synergy/test_survival.py"
 
 # The stored models, on the scikit-learn that wrote them. Under any other, their tests skip.
 test-stored:
-	REQUIRE_STORED=1 $(MAKE) test $(ON_PEERS) TESTS=tests/test_stored.py
+	REQUIRE_STORED=1 $(MAKE) test $(ON_PEERS) TESTS=tests/legacy
 
 lint: install
 	$(BIN)/ruff check .

@@ -34,7 +34,7 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 import sidelearn
 from benchmarks.report import print_header, print_row, saved
 from benchmarks.tasks import LARGE, SMALL, is_available, large, load_task, raw, small
-from sidelearn._data.parameters import seeded_clone
+from sidelearn._meta.inspection import seeded_clone
 
 MAX_UNLABELED = 400
 # Each set of tasks, with its number of labels.

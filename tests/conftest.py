@@ -5,8 +5,8 @@ import pytest
 from sklearn import config_context
 
 from benchmarks.data import DEFAULT_FOLDER
-from sidelearn._learners import trees
 from sidelearn.synergy import _students
+from sidelearn.synergy._learners import trees
 
 
 @pytest.fixture(autouse=True)

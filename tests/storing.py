@@ -18,7 +18,6 @@ from sklearn.svm import SVC, SVR
 
 import sidelearn
 from benchmarks.sparse import word_counts
-from sidelearn._learners import trees
 from sidelearn.model_selection import (
     LabeledKFold,
     compare_privileged,
@@ -27,6 +26,7 @@ from sidelearn.model_selection import (
     privileged_learning_curve,
 )
 from sidelearn.synergy import _students
+from sidelearn.synergy._learners import trees
 from tests.estimators import ALL, ALL_SYNERGY, TAKE_UNLABELED, answers, fit, quick, target_for
 from tests.helpers import FirstColumnAsRisk, make_problem
 

@@ -1,13 +1,13 @@
 """Learning from what is known only at training time."""
 
 from sidelearn import _legacy, datasets, exceptions, model_selection
-from sidelearn._data.encoder import TableEncoder
 from sidelearn.elm._elm import ELMClassifier, ELMRegressor
 from sidelearn.elm._hidden import RandomHiddenLayer
 from sidelearn.lupi._distillation import DistillationClassifier
 from sidelearn.lupi._kt import KTLUPIClassifier, KTLUPIRegressor
 from sidelearn.lupi._skt import SKTLUPIClassifier, SKTLUPIRegressor
 from sidelearn.lupi._svm_plus import SVMPlusClassifier
+from sidelearn.preprocessing._encoder import TableEncoder
 from sidelearn.svm._tuned import TunedSVC
 from sidelearn.synergy._survival import SynergySurvival
 from sidelearn.synergy._synergy import SynergyClassifier, SynergyRegressor

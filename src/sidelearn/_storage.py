@@ -7,8 +7,7 @@ Moving a class therefore needs nothing. Renaming it, or changing its attributes,
 
 import inspect
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any, SupportsIndex, TypeAlias, TypeVar, dataclass_transform
+from typing import Any, SupportsIndex, TypeAlias, TypeVar
 
 from sklearn.base import BaseEstimator
 
@@ -36,54 +35,66 @@ def register(cls: Class) -> Class:
     return cls
 
 
-@dataclass_transform(eq_default=False)
-def with_parameters(cls: Class) -> Class:
-    """Give a class the ``__init__`` that stores its annotated parameters, as for a dataclass.
+def register_own(cls: type) -> None:
+    """Register a subclass, unless it is the user's."""
+    if cls.__module__.startswith("sidelearn."):
+        register(cls)
 
-    The class is no dataclass afterwards, since Dask would then take two estimators with equal
-    parameters for one, however they were fitted.
-    """
-    dataclass(repr=False, eq=False)(cls)
-    delattr(cls, "__dataclass_fields__")
-    return cls
+
+def is_registered(cls: type) -> bool:
+    return CLASSES.get(cls.__name__) is cls
+
+
+def current_state(instance: object) -> State:
+    """Return the attributes to store, with the number of this format."""
+    return instance.__dict__ | {_FORMAT_KEY: FORMAT}
+
+
+def migrated_state(cls: type, stored: State) -> State:
+    """Return the attributes of a stored object, brought to this release's format."""
+    state = dict(stored)
+    version = state.pop(_FORMAT_KEY, 1)
+    if version > FORMAT:
+        raise ValueError(
+            f"This {cls.__name__} was stored in format {version}, and this release reads up to "
+            f"format {FORMAT}. Upgrade sidelearn."
+        )
+
+    for step in range(version, FORMAT):
+        for base in cls.__mro__:
+            if (step, base) in MIGRATIONS:
+                MIGRATIONS[step, base](state)
+    return state
 
 
 class Stored:
-    """Base of every class that a stored model or result can hold."""
+    """Base of the plain classes that a stored model or result can hold."""
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
-        if cls.__module__.startswith("sidelearn."):
-            register(cls)
+        register_own(cls)
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
-        name = type(self).__name__
-        if CLASSES.get(name) is not type(self):  # a user's subclass
+        if not is_registered(type(self)):
             return super().__reduce_ex__(protocol)
-        return new, (name,), self.__getstate__()
+        return new, (type(self).__name__,), self.__getstate__()
 
     def __getstate__(self) -> State:
-        return vars(self) | {_FORMAT_KEY: FORMAT}
+        return current_state(self)
 
     def __setstate__(self, stored: State) -> None:
-        state = dict(stored)
-        version = state.pop(_FORMAT_KEY, 1)
-        if version > FORMAT:
-            raise ValueError(
-                f"This {type(self).__name__} was stored in format {version}, and this release "
-                f"reads up to format {FORMAT}. Upgrade sidelearn."
-            )
-        for step in range(version, FORMAT):
-            for cls in type(self).__mro__:
-                if migrate := MIGRATIONS.get((step, cls)):
-                    migrate(state)
-        self.__dict__.update(state)
+        self.__dict__.update(migrated_state(type(self), stored))
 
 
 class Part(Stored, BaseEstimator):
-    """A stored object with parameters, such as a scaler. One added later takes its default."""
+    """A stored object with parameters, such as a scaler."""
 
     def __setstate__(self, stored: State) -> None:
-        parameters = inspect.signature(type(self)).parameters.values()
-        self.__dict__.update({p.name: p.default for p in parameters if p.default is not p.empty})
+        self.__dict__.update(default_parameters(type(self)))
         super().__setstate__(stored)
+
+
+def default_parameters(cls: type) -> State:
+    """Return the values that parameters take which were added after an object was stored."""
+    parameters = inspect.signature(cls).parameters.values()
+    return {p.name: p.default for p in parameters if p.default is not p.empty}

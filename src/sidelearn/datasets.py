@@ -4,8 +4,8 @@ import numpy as np
 from sklearn.datasets import load_breast_cancer
 from sklearn.utils import check_random_state
 
-from sidelearn._data import outcomes, parameters
 from sidelearn._typing import Array, Data, Seed
+from sidelearn._validation import outcomes, parameters
 
 __all__ = ["load_breast_cancer_privileged", "make_diagonal", "make_survival"]
 

@@ -9,8 +9,8 @@ from sklearn.svm import SVC
 
 from benchmarks.family import noisy_margin
 from sidelearn import DistillationClassifier, TunedSVC
-from sidelearn._data.rows import read_rows
-from sidelearn._data.targets import Classes
+from sidelearn._base.rows import read_rows
+from sidelearn._targets.classes import Classes
 from sidelearn.lupi._distillation import score_svm_students
 from sidelearn.svm._tuned import _worst_decisions
 from tests.helpers import make_problem

@@ -8,12 +8,12 @@ from sklearn.model_selection import ShuffleSplit
 from sklearn.svm import SVC
 
 from sidelearn import SVMPlusClassifier, TunedSVC
-from sidelearn._core.search import Search, list_candidates
-from sidelearn._data.rows import read_rows
-from sidelearn._data.targets import Classes
+from sidelearn._base.rows import read_rows
+from sidelearn._base.search import Search, list_candidates
+from sidelearn._solvers import svm_plus as _svm_plus_solver
+from sidelearn._targets.classes import Classes
 from sidelearn.datasets import make_diagonal
 from sidelearn.exceptions import MissingPrivilegedWarning
-from sidelearn.lupi import _svm_plus_solver
 from sidelearn.lupi._svm_plus import score_candidates
 from tests.helpers import make_problem, solve_qp
 

@@ -9,7 +9,8 @@ from sklearn.model_selection import KFold
 
 from benchmarks.verdicts import rare_outcome
 from sidelearn import KTLUPIClassifier
-from sidelearn._data.targets import Classes, Values
+from sidelearn._targets.classes import Classes
+from sidelearn._targets.values import Values
 from sidelearn.datasets import make_diagonal
 from sidelearn.model_selection import compare_privileged
 from sidelearn.model_selection._statistics import RowScores

@@ -21,9 +21,9 @@ from sklearn.svm import SVC
 
 from benchmarks.data import PAPER_GRID, PAPER_SETS, load_paper_set
 from sidelearn import TunedSVC
-from sidelearn._core.search import Search
-from sidelearn._data.rows import read_rows
-from sidelearn._data.targets import Classes
+from sidelearn._base.rows import read_rows
+from sidelearn._base.search import Search
+from sidelearn._targets.classes import Classes
 from sidelearn.svm import _tuned
 from sidelearn.svm._tuned import held_out_scores
 from tests.helpers import make_problem

@@ -5,10 +5,10 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.optimize import minimize
 
-from sidelearn._data.survival import Survival
 from sidelearn._solvers.cox import held_out_scores, solve_cox
 from sidelearn._solvers.risk_sets import RiskSets
 from sidelearn._solvers.survival import aalen_johansen, concordance
+from sidelearn._targets.survival import Survival
 from sidelearn.datasets import make_survival
 
 X, _, Y = make_survival(80, random_state=0)

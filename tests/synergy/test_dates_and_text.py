@@ -16,10 +16,10 @@ from sklearn.metrics import roc_auc_score
 from sklearn.pipeline import make_pipeline
 
 from sidelearn import SynergyClassifier, SynergyRegressor
-from sidelearn._data.encoder import TableEncoder
 from sidelearn.model_selection import compare_privileged
+from sidelearn.preprocessing._encoder import TableEncoder
+from tests.common.test_workflows import through_skops
 from tests.estimators import SYNERGY, answers, quick
-from tests.test_workflows import through_skops
 
 HOURS = np.random.default_rng(0).integers(24 * 1000, size=600)
 MOMENTS = pd.Series(pd.Timestamp("2020-01-06") + pd.to_timedelta(HOURS, "h"))

@@ -7,8 +7,8 @@ from sklearn.dummy import DummyRegressor
 from sklearn.linear_model import Ridge
 
 from sidelearn import SynergyRegressor
-from sidelearn._data.targets import Target
 from sidelearn._learners.base import Learner
+from sidelearn._targets.base import Target
 from sidelearn.synergy._blend import Blend
 from sidelearn.synergy._members import built_in_members
 from sidelearn.synergy._students import kernel_student

@@ -6,10 +6,10 @@ from scipy.stats import multivariate_normal
 from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import DotProduct, Matern
 
-from sidelearn._learners import gaussian_process
 from sidelearn._learners.base import Problem
-from sidelearn._learners.gaussian_process import GaussianProcess
 from sidelearn._solvers.gaussian_process import Settings, likelihood_gradient
+from sidelearn.synergy._learners import gaussian_process
+from sidelearn.synergy._learners.gaussian_process import GaussianProcess
 from tests.helpers import make_problem
 
 X, Y, _ = make_problem(40)

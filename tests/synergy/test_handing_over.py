@@ -13,7 +13,7 @@ from sklearn.model_selection import KFold, cross_val_predict
 
 from sidelearn import SynergyClassifier, SynergyRegressor, SynergySurvival
 from sidelearn._learners.base import Problem
-from sidelearn._learners.trees import Boosting, Forest
+from sidelearn.synergy._learners.trees import Boosting, Forest
 from tests.estimators import ALL_SYNERGY, answers, quick, target_for
 
 each = pytest.mark.parametrize("cls", ALL_SYNERGY)

@@ -6,9 +6,9 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from sidelearn import SynergyClassifier, SynergyRegressor
-from sidelearn._data.rows import Rows
-from sidelearn._data.targets import Classes
+from sidelearn._base.rows import Rows
 from sidelearn._solvers.gaussian_process import Settings, kernel
+from sidelearn._targets.classes import Classes
 from sidelearn.synergy._conformal import Intervals, Nonconformity, Sets
 from sidelearn.synergy._error_scale import Reference
 from tests.estimators import quick

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from sidelearn._data.censoring import CENSORING_SCORES
-from sidelearn._data.survival import Survival
+from sidelearn._targets.censoring import CENSORING_SCORES
+from sidelearn._targets.survival import Survival
 from sidelearn.model_selection._statistics import calibration_line
 
 N_ROWS = 1200

@@ -12,7 +12,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
 from sidelearn import SynergyRegressor
-from sidelearn._data.encoder import TableEncoder
+from sidelearn.preprocessing._encoder import TableEncoder
 from tests.estimators import quick
 
 

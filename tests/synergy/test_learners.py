@@ -8,14 +8,14 @@ from sklearn.metrics.pairwise import pairwise_kernels
 from sklearn.model_selection import LeaveOneOut, cross_val_predict
 from sklearn.tree import DecisionTreeRegressor
 
-from sidelearn._data.scaling import RankScaler
 from sidelearn._learners import kernels, linear
 from sidelearn._learners.base import Problem
-from sidelearn._learners.gaussian_process import OnLogScale
 from sidelearn._learners.kernels import KernelAverage
 from sidelearn._learners.linear import LogisticAverage
-from sidelearn._learners.trees import Boosting, Forest
 from sidelearn._solvers import glm
+from sidelearn._solvers.scaling import RankScaler
+from sidelearn.synergy._learners.gaussian_process import OnLogScale
+from sidelearn.synergy._learners.trees import Boosting, Forest
 from tests.helpers import logistic_regression, make_problem
 
 X, Y, labels = make_problem(40)

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 from sidelearn import SynergyClassifier, SynergyRegressor
-from sidelearn._data.encoder import TableEncoder
+from sidelearn.preprocessing._encoder import TableEncoder
 from tests.estimators import SYNERGY, answers, quick
 from tests.helpers import make_problem
 

@@ -8,8 +8,8 @@ from scipy.special import softmax
 from sklearn.datasets import load_breast_cancer
 
 from sidelearn import TELMClassifier, TSVMClassifier
-from sidelearn._data.rows import read_rows
-from sidelearn._data.targets import Classes
+from sidelearn._base.rows import read_rows
+from sidelearn._targets.classes import Classes
 from sidelearn.transductive import _telm
 from sidelearn.transductive._balance import estimate_shares
 

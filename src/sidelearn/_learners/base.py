@@ -5,9 +5,9 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from scipy.special import softmax
 
-from sidelearn._core.base import Estimator
-from sidelearn._data.rows import Rows
-from sidelearn._data.splits import typical_weight
+from sidelearn._base.estimators import Estimator
+from sidelearn._base.rows import Rows
+from sidelearn._splitting.splits import typical_weight
 from sidelearn._typing import Array
 
 # A fit's share of an average is its leave-one-out error to the power -_EVIDENCE * rows. Its

@@ -10,8 +10,8 @@ from typing import Self
 import numpy as np
 from scipy.linalg import eigh
 
-from sidelearn._core.base import Estimator
-from sidelearn._data.scaling import Standardizer
+from sidelearn._base.estimators import Estimator
+from sidelearn._solvers.scaling import Standardizer
 from sidelearn._typing import Array
 
 # All in widths of a training range.

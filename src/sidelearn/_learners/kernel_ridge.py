@@ -1,6 +1,6 @@
 """RBF kernel ridge regression that chooses its width and ridge for each target."""
 
-from dataclasses import KW_ONLY, replace
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -8,17 +8,17 @@ from sklearn import config_context
 from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
 from sklearn.metrics import get_scorer
 
-from sidelearn import _runtime, _storage
-from sidelearn._core.base import Estimator
-from sidelearn._data.labels import as_columns, or_ones
-from sidelearn._data.parameters import check_grid
-from sidelearn._data.rows import Rows
-from sidelearn._data.scaling import Standardizer
-from sidelearn._data.splits import check_cv, subsample, typical_weight
+from sidelearn import _runtime
+from sidelearn._base.estimators import Estimator
+from sidelearn._base.rows import Rows
 from sidelearn._learners.ridge import TunedRidge
 from sidelearn._solvers import kernels
+from sidelearn._solvers.arrays import as_columns, or_ones
 from sidelearn._solvers.ridge import held_out_residuals, solve_exact, solve_nystrom
+from sidelearn._solvers.scaling import Standardizer
+from sidelearn._splitting.splits import check_cv, subsample, typical_weight
 from sidelearn._typing import Array, Grid
+from sidelearn._validation.parameters import check_grid
 
 MAX_TUNING_ROWS = 1000  # the search decomposes a kernel of this size for each gamma
 MAX_CENTERS = 2000  # the rank of the fit to more rows
@@ -30,7 +30,6 @@ DEFAULT_C = 10.0 ** np.arange(-2, 5.1, 0.5)
 DEFAULT_GAMMA = 2.0 ** np.arange(-7, 4, 2)  # times the reference gamma
 
 
-@_storage.with_parameters
 class TunedKernelRidge(MultiOutputMixin, RegressorMixin, Estimator):
     """Kernel ridge regression on centred targets, with ridge 1 / C.
 
@@ -51,13 +50,22 @@ class TunedKernelRidge(MultiOutputMixin, RegressorMixin, Estimator):
         Their held-out R², unless ``scoring``, which needs ``cv`` and one target, chose them.
     """
 
-    C: Grid = None
-    _: KW_ONLY
-    gamma: Grid = None
-    cv: Any = None
-    scoring: Any = None
-    averaged: bool = False
-    verbose: int = 0
+    def __init__(
+        self,
+        C: Grid = None,
+        *,
+        gamma: Grid = None,
+        cv: Any = None,
+        scoring: Any = None,
+        averaged: bool = False,
+        verbose: int = 0,
+    ) -> None:
+        self.C = C
+        self.gamma = gamma
+        self.cv = cv
+        self.scoring = scoring
+        self.averaged = averaged
+        self.verbose = verbose
 
     def fit(
         self, X: Array, y: Array, sample_weight: Array | None = None, groups: Array | None = None

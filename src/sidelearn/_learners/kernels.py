@@ -9,14 +9,14 @@ from typing import Literal, Self
 import numpy as np
 from scipy.linalg import solve_triangular
 
-from sidelearn._core.base import Estimator
-from sidelearn._data.scaling import RobustScaler
-from sidelearn._data.splits import subsample
+from sidelearn._base.estimators import Estimator
 from sidelearn._learners.base import KernelLearner, LeaveOutLearner, Problem
 from sidelearn._learners.ridge import TunedRidge
 from sidelearn._runtime import row_blocks
 from sidelearn._solvers.kernels import expansion, gram, nystrom_basis, reference_gamma
 from sidelearn._solvers.ridge import RidgePath, kernel_path, ridge_path
+from sidelearn._solvers.scaling import RobustScaler
+from sidelearn._splitting.splits import subsample
 from sidelearn._typing import Array
 
 _KINDS = ("linear", "rbf", "laplacian")

@@ -15,7 +15,6 @@ from sklearn.linear_model import lasso_path
 from sidelearn._learners.base import Learner, LeaveOutLearner, Problem
 from sidelearn._solvers import cox, kernels, ridge
 from sidelearn._solvers.glm import glm_path
-from sidelearn._storage import with_parameters
 from sidelearn._typing import Array
 
 _CS = 10.0 ** np.arange(-2, 6.1, 0.5)  # inverse ridges, from a constant fit to an interpolation
@@ -107,13 +106,13 @@ class LogisticAverage(LeaveOutLearner):
         return expit(Z @ self.coef_ + self.intercept_) @ self.shares_[:, None]
 
 
-@with_parameters
 class Cox(LeaveOutLearner):
     """Cox's model of each cause, which predicts curves at the ``times``. See `cox_by_cause`."""
 
-    times: Array
-    n_causes: int
-    n_periods: int = 1
+    def __init__(self, times: Array, n_causes: int, n_periods: int = 1) -> None:
+        self.times = times
+        self.n_causes = n_causes
+        self.n_periods = n_periods
 
     def fit_held_out(self, problem: Problem) -> Array:
         fit = cox.cox_by_cause(*problem, self.times, self.n_causes, self.n_periods)

@@ -19,13 +19,14 @@ from scipy import sparse
 from scipy.sparse.linalg import aslinearoperator, lsqr
 from sklearn.base import MultiOutputMixin, RegressorMixin
 
-from sidelearn._core.base import Estimator
-from sidelearn._data import labels, splits
-from sidelearn._data.held_out import held_out_groups
-from sidelearn._data.rows import Rows
-from sidelearn._data.scaling import RobustScaler, Standardizer
+from sidelearn._base.estimators import Estimator
+from sidelearn._base.held_out import held_out_groups
+from sidelearn._base.rows import Rows
 from sidelearn._runtime import row_blocks
 from sidelearn._solvers import arrays, kernels, ridge
+from sidelearn._solvers.arrays import as_columns
+from sidelearn._solvers.scaling import RobustScaler, Standardizer
+from sidelearn._splitting import splits
 from sidelearn._typing import Array
 
 MAX_EXPOSURE = 1 / 3  # so that what is solved back has a correlation under 0.6 with the noise
@@ -64,7 +65,7 @@ class TunedRidge(MultiOutputMixin, RegressorMixin, Estimator):
         self, X: Array, y: Array, sample_weight: Array | None = None, groups: Array | None = None
     ) -> Self:
         self._target_shape_ = y.shape[1:]
-        Y = _winsorized(labels.as_columns(y), sample_weight) if self.clip else labels.as_columns(y)
+        Y = _winsorized(as_columns(y), sample_weight) if self.clip else as_columns(y)
         rows = Rows(X, Y, X[:, :0], sample_weight, groups)
         problem = _CenteredProblem(_tuning_rows(rows))
         U, values = problem.spectrum()
@@ -112,7 +113,7 @@ class _CenteredProblem:
 
     def __init__(self, rows: Rows) -> None:
         self.rows = rows
-        Y = labels.as_columns(rows.y)
+        Y = as_columns(rows.y)
         self.root = np.sqrt(rows.weights)[:, None]
         self.targets = Standardizer().fit(Y, rows.weights)
         self.B = self.root * self.targets.transform(Y)

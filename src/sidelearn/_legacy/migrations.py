@@ -6,20 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from sidelearn._data import features, spelling
-from sidelearn._data.columns import LeftOut, Numbers
-from sidelearn._data.dates import Dates, TimesOfDay
-from sidelearn._data.encoder import TableEncoder
-from sidelearn._data.imputation import Imputer
-from sidelearn._data.scaling import RobustScaler
-from sidelearn._data.survival import Survival
-from sidelearn._data.target_encoding import TargetEncoding
-from sidelearn._data.targets import Calibration, ClassCoding, Classes, ValueCoding, Values
-from sidelearn._data.text import Categories, Tags, Text
-from sidelearn._learners.trees import Boosting
+from sidelearn._base.estimators import Estimator
 from sidelearn._legacy import readers
 from sidelearn._legacy.retired import NoHeldOutErrors, NoReference
+from sidelearn._solvers.scaling import RobustScaler
 from sidelearn._storage import Part, State
+from sidelearn._targets.base import Calibration
+from sidelearn._targets.classes import ClassCoding, Classes
+from sidelearn._targets.survival import Survival
+from sidelearn._targets.values import ValueCoding, Values
+from sidelearn._validation import features, spelling
 from sidelearn.elm._elm import ELMClassifier, ELMRegressor
 from sidelearn.elm._hidden import RandomHiddenLayer
 from sidelearn.elm._output import HiddenLayerModel
@@ -28,9 +24,16 @@ from sidelearn.lupi._distillation import DistillationClassifier
 from sidelearn.lupi._kt import KTLUPIClassifier, KTLUPIRegressor
 from sidelearn.model_selection._results import Comparison, PrivilegedLearningCurve
 from sidelearn.model_selection._statistics import RowScores
+from sidelearn.preprocessing._columns import LeftOut, Numbers
+from sidelearn.preprocessing._dates import Dates, TimesOfDay
+from sidelearn.preprocessing._encoder import TableEncoder
+from sidelearn.preprocessing._imputation import Imputer
+from sidelearn.preprocessing._target_encoding import TargetEncoding
+from sidelearn.preprocessing._text import Categories, Tags, Text
 from sidelearn.svm._tuned import ScaledSVC, TunedSVC
 from sidelearn.synergy._blend import Blend
 from sidelearn.synergy._conformal import Intervals, Nonconformity, Sets
+from sidelearn.synergy._learners.trees import Boosting
 from sidelearn.synergy._summary import Summary, column_table, member_rows, summarize
 from sidelearn.synergy._survival import SynergySurvival
 from sidelearn.synergy._synergy import Synergy, SynergyRegressor
@@ -289,6 +292,7 @@ MIGRATIONS: dict[tuple[int, type], Callable[[State], None]] = {
     (3, PrivilegedLearningCurve): _complete_curve,
     (3, Dates): lambda state: state.update(order_=""),
     (3, Part): _add_number_formats,
+    (3, Estimator): _add_number_formats,
     (3, TableEncoder): _rename_target_encoding,
     (3, Nonconformity): lambda s: s.update(n_groups_=s.pop("n_units_"), noun_=s.pop("unit_")),
     (3, Sets): _rename_scores,

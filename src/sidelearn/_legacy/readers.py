@@ -15,13 +15,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from dateutil import parser
 
-from sidelearn._data import numerals, spelling, time_formats
-from sidelearn._data.columns import Column
-from sidelearn._data.dates import Dates, TimesOfDay, parse_cells
-from sidelearn._data.numerals import TypedNumber
-from sidelearn._data.text import CHANCE, Categories, Tags
 from sidelearn._storage import register
 from sidelearn._typing import Array
+from sidelearn._validation import numerals, spelling, time_formats
+from sidelearn._validation.numerals import TypedNumber
+from sidelearn.preprocessing._columns import Column
+from sidelearn.preprocessing._dates import Dates, TimesOfDay, parse_cells
+from sidelearn.preprocessing._text import CHANCE, Categories, Tags
 
 # Three numbers that do not show by themselves which is the day, as 03/04/2021.
 _FIELDS = re.compile(r"(?<![\d:])(\d\d?) ?([-/. ]) ?(\d\d?) ?\2 ?(\d{4}|\d\d)(?![\d:])")

@@ -4,10 +4,10 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from sidelearn._data.targets import Calibration
 from sidelearn._learners.base import Learner
 from sidelearn._solvers.risk_sets import relative_hazards
 from sidelearn._storage import Part
+from sidelearn._targets.base import Calibration
 from sidelearn._typing import Array
 
 

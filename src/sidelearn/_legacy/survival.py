@@ -4,10 +4,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from sidelearn._data.censoring import Censoring
-from sidelearn._data.survival import Survival
-from sidelearn._data.timeline import Timeline
 from sidelearn._storage import State
+from sidelearn._targets.censoring import Censoring
+from sidelearn._targets.survival import Survival
+from sidelearn._targets.timeline import Timeline
 
 
 def _divide_target(state: State) -> None:

@@ -4,13 +4,14 @@ Class scores have one column for each class. A binary decision value s is the pa
 are found without squaring raw values, which could overflow.
 """
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from scipy import linalg, sparse
 
-from sidelearn._runtime import interruptibly, row_blocks
+from sidelearn._runtime import interruptibly, require_memory, row_blocks
 from sidelearn._typing import Array
 
 _FULL_SHARE = 0.25  # of its cells are stored, in a sparse column that is worth making dense
@@ -216,3 +217,25 @@ def measured_moments(X: Array, weights: Array | None) -> tuple[Array, Array]:
     for k in np.flatnonzero(missing.any(axis=0) & (weights @ ~missing > 0)):
         (mean[k],), (spread[k],) = column_moments(X[:, [k]], weights * ~missing[:, k])
     return mean, spread
+
+
+def take(values: Array | None, rows: Array | slice) -> Array | None:
+    """Index an optional array."""
+    return None if values is None else values[rows]
+
+
+def as_columns(y: Array) -> Array:
+    return y[:, np.newaxis] if y.ndim == 1 else y
+
+
+def or_ones(weights: Array | None, n_rows: int) -> Array:
+    return np.ones(n_rows) if weights is None else weights
+
+
+def densify(X: Any) -> Array:
+    if not sparse.issparse(X):
+        return X
+    job = f"A dense copy of a sparse matrix of shape {X.shape}"
+    remedy = "Pass fewer rows at a time, or reduce its columns, for example with TruncatedSVD."
+    require_memory(X.dtype.itemsize * math.prod(X.shape), job, remedy)
+    return X.toarray()

@@ -201,7 +201,7 @@ def add_leaves(Z: Array, trees: tuple[Array, ...], totals: Array) -> None:
 
 @jit
 def add_packed_leaves(Z: Array, trees: tuple[Array, ...], totals: Array) -> None:
-    """Do the same for the arrays of `sidelearn._learners.trees.PackedTrees`."""
+    """Do the same for the arrays of `sidelearn.synergy._learners.trees.PackedTrees`."""
     starts, roots, children, features, thresholds, values = trees
     for tree in range(len(roots)):
         for i in range(len(Z)):

@@ -15,14 +15,22 @@ import numpy as np
 from sklearn.base import is_classifier
 from sklearn.utils.validation import check_is_fitted
 
-from sidelearn._data import class_labels, features, labels
-from sidelearn._data.features import Formats, check_features, check_length, count_rows, is_lazy
-from sidelearn._data.labels import as_columns, check_sample_weight, or_ones, read_groups
-from sidelearn._data.rows import Rows, read_rows, without_blank_rows
-from sidelearn._data.targets import Classes, Target, Values
+from sidelearn._base.rows import Rows, read_rows, without_blank_rows
 from sidelearn._runtime import import_extra
-from sidelearn._solvers.arrays import column_moments, join_rows, merge_moments
+from sidelearn._solvers.arrays import as_columns, column_moments, join_rows, merge_moments, or_ones
+from sidelearn._targets.base import Target
+from sidelearn._targets.classes import Classes
+from sidelearn._targets.values import Values
 from sidelearn._typing import Array, Data
+from sidelearn._validation import class_labels, features, labels
+from sidelearn._validation.features import (
+    Formats,
+    check_features,
+    check_length,
+    count_rows,
+    is_lazy,
+)
+from sidelearn._validation.labels import check_sample_weight, read_groups
 from sidelearn.elm._summary import RowSummary, Summarizer, Sums, add_by_fold
 
 

@@ -17,21 +17,19 @@ solves for B, `_hidden` has h, and `_output` evaluates f.
 
 import warnings
 from copy import copy, deepcopy
-from dataclasses import KW_ONLY
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import is_classifier
 from sklearn.frozen import FrozenEstimator
 
-from sidelearn._core.base import GROUPS_REQUESTED, fresh_fit
-from sidelearn._data import class_labels, features, labels
-from sidelearn._data.parameters import check_grid, draw_seed
-from sidelearn._data.scaling import Standardizer
+from sidelearn._base.estimators import GROUPS_REQUESTED, fresh_fit
 from sidelearn._solvers import arrays
 from sidelearn._solvers.platt import PlattScaler
-from sidelearn._storage import with_parameters
+from sidelearn._solvers.scaling import Standardizer
 from sidelearn._typing import Array, ClassWeight, Data, Grid, Seed
+from sidelearn._validation import class_labels, features, labels
+from sidelearn._validation.parameters import check_grid, draw_seed
 from sidelearn.elm import _hidden
 from sidelearn.elm._blocks import RowBlocks, lazy_score
 from sidelearn.elm._hidden import RandomHiddenLayer, WithConstant
@@ -198,7 +196,6 @@ class _ELM(HiddenLayerModel):
         return hasattr(self, "coef_")
 
 
-@with_parameters
 class ELMClassifier(_ELM, HiddenLayerClassifier):
     """Extreme learning machine: ridge regression of +1 and -1 on a random hidden layer.
 
@@ -243,13 +240,22 @@ class ELMClassifier(_ELM, HiddenLayerClassifier):
     True
     """
 
-    n_hidden: int = 1000
-    _: KW_ONLY
-    C: Grid = None
-    hidden_layer: Any = None
-    class_weight: ClassWeight = None
-    random_state: Seed = None
-    verbose: int = 0
+    def __init__(
+        self,
+        n_hidden: int = 1000,
+        *,
+        C: Grid = None,
+        hidden_layer: Any = None,
+        class_weight: ClassWeight = None,
+        random_state: Seed = None,
+        verbose: int = 0,
+    ) -> None:
+        self.n_hidden = n_hidden
+        self.C = C
+        self.hidden_layer = hidden_layer
+        self.class_weight = class_weight
+        self.random_state = random_state
+        self.verbose = verbose
 
     def _read_targets(self, blocks: RowBlocks) -> None:
         class_labels.check_classes(blocks.classes)
@@ -296,7 +302,6 @@ class ELMClassifier(_ELM, HiddenLayerClassifier):
         return self._partial_fit(X, y, sample_weight, known, class_weights)
 
 
-@with_parameters
 class ELMRegressor(_ELM, HiddenLayerRegressor):
     """Extreme learning machine: ridge regression on a random hidden layer.
 
@@ -336,12 +341,20 @@ class ELMRegressor(_ELM, HiddenLayerRegressor):
     array([1.])
     """
 
-    n_hidden: int = 1000
-    _: KW_ONLY
-    C: Grid = None
-    hidden_layer: Any = None
-    random_state: Seed = None
-    verbose: int = 0
+    def __init__(
+        self,
+        n_hidden: int = 1000,
+        *,
+        C: Grid = None,
+        hidden_layer: Any = None,
+        random_state: Seed = None,
+        verbose: int = 0,
+    ) -> None:
+        self.n_hidden = n_hidden
+        self.C = C
+        self.hidden_layer = hidden_layer
+        self.random_state = random_state
+        self.verbose = verbose
 
     def partial_fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
         """Add rows, and solve as one fit to all rows so far would with the same hidden layer.

@@ -7,8 +7,7 @@ that the ridge penalty hardly acts on its weight.
 
 from collections.abc import Callable, Iterator
 from copy import copy
-from dataclasses import KW_ONLY
-from typing import Any, Protocol, Self
+from typing import Any, Literal, Protocol, Self
 
 import numpy as np
 from scipy import sparse
@@ -18,15 +17,15 @@ from sklearn.preprocessing import KernelCenterer
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.extmath import row_norms
 
-from sidelearn._core.base import Estimator, fresh_fit
-from sidelearn._core.children import named_columns
-from sidelearn._data import features, parameters
-from sidelearn._data.features import Formats, densify
-from sidelearn._data.scaling import RobustScaler, Standardizer, sparse_column_units
+from sidelearn._base.estimators import Estimator, fresh_fit
+from sidelearn._meta.children import named_columns
+from sidelearn._meta.inspection import seeded_clone
 from sidelearn._runtime import require_memory, row_blocks
-from sidelearn._solvers.arrays import column_moments, eigh, far_offsets, full_columns
-from sidelearn._storage import with_parameters
+from sidelearn._solvers.arrays import column_moments, densify, eigh, far_offsets, full_columns
+from sidelearn._solvers.scaling import RobustScaler, Standardizer, sparse_column_units
 from sidelearn._typing import Array, Data, Seed
+from sidelearn._validation import features, parameters
+from sidelearn._validation.features import Formats
 
 _INTERCEPT_UNIT = 1000.0  # the constant unit of a regressor's default layer
 _MIN_WIDE_COLUMNS = 500
@@ -57,7 +56,6 @@ class LocalTable:
         return self.X[numbers]
 
 
-@with_parameters
 class RandomHiddenLayer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     """A layer of random, untrained units.
 
@@ -103,13 +101,22 @@ class RandomHiddenLayer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estim
     (3, 50)
     """
 
-    n_hidden: int = 1000
-    _: KW_ONLY
-    activation: str = "sigmoid"
-    weight_scale: float = 3.0
-    init: str = "data"
-    constant: float | None = None
-    random_state: Seed = None
+    def __init__(
+        self,
+        n_hidden: int = 1000,
+        *,
+        activation: Literal["sigmoid", "tanh", "relu", "rbf"] = "sigmoid",
+        weight_scale: float = 3.0,
+        init: Literal["data", "robust", "span", "uniform"] = "data",
+        constant: float | None = None,
+        random_state: Seed = None,
+    ) -> None:
+        self.n_hidden = n_hidden
+        self.activation = activation
+        self.weight_scale = weight_scale
+        self.init = init
+        self.constant = constant
+        self.random_state = random_state
 
     @fresh_fit
     def fit(self, X: Data, y: Data = None) -> Self:
@@ -350,7 +357,7 @@ def make_layer(model: Any, n_hidden: int, **options: Any) -> Any:
         return RandomHiddenLayer(n_hidden, constant=constant, random_state=seed, **options)
     given = model.hidden_layer
     parameters.check_estimator_parameter(given, "hidden_layer", "transform", "Nystroem()")
-    layer = parameters.seeded_clone(model.hidden_layer, model.random_state)
+    layer = seeded_clone(model.hidden_layer, model.random_state)
     if isinstance(layer, RandomHiddenLayer) and layer.constant is None:
         layer.constant = constant
     return layer

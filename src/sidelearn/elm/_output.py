@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from sklearn.base import MultiOutputMixin, is_regressor
 
-from sidelearn._core.base import Estimator, ProbabilisticClassifier, Regressor
-from sidelearn._data.features import check_new_rows, is_lazy
+from sidelearn._base.estimators import Estimator, ProbabilisticClassifier, Regressor
 from sidelearn._solvers.arrays import class_scores
 from sidelearn._typing import Array, Data
+from sidelearn._validation.features import check_new_rows, is_lazy
 from sidelearn.elm._blocks import lazy_predictions
 from sidelearn.elm._hidden import WithConstant, constant_unit, hidden_features, layer_blocks
 

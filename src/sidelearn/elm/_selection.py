@@ -13,11 +13,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sidelearn._data.held_out import held_out_groups, sole_rows
-from sidelearn._data.parameters import check_grid
+from sidelearn._base.held_out import held_out_groups, sole_rows
 from sidelearn._runtime import row_blocks
 from sidelearn._solvers import ridge
 from sidelearn._typing import Array, Grid
+from sidelearn._validation.parameters import check_grid
 from sidelearn.elm._hidden import hidden_features
 from sidelearn.elm._summary import RowSummary, Summarizer, Sums, fold_of
 

@@ -12,13 +12,13 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import lapack
 
-from sidelearn._data import copies, splits
-from sidelearn._data.labels import as_columns
-from sidelearn._data.rows import Rows
-from sidelearn._data.targets import Classes, Values
+from sidelearn._base.rows import Rows
 from sidelearn._runtime import progress, require_memory, row_blocks
-from sidelearn._solvers.arrays import class_scores, join_rows, signed_targets
+from sidelearn._solvers.arrays import as_columns, class_scores, join_rows, signed_targets
+from sidelearn._splitting import copies, splits
 from sidelearn._storage import Stored
+from sidelearn._targets.classes import Classes
+from sidelearn._targets.values import Values
 from sidelearn._typing import Array
 from sidelearn.elm._hidden import hidden_features, layer_blocks
 

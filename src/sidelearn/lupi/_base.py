@@ -1,12 +1,17 @@
 """Reading the arguments of ``fit``, which is the same for every estimator in this package."""
 
+from functools import partial
 from typing import Any
 
 from sklearn.utils import get_tags
 
-from sidelearn._core.base import PRIVILEGED_REQUESTED
-from sidelearn._data.rows import Rows, read_rows
-from sidelearn._data.targets import Classes, Target, Values
+from sidelearn._base.estimators import PRIVILEGED_REQUESTED
+from sidelearn._base.rows import Rows, read_rows
+from sidelearn._meta.inspection import name_dense_only
+from sidelearn._meta.transformers import with_encoded_privileged
+from sidelearn._targets.base import Target
+from sidelearn._targets.classes import Classes
+from sidelearn._targets.values import Values
 from sidelearn._typing import Data
 
 
@@ -30,9 +35,16 @@ class PrivilegedMixin:
         ``arguments`` are further ones of `read_rows`. Call this from ``fit`` itself, so that a
         warning points at the user's line.
         """
-        for name in ("cv", "class_weight", "priv_transformer", "random_state"):
+        for name in ("cv", "class_weight"):
             arguments[name] = getattr(self, name, None)  # a regressor has no class_weight
-        arguments["children"] = {name: getattr(self, name) for name in self._children}
+        arguments["encode_privileged"] = partial(
+            with_encoded_privileged,
+            transformer=self.priv_transformer,
+            random_state=self.random_state,
+        )
+        arguments["needs_dense"] = name_dense_only(
+            {name: getattr(self, name) for name in self._children}
+        )
         arguments["allow_nan"] = get_tags(self).input_tags.allow_nan
         rows = read_rows(X, y, X_priv=X_priv, target=self._new_target(), **arguments)
         self._warn_if_missing(X_priv, stacklevel=5)

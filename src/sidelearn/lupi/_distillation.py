@@ -14,32 +14,33 @@ input, which may include the standard features.
 """
 
 from collections.abc import Callable
-from dataclasses import KW_ONLY, replace
+from dataclasses import replace
 from functools import partial
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from scipy.special import softmax
 from sklearn.base import clone
 from sklearn.utils import Tags
 
-from sidelearn._core import children
-from sidelearn._core.base import ProbabilisticClassifier, fresh_fit
-from sidelearn._core.search import Search, list_candidates
-from sidelearn._data import features, parameters, privileged
-from sidelearn._data.held_out import pool_held_out, predict_held_out, with_unlabeled
-from sidelearn._data.labels import or_ones, take
-from sidelearn._data.rows import Rows
-from sidelearn._data.scaling import RobustScaler, fit_scaler, resolve_scale
-from sidelearn._data.splits import TUNING_FOLDS, check_cv, fold_count, restrict_cv, subsample
-from sidelearn._data.targets import Classes
+from sidelearn._base.estimators import ProbabilisticClassifier, fresh_fit
+from sidelearn._base.held_out import pool_held_out, predict_held_out, with_unlabeled
+from sidelearn._base.rows import Rows
+from sidelearn._base.search import Search, list_candidates
 from sidelearn._learners.kernel_ridge import rounded_kernel_ridge
+from sidelearn._meta import children
+from sidelearn._meta.inspection import allows_nan, seeded_clone
 from sidelearn._solvers import arrays, kernels
+from sidelearn._solvers.arrays import densify, or_ones, take
 from sidelearn._solvers.platt import PlattScaler
-from sidelearn._storage import with_parameters
+from sidelearn._solvers.scaling import RobustScaler, fit_scaler
+from sidelearn._solvers.svm import worst_decisions
+from sidelearn._splitting.splits import TUNING_FOLDS, check_cv, fold_count, restrict_cv, subsample
+from sidelearn._targets.classes import Classes
 from sidelearn._typing import Array, ClassWeight, Data, Grid, Seed
+from sidelearn._validation import parameters, privileged
+from sidelearn._validation.parameters import resolve_scale
 from sidelearn.lupi._base import PrivilegedMixin
-from sidelearn.svm._path import worst_decisions
 from sidelearn.svm._tuned import MAX_TUNING_ROWS, TunedSVC, held_out_scores
 
 Candidates = list[dict[str, Any]]  # settings of imitation and temperature
@@ -55,7 +56,6 @@ _MAX_SETTING_ROWS = 600  # that choose C and gamma for the teacher and for the t
 _MAX_FULL_SEARCH_COPIES = 1000
 
 
-@with_parameters
 class DistillationClassifier(PrivilegedMixin, ProbabilisticClassifier):
     """A student on the standard features, taught by a teacher that sees the privileged ones.
 
@@ -129,29 +129,46 @@ class DistillationClassifier(PrivilegedMixin, ProbabilisticClassifier):
     array([ 1, -1])
     """
 
-    student: Any = None
-    _: KW_ONLY
-    teacher: Any = None
-    teacher_input: str = "both"
-    temperature: Grid = None
-    imitation: Grid = None
-    cv: Any = 6
-    scoring: Any = None
-    priv_transformer: Any = None
-    keep_privileged: bool = False
-    unlabeled: Any = "auto"
-    class_weight: ClassWeight = None
-    n_jobs: int | None = None
-    random_state: Seed = None
-    verbose: int = 0
-
     _takes_unlabeled = True
     _children = ("student", "teacher")
 
+    def __init__(
+        self,
+        student: Any = None,
+        *,
+        teacher: Any = None,
+        teacher_input: Literal["both", "privileged"] = "both",
+        temperature: Grid = None,
+        imitation: Grid = None,
+        cv: Any = 6,
+        scoring: Any = None,
+        priv_transformer: Any = None,
+        keep_privileged: bool = False,
+        unlabeled: Any = "auto",
+        class_weight: ClassWeight = None,
+        n_jobs: int | None = None,
+        random_state: Seed = None,
+        verbose: int = 0,
+    ) -> None:
+        self.student = student
+        self.teacher = teacher
+        self.teacher_input = teacher_input
+        self.temperature = temperature
+        self.imitation = imitation
+        self.cv = cv
+        self.scoring = scoring
+        self.priv_transformer = priv_transformer
+        self.keep_privileged = keep_privileged
+        self.unlabeled = unlabeled
+        self.class_weight = class_weight
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
+
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        by_teacher = self.teacher_input == "privileged" or parameters.allows_nan(self.teacher)
-        tags.input_tags.allow_nan = by_teacher and parameters.allows_nan(self.student)
+        by_teacher = self.teacher_input == "privileged" or allows_nan(self.teacher)
+        tags.input_tags.allow_nan = by_teacher and allows_nan(self.student)
         return tags
 
     @fresh_fit
@@ -282,7 +299,7 @@ class DistillationClassifier(PrivilegedMixin, ProbabilisticClassifier):
             folds = fold_count(self.cv, TUNING_FOLDS)
             return TunedSVC(cv=folds, random_state=self.random_state, **default)
         parameters.check_classifier(model, name)
-        return parameters.seeded_clone(model, self.random_state)
+        return seeded_clone(model, self.random_state)
 
     def _proba(self, X: Array) -> Array:
         proba = Classes(self.classes_).predictions_of(self.student_, X)
@@ -319,7 +336,7 @@ def _teacher_probabilities(teacher: Any, is_default: bool, rows: Rows) -> Array:
         model = children.fit_probabilistic(clone(teacher), train.with_plain_folds(TUNING_FOLDS))
         return train.target.predictions_of(model, children.named_columns(model, test.X))
 
-    has_input = ~np.isnan(features.densify(rows.X_priv[:, -1:])[:, 0])
+    has_input = ~np.isnan(densify(rows.X_priv[:, -1:])[:, 0])
     rows = _teacher_rows(rows)
     labeled = np.flatnonzero(has_input & rows.labeled)
     unlabeled = np.flatnonzero(has_input & ~rows.labeled)

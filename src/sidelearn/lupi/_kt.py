@@ -16,30 +16,30 @@ Söderdahl and Spjuth, "Split Knowledge Transfer in Learning Under Privileged In
 The regressions, and the safeguards that this library adds, are in `sidelearn.lupi._transfer`.
 """
 
-from dataclasses import KW_ONLY
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 from scipy import sparse
 from sklearn.model_selection import StratifiedKFold
 from sklearn.utils import Tags
 
-from sidelearn._core.base import ProbabilisticClassifier, Regressor, fresh_fit, takes_only_X
-from sidelearn._core.children import (
+from sidelearn._base.estimators import ProbabilisticClassifier, Regressor, fresh_fit, takes_only_X
+from sidelearn._base.rows import Rows
+from sidelearn._learners.guard import Guard
+from sidelearn._learners.kernel_ridge import TunedKernelRidge
+from sidelearn._meta.children import (
     PlattClassifier,
     fit_probabilistic,
     fit_regressor,
     learns_from_unlabeled,
 )
-from sidelearn._data import features, parameters, scaling
-from sidelearn._data.privileged import Privileged
-from sidelearn._data.rows import Rows
-from sidelearn._data.targets import Classes
-from sidelearn._learners.guard import Guard
-from sidelearn._learners.kernel_ridge import TunedKernelRidge
-from sidelearn._solvers.arrays import spread_columns
-from sidelearn._storage import with_parameters
-from sidelearn._typing import Array, ClassWeight, Data, Grid, Seed
+from sidelearn._meta.inspection import allows_nan, seeded_clone
+from sidelearn._solvers.arrays import densify, spread_columns
+from sidelearn._targets.classes import Classes
+from sidelearn._typing import Array, ClassWeight, Data, Grid, Scale, Seed
+from sidelearn._validation import features, parameters
+from sidelearn._validation.parameters import resolve_scale
+from sidelearn._validation.privileged import Privileged
 from sidelearn.lupi._base import PrivilegedMixin
 from sidelearn.lupi._transfer import Transfer, by_name, make_regressor
 from sidelearn.svm._tuned import PublishedSVC, TunedSVC
@@ -102,7 +102,7 @@ class KTMixin(PrivilegedMixin):
         """
         if learns_from_unlabeled(getattr(self, self._children[-1])):
             final_rows = final_rows | ~rows.labeled
-        scale = scaling.resolve_scale(self.scale, self.gamma)
+        scale = resolve_scale(self.scale, self.gamma)
         guarded = has_guards(self.guards, self.regressor, scale)
         regressor = make_regressor(self.regressor, self.random_state, guarded=guarded)
         if self.scale == "auto" and not guarded:
@@ -124,7 +124,7 @@ class KTMixin(PrivilegedMixin):
         """Refuse bad parameters, and return ``X_priv`` unless ``regressor="drop"`` ignores it."""
         make_regressor(self.regressor, None)
         parameters.check_option(self.guards, "guards", ("auto", True, False))
-        scaling.resolve_scale(self.scale, self.gamma)
+        resolve_scale(self.scale, self.gamma)
         parameters.check_scoring(self.scoring)
         parameters.check_grid(self.C, "C", 1)
         parameters.check_grid(self.gamma, "gamma", 1)
@@ -136,9 +136,9 @@ class KTMixin(PrivilegedMixin):
 
     def __sklearn_tags__(self: Any) -> Tags:
         tags = super().__sklearn_tags__()  # type: ignore[misc]
-        by_transfer = self.regressor == "drop" or parameters.allows_nan(self.regressor)
+        by_transfer = self.regressor == "drop" or allows_nan(self.regressor)
         final = getattr(self, self._children[-1])
-        tags.input_tags.allow_nan = by_transfer and parameters.allows_nan(final)
+        tags.input_tags.allow_nan = by_transfer and allows_nan(final)
         return tags
 
     @takes_only_X
@@ -163,7 +163,6 @@ class KTMixin(PrivilegedMixin):
         return total / np.where(counts > 0, counts, np.nan)
 
 
-@with_parameters
 class KTLUPIClassifier(KTMixin, ProbabilisticClassifier):
     """Knowledge transfer: classify on the features plus estimates of the privileged ones.
 
@@ -243,29 +242,46 @@ class KTLUPIClassifier(KTMixin, ProbabilisticClassifier):
     1.0
     """
 
-    regressor: Any = "ridge"
-    _: KW_ONLY
-    classifier: Any = None
-    C: Grid = None
-    gamma: Grid = None
-    cv: Any = 6
-    scoring: Any = None
-    scale: bool | str = "auto"
-    guards: bool | str = "auto"
-    priv_transformer: Any = None
-    unlabeled: Any = "auto"
-    class_weight: ClassWeight = None
-    n_jobs: int | None = None
-    random_state: Seed = None
-    verbose: int = 0
-
     _children = ("regressor", "classifier")
     _decides_by_sign_ = False
+
+    def __init__(
+        self,
+        regressor: Any = "ridge",
+        *,
+        classifier: Any = None,
+        C: Grid = None,
+        gamma: Grid = None,
+        cv: Any = 6,
+        scoring: Any = None,
+        scale: Scale = "auto",
+        guards: bool | Literal["auto"] = "auto",
+        priv_transformer: Any = None,
+        unlabeled: Any = "auto",
+        class_weight: ClassWeight = None,
+        n_jobs: int | None = None,
+        random_state: Seed = None,
+        verbose: int = 0,
+    ) -> None:
+        self.regressor = regressor
+        self.classifier = classifier
+        self.C = C
+        self.gamma = gamma
+        self.cv = cv
+        self.scoring = scoring
+        self.scale = scale
+        self.guards = guards
+        self.priv_transformer = priv_transformer
+        self.unlabeled = unlabeled
+        self.class_weight = class_weight
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
 
     def _fit_final(self, augmented: Rows, original: Rows) -> Any:
         augmented = augmented.with_class_weight(self.class_weight)
         if self.classifier is not None:
-            classifier = parameters.seeded_clone(self.classifier, self.random_state)
+            classifier = seeded_clone(self.classifier, self.random_state)
         else:
             classifier = self._default_classifier(augmented)
             augmented = augmented.with_class_weight(None)  # the SVM applies it
@@ -341,7 +357,6 @@ class KTLUPIClassifier(KTMixin, ProbabilisticClassifier):
         return self.classifier_
 
 
-@with_parameters
 class KTLUPIRegressor(KTMixin, Regressor):
     """Knowledge transfer: regress on the features plus estimates of the privileged ones.
 
@@ -407,20 +422,34 @@ class KTLUPIRegressor(KTMixin, Regressor):
     array([1.])
     """
 
-    regressor: Any = "ridge"
-    _: KW_ONLY
-    final_regressor: Any = None
-    C: Grid = None
-    gamma: Grid = None
-    cv: Any = 6
-    scoring: Any = None
-    scale: bool | str = "auto"
-    guards: bool | str = "auto"
-    priv_transformer: Any = None
-    random_state: Seed = None
-    verbose: int = 0
-
     _children = ("regressor", "final_regressor")
+
+    def __init__(
+        self,
+        regressor: Any = "ridge",
+        *,
+        final_regressor: Any = None,
+        C: Grid = None,
+        gamma: Grid = None,
+        cv: Any = 6,
+        scoring: Any = None,
+        scale: Scale = "auto",
+        guards: bool | Literal["auto"] = "auto",
+        priv_transformer: Any = None,
+        random_state: Seed = None,
+        verbose: int = 0,
+    ) -> None:
+        self.regressor = regressor
+        self.final_regressor = final_regressor
+        self.C = C
+        self.gamma = gamma
+        self.cv = cv
+        self.scoring = scoring
+        self.scale = scale
+        self.guards = guards
+        self.priv_transformer = priv_transformer
+        self.random_state = random_state
+        self.verbose = verbose
 
     def _fit_final(self, augmented: Rows, original: Rows) -> Any:
         is_default = self.final_regressor is None and self.transfer_.scale == "robust"
@@ -428,7 +457,7 @@ class KTLUPIRegressor(KTMixin, Regressor):
         final = TunedKernelRidge(self.C, gamma=self.gamma, cv=augmented.cv, scoring=self.scoring)
         final.set_params(averaged=is_default and self.scoring is None, verbose=self.verbose)
         if self.final_regressor is not None:
-            final = parameters.seeded_clone(self.final_regressor, self.random_state)
+            final = seeded_clone(self.final_regressor, self.random_state)
         self.final_regressor_ = fit_regressor(final, augmented, standardize=bool(self.scale))
 
         # A safeguard of the default settings: outside the training range a kernel model falls back
@@ -442,6 +471,6 @@ class KTLUPIRegressor(KTMixin, Regressor):
     def _predict(self, X: Array) -> Array:
         if self._guard_ is None:
             return np.ravel(self.final_regressor_.predict(self.transfer_.transform(X)))
-        clipped, extrapolation = self._guard_.clip_inputs(features.densify(X))
+        clipped, extrapolation = self._guard_.clip_inputs(densify(X))
         predictions = self.final_regressor_.predict(self.transfer_.transform(clipped))
         return self._guard_.clip_predictions(predictions) + extrapolation[:, 0]

@@ -19,22 +19,21 @@ other folds too, which is ``transfer_on="rest"``. Averaging the rules follows Va
 """
 
 from collections.abc import Iterator
-from dataclasses import KW_ONLY
 from functools import partial
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 from joblib import effective_n_jobs
 from sklearn.utils import check_random_state
 
-from sidelearn import _runtime, _storage
-from sidelearn._core.base import ProbabilisticClassifier, Regressor, fresh_fit
-from sidelearn._data.held_out import fold_groups
-from sidelearn._data.labels import or_ones, take
-from sidelearn._data.parameters import check_count, check_option, draw_seed
-from sidelearn._data.rows import Rows
-from sidelearn._data.splits import deal_folds, restrict_cv
-from sidelearn._typing import Array, ClassWeight, Data, Grid, Seed
+from sidelearn import _runtime
+from sidelearn._base.estimators import ProbabilisticClassifier, Regressor, fresh_fit
+from sidelearn._base.held_out import fold_groups
+from sidelearn._base.rows import Rows
+from sidelearn._solvers.arrays import or_ones, take
+from sidelearn._splitting.splits import deal_folds, restrict_cv
+from sidelearn._typing import Array, ClassWeight, Data, Grid, Scale, Seed
+from sidelearn._validation.parameters import check_count, check_option, draw_seed
 from sidelearn.lupi._kt import KTLUPIClassifier, KTLUPIRegressor, KTMixin
 from sidelearn.lupi._transfer import by_name, column_r2
 
@@ -183,7 +182,6 @@ def _combine(predictions: Array, combiner: Any, named: dict[str, Any]) -> Array:
     return combined
 
 
-@_storage.with_parameters
 class SKTLUPIClassifier(SKTMixin, ProbabilisticClassifier):
     """Split knowledge transfer: an ensemble of transfers that each learn from one fold.
 
@@ -270,28 +268,48 @@ class SKTLUPIClassifier(SKTMixin, ProbabilisticClassifier):
     5
     """
 
-    regressor: Any = "ridge"
-    _: KW_ONLY
-    classifier: Any = None
-    C: Grid = None
-    gamma: Grid = None
-    cv: Any = 6
-    scoring: Any = None
-    scale: bool | str = "auto"
-    guards: bool | str = "auto"
-    priv_transformer: Any = None
-    n_folds: int = 5
-    transfer_on: str = "fold"
-    combiner: Any = "mean"
-    unlabeled: Any = "auto"
-    class_weight: ClassWeight = None
-    n_jobs: int | None = None
-    random_state: Seed = None
-    verbose: int = 0
-
     _children = ("regressor", "classifier")
     _rule_class = KTLUPIClassifier
     _combiners: ClassVar = {"mean": partial(np.mean, axis=0), "vote": _vote}
+
+    def __init__(
+        self,
+        regressor: Any = "ridge",
+        *,
+        classifier: Any = None,
+        C: Grid = None,
+        gamma: Grid = None,
+        cv: Any = 6,
+        scoring: Any = None,
+        scale: Scale = "auto",
+        guards: bool | Literal["auto"] = "auto",
+        priv_transformer: Any = None,
+        n_folds: int = 5,
+        transfer_on: Literal["fold", "rest"] = "fold",
+        combiner: Any = "mean",
+        unlabeled: Any = "auto",
+        class_weight: ClassWeight = None,
+        n_jobs: int | None = None,
+        random_state: Seed = None,
+        verbose: int = 0,
+    ) -> None:
+        self.regressor = regressor
+        self.classifier = classifier
+        self.C = C
+        self.gamma = gamma
+        self.cv = cv
+        self.scoring = scoring
+        self.scale = scale
+        self.guards = guards
+        self.priv_transformer = priv_transformer
+        self.n_folds = n_folds
+        self.transfer_on = transfer_on
+        self.combiner = combiner
+        self.unlabeled = unlabeled
+        self.class_weight = class_weight
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
 
     def _proba(self, X: Array) -> Array:
         by_rule = np.stack([rule._proba(X) for rule in self.estimators_])
@@ -302,7 +320,6 @@ class SKTLUPIClassifier(SKTMixin, ProbabilisticClassifier):
         return proba / proba.sum(axis=1, keepdims=True)
 
 
-@_storage.with_parameters
 class SKTLUPIRegressor(SKTMixin, Regressor):
     """Split knowledge transfer: an ensemble of transfers that each learn from one fold.
 
@@ -375,26 +392,44 @@ class SKTLUPIRegressor(SKTMixin, Regressor):
     array([1.])
     """
 
-    regressor: Any = "ridge"
-    _: KW_ONLY
-    final_regressor: Any = None
-    C: Grid = None
-    gamma: Grid = None
-    cv: Any = 6
-    scoring: Any = None
-    scale: bool | str = "auto"
-    guards: bool | str = "auto"
-    priv_transformer: Any = None
-    n_folds: int = 5
-    transfer_on: str = "fold"
-    combiner: Any = "mean"
-    n_jobs: int | None = None
-    random_state: Seed = None
-    verbose: int = 0
-
     _children = ("regressor", "final_regressor")
     _rule_class = KTLUPIRegressor
     _combiners: ClassVar = {"mean": partial(np.mean, axis=0), "median": partial(np.median, axis=0)}
+
+    def __init__(
+        self,
+        regressor: Any = "ridge",
+        *,
+        final_regressor: Any = None,
+        C: Grid = None,
+        gamma: Grid = None,
+        cv: Any = 6,
+        scoring: Any = None,
+        scale: Scale = "auto",
+        guards: bool | Literal["auto"] = "auto",
+        priv_transformer: Any = None,
+        n_folds: int = 5,
+        transfer_on: Literal["fold", "rest"] = "fold",
+        combiner: Any = "mean",
+        n_jobs: int | None = None,
+        random_state: Seed = None,
+        verbose: int = 0,
+    ) -> None:
+        self.regressor = regressor
+        self.final_regressor = final_regressor
+        self.C = C
+        self.gamma = gamma
+        self.cv = cv
+        self.scoring = scoring
+        self.scale = scale
+        self.guards = guards
+        self.priv_transformer = priv_transformer
+        self.n_folds = n_folds
+        self.transfer_on = transfer_on
+        self.combiner = combiner
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
 
     def _predict(self, X: Array) -> Array:
         by_rule = np.stack([rule._predict(X) for rule in self.estimators_])

@@ -9,32 +9,32 @@ and inner products taken in the two kernels' feature spaces, the hinge form is::
 
 The squared form has ``C sum_i xi(x*_i)² / 2`` as its loss, drops the last constraint, and also
 penalises b and d. Prediction needs only w and b. The dual problems are solved in
-`sidelearn.lupi._svm_plus_solver`.
+`sidelearn._solvers.svm_plus`.
 """
 
-from dataclasses import KW_ONLY, replace
+from dataclasses import replace
 from itertools import chain, groupby
 from operator import attrgetter
-from typing import Any, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from sidelearn._core.base import ProbabilisticClassifier, fresh_fit
-from sidelearn._core.search import Search, list_candidates
-from sidelearn._data import privileged
-from sidelearn._data.parameters import check_grid, check_option
-from sidelearn._data.rows import Rows
-from sidelearn._data.scaling import fit_scaler, resolve_scale
+from sidelearn._base.estimators import ProbabilisticClassifier, fresh_fit
+from sidelearn._base.rows import Rows
+from sidelearn._base.search import Search, list_candidates
 from sidelearn._learners.kernel_ridge import rounded_kernel_ridge
+from sidelearn._meta.transformers import transform_privileged
 from sidelearn._runtime import parallel_map, require_memory
 from sidelearn._solvers.arrays import class_scores, signed_targets
 from sidelearn._solvers.kernels import LINEAR, expansion, gram, reference_gamma
 from sidelearn._solvers.ridge import solve_exact
-from sidelearn._storage import with_parameters
-from sidelearn._typing import Array, ClassWeight, Data, Grid, Seed, Splits
+from sidelearn._solvers.scaling import fit_scaler
+from sidelearn._solvers.svm_plus import held_out_decisions, solve_machines
+from sidelearn._typing import Array, ClassWeight, Data, Grid, Scale, Seed, Splits
+from sidelearn._validation import privileged
+from sidelearn._validation.parameters import check_grid, check_option, resolve_scale
 from sidelearn.lupi._base import PrivilegedMixin
-from sidelearn.lupi._svm_plus_solver import held_out_decisions, solve_machines
 from sidelearn.svm._tuned import default_grid, held_out_scores, setting_risks
 
 _MAX_TUNING_ROWS = 600  # each candidate solves a problem of this size on each split
@@ -42,7 +42,6 @@ _MAX_TUNING_ROWS = 600  # each candidate solves a problem of this size on each s
 _MAX_KERNEL_RATIO = 1e9  # beyond, the kernel of X is lost in the rounding of P / priv_penalty
 
 
-@with_parameters
 class SVMPlusClassifier(PrivilegedMixin, ProbabilisticClassifier):
     """SVM+: a support vector machine whose slacks are a function of the privileged features.
 
@@ -131,23 +130,42 @@ class SVMPlusClassifier(PrivilegedMixin, ProbabilisticClassifier):
     (60,)
     """
 
-    C: Grid = None
-    _: KW_ONLY
-    gamma: Grid = None
-    kernel: str = "rbf"
-    loss: str = "squared_hinge"
-    priv_gamma: Grid = None
-    priv_kernel: str = "rbf"
-    priv_penalty: Grid = None
-    cv: Any = 6
-    scoring: Any = None
-    scale: bool | str = "auto"
-    priv_transformer: Any = None
-    keep_privileged: bool = False
-    class_weight: ClassWeight = None
-    n_jobs: int | None = None
-    random_state: Seed = None
-    verbose: int = 0
+    def __init__(
+        self,
+        C: Grid = None,
+        *,
+        gamma: Grid = None,
+        kernel: Literal["rbf", "linear"] = "rbf",
+        loss: Literal["squared_hinge", "hinge"] = "squared_hinge",
+        priv_gamma: Grid = None,
+        priv_kernel: Literal["rbf", "linear"] = "rbf",
+        priv_penalty: Grid = None,
+        cv: Any = 6,
+        scoring: Any = None,
+        scale: Scale = "auto",
+        priv_transformer: Any = None,
+        keep_privileged: bool = False,
+        class_weight: ClassWeight = None,
+        n_jobs: int | None = None,
+        random_state: Seed = None,
+        verbose: int = 0,
+    ) -> None:
+        self.C = C
+        self.gamma = gamma
+        self.kernel = kernel
+        self.loss = loss
+        self.priv_gamma = priv_gamma
+        self.priv_kernel = priv_kernel
+        self.priv_penalty = priv_penalty
+        self.cv = cv
+        self.scoring = scoring
+        self.scale = scale
+        self.priv_transformer = priv_transformer
+        self.keep_privileged = keep_privileged
+        self.class_weight = class_weight
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
 
     @fresh_fit
     def fit(
@@ -303,7 +321,7 @@ class SVMPlusClassifier(PrivilegedMixin, ProbabilisticClassifier):
             )
         table = privileged.as_table(X_priv)
         privileged.check_privileged_columns(table, self.priv_feature_names_in_.tolist())
-        priv = privileged.transform_privileged(table, self.priv_transformer_)
+        priv = transform_privileged(table, self.priv_transformer_)
         priv = self._priv_scaler_.transform(np.where(np.isnan(priv), self._priv_means_, priv))
         gamma = self.best_params_.get("priv_gamma", LINEAR)
         slack = expansion(priv, self._priv_centers_, gamma, self._priv_coef_.T)

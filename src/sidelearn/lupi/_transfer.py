@@ -15,7 +15,7 @@ None of these applies under ``guards=False``.
 """
 
 from collections.abc import Callable
-from dataclasses import KW_ONLY, replace
+from dataclasses import replace
 from functools import cache
 from typing import Any, Self
 
@@ -26,18 +26,19 @@ from sklearn.linear_model import LinearRegression
 from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 
-from sidelearn._core.base import Estimator
-from sidelearn._core.children import fit_regressor, learns_from_unlabeled, named_columns
-from sidelearn._data import labels, parameters, privileged
-from sidelearn._data.held_out import pool_held_out, predict_held_out
-from sidelearn._data.rows import Rows
-from sidelearn._data.scaling import RobustScaler, Standardizer, affine_scaler, fit_scaler
-from sidelearn._data.splits import DEFAULT_FOLDS, fold_count, subsample, typical_weight
+from sidelearn._base.estimators import Estimator
+from sidelearn._base.held_out import pool_held_out, predict_held_out
+from sidelearn._base.rows import Rows
 from sidelearn._learners.kernel_ridge import TunedKernelRidge
 from sidelearn._learners.ridge import RANK_TOLERANCE, TunedRidge, least_squares_r2
+from sidelearn._meta.children import fit_regressor, learns_from_unlabeled, named_columns
+from sidelearn._meta.inspection import seeded_clone
 from sidelearn._solvers import arrays
-from sidelearn._storage import with_parameters
-from sidelearn._typing import Array, Seed
+from sidelearn._solvers.arrays import as_columns, or_ones
+from sidelearn._solvers.scaling import RobustScaler, Standardizer, affine_scaler, fit_scaler
+from sidelearn._splitting.splits import DEFAULT_FOLDS, fold_count, subsample, typical_weight
+from sidelearn._typing import Array, Scale, Seed
+from sidelearn._validation import parameters, privileged
 
 _FULL_SUPPORT = 0.05  # the held-out R² below which an estimate's weight falls linearly to 0
 _FULL_RELEVANCE = 0.25  # the share of y that an estimate must explain for the greatest weight
@@ -57,7 +58,7 @@ def make_regressor(regressor: Any, random_state: Seed, *, guarded: bool = True) 
     """Return an unfitted estimator for the ``regressor`` parameter of KT and SKT."""
     if not isinstance(regressor, str):
         parameters.check_regressor(regressor, "regressor")
-        return parameters.seeded_clone(regressor, random_state)
+        return seeded_clone(regressor, random_state)
     parameters.check_option(regressor, "regressor", ("ridge", "linear", "kernel_ridge", "drop"))
     if regressor == "ridge":
         return TunedRidge(clip=guarded, rounded=guarded)
@@ -69,7 +70,6 @@ def make_regressor(regressor: Any, random_state: Seed, *, guarded: bool = True) 
     return linear
 
 
-@with_parameters
 class Transfer(Estimator):
     """Estimates each privileged column from the rows in which it was measured, and appends it.
 
@@ -96,10 +96,10 @@ class Transfer(Estimator):
         The scalings of ``X`` for the final model and for the regressors, and of the estimates.
     """
 
-    regressor: Any
-    _: KW_ONLY
-    scale: bool | str = True
-    guarded: bool = False
+    def __init__(self, regressor: Any, *, scale: Scale = True, guarded: bool = False) -> None:
+        self.regressor = regressor
+        self.scale = scale
+        self.guarded = guarded
 
     def fit_estimate(
         self, rows: Rows, transfer_rows: Array, final_rows: Array, test_rows: Array | None
@@ -348,7 +348,7 @@ def _weigh_estimates(
 
 def _explained_share(priv: Array, rows: Rows) -> Array:
     """Return the adjusted R² of ``y``, or of its class indicators, on a cubic in each column."""
-    Y = labels.as_columns(rows.y)
+    Y = as_columns(rows.y)
     if rows.n_classes:
         Y = arrays.signed_targets(rows.y, rows.n_classes)
     Y = Standardizer().fit(Y, rows.weights).transform(Y)
@@ -380,7 +380,7 @@ def column_r2(priv: Array, estimates: Array, weights: Array | None, tested: Any 
     The baseline is the mean over all rows, and values that were not measured do not count.
     """
     scaler = Standardizer().fit(priv, weights)
-    weights = labels.or_ones(weights, len(priv))[tested]
+    weights = or_ones(weights, len(priv))[tested]
     with np.errstate(invalid="ignore"):
         truth = scaler.transform(priv[tested])
         residuals = truth - scaler.transform(estimates)

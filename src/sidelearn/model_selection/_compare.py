@@ -15,12 +15,13 @@ from sklearn.base import is_classifier
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
-from sidelearn._core.children import is_search
-from sidelearn._data import features, privileged
-from sidelearn._data.parameters import check_scoring, privileged_parts
+from sidelearn._meta.children import is_search
+from sidelearn._meta.fitting import final_estimator
+from sidelearn._meta.inspection import privileged_parts
 from sidelearn._typing import Array, Data, Seed, Splits
+from sidelearn._validation import features, privileged
+from sidelearn._validation.parameters import check_scoring
 from sidelearn.model_selection import _results
-from sidelearn.model_selection._fitting import final_estimator
 from sidelearn.model_selection._study import PRIVILEGED_ARMS, Arm, Study, read_study_rows, target_of
 
 

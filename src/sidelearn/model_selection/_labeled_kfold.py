@@ -8,12 +8,13 @@ import numpy as np
 from sklearn.model_selection import BaseCrossValidator
 from sklearn.utils import check_random_state
 
-from sidelearn._data import class_labels, labels, outcomes, parameters
-from sidelearn._data.copies import find_copies
-from sidelearn._data.features import count_rows, take_rows
-from sidelearn._data.splits import deal_folds
+from sidelearn._solvers.arrays import take
+from sidelearn._splitting.copies import find_copies
+from sidelearn._splitting.splits import deal_folds
 from sidelearn._storage import Stored
 from sidelearn._typing import Array, Data, Seed
+from sidelearn._validation import class_labels, labels, outcomes, parameters
+from sidelearn._validation.features import count_rows, take_rows
 
 
 class LabeledKFold(Stored, BaseCrossValidator):
@@ -85,7 +86,7 @@ class LabeledKFold(Stored, BaseCrossValidator):
         groups = labels.check_groups(groups, len(given), ignored=unlabeled)
         labeled = np.flatnonzero(~unlabeled)
         strata = np.unique(given[labeled], return_inverse=True)[1]
-        blocks = labels.take(groups, labeled)
+        blocks = take(groups, labeled)
         count, noun = (len(labeled), "rows") if blocks is None else (len(set(blocks)), "groups")
         if count < self.n_splits:
             raise ValueError(f"n_splits is more than the {count} labelled {noun}. Lower it.")

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from sidelearn._data.targets import CalibrationData
 from sidelearn._runtime import import_extra
+from sidelearn._targets.base import CalibrationData
 from sidelearn._typing import Array
 from sidelearn.model_selection._statistics import Difference
 

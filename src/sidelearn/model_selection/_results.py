@@ -9,13 +9,14 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from sidelearn._core.report import Report, Table
-from sidelearn._data import features, spelling
-from sidelearn._data.labels import as_columns, take
-from sidelearn._data.survival import Survival
-from sidelearn._data.targets import CalibrationData, Classes, Target
+from sidelearn._base.report import Report, Table
 from sidelearn._runtime import import_extra
+from sidelearn._solvers.arrays import as_columns, take
+from sidelearn._targets.base import CalibrationData, Target
+from sidelearn._targets.classes import Classes
+from sidelearn._targets.survival import Survival
 from sidelearn._typing import Array, Data
+from sidelearn._validation import features, spelling
 from sidelearn.model_selection import _plots as plots
 from sidelearn.model_selection import _statistics
 from sidelearn.model_selection._statistics import Difference, Interval, PairedScores, RowScores

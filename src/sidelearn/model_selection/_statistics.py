@@ -16,9 +16,9 @@ from scipy import stats
 from scipy.optimize import minimize
 from scipy.special import expit, logit
 
-from sidelearn._data.labels import or_ones, take
-from sidelearn._data.targets import CalibrationData
+from sidelearn._solvers.arrays import or_ones, take
 from sidelearn._storage import Stored, register
+from sidelearn._targets.base import CalibrationData
 from sidelearn._typing import Array
 
 _LEVEL = 0.05

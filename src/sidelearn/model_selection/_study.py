@@ -16,21 +16,27 @@ from sklearn import config_context
 from sklearn.base import is_classifier
 from sklearn.utils import check_random_state
 
-from sidelearn._core import children
-from sidelearn._core.base import Estimator
-from sidelearn._data import columns, features, labels, parameters
-from sidelearn._data.censoring import CENSORING_SCORES
-from sidelearn._data.encoder import TableEncoder, choose_reader, with_id_groups
-from sidelearn._data.held_out import fold_groups, pool_held_out, with_unlabeled
-from sidelearn._data.privileged import column_names
-from sidelearn._data.rows import Rows, read_rows
-from sidelearn._data.splits import check_cv, deal_folds, folds_as_splits, restrict_cv
-from sidelearn._data.survival import Survival
-from sidelearn._data.targets import Classes, Target, Values
+from sidelearn._base.estimators import Estimator
+from sidelearn._base.held_out import fold_groups, pool_held_out, with_unlabeled
+from sidelearn._base.rows import Rows, read_rows
+from sidelearn._meta import children
+from sidelearn._meta import fitting as fitting
+from sidelearn._meta.inspection import nested_estimators, privileged_parts, seeded_clone
 from sidelearn._runtime import parallel_map
+from sidelearn._solvers.arrays import take
+from sidelearn._splitting.splits import check_cv, deal_folds, folds_as_splits, restrict_cv
+from sidelearn._targets.base import Target
+from sidelearn._targets.censoring import CENSORING_SCORES
+from sidelearn._targets.classes import Classes
+from sidelearn._targets.survival import Survival
+from sidelearn._targets.values import Values
 from sidelearn._typing import Array, Data, Seed, Splits
-from sidelearn.model_selection import _fitting as fitting
+from sidelearn._validation import features, parameters
+from sidelearn._validation.features import as_raw_table
+from sidelearn._validation.privileged import column_names
 from sidelearn.model_selection._statistics import PairedScores, RowScores
+from sidelearn.preprocessing import _columns as columns
+from sidelearn.preprocessing._encoder import TableEncoder, choose_reader, with_id_groups
 from sidelearn.synergy._survival import SynergySurvival
 from sidelearn.synergy._synergy import Synergy
 from sidelearn.transductive._unlabeled import TransductiveClassifier
@@ -108,7 +114,7 @@ class Study:
 
     def _check_arm(self, name: str, arm: Arm) -> None:
         final = fitting.final_estimator(arm.estimator)
-        is_wrapper = any(part is not final for part in parameters.privileged_parts(final)[:1])
+        is_wrapper = any(part is not final for part in privileged_parts(final)[:1])
         refuses = is_wrapper or (isinstance(final, Estimator) and not final._takes_unlabeled)
         if refuses and arm.unlabeled and not self.rows.labeled.all():
             raise ValueError(
@@ -127,7 +133,7 @@ class Study:
         self, arms: dict[str, Arm], name: str, train: Array, test: Array, seed: int
     ) -> Trial:
         arm = arms[name]
-        estimator = parameters.seeded_clone(arm.estimator, seed)
+        estimator = seeded_clone(arm.estimator, seed)
         verbose = [key for key in estimator.get_params() if key.split("__")[-1] == "verbose"]
         estimator.set_params(**dict.fromkeys(verbose, False))
         rows = _training_rows(arm, self.rows, train, np.random.RandomState(seed))
@@ -197,7 +203,7 @@ class Study:
         joined = {arm: np.concatenate(by_split) for arm, by_split in values.items()}
         splits = np.repeat(np.arange(len(self.splits)), [len(test) for _, test in self.splits])
         given = tested if rows.sources is None else rows.sources[tested]
-        weights = labels.take(rows.sample_weight, tested)
+        weights = take(rows.sample_weight, tested)
         return RowScores(joined, splits, groups[tested], given, weights)
 
     def mean_predictions(self, trials: list[Trial]) -> Array:
@@ -224,7 +230,7 @@ def read_study_rows(
     """
     final = fitting.final_estimator(estimator)
     # What marks an unlabelled row, besides a missing label, is the estimator's choice.
-    learners = [final] if isinstance(final, Estimator) else parameters.privileged_parts(final)
+    learners = [final] if isinstance(final, Estimator) else privileged_parts(final)
     learner = learners[0] if learners else final
     target = target_of(estimator, getattr(learner, "unlabeled", None))
     if isinstance(learner, children.SEMI_SUPERVISED):
@@ -251,14 +257,14 @@ def read_study_rows(
 
 def _as_numbers(X: Data) -> Array:
     with warnings.catch_warnings(action="ignore"):  # the estimator may read the columns otherwise
-        return TableEncoder()._fit(columns.as_raw_table(X))._transform(X)
+        return TableEncoder()._fit(as_raw_table(X))._transform(X)
 
 
 def target_of(estimator: Any, unlabeled: Any = None) -> Target:
     """Return the kind of target that an estimator predicts."""
     if is_classifier(estimator):
         return Classes(allow_unlabeled=True, unlabeled=unlabeled)
-    parts = parameters.nested_estimators(estimator) if hasattr(estimator, "get_params") else []
+    parts = nested_estimators(estimator) if hasattr(estimator, "get_params") else []
     if any(isinstance(part, SynergySurvival) for part in parts):
         return Survival()
     return Values(allow_unlabeled=True)
@@ -325,7 +331,7 @@ def _training_rows(arm: Arm, rows: Rows, train: Array, rng: np.random.RandomStat
     for members in (rows.labeled, ~rows.labeled):
         order[members] = rng.permutation(order[members])
     X_priv, shuffled = rows.X_priv, features.take_rows(rows.X_priv, order)
-    learners = parameters.privileged_parts(arm.estimator)
+    learners = privileged_parts(arm.estimator)
     if arm.privileged == "shuffled":
         X_priv = shuffled
     elif any(getattr(learner, "priv_transformer", None) is not None for learner in learners):

@@ -1,11 +1,10 @@
 """An RBF support vector classifier that tunes and calibrates itself.
 
 For each gamma the kernel is computed once. On each split the SVM is then solved for all values of
-C, as a path (`sidelearn.svm._path`). The held-out decision values choose C and gamma, and fit the
-Platt scaling. libsvm refits the chosen setting to all rows.
+C, as a path (`sidelearn._solvers.svm`). The held-out decision values choose C and gamma, and fit
+the Platt scaling. libsvm refits the chosen setting to all rows.
 """
 
-from dataclasses import KW_ONLY
 from itertools import pairwise
 from typing import Any, Self
 
@@ -14,26 +13,27 @@ from scipy import sparse
 from sklearn.svm import SVC
 from sklearn.utils.validation import check_is_fitted
 
-from sidelearn._core.base import ProbabilisticClassifier, fresh_fit
-from sidelearn._core.search import Search, list_candidates
-from sidelearn._data import copies, splits
-from sidelearn._data.features import check_new_rows, densify, record_columns
-from sidelearn._data.parameters import check_grid
-from sidelearn._data.rows import Rows, read_rows
-from sidelearn._data.scaling import Standardizer, fit_scaler, resolve_scale, varying_columns
-from sidelearn._data.targets import Classes
+from sidelearn._base.estimators import ProbabilisticClassifier, fresh_fit
+from sidelearn._base.rows import Rows, read_rows
+from sidelearn._base.search import Search, list_candidates
 from sidelearn._runtime import interruptibly, parallel_map, require_memory, row_blocks
 from sidelearn._solvers import arrays, kernels
+from sidelearn._solvers.arrays import densify
 from sidelearn._solvers.platt import caution
-from sidelearn._storage import Stored, with_parameters
-from sidelearn._typing import Array, ClassWeight, Data, Grid, Seed, Splits
-from sidelearn.svm._path import ABSENT, MAX_STEPS, DualSolver, worst_decisions
+from sidelearn._solvers.scaling import Standardizer, fit_scaler, varying_columns
+from sidelearn._solvers.svm import ABSENT, DualSolver, worst_decisions
+from sidelearn._solvers.svm_limits import MAX_STEPS
+from sidelearn._splitting import copies, splits
+from sidelearn._storage import Stored
+from sidelearn._targets.classes import Classes
+from sidelearn._typing import Array, ClassWeight, Data, Grid, Scale, Seed, Splits
+from sidelearn._validation.features import check_new_rows, record_columns
+from sidelearn._validation.parameters import check_grid, resolve_scale
 
 MAX_TUNING_ROWS = 3000  # their kernel takes 36 MB, and more rows seldom change the choice
 _MAX_CLASSES = 1000  # the work grows with the number of their pairs
 
 
-@with_parameters
 class TunedSVC(ProbabilisticClassifier):
     """RBF support vector classifier with C and gamma chosen by cross-validation.
 
@@ -95,16 +95,28 @@ class TunedSVC(ProbabilisticClassifier):
     True
     """
 
-    C: Grid = None
-    _: KW_ONLY
-    gamma: Grid = None
-    cv: Any = 6
-    scoring: Any = None
-    scale: bool | str = "auto"
-    class_weight: ClassWeight = None
-    n_jobs: int | None = None
-    random_state: Seed = None
-    verbose: int = 0
+    def __init__(
+        self,
+        C: Grid = None,
+        *,
+        gamma: Grid = None,
+        cv: Any = 6,
+        scoring: Any = None,
+        scale: Scale = "auto",
+        class_weight: ClassWeight = None,
+        n_jobs: int | None = None,
+        random_state: Seed = None,
+        verbose: int = 0,
+    ) -> None:
+        self.C = C
+        self.gamma = gamma
+        self.cv = cv
+        self.scoring = scoring
+        self.scale = scale
+        self.class_weight = class_weight
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
 
     @fresh_fit
     def fit(self, X: Data, y: Data, sample_weight: Data = None, *, groups: Data = None) -> Self:

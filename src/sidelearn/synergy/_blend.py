@@ -21,15 +21,15 @@ from scipy.optimize import lsq_linear
 from scipy.special import softmax
 from sklearn.utils import check_random_state, gen_batches
 
-from sidelearn._data.features import take_rows
-from sidelearn._data.held_out import fold_groups, pool_held_out, with_unlabeled
-from sidelearn._data.parameters import draw_seed
-from sidelearn._data.rows import Rows
-from sidelearn._data.scaling import varying_columns
-from sidelearn._data.splits import deal_folds, folds_as_splits, typical_weight
+from sidelearn._base.held_out import fold_groups, pool_held_out, with_unlabeled
+from sidelearn._base.rows import Rows
 from sidelearn._runtime import parallel_map, row_blocks
+from sidelearn._solvers.scaling import varying_columns
+from sidelearn._splitting.splits import deal_folds, folds_as_splits, typical_weight
 from sidelearn._storage import Part
 from sidelearn._typing import Array, Data, Seed, Splits
+from sidelearn._validation.features import take_rows
+from sidelearn._validation.parameters import draw_seed
 from sidelearn.synergy import _privacy, _students
 from sidelearn.synergy._training import DataProfile, Member, NewRows, Tables, TrainingSet
 

@@ -15,10 +15,11 @@ import numpy as np
 from scipy.stats import gmean
 from scipy.stats import t as student_t
 
-from sidelearn._core.base import Estimator
-from sidelearn._data import imputation, labels
-from sidelearn._data.rows import Rows
+from sidelearn._base.estimators import Estimator
+from sidelearn._base.rows import Rows
+from sidelearn._solvers.arrays import or_ones
 from sidelearn._typing import Array
+from sidelearn.preprocessing import _imputation as imputation
 from sidelearn.synergy._error_scale import Reference, Spread
 
 _MIN_COMMON_ROWS = 5  # of a class that is not rare
@@ -33,7 +34,7 @@ class Nonconformity(Estimator):
     def fit(self, scores: Array, rows: Rows, missing_mass: float = 0.0) -> Self:
         """Fit. The share ``missing_mass`` of new rows has an infinite score."""
         groups = rows.group_codes()
-        shares = labels.or_ones(rows.sample_weight, len(rows)) / np.bincount(groups)[groups]
+        shares = or_ones(rows.sample_weight, len(rows)) / np.bincount(groups)[groups]
         shares = shares / shares.sum()
         order = np.argsort(scores)
         self.values_ = scores[order]

@@ -15,16 +15,16 @@ and intervals are centred on the mean of p and m that has the least held-out err
 import numpy as np
 from scipy.linalg import solve_triangular
 
-from sidelearn._core.base import Estimator
-from sidelearn._data.labels import take
-from sidelearn._data.rows import Rows
-from sidelearn._data.scaling import RobustScaler, Standardizer
-from sidelearn._data.splits import deal_folds, folds_as_splits, subsample
+from sidelearn._base.estimators import Estimator
+from sidelearn._base.rows import Rows
 from sidelearn._learners.base import Problem
-from sidelearn._learners.gaussian_process import GaussianProcess
 from sidelearn._runtime import row_blocks
+from sidelearn._solvers.arrays import take
 from sidelearn._solvers.gaussian_process import Settings, covariance_root, kernel, tune
+from sidelearn._solvers.scaling import RobustScaler, Standardizer
+from sidelearn._splitting.splits import deal_folds, folds_as_splits, subsample
 from sidelearn._typing import Array
+from sidelearn.synergy._learners.gaussian_process import GaussianProcess
 
 _MAX_ROWS = 600  # that it learns from
 # Both as shares of the typical error. Too small an estimate would make one score huge.

@@ -11,10 +11,10 @@ from sklearn.compose import ColumnTransformer
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils.validation import has_fit_parameter
 
-from sidelearn._core import children
-from sidelearn._core.children import CodedClassifier
-from sidelearn._data.parameters import last_step, nested_estimators, seeded_clone
-from sidelearn._data.targets import Target
+from sidelearn._meta import children
+from sidelearn._meta.children import CodedClassifier
+from sidelearn._meta.inspection import last_step, nested_estimators, seeded_clone
+from sidelearn._targets.base import Target
 from sidelearn.synergy._training import ExternalMember, Member, TrainingSet, fit_guard
 
 _SUSPECT_LOSS = 0.5  # as a share of the next member's; honest members seldom lead by so much

@@ -9,14 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from sidelearn._data.rows import Header
-from sidelearn._data.scaling import Standardizer, affine_scaler
-from sidelearn._data.targets import ValueCoding
-from sidelearn._learners.gaussian_process import GaussianProcess, OnLogScale
+from sidelearn._base.rows import Header
 from sidelearn._learners.kernels import IndexKernels, WeightedKernels
 from sidelearn._learners.linear import LassoAverage, RidgeAverage
-from sidelearn._learners.trees import Boosting
+from sidelearn._solvers.scaling import Standardizer, affine_scaler
+from sidelearn._targets.values import ValueCoding
 from sidelearn.synergy import _students, _training
+from sidelearn.synergy._learners.gaussian_process import GaussianProcess, OnLogScale
+from sidelearn.synergy._learners.trees import Boosting
 from sidelearn.synergy._training import DataProfile, FittedMember, Member, Task, TrainingSet
 from sidelearn.transductive._telm import TELMClassifier, TELMRegressor, limit_unlabeled
 

@@ -15,14 +15,14 @@ targets are functions of each row's privileged values. So there are three safegu
 import numpy as np
 from scipy.linalg import orth
 
-from sidelearn._data.rows import Rows
-from sidelearn._data.scaling import RobustScaler, Standardizer, VaryingColumns
-from sidelearn._data.splits import subsample
+from sidelearn._base.rows import Rows
 from sidelearn._learners.base import Problem
-from sidelearn._learners.gaussian_process import N_CENTERS
 from sidelearn._learners.kernels import KernelAverage, KernelComponents
 from sidelearn._learners.ridge import TunedRidge
+from sidelearn._solvers.scaling import RobustScaler, Standardizer, VaryingColumns
+from sidelearn._splitting.splits import subsample
 from sidelearn._typing import Array
+from sidelearn.synergy._learners.gaussian_process import N_CENTERS
 from sidelearn.synergy._training import TrainingSet
 
 _MIN_EVIDENCE = 3.0  # the held-out R² times the rows, which a column of noise seldom reaches

@@ -16,21 +16,21 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import softmax
 
-from sidelearn._data.held_out import teach
-from sidelearn._data.rows import Rows
-from sidelearn._data.scaling import Standardizer
-from sidelearn._data.targets import Coding
+from sidelearn._base.held_out import teach
+from sidelearn._base.rows import Rows
 from sidelearn._learners.base import LeaveOutLearner, Problem
-from sidelearn._learners.gaussian_process import GaussianProcess
 from sidelearn._learners.guard import Guard
 from sidelearn._learners.kernels import MAX_CENTERS, KernelAverage, WeightedKernels
 from sidelearn._learners.linear import LogisticAverage, RidgeAverage
 from sidelearn._learners.ridge import TunedRidge
-from sidelearn._learners.trees import Forest
 from sidelearn._solvers.kernels import reference_gamma
 from sidelearn._solvers.platt import PlattScaler
-from sidelearn._storage import Part, with_parameters
+from sidelearn._solvers.scaling import Standardizer
+from sidelearn._storage import Part
+from sidelearn._targets.base import Coding
 from sidelearn._typing import Array
+from sidelearn.synergy._learners.gaussian_process import GaussianProcess
+from sidelearn.synergy._learners.trees import Forest
 from sidelearn.synergy._privacy import mask, safe_rank, scaled_privileged
 from sidelearn.synergy._training import FittedMember, Task, TrainingSet, label_task, rank_scaler
 
@@ -212,13 +212,13 @@ def _with_estimates(task: Task, model: Any) -> Task:
     return task._replace(features=WithEstimates(task.features, model, factor), problem=problem)
 
 
-@with_parameters
 class WithEstimates(Part):
     """Scales ``X``, and appends a fitted model's estimates of the privileged columns."""
 
-    scaler: Any
-    model: Any
-    factor: float
+    def __init__(self, scaler: Any, model: Any, factor: float) -> None:
+        self.scaler = scaler
+        self.model = model
+        self.factor = factor
 
     def transform(self, X: Array) -> Array:
         Z = self.scaler.transform(X)

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from sidelearn._core.report import Report, Table
-from sidelearn._data.rows import Rows
+from sidelearn._base.report import Report, Table
+from sidelearn._base.rows import Rows
 from sidelearn.synergy._blend import Blend
 
 _MAX_LISTED_COLUMNS = 60  # past which columns that are read alike share a line

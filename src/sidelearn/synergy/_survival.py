@@ -1,7 +1,6 @@
 """Synergy for censored times to an event."""
 
 import warnings
-from dataclasses import KW_ONLY
 from numbers import Real
 from typing import Any, Self
 
@@ -9,13 +8,14 @@ import numpy as np
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from sidelearn._core.base import fresh_fit, takes_only_X
-from sidelearn._data.labels import check_sample_weight, or_ones, refuse_other_order
-from sidelearn._data.outcomes import indexed_part, read_outcomes
-from sidelearn._data.survival import Survival
+from sidelearn._base.estimators import fresh_fit, takes_only_X
+from sidelearn._solvers.arrays import or_ones
 from sidelearn._solvers.survival import as_curves, concordance
-from sidelearn._storage import Stored, with_parameters
+from sidelearn._storage import Stored
+from sidelearn._targets.survival import Survival
 from sidelearn._typing import Array, Data, Seed
+from sidelearn._validation.labels import check_sample_weight, refuse_other_order
+from sidelearn._validation.outcomes import indexed_part, read_outcomes
 from sidelearn.exceptions import ExtrapolationWarning
 from sidelearn.synergy._survival_members import survival_members
 from sidelearn.synergy._synergy import Synergy
@@ -23,7 +23,6 @@ from sidelearn.synergy._synergy import Synergy
 _SURVIVAL = 0  # its place among the cumulative incidences, which follow it
 
 
-@with_parameters
 class SynergySurvival(Synergy):
     """A weighted blend of survival curves, from whatever data there is.
 
@@ -82,14 +81,22 @@ class SynergySurvival(Synergy):
     (50, 3)
     """
 
-    extra_estimators: Any = None
-    _: KW_ONLY
-    cv: Any = None
-    n_jobs: int | None = None
-    random_state: Seed = None
-    verbose: int = 0
-
     _built_in_members = staticmethod(survival_members)
+
+    def __init__(
+        self,
+        extra_estimators: Any = None,
+        *,
+        cv: Any = None,
+        n_jobs: int | None = None,
+        random_state: Seed = None,
+        verbose: int = 0,
+    ) -> None:
+        self.extra_estimators = extra_estimators
+        self.cv = cv
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -9,15 +9,15 @@ from typing import NamedTuple, cast
 
 import numpy as np
 
-from sidelearn._data.rows import Rows
-from sidelearn._data.scaling import RobustScaler, VaryingColumns
-from sidelearn._data.survival import Survival
-from sidelearn._data.survival_coding import CurveCoding, Uncoded
+from sidelearn._base.rows import Rows
 from sidelearn._learners.base import Problem
 from sidelearn._learners.kernels import MAX_CENTERS, KernelComponents, WeightedKernels
 from sidelearn._learners.linear import Cox, LassoAverage
 from sidelearn._solvers.cox import deviance_residuals, one_cause
 from sidelearn._solvers.kernels import reference_gamma
+from sidelearn._solvers.scaling import RobustScaler, VaryingColumns
+from sidelearn._targets.survival import Survival
+from sidelearn._targets.survival_coding import CurveCoding, Uncoded
 from sidelearn._typing import Array
 from sidelearn.synergy import _privacy, _students
 from sidelearn.synergy._training import DataProfile, FittedMember, Member, Task, TrainingSet

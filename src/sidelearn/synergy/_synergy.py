@@ -7,22 +7,23 @@ cross-validates and weighs them (`_blend`), and keeps the held-out errors for in
 
 from collections.abc import Callable
 from copy import copy, deepcopy
-from dataclasses import KW_ONLY
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from sidelearn._core import base, children
-from sidelearn._core.base import Estimator, ProbabilisticClassifier, Regressor
-from sidelearn._data import features, parameters
-from sidelearn._data.dates import Dates, Durations, TimesOfDay
-from sidelearn._data.rows import Rows
-from sidelearn._data.targets import Amounts, Classes, Target
-from sidelearn._data.text import Categories, Text
-from sidelearn._storage import with_parameters
+from sidelearn._base import estimators as base
+from sidelearn._base.estimators import Estimator, ProbabilisticClassifier, Regressor
+from sidelearn._base.rows import Rows
+from sidelearn._meta import children
+from sidelearn._targets.base import Target
+from sidelearn._targets.classes import Classes
+from sidelearn._targets.values import Amounts
 from sidelearn._typing import Array, ClassWeight, Data, Seed
+from sidelearn._validation import features, parameters
+from sidelearn.preprocessing._dates import Dates, Durations, TimesOfDay
+from sidelearn.preprocessing._text import Categories, Text
 from sidelearn.synergy._blend import Blend
 from sidelearn.synergy._conformal import Intervals, Sets
 from sidelearn.synergy._extras import as_member, check_extras, nested_params, warn_of_frozen_leaders
@@ -187,7 +188,6 @@ class Synergy(Estimator):
         return is_strict and not table.any() and self._blend_.mean_prediction_ is not None
 
 
-@with_parameters
 class SynergyClassifier(Synergy, ProbabilisticClassifier):
     """A weighted blend of calibrated rules, from whatever data there is.
 
@@ -249,14 +249,24 @@ class SynergyClassifier(Synergy, ProbabilisticClassifier):
     array([ 1., -1.])
     """
 
-    extra_estimators: Any = None
-    _: KW_ONLY
-    cv: Any = None
-    unlabeled: Any = "auto"
-    class_weight: ClassWeight = None
-    n_jobs: int | None = None
-    random_state: Seed = None
-    verbose: int = 0
+    def __init__(
+        self,
+        extra_estimators: Any = None,
+        *,
+        cv: Any = None,
+        unlabeled: Any = "auto",
+        class_weight: ClassWeight = None,
+        n_jobs: int | None = None,
+        random_state: Seed = None,
+        verbose: int = 0,
+    ) -> None:
+        self.extra_estimators = extra_estimators
+        self.cv = cv
+        self.unlabeled = unlabeled
+        self.class_weight = class_weight
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
 
     def _fit(self, X: Data, y: Data, X_priv: Data, **arguments: Any) -> None:
         target = Classes(allow_unlabeled=True, unlabeled=self.unlabeled)
@@ -292,7 +302,6 @@ class SynergyClassifier(Synergy, ProbabilisticClassifier):
         return convert(self._predictions(X))
 
 
-@with_parameters
 class SynergyRegressor(Synergy, Regressor):
     """A weighted blend of rules, from whatever data there is.
 
@@ -352,13 +361,22 @@ class SynergyRegressor(Synergy, Regressor):
     array([0.9])
     """
 
-    extra_estimators: Any = None
-    _: KW_ONLY
-    target: str = "auto"
-    cv: Any = None
-    n_jobs: int | None = None
-    random_state: Seed = None
-    verbose: int = 0
+    def __init__(
+        self,
+        extra_estimators: Any = None,
+        *,
+        target: Literal["auto", "real", "positive", "count"] = "auto",
+        cv: Any = None,
+        n_jobs: int | None = None,
+        random_state: Seed = None,
+        verbose: int = 0,
+    ) -> None:
+        self.extra_estimators = extra_estimators
+        self.target = target
+        self.cv = cv
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
 
     def _fit(self, X: Data, y: Data, X_priv: Data, **arguments: Any) -> None:
         parameters.check_option(self.target, "target", ("auto", "real", "positive", "count"))

@@ -11,19 +11,19 @@ from typing import Any, ClassVar, Literal, NamedTuple, Self, TypeVar
 
 import numpy as np
 
-from sidelearn._data.columns import as_raw_table, check_header
-from sidelearn._data.encoder import TableEncoder, with_id_groups
-from sidelearn._data.features import feature_names, take_rows
-from sidelearn._data.held_out import sole_rows
-from sidelearn._data.privileged import Privileged, column_names
-from sidelearn._data.rows import Rows, read_rows
-from sidelearn._data.scaling import RankScaler, RobustScaler, VaryingColumns
-from sidelearn._data.target_encoding import SparseColumn, TargetEncoding
-from sidelearn._data.targets import Coding, Source, Target
+from sidelearn._base.held_out import sole_rows
+from sidelearn._base.rows import Rows, read_rows
 from sidelearn._learners.base import Learner, Problem
 from sidelearn._learners.guard import Guard
-from sidelearn._storage import Part, with_parameters
+from sidelearn._solvers.scaling import RankScaler, RobustScaler, VaryingColumns
+from sidelearn._storage import Part
+from sidelearn._targets.base import Coding, Source, Target
 from sidelearn._typing import Array, Data
+from sidelearn._validation.features import as_raw_table, feature_names, take_rows
+from sidelearn._validation.privileged import Privileged, column_names
+from sidelearn.preprocessing._columns import check_header
+from sidelearn.preprocessing._encoder import TableEncoder, with_id_groups
+from sidelearn.preprocessing._target_encoding import SparseColumn, TargetEncoding
 
 T = TypeVar("T")
 
@@ -245,17 +245,19 @@ class NewRows:
         return self._features[guard, transformer]
 
 
-@with_parameters
 class FittedMember(Part):
     """A built-in member: a transformer of ``X``, a learner, and the decoding of its outputs."""
 
-    features: Any
-    learner: Learner
-    coding: Coding
-    guard: Guard | None = None
-
     source: ClassVar[Source] = "learner"
     reads_raw = False
+
+    def __init__(
+        self, features: Any, learner: Learner, coding: Coding, guard: Guard | None = None
+    ) -> None:
+        self.features = features
+        self.learner = learner
+        self.coding = coding
+        self.guard = guard
 
     @property
     def model(self) -> Self:
@@ -277,15 +279,22 @@ class FittedMember(Part):
         return FittedMember(self.features, self.learner.compact(), self.coding, self.guard)
 
 
-@with_parameters
 class ExternalMember(Part):
     """A member that is a scikit-learn estimator: T-ELM, or one of the user's."""
 
-    model: Any
-    target: Target
-    reads_raw: bool = False
-    source: Source = "foreign"
-    guard: Guard | None = None
+    def __init__(
+        self,
+        model: Any,
+        target: Target,
+        reads_raw: bool = False,
+        source: Source = "foreign",
+        guard: Guard | None = None,
+    ) -> None:
+        self.model = model
+        self.target = target
+        self.reads_raw = reads_raw
+        self.source = source
+        self.guard = guard
 
     def predict_rows(self, new: NewRows) -> Array:
         X = new.table if self.reads_raw else new.X

@@ -12,10 +12,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.metrics.pairwise import euclidean_distances
 
-from sidelearn._data.labels import or_ones
-from sidelearn._data.rows import Rows
-from sidelearn._data.scaling import RobustScaler
+from sidelearn._base.rows import Rows
+from sidelearn._solvers.arrays import or_ones
 from sidelearn._solvers.platt import PlattScaler
+from sidelearn._solvers.scaling import RobustScaler
 from sidelearn._typing import Array
 
 

@@ -23,17 +23,17 @@ from scipy import linalg, sparse
 from sklearn.neighbors import NearestNeighbors
 from sklearn.preprocessing import normalize
 
-from sidelearn._data import privileged, splits
-from sidelearn._data.features import densify
-from sidelearn._data.held_out import held_out_groups, sole_rows
-from sidelearn._data.labels import as_columns
-from sidelearn._data.parameters import check_grid
-from sidelearn._data.rows import Rows
-from sidelearn._data.scaling import RobustScaler, Standardizer, varying_columns
+from sidelearn._base.held_out import held_out_groups, sole_rows
+from sidelearn._base.rows import Rows
+from sidelearn._meta.transformers import fit_transformer
 from sidelearn._runtime import require_memory, row_blocks
 from sidelearn._solvers import arrays
+from sidelearn._solvers.arrays import as_columns, densify
 from sidelearn._solvers.ridge import default_Cs, held_out_error, least_error, ridge_path, variation
+from sidelearn._solvers.scaling import RobustScaler, Standardizer, varying_columns
+from sidelearn._splitting import splits
 from sidelearn._typing import Array, Grid
+from sidelearn._validation.parameters import check_grid
 from sidelearn.elm import _hidden
 from sidelearn.elm._hidden import RandomHiddenLayer
 from sidelearn.transductive._balance import Balance
@@ -406,6 +406,6 @@ class PriorSelection:
         job = f"T-ELM on {len(rows):,} rows with {width:,} units"
         remedy = "Lower n_hidden, or fit on a sample of the unlabelled rows and predict the rest."
         require_memory(8 * width * (3 * len(rows) + 6 * min(width, len(rows))), job, remedy)
-        layer = privileged.fit_transformer(layer, self.X, self.labeled.y, rows.labeled)
+        layer = fit_transformer(layer, self.X, self.labeled.y, rows.labeled)
         layer = _hidden.with_intercept(layer, lambda: self.X, rows.n_classes > 0)
         return FeatureSpace(layer, self.X, rotate=not is_steep or bool(self.powers.any()))

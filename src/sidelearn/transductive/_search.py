@@ -22,12 +22,12 @@ from scipy.sparse import diags
 from sklearn.utils import check_random_state, gen_batches
 from sklearn.utils.extmath import row_norms
 
-from sidelearn._data.parameters import check_count, check_number, check_option
-from sidelearn._data.rows import Rows
+from sidelearn._base.rows import Rows
 from sidelearn._runtime import progress, row_blocks
 from sidelearn._solvers.arrays import class_scores, signed_targets
 from sidelearn._solvers.ridge import leave_out
 from sidelearn._typing import Array
+from sidelearn._validation.parameters import check_count, check_number, check_option
 from sidelearn.transductive._balance import Balance
 from sidelearn.transductive._priors import cholesky, lower_gram
 
@@ -121,7 +121,7 @@ class LabelObjective:
 
     def refine(self, labelings: Array) -> Array:
         """Return balanced labellings improved until no flip or swap helps."""
-        from sidelearn.transductive._flips import flip_and_swap
+        from sidelearn._solvers.flips import flip_and_swap
 
         labelings = labelings.copy() if self.n_rows <= _MAX_DENSE_ROWS else self._relabel(labelings)
         # A field holds what each row would gain in each class, as `_flips` defines it.

@@ -22,20 +22,18 @@ Substituting them leaves a combinatorial problem in y* alone, which a genetic al
 - `_unlabeled` leaves out extreme outliers, searches a grid of C_U, and calibrates.
 """
 
-from dataclasses import KW_ONLY
 from functools import partial
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from sklearn.utils import check_random_state
 
-from sidelearn._core.base import GROUPS_REQUESTED, fresh_fit
-from sidelearn._data.held_out import held_out_groups
-from sidelearn._data.rows import Rows, read_rows
-from sidelearn._data.targets import Values
+from sidelearn._base.estimators import GROUPS_REQUESTED, fresh_fit
+from sidelearn._base.held_out import held_out_groups
+from sidelearn._base.rows import Rows, read_rows
 from sidelearn._solvers.arrays import class_scores, signed_targets
 from sidelearn._solvers.platt import PlattScaler
-from sidelearn._storage import with_parameters
+from sidelearn._targets.values import Values
 from sidelearn._typing import Array, ClassWeight, Data, Grid, Seed
 from sidelearn.elm._output import HiddenLayerClassifier, HiddenLayerRegressor
 from sidelearn.transductive._balance import Balance, class_balance, correct_label_shift
@@ -46,7 +44,6 @@ from sidelearn.transductive._unlabeled import TransductiveClassifier, with_guess
 MAX_UNLABELED = 30_000  # rows that shape the model; more are only predicted
 
 
-@with_parameters
 class TELMClassifier(TransductiveClassifier, HiddenLayerClassifier):
     """Transductive ELM: learns the output weights together with the missing labels.
 
@@ -137,23 +134,42 @@ class TELMClassifier(TransductiveClassifier, HiddenLayerClassifier):
     1.0
     """
 
-    n_hidden: int | None = None
-    _: KW_ONLY
-    C: Grid = None
-    C_unlabeled: Grid = None
-    manifold: Grid = None
-    sharpen: Grid = None
-    hidden_layer: Any = None
-    class_balance: Any = "auto"
-    unlabeled: Any = "auto"
-    solver: str = "genetic"
-    population_size: int = 16
-    max_generations: int = 30
-    mutation_rate: float = 0.02
-    n_iter_no_change: int | None = 4
-    class_weight: ClassWeight = None
-    random_state: Seed = None
-    verbose: int = 0
+    def __init__(
+        self,
+        n_hidden: int | None = None,
+        *,
+        C: Grid = None,
+        C_unlabeled: Grid = None,
+        manifold: Grid = None,
+        sharpen: Grid = None,
+        hidden_layer: Any = None,
+        class_balance: Any = "auto",
+        unlabeled: Any = "auto",
+        solver: Literal["genetic", "plain_genetic", "exact"] = "genetic",
+        population_size: int = 16,
+        max_generations: int = 30,
+        mutation_rate: float = 0.02,
+        n_iter_no_change: int | None = 4,
+        class_weight: ClassWeight = None,
+        random_state: Seed = None,
+        verbose: int = 0,
+    ) -> None:
+        self.n_hidden = n_hidden
+        self.C = C
+        self.C_unlabeled = C_unlabeled
+        self.manifold = manifold
+        self.sharpen = sharpen
+        self.hidden_layer = hidden_layer
+        self.class_balance = class_balance
+        self.unlabeled = unlabeled
+        self.solver = solver
+        self.population_size = population_size
+        self.max_generations = max_generations
+        self.mutation_rate = mutation_rate
+        self.n_iter_no_change = n_iter_no_change
+        self.class_weight = class_weight
+        self.random_state = random_state
+        self.verbose = verbose
 
     @fresh_fit
     def fit(self, X: Data, y: Data, sample_weight: Data = None, *, groups: Data = None) -> Self:
@@ -215,7 +231,6 @@ class TELMClassifier(TransductiveClassifier, HiddenLayerClassifier):
         return self
 
 
-@with_parameters
 class TELMRegressor(HiddenLayerRegressor):
     """An ELM whose outputs are kept smooth along the neighbour graph of all rows.
 
@@ -263,15 +278,23 @@ class TELMRegressor(HiddenLayerRegressor):
     True
     """
 
-    n_hidden: int | None = None
-    _: KW_ONLY
-    C: Grid = None
-    manifold: Grid = None
-    hidden_layer: Any = None
-    random_state: Seed = None
-
     _takes_unlabeled = True
     __metadata_request__fit = GROUPS_REQUESTED
+
+    def __init__(
+        self,
+        n_hidden: int | None = None,
+        *,
+        C: Grid = None,
+        manifold: Grid = None,
+        hidden_layer: Any = None,
+        random_state: Seed = None,
+    ) -> None:
+        self.n_hidden = n_hidden
+        self.C = C
+        self.manifold = manifold
+        self.hidden_layer = hidden_layer
+        self.random_state = random_state
 
     @fresh_fit
     def fit(self, X: Data, y: Data, sample_weight: Data = None, *, groups: Data = None) -> Self:

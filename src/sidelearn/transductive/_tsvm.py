@@ -11,23 +11,24 @@ and the handling of unlabelled rows are those of T-ELM, in `_balance` and `_unla
 """
 
 import warnings
-from dataclasses import KW_ONLY
 from functools import partial
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from sidelearn._core.base import fresh_fit
-from sidelearn._core.search import Search, list_candidates
-from sidelearn._data import parameters, scaling, splits
-from sidelearn._data.rows import Rows
+from sidelearn._base.estimators import fresh_fit
+from sidelearn._base.rows import Rows
+from sidelearn._base.search import Search, list_candidates
 from sidelearn._runtime import progress, require_memory
+from sidelearn._solvers import scaling
 from sidelearn._solvers.arrays import class_scores, signed_targets
 from sidelearn._solvers.kernels import LINEAR, expansion, gram
-from sidelearn._storage import with_parameters
-from sidelearn._typing import Array, ClassWeight, Data, Grid, Seed
-from sidelearn.svm._path import DualSolver
+from sidelearn._solvers.svm import DualSolver
+from sidelearn._splitting import splits
+from sidelearn._typing import Array, ClassWeight, Data, Grid, Scale, Seed
+from sidelearn._validation import parameters
+from sidelearn._validation.parameters import resolve_scale
 from sidelearn.svm._tuned import MAX_TUNING_ROWS, default_grid, held_out_scores, setting_risks
 from sidelearn.transductive._balance import Balance, class_balance, correct_label_shift
 from sidelearn.transductive._unlabeled import TransductiveClassifier, with_guesses, without_outliers
@@ -35,7 +36,6 @@ from sidelearn.transductive._unlabeled import TransductiveClassifier, with_guess
 MAX_SWITCHES = 200  # rounds of relabelling at each weight
 
 
-@with_parameters
 class TSVMClassifier(TransductiveClassifier):
     """Transductive SVM: seeks a wide margin on the labelled and the unlabelled rows.
 
@@ -98,17 +98,30 @@ class TSVMClassifier(TransductiveClassifier):
     1.0
     """
 
-    C: Grid = None
-    _: KW_ONLY
-    C_unlabeled: Grid = None
-    gamma: Grid = None
-    kernel: str = "rbf"
-    class_balance: Any = "auto"
-    unlabeled: Any = "auto"
-    scale: bool | str = "auto"
-    class_weight: ClassWeight = None
-    random_state: Seed = None
-    verbose: int = 0
+    def __init__(
+        self,
+        C: Grid = None,
+        *,
+        C_unlabeled: Grid = None,
+        gamma: Grid = None,
+        kernel: Literal["rbf", "linear"] = "rbf",
+        class_balance: Any = "auto",
+        unlabeled: Any = "auto",
+        scale: Scale = "auto",
+        class_weight: ClassWeight = None,
+        random_state: Seed = None,
+        verbose: int = 0,
+    ) -> None:
+        self.C = C
+        self.C_unlabeled = C_unlabeled
+        self.gamma = gamma
+        self.kernel = kernel
+        self.class_balance = class_balance
+        self.unlabeled = unlabeled
+        self.scale = scale
+        self.class_weight = class_weight
+        self.random_state = random_state
+        self.verbose = verbose
 
     @fresh_fit
     def fit(self, X: Data, y: Data, sample_weight: Data = None, *, groups: Data = None) -> Self:
@@ -126,7 +139,7 @@ class TSVMClassifier(TransductiveClassifier):
             Rows of one group are held out together when settings are chosen and calibrated.
         """
         parameters.check_option(self.kernel, "kernel", ("rbf", "linear"))
-        scale = scaling.resolve_scale(self.scale, self.gamma)
+        scale = resolve_scale(self.scale, self.gamma)
         given = self._read_rows(X, y, sample_weight, groups, cv=splits.TUNING_FOLDS)
         self._record_inputs(given)
         given = without_outliers(given)

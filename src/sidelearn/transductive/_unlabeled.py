@@ -11,16 +11,15 @@ from typing import Any
 
 import numpy as np
 
-from sidelearn._core.base import GROUPS_REQUESTED, ProbabilisticClassifier
-from sidelearn._data.labels import or_ones
-from sidelearn._data.parameters import check_grid
-from sidelearn._data.rows import Rows, read_rows
-from sidelearn._data.splits import DEFAULT_FOLDS
-from sidelearn._data.targets import Classes
+from sidelearn._base.estimators import GROUPS_REQUESTED, ProbabilisticClassifier
+from sidelearn._base.rows import Rows, read_rows
 from sidelearn._runtime import row_blocks
-from sidelearn._solvers.arrays import full_columns, safe_log
+from sidelearn._solvers.arrays import full_columns, or_ones, safe_log
 from sidelearn._solvers.platt import PlattScaler, caution
+from sidelearn._splitting.splits import DEFAULT_FOLDS
+from sidelearn._targets.classes import Classes
 from sidelearn._typing import Array, Data
+from sidelearn._validation.parameters import check_grid
 from sidelearn.transductive._balance import Balance, class_balance
 
 

@@ -16,12 +16,12 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
-from sidelearn._core.report import Report, Table
-from sidelearn._data.rows import Rows
-from sidelearn._data.scaling import RobustScaler
+from sidelearn._base.report import Report, Table
+from sidelearn._base.rows import Rows
 from sidelearn._learners.base import Problem
 from sidelearn._learners.kernels import KernelAverage
 from sidelearn._runtime import import_extra
+from sidelearn._solvers.scaling import RobustScaler
 from sidelearn._storage import Part
 from sidelearn._typing import Array
 from sidelearn.model_selection._plots import plot_budget

@@ -11,7 +11,7 @@ useless privileged columns change nothing. `sidelearn.two_stage._budget` ranks t
 """
 
 import warnings
-from dataclasses import KW_ONLY, replace
+from dataclasses import replace
 from functools import partial
 from numbers import Real
 from typing import Any, ClassVar, Self
@@ -24,26 +24,34 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_is_fitted
 
-from sidelearn._core import base, children
-from sidelearn._core.base import Estimator
-from sidelearn._data import labels, privileged
-from sidelearn._data.columns import as_raw_table
-from sidelearn._data.encoder import TableEncoder
-from sidelearn._data.features import blank_among, count_rows, feature_names, take_rows
-from sidelearn._data.held_out import pool_held_out, predict_held_out
-from sidelearn._data.imputation import N_DRAWS, Imputer
-from sidelearn._data.parameters import needs_labels, privileged_parts, seeded_clone
-from sidelearn._data.rows import Rows
-from sidelearn._data.scaling import RobustScaler
-from sidelearn._data.targets import Classes, Target, Values
+from sidelearn._base import estimators as base
+from sidelearn._base.estimators import Estimator
+from sidelearn._base.held_out import pool_held_out, predict_held_out
+from sidelearn._base.rows import Rows
 from sidelearn._learners.base import Problem
 from sidelearn._learners.linear import LogisticAverage
+from sidelearn._meta import children
+from sidelearn._meta import fitting as _fitting
+from sidelearn._meta.all_features import FeatureJoiner
+from sidelearn._meta.fitting import FittedModel
+from sidelearn._meta.inspection import needs_labels, privileged_parts, seeded_clone
 from sidelearn._solvers.arrays import spread_columns
-from sidelearn._storage import with_parameters
+from sidelearn._solvers.scaling import RobustScaler
+from sidelearn._targets.base import Target
+from sidelearn._targets.classes import Classes
+from sidelearn._targets.values import Values
 from sidelearn._typing import Array, Data, Seed
-from sidelearn.model_selection import _fitting, _study
-from sidelearn.model_selection._all_features import FeatureJoiner
-from sidelearn.model_selection._fitting import FittedModel
+from sidelearn._validation import labels, privileged
+from sidelearn._validation.features import (
+    as_raw_table,
+    blank_among,
+    count_rows,
+    feature_names,
+    take_rows,
+)
+from sidelearn.model_selection import _study
+from sidelearn.preprocessing._encoder import TableEncoder
+from sidelearn.preprocessing._imputation import N_DRAWS, Imputer
 from sidelearn.synergy._synergy import Synergy, SynergyClassifier, SynergyRegressor
 from sidelearn.two_stage._budget import BudgetCurve, Decision, Priority, budget_curve
 
@@ -55,18 +63,8 @@ _RARE_GAPS = 0.05  # as a share of the measured rows, too few to learn what a ga
 _IMPUTATION_ERROR = 0.2
 
 
-@with_parameters
 class TwoStage(Estimator):
     """The algorithm of both estimators."""
-
-    estimator: Any = None
-    _: KW_ONLY
-    budget: float = 0.2
-    cutoff: float | None = None
-    cv: Any = 5
-    n_jobs: int | None = None
-    random_state: Seed = None
-    verbose: int = 0
 
     __metadata_request__fit = __metadata_request__predict = base.PRIVILEGED_REQUESTED
     __metadata_request__predict_proba = base.PRIVILEGED_REQUESTED
@@ -75,6 +73,25 @@ class TwoStage(Estimator):
     __metadata_request__score: ClassVar[dict[str, bool]] = {"X_priv": False}
     _takes_unlabeled = True
     _default: ClassVar[Any]
+
+    def __init__(
+        self,
+        estimator: Any = None,
+        *,
+        budget: float = 0.2,
+        cutoff: float | None = None,
+        cv: Any = 5,
+        n_jobs: int | None = None,
+        random_state: Seed = None,
+        verbose: int = 0,
+    ) -> None:
+        self.estimator = estimator
+        self.budget = budget
+        self.cutoff = cutoff
+        self.cv = cv
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
 
     @property
     def _estimator(self) -> Any:

@@ -1,0 +1,363 @@
+"""The training data of a fit.
+
+`read_rows` checks the arguments of ``fit`` once. The `Rows` that it returns keep ``X``, ``y``,
+``X_priv``, the weights, the groups and the splits aligned through every later selection of rows.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils import indexable
+
+from sidelearn._solvers.arrays import has_nan, or_ones, take
+from sidelearn._splitting.copies import find_copies, is_aggregated
+from sidelearn._splitting.splits import (
+    DEFAULT_FOLDS,
+    check_cv,
+    fold_count,
+    inner_splits,
+    restrict_cv,
+)
+from sidelearn._targets.base import Target
+from sidelearn._targets.values import Values
+from sidelearn._typing import Array, ClassWeight, Data, Splits
+from sidelearn._validation import features, labels, privileged
+from sidelearn._validation.features import (
+    Formats,
+    check_length,
+    count_rows,
+    take_rows,
+    with_plain_types,
+)
+from sidelearn._validation.privileged import Privileged
+
+_MAX_ADDED_ROWS = 4000  # when a frequency table is written out
+
+
+@dataclass(frozen=True)
+class Header:
+    """What holds for all rows alike: the names of the columns, and how they were read."""
+
+    feature_names: Array | None = None
+    priv_columns: list[str] = field(default_factory=list)  # as the user gave them
+    priv_names: list[str] = field(default_factory=list)  # after the transformer
+    priv_transformer: Any = None
+    priv_readings: dict[str, str] = field(default_factory=dict)  # by column, in a few words
+    formats: Formats = field(default_factory=dict)  # of the numbers that X has as text
+    n_given: int = 0  # the number of rows that were passed to fit; 0 in an inner fit
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """Checked training data. Index it with row numbers or a mask to get some of the rows.
+
+    Attributes
+    ----------
+    X : table of shape (n_rows, n_features)
+    y : ndarray
+        As ``target`` read it: positions among the classes, say, with -1 for no label.
+    X_priv : table of shape (n_rows, n_privileged)
+        It has no columns where there are no privileged features.
+    sample_weight, groups : ndarray of shape (n_rows,) or None
+        Groups are integers.
+    target : Target
+        What ``y`` means.
+    class_weights : ndarray of shape (n_classes,) or None
+    cv : int, splitter or list of splits
+        How to split these rows. Indexing renumbers a list.
+    copies : ndarray of shape (n_rows,) or None
+        The same number for the copies of a row, once `with_copies` has looked for them.
+    sources : ndarray of shape (n_rows,) or None
+        The given row that each row comes from, if blank rows were left out or a frequency table
+        was `written_out`.
+    """
+
+    X: Data
+    y: Array
+    X_priv: Data
+    sample_weight: Array | None = None
+    groups: Array | None = None
+    target: Target = field(default_factory=Values)
+    class_weights: Array | None = None
+    cv: Any = DEFAULT_FOLDS
+    header: Header = Header()
+    copies: Array | None = None
+    sources: Array | None = None
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    def __getitem__(self, rows: Array) -> Self:
+        rows = np.flatnonzero(rows) if rows.dtype == bool else rows
+        tables = {name: take_rows(getattr(self, name), rows) for name in ("X", "y", "X_priv")}
+        optional = ("sample_weight", "groups", "copies", "sources")
+        vectors: Any = {name: take(getattr(self, name), rows) for name in optional}
+        return replace(self, **tables, **vectors, cv=restrict_cv(self.cv, rows, len(self)))
+
+    @property
+    def classes(self) -> Any:
+        return self.target.classes
+
+    @property
+    def n_classes(self) -> int:
+        """The number of classes; 0 for any other kind of target."""
+        return 0 if self.classes is None else len(self.classes)
+
+    @property
+    def labeled(self) -> Array:
+        return self.target.is_labeled(self.y)
+
+    @property
+    def labels(self) -> Array:
+        return self.target.as_given(self.y)
+
+    @property
+    def labels_with_gaps(self) -> Array:
+        return self.target.with_gaps(self.y)
+
+    @property
+    def split_labels(self) -> Array:
+        """What a splitter gets as ``y``: the labels, or the strata if they have several parts."""
+        return self.labels if self.y.ndim == 1 else self.strata
+
+    @property
+    def strata(self) -> Array:
+        return self.target.strata(self.y)
+
+    @property
+    def weights(self) -> Array:
+        """Each row's sample weight, times the weight of its class where it has one."""
+        weights = or_ones(self.sample_weight, len(self))
+        if self.class_weights is None:
+            return weights
+        return weights * np.append(self.class_weights, 1.0)[self.y]
+
+    @property
+    def is_weighted(self) -> bool:
+        return self.sample_weight is not None or self.class_weights is not None
+
+    @property
+    def has_privileged(self) -> bool:
+        return self.X_priv.shape[1] > 0
+
+    @property
+    def measured(self) -> Array:
+        """Whether each row has any value in a numeric ``X_priv``."""
+        return np.count_nonzero(~np.isnan(self.X_priv), axis=1) > 0
+
+    def with_features(self, X: Data) -> Self:
+        """Return the same rows as a child estimator sees them: ``X``, and nothing privileged."""
+        return replace(self, X=X, X_priv=np.empty((len(self), 0)))
+
+    def with_plain_folds(self, default: int = DEFAULT_FOLDS) -> Self:
+        """Keep ``cv`` only if it is a number. A splitter nested in itself may not work."""
+        return replace(self, cv=fold_count(self.cv, default))
+
+    def with_class_weight(self, class_weight: ClassWeight) -> Self:
+        """Apply the ``class_weight`` parameter, for which "balanced" refers to these rows."""
+        if class_weight is None:
+            return replace(self, class_weights=None)
+        labeled = self.labeled
+        totals = np.bincount(self.y[labeled], take(self.sample_weight, labeled), self.n_classes)
+        return replace(self, class_weights=labels.class_factors(class_weight, self.classes, totals))
+
+    def written_out(self) -> Self:
+        """Repeat the labelled rows of a frequency table by their counts.
+
+        Holding out such a row whole would remove all samples of its kind and outcome. Where the
+        counts are very large, each repeat stands for several samples.
+        """
+        counts = self.sample_weight
+        if counts is None or self.groups is not None or isinstance(self.cv, list):
+            return self
+        counted = self.labeled & (counts > 0)
+        if (counts % 1).any() or len(np.unique(counts[counted])) < 2:
+            return self
+        known = self[counted]
+        if not is_aggregated(known.X, known.X_priv, known.y):
+            return self
+
+        further = np.where(counted, counts - 1, 0)
+        share = min(1, _MAX_ADDED_ROWS / further.sum())
+        repeats = 1 + np.round(share * further).astype(int)
+        sources = np.repeat(np.arange(len(self)), repeats)
+        weights = (counts / repeats)[sources]
+        return replace(
+            self[sources],
+            sample_weight=None if (weights == 1).all() else weights,
+            sources=sources if self.sources is None else self.sources[sources],
+        )
+
+    def by_given_row(self, values: Array) -> Array:
+        """Return of a value for each of these rows, one for each row that the user gave.
+
+        A blank row, which was left out, repeats the value of a neighbour.
+        """
+        if self.sources is None:
+            return values
+        positions = np.searchsorted(self.sources, np.arange(self.header.n_given or len(self)))
+        return values[np.minimum(positions, len(self) - 1)]
+
+    def without_labels(self, rows: Array) -> Self:
+        """Return the same rows with the labels of some withheld."""
+        y = self.y.copy()
+        y[rows] = self.target.missing
+        return replace(self, y=y)
+
+    def groups_or_copies(self) -> Array | None:
+        """Return what must be held out together: the groups, or else the copies of a row."""
+        if self.groups is not None:
+            return self.groups
+        if self.copies is None:
+            return find_copies(self.X, self.y)
+        _, first, codes = np.unique(self.copies, return_index=True, return_inverse=True)
+        return first[codes] if len(first) < len(self) else None
+
+    def with_copies(self) -> Self:
+        """Find the copies once, for all subsets and transformations of these rows."""
+        copies = np.arange(len(self))
+        for side in (self.labeled, ~self.labeled) if self.groups is None else ():
+            part = np.flatnonzero(side & (self.weights > 0))
+            if len(part) and (found := self[part].groups_or_copies()) is not None:
+                copies[part] = part[found]
+        return replace(self, copies=copies)
+
+    def group_codes(self) -> Array:
+        """Number the independent rows from 0: a group, or a row with its copies, has one number."""
+        groups = self.groups_or_copies()
+        return np.arange(len(self)) if groups is None else np.unique(groups, return_inverse=True)[1]
+
+    def count_groups(self) -> int:
+        return int(self.group_codes().max(initial=-1)) + 1
+
+    def splits(self) -> Splits:
+        """Return the (train, test) row numbers that ``cv`` gives."""
+        keeps_copies = self.groups is None and isinstance(self.cv, int)
+        copies = self.groups_or_copies() if keeps_copies else None
+        return inner_splits(self.cv, self.X, self.strata, self.groups, copies)
+
+
+def read_rows(
+    X: Data,
+    y: Data,
+    *,
+    target: Target,
+    X_priv: Data = None,
+    sample_weight: Data = None,
+    groups: Data = None,
+    cv: Any = None,
+    class_weight: ClassWeight = None,
+    encode_privileged: Callable[[Rows], Rows] | None = None,
+    allow_nan: bool = False,
+    form: Literal["compact", "stored", "raw"] = "compact",
+    needs_dense: str | None = None,
+    is_part: bool = False,
+) -> Rows:
+    """Check the arguments of a fit. Those not described here are the estimators' own.
+
+    A blank row, which has no value in ``X``, ``X_priv`` or ``y``, is left out; among raw rows it
+    gets weight 0.
+
+    Parameters
+    ----------
+    target : Target
+        Reads ``y``.
+    allow_nan : bool
+        Whether ``X`` may have gaps.
+    form : {"compact", "stored", "raw"}
+        ``X`` becomes float64, and dense unless it is large and mostly zeros; or stays any numeric
+        array or sparse matrix; or, like ``X_priv``, stays the table that the user holds.
+    encode_privileged : callable, optional
+        Returns the rows with their ``X_priv`` as numbers.
+    needs_dense : str, optional
+        Names a part of the estimator that takes no sparse rows.
+    is_part : bool
+        Whether these are only some rows of the fit, which may then all have weight 0.
+    """
+    formats: Formats = {}
+    if form == "raw":
+        checked = with_plain_types(X)
+        checked = checked if hasattr(X, "columns") else indexable(checked)[0]
+    else:
+        as_stored = form == "stored" or sparse.issparse(X)
+        options: dict[str, Any] = {"formats": formats, "is_fit": not is_part}  # parts read alike
+        checked = features.check_features(X, as_stored=as_stored, allow_nan=True, **options)
+    if form == "compact" and sparse.issparse(X):
+        checked = features.sparse_or_dense(checked, needs_dense)
+    n_rows = count_rows(checked)
+    labels.refuse_other_order(X, y=y, sample_weight=sample_weight, groups=groups)
+    has_privileged = X_priv is not None and X_priv is not Privileged.WITHHELD
+    table = np.empty((n_rows, 0))
+    if has_privileged:
+        table = privileged.check_alignment(X_priv, X, y, n_rows)
+    values, blank = _read_target(target, y, checked, table)
+    names = None if form == "raw" else features.feature_names(X)
+    weights = labels.check_sample_weight(sample_weight, n_rows, ignored=blank)
+    groups = labels.check_groups(groups, n_rows, ignored=blank)
+    cv = restrict_cv(check_cv(cv), np.arange(n_rows), n_rows)
+    header = Header(names, formats=formats, n_given=n_rows)
+    rows = Rows(checked, values, table, weights, groups, target, cv=cv, header=header)
+    if blank.any() and form == "raw":  # its readers refer to rows by their given positions
+        rows = replace(rows, sample_weight=rows.weights * ~blank)
+    elif blank.any():
+        rows = replace(rows[~blank], sources=np.flatnonzero(~blank))
+    if form != "raw" and not allow_nan:
+        features.refuse_gaps(rows.X, features.column_labels(X))
+    if is_part:
+        return rows
+    labels.require_weight(rows.weights.sum())
+    rows = rows.with_class_weight(class_weight)
+    labeled = rows.labeled
+    if rows.groups is not None and np.ptp(rows.groups[labeled]) == 0:
+        raise ValueError(
+            "groups puts all labelled rows in one group, so none can be held out. Omit it, or "
+            "label rows of other groups."
+        )
+    target.require_weights(rows.y[labeled], rows.weights[labeled])
+    if has_privileged and encode_privileged is not None:
+        rows = encode_privileged(rows)
+    return rows.written_out()
+
+
+def _read_target(target: Target, y: Data, X: Data, X_priv: Data) -> tuple[Array, Array]:
+    """Return ``y`` as numbers, and the mask of the blank rows: those with no label and no value."""
+    n_rows = count_rows(X)
+    if target.allow_unlabeled:
+        values = target.read(y, n_rows)
+        return values, features.blank_among(~target.is_labeled(values), X, X_priv)
+    blank = _blank_rows(y, X, X_priv)
+    if not blank.any():
+        return target.read(y, n_rows), blank
+    kept = np.flatnonzero(~blank)
+    values = target.read(take_rows(labels.given_target(y), kept), len(kept))
+    return values[np.cumsum(~blank) - 1], blank  # a blank row's entry is never used
+
+
+def _blank_rows(y: Data, *tables: Data) -> Array:
+    """Mark the rows with no value in any argument, unless all are so."""
+    blank = features.blank_among(np.ones(count_rows(tables[0]), dtype=bool), *tables)
+    if blank.any():
+        y = labels.given_target(y)
+        check_length("y", count_rows(y), len(blank))
+        blank = features.blank_among(blank, y)
+    return blank & ~blank.all()
+
+
+def without_blank_rows(
+    X: Array, titles: list[Any], by_row: dict[str, Data]
+) -> tuple[Array, dict[str, Data]]:
+    """Drop the blank rows from ``X`` and its other arguments, for a fit that reads them in parts.
+
+    ``X`` was checked but for NaN, which is refused in any other row.
+    """
+    if not has_nan(X):
+        return X, by_row
+    kept = np.flatnonzero(~_blank_rows(by_row["y"], X))
+    features.refuse_gaps(X[kept], titles)
+    vectors = {name: with_plain_types(v) for name, v in by_row.items() if np.ndim(v)}
+    for name, vector in vectors.items():
+        check_length(name, count_rows(vector), len(X))
+    return X[kept], by_row | {name: take_rows(vector, kept) for name, vector in vectors.items()}

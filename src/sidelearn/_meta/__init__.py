@@ -1,0 +1,1 @@
+"""The only code that fits an estimator which the user passed."""

@@ -1,0 +1,1 @@
+"""Raw tables as numbers: `TableEncoder`, and its reader of each kind of column."""
