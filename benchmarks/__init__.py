@@ -1,1 +1,1 @@
-"""Measurements of accuracy, speed and memory. Run a module with ``python -m benchmarks.NAME``."""
+"""Measurements. Run one with ``python -m benchmarks.FOLDER.NAME``."""

@@ -2,9 +2,12 @@
 
 import json
 import time
+from pathlib import Path
 
 import numpy as np
 from threadpoolctl import threadpool_limits
+
+RESULTS = Path(__file__).parent / "results"
 
 
 def seconds(call, repeats=1):

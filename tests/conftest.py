@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from sklearn import config_context
 
-from benchmarks.data import DEFAULT_FOLDER
+from problems.files import DEFAULT_FOLDER
 from sidelearn.synergy import _students
 from sidelearn.synergy._learners import trees
 

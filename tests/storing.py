@@ -17,7 +17,7 @@ from sklearn.semi_supervised import LabelSpreading
 from sklearn.svm import SVC, SVR
 
 import sidelearn
-from benchmarks.sparse import word_counts
+from problems.words import word_counts
 from sidelearn.model_selection import (
     LabeledKFold,
     compare_privileged,

@@ -10,11 +10,11 @@ from functools import cache
 
 import numpy as np
 
-from benchmarks.data import DEFAULT_FOLDER
 from benchmarks.tasks.large import HELD_OUT_LARGE_TASKS, LARGE_TASKS, MORE_LARGE_TASKS
 from benchmarks.tasks.raw import RAW_TASKS
 from benchmarks.tasks.small import HELD_OUT_TASKS, MAIN_TASKS, MORE_TASKS
 from benchmarks.tasks.tables import HELD_OUT_TABLES, MORE_TABLES, TABLES
+from problems.files import DEFAULT_FOLDER
 
 SMALL = MAIN_TASKS | MORE_TASKS | HELD_OUT_TASKS | TABLES | MORE_TABLES | HELD_OUT_TABLES
 LARGE = LARGE_TASKS | MORE_LARGE_TASKS | HELD_OUT_LARGE_TASKS | RAW_TASKS

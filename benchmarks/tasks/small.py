@@ -5,7 +5,6 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from benchmarks.data import DEFAULT_FOLDER
 from benchmarks.tasks.sources import (
     YEAR,
     died_within,
@@ -17,6 +16,7 @@ from benchmarks.tasks.sources import (
     task,
     whole_table,
 )
+from problems.files import DEFAULT_FOLDER
 
 
 def alzheimer():

@@ -12,7 +12,7 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.naive_bayes import GaussianNB
 
 import sidelearn
-from benchmarks.sparse import word_counts
+from problems.words import word_counts
 from sidelearn._learners import ridge
 from sidelearn._solvers.kernels import squared_distances
 from sidelearn._solvers.scaling import RobustScaler

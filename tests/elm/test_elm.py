@@ -80,7 +80,7 @@ def test_many_skewed_rows_do_not_overfit(how):
     assert model.score(X[2400:], y[2400:]) > 0.97
 
 
-@pytest.mark.parametrize("step", ["_set_weights", "_handle_drift"])
+@pytest.mark.parametrize("step", ["_solve", "_handle_drift"])
 def test_an_interrupted_partial_fit_leaves_the_model_as_it_was(step, monkeypatch):
     X, _, y = make_problem(90, 3)
     X[:45, 1] = 7  # the second call would give this column a scale

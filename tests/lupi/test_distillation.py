@@ -7,7 +7,7 @@ from sklearn.model_selection import KFold, StratifiedKFold, cross_val_predict
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.svm import SVC
 
-from benchmarks.family import noisy_margin
+from problems.experiments import noisy_margin
 from sidelearn import DistillationClassifier, TunedSVC
 from sidelearn._base.rows import read_rows
 from sidelearn._targets.classes import Classes

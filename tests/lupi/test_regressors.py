@@ -10,7 +10,7 @@ from sklearn.neural_network import MLPClassifier, MLPRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from benchmarks.family import hidden_quantity, transfer_errors
+from problems.experiments import hidden_quantity, transfer_errors
 from sidelearn import (
     ELMClassifier,
     ELMRegressor,

@@ -11,7 +11,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC, SVR
 
-from benchmarks import family
+from problems import experiments
 from sidelearn import KTLUPIClassifier, SKTLUPIClassifier, TunedSVC
 from tests.helpers import SpyRegressor, SpySplitter, make_problem
 
@@ -83,13 +83,13 @@ def test_rows_that_each_transfer_and_classifier_saw(transfer_on):
 
 @pytest.mark.slow
 def test_defaults_beat_the_standard_svm_on_the_diagonal():
-    standard, _, skt, _ = np.mean([family.diagonal(seed) for seed in range(50)], axis=0)
+    standard, _, skt, _ = np.mean([experiments.diagonal(seed) for seed in range(50)], axis=0)
     assert skt <= min(7.0, standard - 1)
 
 
 @pytest.mark.slow
 def test_kt_recovers_a_third_of_the_gap_on_breast_cancer():
-    standard, kt, _, full = np.mean([family.breast_cancer(s) for s in range(30)], axis=0)
+    standard, kt, _, full = np.mean([experiments.breast_cancer(s) for s in range(30)], axis=0)
     assert standard - kt >= (standard - full) / 3 > 0
 
 

@@ -13,7 +13,7 @@ from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from sklearn.svm import SVC
 
-from benchmarks.verdicts import band, compare, pure_noise
+from problems.privileged import band, pure_noise
 from sidelearn import (
     KTLUPIClassifier,
     KTLUPIRegressor,
@@ -183,7 +183,12 @@ def test_learning_curve_ends_in_the_comparison():
     [(pure_noise, "linear", 6, {0, 1}), (band, "ridge", 3, {3})],
 )
 def test_helps_follows_the_truth(problem, regressor, seeds, allowed):
-    assert sum(compare(problem, regressor, seed).helps for seed in range(seeds)) in allowed
+    model = KTLUPIClassifier(regressor, scale="auto" if regressor == "ridge" else True)
+    n_helped = 0
+    for seed in range(seeds):
+        rows, priv, labels, _ = problem(seed)
+        n_helped += compare_privileged(model, rows, labels, X_priv=priv, random_state=seed).helps
+    assert n_helped in allowed
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.metrics import get_scorer
 from sklearn.model_selection import KFold
 
-from benchmarks.verdicts import rare_outcome
+from problems.privileged import rare_outcome
 from sidelearn import KTLUPIClassifier
 from sidelearn._targets.classes import Classes
 from sidelearn._targets.values import Values

@@ -31,7 +31,7 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.semi_supervised import LabelSpreading, SelfTrainingClassifier
 from sklearn.utils.validation import validate_data
 
-from benchmarks.verdicts import band
+from problems.privileged import band
 from sidelearn import KTLUPIClassifier, KTLUPIRegressor, SynergyClassifier, TELMClassifier, TunedSVC
 from sidelearn.model_selection import (
     LabeledKFold,

@@ -19,7 +19,7 @@ from sklearn.model_selection import (
 from sklearn.preprocessing import scale
 from sklearn.svm import SVC
 
-from benchmarks.data import PAPER_GRID, PAPER_SETS, load_paper_set
+from problems.files import PAPER_GRID, PAPER_SETS, load_paper_set
 from sidelearn import TunedSVC
 from sidelearn._base.rows import read_rows
 from sidelearn._base.search import Search

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.linear_model import Ridge
 from sklearn.preprocessing import label_binarize
 
-from benchmarks.transduction import moons
+from problems.transductive import moons
 from sidelearn import TELMClassifier
 from sidelearn.transductive import _search
 from sidelearn.transductive._balance import Balance

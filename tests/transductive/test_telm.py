@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose
 from sklearn.datasets import load_wine
 
-from benchmarks.transduction import METHODS, chapelle, circles, hide_labels, measure, moons
+from problems.transductive import chapelle, circles, hide_labels, mean_error, moons
 from sidelearn import (
     ELMClassifier,
     RandomHiddenLayer,
@@ -27,7 +27,7 @@ from tests.helpers import make_problem
     ],
 )
 def test_error_with_default_settings(problem, runs, limit):
-    assert measure(METHODS["T-ELM"], problem, runs)[0].mean() <= limit
+    assert mean_error(TELMClassifier, problem, runs) <= limit
 
 
 @pytest.mark.slow

@@ -5,7 +5,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.metrics import r2_score
 from sklearn.model_selection import cross_val_score
 
-from benchmarks.family import diabetes, swiss_roll
+from problems.experiments import diabetes, swiss_roll
 from sidelearn import ELMRegressor, TELMRegressor
 from sidelearn.model_selection import LabeledKFold
 from tests.helpers import make_problem

@@ -1,10 +1,12 @@
+from functools import partial
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.svm import SVC
 
-from benchmarks.transduction import METHODS, PROBLEMS, measure
+from problems.transductive import chapelle, mean_error
 from sidelearn import TSVMClassifier
 from sidelearn.transductive import _tsvm
 from tests.helpers import make_problem
@@ -37,7 +39,7 @@ def test_the_smallest_weight_still_uses_the_unlabeled_rows():
 
 @pytest.mark.slow
 def test_error_on_g241c():
-    assert measure(METHODS["T-SVM"], *PROBLEMS["g241c"])[0].mean() <= 19
+    assert mean_error(TSVMClassifier, partial(chapelle, "g241c"), 12) <= 19
 
 
 def test_several_classes_and_a_grid_of_weights():

@@ -18,7 +18,6 @@ from sidelearn._targets.values import ValueCoding, Values
 from sidelearn._validation import features, spelling
 from sidelearn.elm._elm import ELMClassifier, ELMRegressor
 from sidelearn.elm._hidden import RandomHiddenLayer
-from sidelearn.elm._output import HiddenLayerModel
 from sidelearn.elm._summary import RowSummary, Sample, Sums
 from sidelearn.lupi._distillation import DistillationClassifier
 from sidelearn.lupi._kt import KTLUPIClassifier, KTLUPIRegressor
@@ -38,6 +37,7 @@ from sidelearn.synergy._summary import Summary, column_table, member_rows, summa
 from sidelearn.synergy._survival import SynergySurvival
 from sidelearn.synergy._synergy import Synergy, SynergyRegressor
 from sidelearn.synergy._training import ExternalMember, FittedMember
+from sidelearn.transductive._telm import TELMClassifier, TELMRegressor
 
 
 def _extend_elm_summary(state: State) -> None:
@@ -282,7 +282,10 @@ MIGRATIONS: dict[tuple[int, type], Callable[[State], None]] = {
     (3, Synergy): _store_summary,
     (2, SynergyRegressor): _name_real_target,
     (2, FittedMember): _specialize_coding,
-    (3, HiddenLayerModel): _add_intercept,
+    (3, ELMClassifier): _add_intercept,
+    (3, ELMRegressor): _add_intercept,
+    (3, TELMClassifier): _add_intercept,
+    (3, TELMRegressor): _add_intercept,
     (3, KTLUPIRegressor): _leave_unguarded,
     (3, TunedSVC): _scale_in_best_estimator,
     (3, Categories): _keep_marks,

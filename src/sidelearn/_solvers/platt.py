@@ -29,7 +29,7 @@ from sidelearn._typing import Array
 # which would reverse the classifier. A slope of 0 would lose its ranking.
 _MIN_SLOPE = 5e-3
 
-# These three were chosen with ``benchmarks.few_labels``.
+# These three were chosen with ``benchmarks.accuracy.few_labels``.
 _ENOUGH_ROWS = 8  # of every class, for the held-out scores to decide alone
 _INTERCEPT_PRECISION = 30.0
 _SLOPE_SHAPE = 1.0  # times log(classes): more rivals need a wider margin for the same confidence

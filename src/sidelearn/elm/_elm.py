@@ -12,7 +12,7 @@ A classifier's targets are +1 for a row's own class and -1 for the others.
 B depends on the rows only through the sums H'WH and H'WT. So the rows can be read in blocks,
 whether those come from one array, from calls of ``partial_fit``, or from the workers of a Dask
 cluster. `_summary` takes those sums, `_blocks` supplies the blocks, `_selection` chooses C and
-solves for B, `_hidden` has h, and `_output` evaluates f.
+solves for B, `_hidden` and `_layers` have h, and `_output` evaluates f.
 """
 
 import warnings
@@ -20,28 +20,45 @@ from copy import copy, deepcopy
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import is_classifier
+from sklearn.base import MultiOutputMixin, is_classifier
 from sklearn.frozen import FrozenEstimator
+from sklearn.utils.validation import check_is_fitted
 
-from sidelearn._base.estimators import GROUPS_REQUESTED, fresh_fit
+from sidelearn._base.estimators import (
+    GROUPS_REQUESTED,
+    Estimator,
+    ProbabilisticClassifier,
+    Regressor,
+    fresh_fit,
+)
 from sidelearn._solvers import arrays
 from sidelearn._solvers.platt import PlattScaler
 from sidelearn._solvers.scaling import Standardizer
 from sidelearn._typing import Array, ClassWeight, Data, Grid, Seed
 from sidelearn._validation import class_labels, features, labels
 from sidelearn._validation.parameters import check_grid, draw_seed
-from sidelearn.elm import _hidden
-from sidelearn.elm._blocks import RowBlocks, lazy_score
-from sidelearn.elm._hidden import RandomHiddenLayer, WithConstant
-from sidelearn.elm._output import HiddenLayerClassifier, HiddenLayerModel, HiddenLayerRegressor
+from sidelearn.elm import _layers
+from sidelearn.elm._blocks import RowBlocks
+from sidelearn.elm._dask import lazy_score
+from sidelearn.elm._drift import describe_drift
+from sidelearn.elm._hidden import RandomHiddenLayer
+from sidelearn.elm._output import Convert, Network, split_weights
 from sidelearn.elm._selection import Selection
-from sidelearn.elm._summary import RowSummary, Summarizer
+from sidelearn.elm._summary import RowSummary, Summarizer, Sums
+
+_MAX_CLIENT_ROWS = 10_000  # of a Dask table, that a layer of the user's is fitted to
 
 
-class _ELM(HiddenLayerModel):
+class BaseELM(Estimator):
     """The training that `ELMClassifier` and `ELMRegressor` share."""
 
     __metadata_request__fit = GROUPS_REQUESTED
+
+    n_hidden: int
+    C: Grid
+    hidden_layer: Any
+    random_state: Seed
+    verbose: int
 
     @fresh_fit
     def fit(self, X: Data, y: Data, sample_weight: Data = None, *, groups: Data = None) -> Self:
@@ -61,10 +78,16 @@ class _ELM(HiddenLayerModel):
         blocks = RowBlocks(X, y, sample_weight, groups, classify=is_classifier(self))
         self._read_targets(blocks)
         features.record_columns(self, *blocks.columns)
+
+        # Draw h.
         n_varying = int(np.count_nonzero(blocks.column_moments()[1]))
-        options = _hidden.options_for_shape(blocks.n_used, n_varying)
-        self._draw_hidden_layer(blocks, **options)
-        self._fit_output_weights(blocks)
+        self._draw_hidden_layer(blocks, **_layers.options_for_shape(blocks.n_used, n_varying))
+
+        # Sum H'WH and H'WT.
+        summary, fold_sums = self._summarize(blocks)
+
+        # B = inv(I / C + H'WH) H'WT, at the C of the least leave-one-out error.
+        self._solve(summary, fold_sums)
         return self
 
     def _read_targets(self, blocks: RowBlocks) -> None:
@@ -73,46 +96,67 @@ class _ELM(HiddenLayerModel):
     def _draw_hidden_layer(self, blocks: RowBlocks, **options: Any) -> None:
         """Fix h. The ``options`` are for the default layer."""
         check_grid(self.C, "C", 1)
-        layer = _hidden.make_layer(self, self.n_hidden, **options)
+        classify = is_classifier(self)
+        layer = _layers.make_layer(
+            self.hidden_layer,
+            n_hidden=self.n_hidden,
+            is_regression=not classify,
+            random_state=self.random_state,
+            **options,
+        )
+
         if type(layer) is RandomHiddenLayer:
             layer._draw(blocks)
-        else:  # it is fitted on the client, and so to at most 10,000 rows of a Dask table
-            step = 1 + blocks.n_used // 10_000 if blocks.is_lazy else 1
+        else:
+            step = 1 + blocks.n_used // _MAX_CLIENT_ROWS if blocks.is_lazy else 1
             layer = layer.fit(*blocks.take(np.arange(0, blocks.n_used, step)))
+
         sample = np.arange(0, blocks.n_used, 1 + blocks.n_used // 100)
-        classify = is_classifier(self)
-        self._layer_ = _hidden.with_intercept(layer, lambda: blocks.take(sample)[0], classify)
+        self._layer_ = _layers.with_intercept(layer, lambda: blocks.take_features(sample), classify)
         self._seed_ = draw_seed(self.random_state)
         self._offsets_ = np.zeros(1)
-        if not is_classifier(self):
-            self._offsets_ = _hidden.target_offsets(self._layer_, *blocks.target_moments())
-        # The scale of the rows that shaped the layer, for `_drifted_columns`.
+        if not classify:
+            self._offsets_ = _layers.target_offsets(self._layer_, *blocks.target_moments())
+
+        # The scale of the rows that shaped the layer, against which a stream can drift.
         self._first_rows_ = None
         if not isinstance(layer, FrozenEstimator) and getattr(layer, "init", None) != "uniform":
             self._first_rows_ = Standardizer().fit_moments(blocks.n_columns, blocks.column_moments)
 
-    def _fit_output_weights(self, blocks: RowBlocks, earlier: RowSummary | None = None) -> None:
-        """Sum H'WH and H'WT over these rows and any ``earlier`` ones, choose C, and solve for B."""
+    def _summarizer(self) -> Summarizer:
         n_classes = len(self.classes_) if is_classifier(self) else 0
-        summarizer = Summarizer(self._layer_, n_classes, self._offsets_, self._seed_)
-        summary = blocks.summarize(summarizer, earlier.n_rows if earlier else 0, self.verbose)
-        fold_sums = None
-        if earlier:
-            summary = summarizer.merge(earlier, summary)
-        elif summary.needs_folds():
-            fold_sums = blocks.sum_by_fold(summarizer, summary.single)
+        return Summarizer(self._layer_, n_classes, self._offsets_, self._seed_)
 
-        C, coef, held_out = Selection(summarizer, summary).solve(self.C, fold_sums)
-        self._set_weights(self._layer_, coef.T, self._offsets_, summary.sample.y, summary.single)
+    def _summarize(self, blocks: RowBlocks) -> tuple[RowSummary, dict[int, Sums] | None]:
+        """Return the summary of the rows, and the sums of each fold if C needs those."""
+        summarizer = self._summarizer()
+        summary = blocks.summarize(summarizer, 0, self.verbose)
+        if summary.needs_folds():
+            return summary, blocks.sum_by_fold(summarizer, summary.single)
+        return summary, None
+
+    def _solve(self, summary: RowSummary, fold_sums: dict[int, Sums] | None = None) -> None:
+        """Choose C, solve for B, and calibrate a classifier."""
+        summarizer = self._summarizer()
+        C, B, held_out = Selection(summarizer, summary).solve(self.C, fold_sums)
+
         self.best_params_ = {"C": C}
+        self.hidden_layer_, self.coef_, self.intercept_ = split_weights(
+            self._layer_, B, self._offsets_
+        )
+        self._single_ = summary.single
         self._summary_ = summary
-        if n_classes:
+
+        if summarizer.n_classes:
             self._platt_ = PlattScaler().fit(
                 arrays.class_scores(held_out),
                 summary.sample.y,
-                summary.represented_weights(n_classes),
-                known=summary.class_totals(n_classes) > 0,
+                summary.represented_weights(summarizer.n_classes),
+                known=summary.class_totals(summarizer.n_classes) > 0,
             )
+        elif summary.sample.y.ndim == 1:
+            self.coef_ = self.coef_[0]
+            self.intercept_ = self.intercept_[0]
 
     def _partial_fit(
         self,
@@ -139,11 +183,14 @@ class _ELM(HiddenLayerModel):
                 model.classes_ = classes
             features.record_columns(model, *blocks.columns)
             model._draw_hidden_layer(blocks)
-            model._fit_output_weights(blocks)
+            model._solve(*model._summarize(blocks))
         else:
             features.check_same_columns(self, blocks.header)
             model._scale_newly_varying(blocks)
-            model._fit_output_weights(blocks, self._summary_)
+            summarizer = model._summarizer()
+            added = blocks.summarize(summarizer, self._summary_.n_rows, self.verbose)
+            model._solve(summarizer.merge(self._summary_, added))
+
         model._handle_drift()
         self.__dict__.update(model.__dict__)
         return self
@@ -157,20 +204,16 @@ class _ELM(HiddenLayerModel):
             self._first_rows_.scale_newly_varying(blocks.column_moments)
         if isinstance(self.hidden_layer_, RandomHiddenLayer):
             layer = self.hidden_layer_._with_newly_varying(blocks)
-            if isinstance(self._layer_, WithConstant):
-                layer = WithConstant(layer, self._layer_.constant)
+            if isinstance(self._layer_, _layers.WithConstant):
+                layer = _layers.WithConstant(layer, self._layer_.constant)
             self._layer_ = layer
 
     def _handle_drift(self) -> None:
         """Start again if the rows that shaped the layer prove untypical, or warn if too late."""
         if self._first_rows_ is None:
             return
-        drifted = _drifted_columns(self._summary_.sample.X, self._first_rows_)
-        if len(drifted):
-            where = f"in column {drifted[0]} of X"
-        elif _hidden.is_too_steep(self.hidden_layer_, self._first_rows_.scale_):
-            where = "in that most columns of X were constant"
-        else:
+        where = describe_drift(self.hidden_layer_, self._summary_.sample.X, self._first_rows_)
+        if where is None:
             return
 
         if self._summary_.is_complete:
@@ -178,7 +221,7 @@ class _ELM(HiddenLayerModel):
             blocks = RowBlocks(rows.X, rows.y, rows.weights, classify=is_classifier(self))
             blocks.read(rows.classes)
             self._draw_hidden_layer(blocks)
-            self._fit_output_weights(blocks)
+            self._solve(*self._summarize(blocks))
         else:
             warnings.warn(
                 "The first rows given to partial_fit, which fixed the hidden layer, are unlike "
@@ -187,16 +230,11 @@ class _ELM(HiddenLayerModel):
                 stacklevel=4,
             )
 
-    def _score(self, X: Data, y: Data, sample_weight: Data) -> float:
-        if features.is_lazy(X):
-            return lazy_score(self, X, y, sample_weight)
-        return super()._score(X, y, sample_weight)
-
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "coef_")
 
 
-class ELMClassifier(_ELM, HiddenLayerClassifier):
+class ELMClassifier(BaseELM, ProbabilisticClassifier):
     """Extreme learning machine: ridge regression of +1 and -1 on a random hidden layer.
 
     Time is linear in the rows, which are read in blocks. Platt scaling of leave-one-out outputs,
@@ -288,21 +326,34 @@ class ELMClassifier(_ELM, HiddenLayerClassifier):
                 "class_weight='balanced' needs all labels at once, which partial_fit lacks. Pass "
                 "a dict of weights, for example from sklearn.utils.compute_class_weight."
             )
-        first = not self.__sklearn_is_fitted__()
-        if first and classes is None:
+
+        is_fitted = self.__sklearn_is_fitted__()
+        if classes is not None:
+            known, _ = class_labels.encode_labels(np.array([*classes]))
+        elif is_fitted:
+            known = self.classes_
+        else:
             raise ValueError("The first call of partial_fit needs classes: every label to come.")
-        known = (
-            self.classes_
-            if classes is None
-            else class_labels.encode_labels(np.array([*classes]))[0]
-        )
-        if not first and not np.array_equal(known, self.classes_):
+        if is_fitted and not np.array_equal(known, self.classes_):
             raise ValueError(f"classes is {known}, not {self.classes_} as before. Omit it.")
+
         class_weights = labels.class_factors(self.class_weight, known, np.ones(len(known)))
         return self._partial_fit(X, y, sample_weight, known, class_weights)
 
+    def _map_proba(self, X: Data, convert: Convert) -> Array:
+        check_is_fitted(self)
+        network = Network(
+            self.hidden_layer_, self.coef_, self.intercept_, self._single_, self._platt_
+        )
+        return network.check_and_predict(self, X, convert)
 
-class ELMRegressor(_ELM, HiddenLayerRegressor):
+    def _score(self, X: Data, y: Data, sample_weight: Data) -> float:
+        if features.is_lazy(X):
+            return lazy_score(self, X, y, sample_weight)
+        return super()._score(X, y, sample_weight)
+
+
+class ELMRegressor(MultiOutputMixin, BaseELM, Regressor):
     """Extreme learning machine: ridge regression on a random hidden layer.
 
     Time is linear in the rows, which are read in blocks. Several targets share one C.
@@ -375,13 +426,12 @@ class ELMRegressor(_ELM, HiddenLayerRegressor):
             raise ValueError(f"y has shape {np.shape(y)}, unlike before. Pass the same targets.")
         return self._partial_fit(X, y, sample_weight)
 
+    def _check_and_predict(self, X: Data) -> Array:
+        check_is_fitted(self)
+        network = Network(self.hidden_layer_, self.coef_, self.intercept_, self._single_)
+        return network.check_and_predict(self, X)
 
-def _drifted_columns(X: Array, first_rows: Standardizer) -> Array:
-    """Return the columns in which a quarter of ``X`` lies far from the mean of the first rows.
-
-    Far is 2.5 of their standard deviations. Without drift, a normal column would have 1.15.
-    """
-    columns, X = arrays.full_columns(X)
-    with np.errstate(over="ignore"):
-        distances = np.abs(X - first_rows.mean_[columns]) / first_rows.scale_[columns]
-    return columns[np.quantile(distances, 0.75, axis=0, method="lower") > 2.5]
+    def _score(self, X: Data, y: Data, sample_weight: Data) -> float:
+        if features.is_lazy(X):
+            return lazy_score(self, X, y, sample_weight)
+        return super()._score(X, y, sample_weight)

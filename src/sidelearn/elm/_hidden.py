@@ -1,34 +1,27 @@
-"""The hidden layer h of an ELM: `RandomHiddenLayer`, or any other transformer in its place.
+"""The default hidden layer h of an ELM.
 
 A random unit is ``g(a'x + b)`` for an activation g, with a and b drawn once and never trained.
-The model has no intercept of its own. Where it needs one, the layer gets a constant unit, so large
-that the ridge penalty hardly acts on its weight.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from copy import copy
 from typing import Any, Literal, Protocol, Self
 
 import numpy as np
 from scipy import sparse
-from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin, is_regressor
-from sklearn.frozen import FrozenEstimator
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.preprocessing import KernelCenterer
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.extmath import row_norms
 
 from sidelearn._base.estimators import Estimator, fresh_fit
-from sidelearn._meta.children import named_columns
-from sidelearn._meta.inspection import seeded_clone
-from sidelearn._runtime import require_memory, row_blocks
-from sidelearn._solvers.arrays import column_moments, densify, eigh, far_offsets, full_columns
+from sidelearn._runtime import require_memory
+from sidelearn._solvers.arrays import column_moments, densify, eigh, full_columns
 from sidelearn._solvers.scaling import RobustScaler, Standardizer, sparse_column_units
 from sidelearn._typing import Array, Data, Seed
 from sidelearn._validation import features, parameters
 from sidelearn._validation.features import Formats
 
-_INTERCEPT_UNIT = 1000.0  # the constant unit of a regressor's default layer
-_MIN_WIDE_COLUMNS = 500
 _QUANTILE_ROWS = 50_000  # that determine a robust scaling
 _UNIT_ROWS = 2000  # that determine the units of sparse columns
 
@@ -257,22 +250,27 @@ class RandomHiddenLayer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estim
     def _inputs(self, X: Array) -> Array:
         """Return what each unit's activation is applied to."""
         dtype = np.float32 if X.dtype == np.float32 else np.float64
-        H = np.empty((X.shape[0], len(self.biases_)), dtype=dtype)
         Z = self.scaler_.rescale(X)
-        if sparse.issparse(Z):
+
+        if sparse.issparse(Z):  # which is not centred, so the shift is applied to the products
             shift = self.scaler_.mean_ / self.scaler_.scale_
-            offsets = self._gamma_ * (row_norms(Z, squared=True) + shift @ shift - 2 * (Z @ shift))
-            H[:] = Z @ self.weights_ + (self.biases_ - shift @ self.weights_) - offsets[:, None]
-        elif len(Z) < Z.shape[1]:  # on so few rows, a copy of the weights would be most of the work
-            offsets = self._gamma_ * row_norms(Z.astype(np.float64), squared=True)
-            H[:] = Z @ self.weights_ + self.biases_ - offsets[:, None]
-        else:  # two more columns put the bias and the RBF's |x|^2 into the one matrix product
-            ones = np.ones(len(Z))
-            squares = row_norms(Z.astype(np.float64), squared=True) if self._gamma_ else ones
-            inputs = np.column_stack([Z, ones, -self._gamma_ * squares])
-            weights = np.vstack([self.weights_, self.biases_, np.ones(H.shape[1])])
-            np.matmul(np.ascontiguousarray(inputs, dtype), weights.astype(dtype), out=H)
-        return H
+            squares = row_norms(Z, squared=True) + shift @ shift - 2 * (Z @ shift)
+            biases = self.biases_ - shift @ self.weights_
+        else:
+            squares = np.ones(len(Z))
+            if self._gamma_:
+                squares = row_norms(Z.astype(np.float64), squared=True)
+            biases = self.biases_
+        row_terms = -self._gamma_ * squares  # of an RBF unit
+
+        if sparse.issparse(Z) or len(Z) < Z.shape[1]:
+            inputs = Z @ self.weights_ + biases + row_terms[:, None]
+            return np.ascontiguousarray(inputs, dtype)
+
+        # On many rows it pays to copy the weights, and put both sums into the matrix product.
+        extended = np.column_stack([Z, np.ones(len(Z)), row_terms])
+        weights = np.vstack([self.weights_, biases, np.ones(len(biases))])
+        return np.ascontiguousarray(extended, dtype) @ weights.astype(dtype)
 
     @property
     def _n_features_out(self) -> int:
@@ -338,89 +336,3 @@ _ACTIVATIONS: dict[str, Callable[[Array], Any]] = {
     "relu": lambda Z: np.maximum(Z, 0, out=Z),
     "rbf": lambda Z: np.exp(np.clip(Z, -40, 0, out=Z), out=Z),
 }
-
-
-class WithConstant(Estimator):
-    """A fitted layer and one more unit, of a constant value, whose weight gives the intercept."""
-
-    def __init__(self, layer: Any, constant: float) -> None:
-        self.layer = layer
-        self.constant = constant
-
-
-def make_layer(model: Any, n_hidden: int, **options: Any) -> Any:
-    """Return the unfitted layer of an estimator. The ``options`` are for the default layer."""
-    constant = _INTERCEPT_UNIT if is_regressor(model) else None
-    if model.hidden_layer is None:
-        n_hidden = parameters.check_count(n_hidden, "n_hidden")
-        seed = model.random_state
-        return RandomHiddenLayer(n_hidden, constant=constant, random_state=seed, **options)
-    given = model.hidden_layer
-    parameters.check_estimator_parameter(given, "hidden_layer", "transform", "Nystroem()")
-    layer = seeded_clone(model.hidden_layer, model.random_state)
-    if isinstance(layer, RandomHiddenLayer) and layer.constant is None:
-        layer.constant = constant
-    return layer
-
-
-def options_for_shape(n_rows: int, n_columns: int) -> dict[str, Any]:
-    """Return the default layer's options for a table with so many columns that vary.
-
-    Random units lose nothing of fewer columns than there are units. Wider rows get units within
-    their own span. The more the columns outnumber the rows, the harder a linear model is to beat,
-    so the units become smoothly less steep.
-    """
-    enough_rows = max(n_rows, _MIN_WIDE_COLUMNS)
-    octaves = np.log2(max(n_columns, 1) / enough_rows)
-    weight_scale = float(np.interp(octaves, [-1, 2], [3, 1]))
-    is_wide = n_columns > min(enough_rows, 1000)
-    return {"init": "span" if is_wide else "data", "weight_scale": weight_scale}
-
-
-def with_intercept(layer: Any, read_rows: Callable[[], Array], classify: bool) -> Any:
-    """Add a constant unit to a fitted layer that needs one.
-
-    The units of a `RandomHiddenLayer` span a constant well enough for targets of +1 and -1. The
-    new unit is 50 times the typical norm of the other outputs, as in a regressor's default layer.
-    """
-    bare = layer.estimator if isinstance(layer, FrozenEstimator) else layer
-    if isinstance(bare, RandomHiddenLayer) and (classify or constant_unit(bare) >= _INTERCEPT_UNIT):
-        return layer
-    H = hidden_features(layer, read_rows(), single=True).astype(np.float64, copy=False)
-    return WithConstant(layer, 50 * float(np.linalg.norm(H) / np.sqrt(len(H)) or 1))
-
-
-def constant_unit(layer: Any) -> float:
-    """Return the value of the layer's last unit if that is constant, and else 0."""
-    layer = layer.estimator if isinstance(layer, FrozenEstimator) else layer
-    return float(isinstance(layer, RandomHiddenLayer | WithConstant) and (layer.constant or 0))
-
-
-def target_offsets(layer: Any, mean: Array, spread: Array) -> Array:
-    """Return what to take off the targets before a fit, for the constant unit to add again."""
-    return mean if isinstance(layer, WithConstant) else far_offsets(mean, spread)
-
-
-def hidden_features(layer: Any, X: Array, single: bool = False) -> Array:
-    """Return H, any fitted layer's outputs for checked rows, as a new dense array of floats.
-
-    Rows in single precision stay so only with ``single``.
-    """
-    if isinstance(layer, WithConstant):
-        H = hidden_features(layer.layer, X, single)
-        return np.insert(H, H.shape[1], layer.constant, axis=1)
-    X = X if single else X.astype(np.float64, copy=False)
-    layer = layer.estimator if isinstance(layer, FrozenEstimator) else layer
-    if isinstance(layer, RandomHiddenLayer) and layer.n_features_in_ == X.shape[1]:
-        return layer._activate(X)
-    H = np.asarray(densify(layer.transform(named_columns(layer, X))))
-    if not np.isfinite(H).all():
-        raise ValueError("hidden_layer gave NaN or infinite outputs. Use one that stays finite.")
-    return np.array(H, dtype=np.float32 if H.dtype == np.float32 else np.float64, order="C")
-
-
-def layer_blocks(X: Array, width: int, megabytes: float) -> Iterator[slice]:
-    """Cut rows into blocks whose inputs and outputs both fit in ``megabytes``."""
-    input_bytes = 0 if sparse.issparse(X) else 24 * X.shape[1]
-    output_bytes = width * (4 if X.dtype == np.float32 else 8)
-    return row_blocks(X.shape[0], max(input_bytes, output_bytes), megabytes)

@@ -18,7 +18,7 @@ from sidelearn._runtime import row_blocks
 from sidelearn._solvers import ridge
 from sidelearn._typing import Array, Grid
 from sidelearn._validation.parameters import check_grid
-from sidelearn.elm._hidden import hidden_features
+from sidelearn.elm._layers import hidden_features
 from sidelearn.elm._summary import RowSummary, Summarizer, Sums, fold_of
 
 

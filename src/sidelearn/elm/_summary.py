@@ -20,7 +20,7 @@ from sidelearn._storage import Stored
 from sidelearn._targets.classes import Classes
 from sidelearn._targets.values import Values
 from sidelearn._typing import Array
-from sidelearn.elm._hidden import hidden_features, layer_blocks
+from sidelearn.elm._layers import hidden_features, layer_blocks
 
 SAMPLE_ROWS = 2000
 _MIN_CLASS_ROWS = 30  # sampled of each class, however rare, unless the classes are very many

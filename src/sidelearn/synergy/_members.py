@@ -130,6 +130,6 @@ def _telm(training: TrainingSet) -> _training.ExternalMember:
     model: Any = TELMRegressor(n_hidden, random_state=training.seed)
     if rows.n_classes:
         model = TELMClassifier(n_hidden, unlabeled=None, random_state=training.seed)
-    model._fit_rows(replace(rows, header=Header()))
+    model.fit_rows(replace(rows, header=Header()))
     guard = training.shared(_training.fit_guard)
     return _training.ExternalMember(model, rows.target, source="ours", guard=guard)

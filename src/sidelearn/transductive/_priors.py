@@ -34,8 +34,14 @@ from sidelearn._solvers.scaling import RobustScaler, Standardizer, varying_colum
 from sidelearn._splitting import splits
 from sidelearn._typing import Array, Grid
 from sidelearn._validation.parameters import check_grid
-from sidelearn.elm import _hidden
 from sidelearn.elm._hidden import RandomHiddenLayer
+from sidelearn.elm._layers import (
+    hidden_features,
+    make_layer,
+    options_for_shape,
+    target_offsets,
+    with_intercept,
+)
 from sidelearn.transductive._balance import Balance
 from sidelearn.transductive._unlabeled import with_guesses
 
@@ -55,7 +61,7 @@ class FeatureSpace:
 
     def __init__(self, layer: Any, X: Array, rotate: bool = True) -> None:
         self.layer = layer
-        H = _hidden.hidden_features(layer, X).astype(np.float64, copy=False)
+        H = hidden_features(layer, X).astype(np.float64, copy=False)
         wide = len(H) < H.shape[1]
         self.F, self._vectors, self._H = H, sparse.eye(H.shape[1]), H if wide else None
         if rotate or wide:
@@ -199,7 +205,7 @@ class Graph:
     def __init__(self, X: Array) -> None:
         X = X[:, varying_columns(X)]
         # A wide table of mostly zeros holds words or fingerprints.
-        if _hidden.options_for_shape(*X.shape)["init"] == "span" and arrays.is_mostly_zero(X):
+        if options_for_shape(*X.shape)["init"] == "span" and arrays.is_mostly_zero(X):
             X = normalize(_in_robust_units(X)) * np.sqrt(X.shape[1])
         else:
             X = _weigh_by_range(Standardizer().fit(X).rescale(X))
@@ -360,7 +366,7 @@ class PriorSelection:
             T = arrays.signed_targets(self.labeled.y, self.rows.n_classes)
         else:
             moments = arrays.column_moments(as_columns(self.labeled.y), None)
-            offsets = _hidden.target_offsets(space.layer, *moments)
+            offsets = target_offsets(space.layer, *moments)
             T = as_columns(self.labeled.y) - offsets
         weights = self.labeled.weights
         A = prior.features(space.F[self.rows.labeled]).astype(np.float64)
@@ -392,7 +398,7 @@ class PriorSelection:
 
     def _draw_layer(self, **options: Any) -> FeatureSpace:
         rows, is_steep = self.rows, bool(options)
-        options = _hidden.options_for_shape(len(rows), self.n_varying) | options
+        options = options_for_shape(len(rows), self.n_varying) | options
         if self.transductive and self.n_varying <= 500:  # robust scaling makes sparse rows dense
             options["init"] = "robust"
         n_hidden = self.model.n_hidden
@@ -401,11 +407,17 @@ class PriorSelection:
             most_rows = 2000 if self._steep_options and not is_steep else 10_000
             doubled = self.transductive and 500 < len(rows) <= most_rows
             n_hidden = 2000 if doubled and options.get("init") != "span" else 1000
-        layer = _hidden.make_layer(self.model, n_hidden, **options)
+        layer = make_layer(
+            self.model.hidden_layer,
+            n_hidden=n_hidden,
+            is_regression=not rows.n_classes,
+            random_state=self.model.random_state,
+            **options,
+        )
         width = getattr(layer, "n_hidden", n_hidden)
         job = f"T-ELM on {len(rows):,} rows with {width:,} units"
         remedy = "Lower n_hidden, or fit on a sample of the unlabelled rows and predict the rest."
         require_memory(8 * width * (3 * len(rows) + 6 * min(width, len(rows))), job, remedy)
         layer = fit_transformer(layer, self.X, self.labeled.y, rows.labeled)
-        layer = _hidden.with_intercept(layer, lambda: self.X, rows.n_classes > 0)
+        layer = with_intercept(layer, lambda: self.X, rows.n_classes > 0)
         return FeatureSpace(layer, self.X, rotate=not is_steep or bool(self.powers.any()))

@@ -26,16 +26,18 @@ from functools import partial
 from typing import Any, Literal, Self
 
 import numpy as np
+from sklearn.base import MultiOutputMixin
 from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_is_fitted
 
-from sidelearn._base.estimators import GROUPS_REQUESTED, fresh_fit
+from sidelearn._base.estimators import GROUPS_REQUESTED, Regressor, fresh_fit
 from sidelearn._base.held_out import held_out_groups
 from sidelearn._base.rows import Rows, read_rows
 from sidelearn._solvers.arrays import class_scores, signed_targets
 from sidelearn._solvers.platt import PlattScaler
 from sidelearn._targets.values import Values
 from sidelearn._typing import Array, ClassWeight, Data, Grid, Seed
-from sidelearn.elm._output import HiddenLayerClassifier, HiddenLayerRegressor
+from sidelearn.elm._output import Convert, Network, split_weights
 from sidelearn.transductive._balance import Balance, class_balance, correct_label_shift
 from sidelearn.transductive._priors import ENOUGH_LABELS, Candidate, PriorSelection
 from sidelearn.transductive._search import LabelObjective, check_search, search_labels
@@ -44,7 +46,7 @@ from sidelearn.transductive._unlabeled import TransductiveClassifier, with_guess
 MAX_UNLABELED = 30_000  # rows that shape the model; more are only predicted
 
 
-class TELMClassifier(TransductiveClassifier, HiddenLayerClassifier):
+class TELMClassifier(TransductiveClassifier):
     """Transductive ELM: learns the output weights together with the missing labels.
 
     It minimises ``(|B|^2 + C |errors on labelled rows|^2 + C_unlabeled |errors on the rest|^2)
@@ -186,9 +188,9 @@ class TELMClassifier(TransductiveClassifier, HiddenLayerClassifier):
         groups : array-like of shape (n_samples,), optional
             Rows of one group are held out together when settings are chosen and calibrated.
         """
-        return self._fit_rows(self._read_rows(X, y, sample_weight, groups, form="stored"))
+        return self.fit_rows(self._read_rows(X, y, sample_weight, groups, form="stored"))
 
-    def _fit_rows(self, given: Rows) -> Self:
+    def fit_rows(self, given: Rows) -> Self:
         # Our safeguards: which rows take part, and how many of them each class may get.
         self._record_inputs(given)
         given = without_outliers(given)
@@ -225,13 +227,25 @@ class TELMClassifier(TransductiveClassifier, HiddenLayerClassifier):
             self.search_history_ = np.array([start.C / 2 * losses.sum()])
             self._platt_ = PlattScaler()
             self._platt_.fit(class_scores(start.held_out), labeled.y, labeled.weights)
-        self._set_weights(start.space.layer, start.layer_weights(coef), start.offsets, rows.y)
+        self.hidden_layer_, self.coef_, self.intercept_ = split_weights(
+            start.space.layer, start.layer_weights(coef).T
+        )
         self.objective_ = float(self.search_history_[-1])
         self.transduction_ = self._complete_labels(given, used, guesses, shares)
         return self
 
+    def _network(self) -> Network:
+        check_is_fitted(self)
+        return Network(self.hidden_layer_, self.coef_, self.intercept_, False, self._platt_)
 
-class TELMRegressor(HiddenLayerRegressor):
+    def _map_proba(self, X: Data, convert: Convert) -> Array:
+        return self._network().check_and_predict(self, X, convert)
+
+    def _proba(self, X: Array) -> Array:
+        return self._network().predict(X)
+
+
+class TELMRegressor(MultiOutputMixin, Regressor):
     """An ELM whose outputs are kept smooth along the neighbour graph of all rows.
 
     Free real targets for the unlabelled rows would simply equal the predictions, and leave the
@@ -312,19 +326,31 @@ class TELMRegressor(HiddenLayerRegressor):
             Rows of one group are held out together when settings are chosen.
         """
         read = partial(read_rows, target=Values(several=True, allow_unlabeled=True), form="stored")
-        return self._fit_rows(read(X, y, sample_weight=sample_weight, groups=groups))
+        return self.fit_rows(read(X, y, sample_weight=sample_weight, groups=groups))
 
-    def _fit_rows(self, given: Rows) -> Self:
+    def fit_rows(self, given: Rows) -> Self:
         self._record_inputs(given)
         given = without_outliers(given)
         rows = given[limit_unlabeled(given, self.random_state, MAX_UNLABELED)]
         best = PriorSelection(self, rows, sharpen=0).choose()
-        self._set_weights(best.space.layer, best.layer_weights(best.coef), best.offsets, rows.y)
+        self.hidden_layer_, self.coef_, self.intercept_ = split_weights(
+            best.space.layer, best.layer_weights(best.coef).T, best.offsets
+        )
+        if rows.y.ndim == 1:
+            self.coef_ = self.coef_[0]
+            self.intercept_ = self.intercept_[0]
         self.best_params_ = {"C": best.C, "manifold": best.prior.manifold}
-        completed = self._predict(given.X)
+        completed = self._network().predict(given.X)
         completed[given.labeled] = given.y[given.labeled]
         self.transduction_ = given.by_given_row(completed)
         return self
+
+    def _network(self) -> Network:
+        check_is_fitted(self)
+        return Network(self.hidden_layer_, self.coef_, self.intercept_, single=False)
+
+    def _check_and_predict(self, X: Data) -> Array:
+        return self._network().check_and_predict(self, X)
 
 
 def _objective(start: Candidate, rows: Rows, balance: Balance, C_U: float) -> LabelObjective:

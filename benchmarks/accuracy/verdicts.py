@@ -12,42 +12,15 @@ from pathlib import Path
 import numpy as np
 from joblib import Parallel, delayed
 
-from benchmarks.real_tasks import code_version, make_trial
-from benchmarks.report import print_header, print_row, saved
+from benchmarks.accuracy.real_tasks import code_version, make_trial
+from benchmarks.report import RESULTS, print_header, print_row, saved
 from benchmarks.tasks import MAIN_TASKS, is_available
+from problems.privileged import band, no_signal, pure_noise, rare_outcome
 from sidelearn import KTLUPIClassifier, KTLUPIRegressor
 from sidelearn.datasets import load_breast_cancer_privileged, make_diagonal
 from sidelearn.model_selection import compare_privileged
 
 # Each problem returns X, X_priv, y, and whether y holds classes.
-
-
-def pure_noise(seed):
-    rng = np.random.default_rng(seed)
-    X, X_priv = rng.normal(size=(80, 5)), rng.normal(size=(80, 3))
-    return X, X_priv, X[:, 0] + X[:, 1] + rng.normal(size=80) > 0, True
-
-
-def no_signal(seed):
-    """Nothing predicts y. Models are then at their least stable, which tries the tests hardest."""
-    rng = np.random.default_rng(seed)
-    return rng.normal(size=(80, 5)), rng.normal(size=(80, 3)), rng.permutation(80) % 2, True
-
-
-def rare_outcome(seed):
-    """Twelve events in 200 rows, and privileged noise."""
-    rng = np.random.default_rng(seed)
-    X, X_priv = rng.normal(size=(200, 5)), rng.normal(size=(200, 3))
-    risk = X[:, 0] + X[:, 1] + rng.normal(size=200)
-    return X, X_priv, risk > np.quantile(risk, 0.94), True
-
-
-def band(seed, n_rows=120, n_columns=20):
-    """The class is a band in one direction among many, which the privileged data measures."""
-    rng = np.random.default_rng(seed)
-    X = rng.normal(size=(n_rows, n_columns))
-    hidden = X.sum(axis=1) / np.sqrt(n_columns)
-    return X, hidden[:, None] + 0.1 * rng.normal(size=(n_rows, 5)), abs(hidden) > 0.67, True
 
 
 def diagonal(seed):
@@ -126,7 +99,7 @@ def report(problems, heading, extras, arguments):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--first-seed", type=int, default=0, help="design on seeds from 100")
-    parser.add_argument("--out", type=Path, default=Path(__file__).parent / "results")
+    parser.add_argument("--out", type=Path, default=RESULTS)
     parser.add_argument("--jobs", type=int, default=1)
     arguments = parser.parse_args()
     all_features = ("all features beat standard", 2)

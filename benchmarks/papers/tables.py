@@ -12,9 +12,9 @@ from joblib import Parallel, delayed
 from matplotlib.figure import Figure
 from sklearn.model_selection import GroupShuffleSplit, train_test_split
 
-from benchmarks import slides
-from benchmarks.data import PAPER_GRID, PAPER_SETS, load_paper_set, load_parkinsons_subjects
-from benchmarks.report import mean_and_error, print_header, print_row, saved
+from benchmarks.papers import slides
+from benchmarks.report import RESULTS, mean_and_error, print_header, print_row, saved
+from problems.files import PAPER_GRID, PAPER_SETS, load_paper_set, load_parkinsons_subjects
 from sidelearn import KTLUPIClassifier, SKTLUPIClassifier
 from sidelearn.datasets import make_diagonal
 
@@ -112,7 +112,7 @@ def draw_figure(results, path):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, help="folder of CSV files; without it, OpenML")
-    parser.add_argument("--out", type=Path, default=Path(__file__).parent / "results")
+    parser.add_argument("--out", type=Path, default=RESULTS)
     parser.add_argument("--runs", type=int, default=1000, help="of each synthetic experiment")
     parser.add_argument("--splits", type=int, default=100, help="of each real data set")
     parser.add_argument("--slides-runs", type=int, default=100)

@@ -32,7 +32,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 import sidelearn
-from benchmarks.report import print_header, print_row, saved
+from benchmarks.report import RESULTS, print_header, print_row, saved
 from benchmarks.tasks import LARGE, SMALL, is_available, large, load_task, raw, small
 from sidelearn._meta.inspection import seeded_clone
 
@@ -294,7 +294,7 @@ def main():
     parser.add_argument("--labels", type=int)
     parser.add_argument("--seeds", type=int, default=10)
     parser.add_argument("--first-seed", type=int, default=0, help="design on seeds from 100")
-    parser.add_argument("--out", type=Path, default=Path(__file__).parent / "results")
+    parser.add_argument("--out", type=Path, default=RESULTS)
     parser.add_argument("--jobs", type=int, default=1)
     arguments = parser.parse_args()
     tasks, n_labels = SETS[arguments.set]

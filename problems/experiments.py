@@ -1,16 +1,10 @@
-"""Accuracy on the problems that each method is known by. Defaults answer to real_tasks."""
-
-import argparse
+"""One seeded run of each problem that a method is known by."""
 
 import numpy as np
 from sklearn.datasets import load_diabetes, make_swiss_roll
-from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import mean_squared_error
 from sklearn.model_selection import train_test_split
-from threadpoolctl import threadpool_limits
 
-from benchmarks.data import load_mnist_plus
-from benchmarks.report import mean_and_error, print_header, print_row
 from sidelearn import (
     DistillationClassifier,
     ELMRegressor,
@@ -18,9 +12,7 @@ from sidelearn import (
     KTLUPIRegressor,
     SKTLUPIClassifier,
     SKTLUPIRegressor,
-    SVMPlusClassifier,
     TELMRegressor,
-    TunedSVC,
 )
 from sidelearn.datasets import load_breast_cancer_privileged, make_diagonal
 
@@ -49,32 +41,6 @@ def breast_cancer(seed):
     return errors(X, X_priv, y, *split, seed)
 
 
-def classification():
-    print_header("error %", "runs", "standard", "KT", "SKT", "all features")
-    for name, run in [("diagonal, 25 rows", diagonal), ("breast cancer, 100 rows", breast_cancer)]:
-        print_row(name, 200, *map(mean_and_error, np.transpose([run(seed) for seed in range(200)])))
-
-
-def mnist_plus():
-    """Each run reorders the 100 training rows, which changes the folds and the shuffle."""
-    X, X_priv, y, X_test, y_test = load_mnist_plus()
-
-    def run(seed, options):
-        rng = np.random.default_rng(seed)
-        rows, shuffled = rng.permutation(100), rng.permutation(100)
-        models = [TunedSVC(**options).fit(X[rows], y[rows])] + [
-            SVMPlusClassifier(loss=loss, **options).fit(X[rows], y[rows], X_priv=X_priv[order])
-            for loss in ("squared_hinge", "hinge")
-            for order in (rows, shuffled)
-        ]
-        return [100 - 100 * model.score(X_test, y_test) for model in models]
-
-    print_header("MNIST+, error %", "SVM", "SVM+ squared", "shuffled", "SVM+ hinge", "shuffled")
-    for options in ({}, {"scale": True}, {"scale": False}):
-        results = np.transpose([run(seed, options) for seed in range(10)])
-        print_row(options or "defaults", *map(mean_and_error, results))
-
-
 def noisy_margin(seed, student=None):
     """Return the error of the plain and of the distilled student, against noise-free labels."""
     rng = np.random.default_rng(seed)
@@ -84,13 +50,6 @@ def noisy_margin(seed, student=None):
     models = (DistillationClassifier(student, imitation=value) for value in (0, None))
     fitted = (model.fit(X[:200], y[:200], X_priv=margin[:200]) for model in models)
     return [100 - 100 * model.score(X[200:], margin[200:] > 0) for model in fitted]
-
-
-def distillation():
-    print_header("noisy margin, error %", "plain student", "distilled")
-    for name, student in [("`TunedSVC`", None), ("`LogisticRegression`", LogisticRegression())]:
-        results = np.transpose([noisy_margin(seed, student) for seed in range(20)])
-        print_row(name, *map(mean_and_error, results))
 
 
 def transfer_errors(X, X_priv, y, seed):
@@ -109,12 +68,6 @@ def hidden_quantity(seed):
     return X, hidden, np.sin(2 * hidden) + 0.1 * rng.normal(size=len(X))
 
 
-def regression():
-    print_header("squared error", "plain", "KT", "SKT")
-    results = np.transpose([transfer_errors(*hidden_quantity(seed), seed) for seed in range(20)])
-    print_row("hidden quantity", *(mean_and_error(errors, 3) for errors in results))
-
-
 def semi_supervised_errors(X, truth, n_labeled, seed):
     """Return the squared error of the ELM and of T-ELM on the unlabelled rows."""
     known = np.random.default_rng(seed).permutation(len(X)) < n_labeled
@@ -129,25 +82,3 @@ def swiss_roll(seed):
 
 def diabetes(seed, n_labeled=30):
     return semi_supervised_errors(*load_diabetes(return_X_y=True), n_labeled, seed)
-
-
-def transductive_regression():
-    print_header("squared error", "ELM", "T-ELM")
-    for name, run in [
-        ("swiss roll, 30 labels", swiss_roll),
-        ("diabetes, 30 labels", diabetes),
-        ("diabetes, 100 labels", lambda seed: diabetes(seed, 100)),
-    ]:
-        print_row(name, *map(mean_and_error, np.transpose([run(seed) for seed in range(12)])))
-
-
-if __name__ == "__main__":
-    tables = {
-        f.__name__: f
-        for f in (classification, mnist_plus, distillation, regression, transductive_regression)
-    }
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--tables", nargs="+", choices=tables, default=tables)
-    threadpool_limits(1)
-    for name in parser.parse_args().tables:
-        tables[name]()

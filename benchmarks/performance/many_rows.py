@@ -14,9 +14,9 @@ from sklearn.utils.validation import has_fit_parameter
 from threadpoolctl import threadpool_limits
 
 import sidelearn
-from benchmarks.growth import resident
+from benchmarks.performance.growth import resident
+from benchmarks.performance.speed import noisy
 from benchmarks.report import print_header, print_row, seconds
-from benchmarks.speed import noisy
 
 # Estimator, labelled rows, unlabelled rows.
 JOBS = [

@@ -1,7 +1,8 @@
 """Wrong decisions with X_priv measured for a share of the test rows, over those with none measured.
 
-The tasks and splits are those of `benchmarks.real_tasks`, without unlabelled rows, and with up to
-400 test rows. The decision is the class, or whether a number is over the training median.
+The tasks and splits are those of `benchmarks.accuracy.real_tasks`, without unlabelled rows, and
+with up to 400 test rows. The decision is the class, or whether a number is over the training
+median.
 """
 
 import argparse
@@ -15,9 +16,9 @@ import pandas as pd
 from sklearn.model_selection import train_test_split
 
 from benchmarks import real_tasks
-from benchmarks.data import DEFAULT_FOLDER, PAPER_SETS, load_paper_set
-from benchmarks.report import mean_and_error, print_header, print_row, saved
+from benchmarks.report import RESULTS, mean_and_error, print_header, print_row, saved
 from benchmarks.tasks import is_available, load_task
+from problems.files import DEFAULT_FOLDER, PAPER_SETS, load_paper_set
 from sidelearn import SKTLUPIClassifier, TwoStageClassifier
 
 SHARES = np.arange(6) / 5
@@ -142,7 +143,7 @@ def main():
     parser.add_argument("--seeds", type=int, default=5)
     parser.add_argument("--first-seed", type=int, default=0, help="design on seeds from 100")
     parser.add_argument("--papers", action="store_true", help="SKT on its paper's data instead")
-    parser.add_argument("--out", type=Path, default=Path(__file__).parent / "results")
+    parser.add_argument("--out", type=Path, default=RESULTS)
     arguments = parser.parse_args()
     tasks, n_labels = real_tasks.SETS[arguments.set]
     tasks = list(filter(is_available, tasks))

@@ -1,7 +1,7 @@
 """Intervals and sets, the held-out score, and the compact model, on the real tasks.
 
-Synergy gets all the data of `benchmarks.real_tasks`. Split conformal prediction gets the same, but
-keeps a third of the labels from the fit, to calibrate on.
+Synergy gets all the data of `benchmarks.accuracy.real_tasks`. Split conformal prediction gets the
+same, but keeps a third of the labels from the fit, to calibrate on.
 """
 
 import argparse
@@ -14,8 +14,8 @@ import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
 
-from benchmarks.real_tasks import SETS, catboost, code_version, make_trial, ours
-from benchmarks.report import print_header, print_row, saved
+from benchmarks.accuracy.real_tasks import SETS, catboost, code_version, make_trial, ours
+from benchmarks.report import RESULTS, print_header, print_row, saved
 from benchmarks.tasks import is_available
 
 LEVEL = 0.9
@@ -81,7 +81,7 @@ def main():
     parser.add_argument("--set", choices=SETS, default="main")
     parser.add_argument("--seeds", type=int, default=5)
     parser.add_argument("--first-seed", type=int, default=0, help="design on seeds from 100")
-    parser.add_argument("--out", type=Path, default=Path(__file__).parent / "results")
+    parser.add_argument("--out", type=Path, default=RESULTS)
     parser.add_argument("--jobs", type=int, default=1)
     arguments = parser.parse_args()
     tasks, n_labels = SETS[arguments.set]

@@ -1,6 +1,7 @@
 """The T-ELM slides' experiment, with each of our changes added in turn.
 
-``benchmarks.papers`` prints that table. Run on its own, this compares the two genetic searches.
+``benchmarks.papers.tables`` prints that table. Run on its own, this compares the two genetic
+searches.
 """
 
 import itertools
@@ -12,7 +13,7 @@ from sklearn.svm import SVC
 from threadpoolctl import threadpool_limits
 
 from benchmarks.report import mean_and_error, print_header, print_row
-from benchmarks.transduction import moons
+from problems.transductive import moons
 from sidelearn import ELMClassifier, RandomHiddenLayer, TELMClassifier
 
 PUBLISHED = {"SVM": (0.47, 0.89), "ELM": (0.5, 0.81), "T-ELM": (0.58, 0.843)}

@@ -1,8 +1,8 @@
 """Competing risks and late entry on real studies, beside cause-specific Cox models and hazardous.
 
-The splits are those of benchmarks.survival, stratified by cause. The loss is the Brier score of
-each cause's cumulative incidence, with censoring weights, summed over the causes and averaged over
-the 10% to 80% quantiles of the events' times.
+The splits are those of benchmarks.accuracy.survival, stratified by cause. The loss is the Brier
+score of each cause's cumulative incidence, with censoring weights, summed over the causes and
+averaged over the 10% to 80% quantiles of the events' times.
 """
 
 import time
@@ -16,8 +16,7 @@ from sksurv.nonparametric import cumulative_incidence_competing_risks, kaplan_me
 from sksurv.util import Surv
 
 from benchmarks import real_tasks
-from benchmarks.report import print_header, print_row
-from benchmarks.survival import (
+from benchmarks.accuracy.survival import (
     load_study,
     make_parser,
     make_trial,
@@ -25,6 +24,7 @@ from benchmarks.survival import (
     ridge_cox,
     step_values,
 )
+from benchmarks.report import print_header, print_row
 from benchmarks.tasks.survival import COMPETING_TASKS, LATE_ENTRY_TASKS
 from sidelearn import SynergySurvival
 

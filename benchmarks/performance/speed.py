@@ -20,9 +20,10 @@ from sklearn.preprocessing import scale
 from sklearn.svm import SVC, SVR
 from threadpoolctl import threadpool_limits
 
-from benchmarks.data import PAPER_GRID, load_paper_set
+from benchmarks.accuracy.transduction import poisson
 from benchmarks.report import print_header, print_row, seconds
-from benchmarks.transduction import chapelle, hide_labels, poisson
+from problems.files import PAPER_GRID, load_paper_set
+from problems.transductive import chapelle, hide_labels
 from sidelearn import (
     DistillationClassifier,
     ELMClassifier,

@@ -17,8 +17,8 @@ from sklearn.utils.validation import has_fit_parameter
 from threadpoolctl import threadpool_limits
 
 import sidelearn
+from benchmarks.performance.speed import many_classes, noisy
 from benchmarks.report import print_header, print_row, seconds
-from benchmarks.speed import many_classes, noisy
 
 USUAL_ROWS = {
     "TunedSVC": 2000,

@@ -27,7 +27,7 @@ from sksurv.nonparametric import CensoringDistributionEstimator
 from sksurv.util import Surv
 
 from benchmarks import real_tasks
-from benchmarks.report import print_header, print_row, saved
+from benchmarks.report import RESULTS, print_header, print_row, saved
 from benchmarks.tasks.survival import (
     COMPETING_TASKS,
     HELD_OUT_SURVIVAL_TASKS,
@@ -255,7 +255,7 @@ def make_parser(description, methods):
     parser.add_argument("--labels", type=int, default=200)
     parser.add_argument("--seeds", type=int, default=5)
     parser.add_argument("--first-seed", type=int, default=0, help="design on seeds from 100")
-    parser.add_argument("--out", type=Path, default=Path(__file__).parent / "results")
+    parser.add_argument("--out", type=Path, default=RESULTS)
     parser.add_argument("--jobs", type=int, default=1)
     return parser
 

@@ -8,7 +8,6 @@ from functools import partial
 import numpy as np
 from scipy import sparse
 from sklearn.calibration import CalibratedClassifierCV
-from sklearn.datasets import make_circles, make_moons
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import train_test_split
@@ -17,40 +16,12 @@ from sklearn.semi_supervised import LabelSpreading, SelfTrainingClassifier
 from sklearn.svm import SVC
 from threadpoolctl import threadpool_limits
 
-from benchmarks.data import CHAPELLE_SETS, load_chapelle
-from benchmarks.real_tasks import encoder
+from benchmarks.accuracy.real_tasks import encoder
 from benchmarks.report import mean_and_error, print_header, print_row
 from benchmarks.tasks import HELD_OUT_TABLES, MORE_TABLES, TABLES, load_task
+from problems.files import CHAPELLE_SETS
+from problems.transductive import chapelle, circles, gaussians, hide_labels, moons
 from sidelearn import ELMClassifier, SynergyClassifier, TELMClassifier, TSVMClassifier, TunedSVC
-
-
-def hide_labels(X, truth, per_class, seed):
-    """Return X, the truth, and labels that are -1 but for some random rows of each class."""
-    rng, y = np.random.default_rng(seed), np.full(len(truth), -1)
-    for label in np.unique(truth):
-        y[rng.choice(np.flatnonzero(truth == label), per_class, replace=False)] = label
-    return X, truth, y
-
-
-def moons(seed, per_class=1, noise=0.1, sizes=(100, 100), extra_columns=0):
-    X, truth = make_moons(tuple(n + per_class for n in sizes), noise=noise, random_state=seed)
-    extra = np.random.default_rng(seed).normal(0, 0.1, (len(X), extra_columns))
-    return hide_labels(np.hstack([X, extra]), truth, per_class, seed)
-
-
-def circles(seed):
-    return hide_labels(*make_circles(202, noise=0.05, factor=0.5, random_state=seed), 1, seed)
-
-
-def gaussians(seed):
-    truth = np.arange(202) % 2
-    X = np.random.default_rng(seed).normal(size=(202, 2)) + 2 * truth[:, None]
-    return hide_labels(X, truth, 1, seed)
-
-
-def chapelle(name, split):
-    X, truth, labeled = load_chapelle(name)
-    return X, truth, np.where(np.isin(np.arange(len(truth)), labeled[split]), truth, -1)
 
 
 def table(name, seed):
@@ -103,7 +74,9 @@ def poisson(X, y, seed):
 METHODS = {
     "ELM": lambda X, y, seed: supervised(ELMClassifier(random_state=seed), X, y),
     "T-ELM": lambda X, y, seed: TELMClassifier(random_state=seed).fit(X, y).transduction_,
-    "Synergy": lambda X, y, seed: SynergyClassifier(random_state=seed).fit(X, y).transduction_,
+    "Synergy": lambda X, y, seed: (
+        SynergyClassifier(unlabeled=-1, random_state=seed).fit(X, y).transduction_
+    ),
     "Synergy supervised": lambda X, y, seed: supervised(SynergyClassifier(random_state=seed), X, y),
     "T-SVM": lambda X, y, seed: TSVMClassifier().fit(X, y).transduction_,
     "SVM": lambda X, y, seed: supervised(TunedSVC(scale=False), X, y),

@@ -2,7 +2,7 @@
 
 from threadpoolctl import threadpool_limits
 
-from benchmarks.real_tasks import SETS, make_trial, ours
+from benchmarks.accuracy.real_tasks import SETS, make_trial, ours
 from benchmarks.report import print_header, print_row, seconds
 
 

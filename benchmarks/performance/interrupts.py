@@ -6,7 +6,7 @@ import time
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from benchmarks.growth import prepare
+from benchmarks.performance.growth import prepare
 from benchmarks.report import print_header, print_row
 
 ROWS = {

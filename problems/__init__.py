@@ -1,0 +1,1 @@
+"""Data sets and small experiments that the tests and the benchmarks share."""
