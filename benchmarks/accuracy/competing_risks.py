@@ -15,7 +15,7 @@ from hazardous import SurvivalBoost
 from sksurv.nonparametric import cumulative_incidence_competing_risks, kaplan_meier_estimator
 from sksurv.util import Surv
 
-from benchmarks import real_tasks
+from benchmarks.accuracy import real_tasks
 from benchmarks.accuracy.survival import (
     load_study,
     make_parser,

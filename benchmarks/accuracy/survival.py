@@ -26,7 +26,7 @@ from sksurv.metrics import brier_score
 from sksurv.nonparametric import CensoringDistributionEstimator
 from sksurv.util import Surv
 
-from benchmarks import real_tasks
+from benchmarks.accuracy import real_tasks
 from benchmarks.report import RESULTS, print_header, print_row, saved
 from benchmarks.tasks.survival import (
     COMPETING_TASKS,

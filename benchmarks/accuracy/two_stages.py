@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 from sklearn.model_selection import train_test_split
 
-from benchmarks import real_tasks
+from benchmarks.accuracy import real_tasks
 from benchmarks.report import RESULTS, mean_and_error, print_header, print_row, saved
 from benchmarks.tasks import is_available, load_task
 from problems.files import DEFAULT_FOLDER, PAPER_SETS, load_paper_set
