@@ -1,6 +1,11 @@
 """Warnings that sidelearn raises."""
 
-__all__ = ["ExtrapolationWarning", "MissingPrivilegedWarning"]
+__all__ = [
+    "ExtrapolationWarning",
+    "MissingPrivilegedWarning",
+    "SuspectTargetWarning",
+    "TableWarning",
+]
 
 
 class MissingPrivilegedWarning(UserWarning):
@@ -9,3 +14,11 @@ class MissingPrivilegedWarning(UserWarning):
 
 class ExtrapolationWarning(UserWarning):
     """A survival curve was read past the end of follow-up, where it rests on an assumption."""
+
+
+class SuspectTargetWarning(UserWarning):
+    """A regression target has a value that looks like a code for a missing one, or an error."""
+
+
+class TableWarning(UserWarning):
+    """A column of a table was left out, or holds other values than it did in ``fit``."""

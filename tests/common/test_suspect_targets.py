@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 from sklearn.base import is_regressor
 
 from sidelearn import ELMRegressor, KTLUPIClassifier
-from sidelearn._validation.labels import warn_of_suspect_values
+from sidelearn._validation.suspect_values import warn_of_suspect_values
 from tests.estimators import ALL, CLASSIFIERS, LUPI, PREDICTORS, answers, fit, quick
 from tests.helpers import make_problem
 

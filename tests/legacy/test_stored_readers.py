@@ -16,7 +16,9 @@ def stored_in_format_4(cells, **reader_state):
     encoder = TableEncoder(fill=False).fit({"c": cells})
     vars(encoder.readers_[0]).update(reader_state)
     opened = new("TableEncoder")
-    opened.__setstate__(vars(encoder) | {"_sidelearn_format": 4})
+    state = vars(encoder) | vars(encoder.encoding_) | {"_sidelearn_format": 4}
+    del state["encoding_"]
+    opened.__setstate__(state)
     return pickle.loads(pickle.dumps(opened))
 
 

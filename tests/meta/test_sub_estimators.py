@@ -145,7 +145,7 @@ def test_groups_that_cannot_reach_a_part_are_reported(classifier, name):
 def test_ridge_with_an_alpha_for_each_target_keeps_groups_whole():
     model = quick(KTLUPIClassifier, regressor=RidgeCV(alpha_per_target=True))
     first, _ = model.fit(X, y, X_priv=X_priv, groups=GROUPS).transfer_.estimators_
-    assert not any(set(GROUPS[train]) & set(GROUPS[test]) for train, test in first.cv)
+    assert not any(set(GROUPS[train]) & set(GROUPS[test]) for train, test in first.regressor.cv)
 
 
 @pytest.mark.parametrize("cls", [cls for cls in PREDICTORS if "cv" in cls().get_params()])

@@ -1,7 +1,7 @@
 """The public names, their documentation, and the layers of the package.
 
-``python -m tests.project.test_release`` rewrites the list of public names, and stores models of this
-version unless it is a release whose models are stored already.
+``python -m tests.project.test_release`` rewrites the list of public names, and stores models of
+this version unless it is a release whose models are stored already.
 """
 
 import ast
@@ -68,8 +68,7 @@ LAYERS = [
     {"svm", "elm"},
     {"lupi", "transductive"},
     {"synergy"},
-    {"model_selection"},
-    {"two_stage"},
+    {"model_selection", "two_stage"},
     {"_legacy"},
 ]
 

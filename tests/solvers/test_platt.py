@@ -5,7 +5,7 @@ from scipy.optimize import minimize
 from scipy.special import log_softmax, softmax
 from sklearn.svm import SVC
 
-from sidelearn._meta import children as probabilities
+from sidelearn._meta import probabilities
 from sidelearn._solvers.arrays import class_scores
 from sidelearn._solvers.platt import PlattScaler
 from tests.helpers import logistic_regression, make_problem

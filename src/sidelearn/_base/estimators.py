@@ -89,6 +89,11 @@ class Estimator(BaseEstimator):
             )
 
 
+def takes_unlabeled(estimator: Any) -> bool:
+    """Tell whether an estimator is one of ours that learns from rows with a missing ``y``."""
+    return isinstance(estimator, Estimator) and estimator._takes_unlabeled
+
+
 def _forget(estimator: BaseEstimator) -> None:
     for name in [name for name in vars(estimator) if name.endswith("_")]:
         delattr(estimator, name)

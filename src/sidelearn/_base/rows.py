@@ -25,6 +25,7 @@ from sidelearn._targets.base import Target
 from sidelearn._targets.values import Values
 from sidelearn._typing import Array, ClassWeight, Data, Splits
 from sidelearn._validation import features, labels, privileged
+from sidelearn._validation.class_labels import as_declared
 from sidelearn._validation.features import (
     Formats,
     check_length,
@@ -73,6 +74,8 @@ class Rows:
     sources : ndarray of shape (n_rows,) or None
         The given row that each row comes from, if blank rows were left out or a frequency table
         was `written_out`.
+    given_X : table of shape (n_rows, n_given_features) or None
+        ``X`` before any scaling, if ``cv`` is a splitter, which may read it.
     """
 
     X: Data
@@ -86,6 +89,7 @@ class Rows:
     header: Header = Header()
     copies: Array | None = None
     sources: Array | None = None
+    given_X: Data = None
 
     def __len__(self) -> int:
         return len(self.y)
@@ -95,6 +99,8 @@ class Rows:
         tables = {name: take_rows(getattr(self, name), rows) for name in ("X", "y", "X_priv")}
         optional = ("sample_weight", "groups", "copies", "sources")
         vectors: Any = {name: take(getattr(self, name), rows) for name in optional}
+        if self.given_X is not None:
+            tables["given_X"] = take_rows(self.given_X, rows)
         return replace(self, **tables, **vectors, cv=restrict_cv(self.cv, rows, len(self)))
 
     @property
@@ -121,7 +127,7 @@ class Rows:
     @property
     def split_labels(self) -> Array:
         """What a splitter gets as ``y``: the labels, or the strata if they have several parts."""
-        return self.labels if self.y.ndim == 1 else self.strata
+        return as_declared(self.labels) if self.y.ndim == 1 else self.strata
 
     @property
     def strata(self) -> Array:
@@ -237,7 +243,11 @@ class Rows:
         """Return the (train, test) row numbers that ``cv`` gives."""
         keeps_copies = self.groups is None and isinstance(self.cv, int)
         copies = self.groups_or_copies() if keeps_copies else None
-        return inner_splits(self.cv, self.X, self.strata, self.groups, copies)
+        cv = self.cv
+        if hasattr(cv, "split"):
+            X = self.X if self.given_X is None else self.given_X
+            cv = cv.split(X, self.split_labels, self.groups)
+        return inner_splits(cv, self.X, self.strata, self.groups, copies)
 
 
 def read_rows(
@@ -300,6 +310,9 @@ def read_rows(
     cv = restrict_cv(check_cv(cv), np.arange(n_rows), n_rows)
     header = Header(names, formats=formats, n_given=n_rows)
     rows = Rows(checked, values, table, weights, groups, target, cv=cv, header=header)
+    if hasattr(cv, "split"):
+        is_frame = hasattr(X, "columns") and not features.is_lazy(X)
+        rows = replace(rows, given_X=with_plain_types(X) if is_frame else checked)
     if blank.any() and form == "raw":  # its readers refer to rows by their given positions
         rows = replace(rows, sample_weight=rows.weights * ~blank)
     elif blank.any():

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from sidelearn._base.estimators import Estimator
-from sidelearn._legacy import readers
 from sidelearn._legacy.retired import NoHeldOutErrors, NoReference
 from sidelearn._solvers.scaling import RobustScaler
 from sidelearn._storage import Part, State
@@ -25,11 +24,11 @@ from sidelearn.lupi._kt import KTLUPIClassifier, KTLUPIRegressor
 from sidelearn.model_selection._results import Comparison, PrivilegedLearningCurve
 from sidelearn.model_selection._statistics import RowScores
 from sidelearn.preprocessing._columns import LeftOut, Numbers
-from sidelearn.preprocessing._dates import Dates, TimesOfDay
+from sidelearn.preprocessing._dates import Dates
 from sidelearn.preprocessing._encoder import TableEncoder
 from sidelearn.preprocessing._imputation import Imputer
 from sidelearn.preprocessing._target_encoding import TargetEncoding
-from sidelearn.preprocessing._text import Categories, Tags, Text
+from sidelearn.preprocessing._text import Categories, Text
 from sidelearn.svm._tuned import ScaledSVC, TunedSVC
 from sidelearn.synergy._blend import Blend
 from sidelearn.synergy._conformal import Intervals, Nonconformity, Sets
@@ -149,19 +148,6 @@ def _rename_target_encoding(state: State) -> None:
     if all(isinstance(title, str) for title in state["titles_"]):
         state["feature_names_in_"] = np.array(state["titles_"], dtype=object)
     state["imputed_"] = False
-
-
-def _keep_lenient_readers(state: State) -> None:
-    successors: dict[type, type] = {
-        Dates: readers.DatesByDateutil,
-        TimesOfDay: readers.TimesByDateutil,
-        Categories: readers.CategoriesInAnyCase,
-        Tags: readers.TagsInAnyCase,
-    }
-    for reader in state.get("readers_") or []:
-        reader.__class__ = successors.get(type(reader), type(reader))
-        if type(reader) is Numbers:
-            reader.__dict__.setdefault("format_", readers.NumberFormat())
 
 
 def _add_number_formats(state: State) -> None:
@@ -299,7 +285,6 @@ MIGRATIONS: dict[tuple[int, type], Callable[[State], None]] = {
     (3, Intervals): _keep_plain_intervals,
     (4, ELMClassifier): _name_elm_sums,
     (4, ELMRegressor): _name_elm_sums,
-    (4, TableEncoder): _keep_lenient_readers,
     (4, Imputer): lambda state: state.update(is_wide_=False),
     (4, RandomHiddenLayer): _add_layer_variance,
 }

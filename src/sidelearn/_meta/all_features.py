@@ -1,47 +1,75 @@
-"""Joining ``X`` and ``X_priv`` into one table, for a model that sees all features.
+"""A model that sees all features: ``X``, and ``X_priv`` as further columns.
 
 The privileged columns are encoded as the estimator would encode them, and placed after those of
 ``X``. Everything is learned from the training rows, so new rows are joined in the same way.
 """
 
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
 from scipy import sparse
 from sklearn.compose import ColumnTransformer
+from sklearn.utils import Tags, get_tags
+from sklearn.utils.metaestimators import available_if
 
 from sidelearn._base.rows import Rows
-from sidelearn._meta.inspection import nested_estimators, privileged_parts
+from sidelearn._meta.inspection import (
+    is_among,
+    nested_estimators,
+    parts_of,
+    privileged_parts,
+    reads_raw_tables,
+    steps_and_model,
+)
 from sidelearn._meta.transformers import (
     clone_priv_transformer,
-    fit_transformer,
+    fit_transform_privileged,
     transform_privileged,
 )
 from sidelearn._solvers.arrays import join_columns
 from sidelearn._storage import Part
 from sidelearn._typing import Array, Data
-from sidelearn._validation import features, privileged
-from sidelearn._validation.features import as_raw_table
-from sidelearn.preprocessing._encoder import TableEncoder
-from sidelearn.synergy._synergy import Synergy
+from sidelearn._validation.features import as_raw_table, feature_names
+from sidelearn._validation.privileged import measured_means
+from sidelearn.preprocessing._table_encoding import TableEncoding, privileged_encoding
 
 
 class FeatureJoiner(Part):
-    """Appends the privileged columns to ``X``, as numbers."""
+    """Appends the privileged columns to ``X``, as numbers.
+
+    Attributes
+    ----------
+    transformer, priv_encoder
+        What encodes ``X_priv``: the estimator's ``priv_transformer``, or else a `TableEncoding`.
+    encoder : TableEncoding or None
+        That of ``X``, if the estimator reads raw tables.
+    means : ndarray or NaN
+        What stands for a missing privileged value.
+    by_name : bool
+        Whether ``X`` stays a data frame, since the estimator picks its columns.
+    """
+
+    transformer: Any
+    priv_encoder: TableEncoding | None
+    encoder: TableEncoding | None
+    means: Array | float
+    by_name: bool
 
     def fit_encode(self, estimator: Any, rows: Rows) -> Array:
-        """Learn to encode ``X_priv``, and return that of the rows, with NaN in its gaps."""
-        self.transformer = None
-        self.priv_encoder: Any = None
-        learners = privileged_parts(estimator)
-        if learners and getattr(learners[0], "priv_transformer", None) is not None:
-            self.transformer = clone_priv_transformer(learners[0].priv_transformer, None)
-            labels = rows.labels[rows.labeled]
-            fit_transformer(self.transformer, rows.X_priv, labels, rows.labeled)
-            return self.encode(rows.X_priv)
-        self.priv_encoder = TableEncoder()._for_privileged()._fit(rows.X_priv)
-        return self.priv_encoder._fit_target_encodings(rows.X_priv, self.encode(rows.X_priv), rows)
+        """Learn to encode ``X_priv``, and return that of the rows, with NaN for a missing value."""
+        transformer = getattr(_first_learner(estimator), "priv_transformer", None)
+        self.transformer = clone_priv_transformer(transformer, random_state=None)
+
+        if self.transformer is not None:
+            self.priv_encoder = None
+            table = fit_transform_privileged(self.transformer, rows)
+            return transform_privileged(table, transformer=None)
+
+        self.priv_encoder = privileged_encoding()
+        return _fit_transform(self.priv_encoder, rows.X_priv, rows)
 
     def fit_transform(self, estimator: Any, rows: Rows) -> Data:
         """Learn the encoding from training rows, and return their joined table.
@@ -50,42 +78,138 @@ class FeatureJoiner(Part):
         ``ColumnTransformer`` that ``X`` passes inside it is changed to let the new columns through.
         """
         priv = self.fit_encode(estimator, rows)
+
         selectors = _column_selectors(estimator)
-        self.by_name = bool(selectors) and features.feature_names(rows.X) is not None
-        # Synergy takes raw tables and learns from gaps. Other estimators get a gap's mean.
-        is_synergy = any(isinstance(part, Synergy) for part in privileged_parts(estimator)[:1])
-        self.means = np.nan if is_synergy else np.nan_to_num(privileged.measured_means(priv, None))
-        self.encoder, X = None, rows.X
-        if is_synergy and not selectors:
-            X = as_raw_table(X)
-            self.encoder = TableEncoder()._fit(X)
-            X = self.encoder._fit_target_encodings(X, self.encoder._transform(X), rows)
-        appended = ("privileged", "passthrough", list(range(-priv.shape[1], 0)))
+        new_columns = list(range(-priv.shape[1], 0))
         for selector in selectors:
+            appended = ("privileged", "passthrough", new_columns)
             selector.transformers = [*selector.transformers, appended]
+        self.by_name = bool(selectors) and feature_names(rows.X) is not None
+
+        X = rows.X
+        self.encoder = None
+        if reads_raw_tables(_first_learner(estimator)):
+            self.means = np.nan  # it learns from missing values
+            if not selectors:
+                self.encoder = TableEncoding()
+                X = _fit_transform(self.encoder, as_raw_table(X), rows)
+        else:
+            self.means = np.nan_to_num(measured_means(priv, weights=None))
+
         return self._join(X, priv)
 
     def encode(self, X_priv: Data) -> Array:
         if self.priv_encoder is None:
             return transform_privileged(X_priv, self.transformer)
-        return self.priv_encoder._transform(X_priv)
+        return self.priv_encoder.transform(X_priv)
 
     def transform(self, X: Data, priv: Array) -> Data:
         """Return the joined table of new rows, whose privileged columns are encoded."""
-        return self._join(X if self.encoder is None else self.encoder._transform(X), priv)
+        if self.encoder is not None:
+            X = self.encoder.transform(X)
+        return self._join(X, priv)
 
     def _join(self, X: Data, priv: Array) -> Data:
         priv = np.where(np.isnan(priv), self.means, priv)
-        if not self.by_name:
-            return join_columns([X if sparse.issparse(X) else np.asarray(X), priv])
-        columns = {f"privileged {k}": values for k, values in enumerate(priv.T)}
-        return nw.from_native(X, eager_only=True).with_columns(**columns).to_native()
+
+        if self.by_name:
+            columns = {f"privileged {k}": values for k, values in enumerate(priv.T)}
+            return nw.from_native(X, eager_only=True).with_columns(**columns).to_native()
+
+        if not sparse.issparse(X):
+            X = np.asarray(X)
+        return join_columns([X, priv])
+
+
+def _first_learner(estimator: Any) -> Any:
+    """Return the first estimator within this one that takes ``X_priv``, or None."""
+    return next(iter(privileged_parts(estimator)), None)
+
+
+def _fit_transform(encoding: TableEncoding, table: Data, rows: Rows) -> Array:
+    encoded = encoding.fit(table).transform(table)
+    return encoding.fit_target_encodings(table, encoded, rows)
 
 
 def _column_selectors(estimator: Any) -> list[ColumnTransformer]:
     """Return the outermost column transformers that ``X`` meets on its way into a wrapper."""
-    parts = list(nested_estimators(estimator))
+    parts = nested_estimators(estimator)
     selectors = [part for part in parts if isinstance(part, ColumnTransformer)]
-    owners = [*selectors, *privileged_parts(estimator)]
-    inner = {id(part) for owner in owners for part in nested_estimators(owner) if part is not owner}
-    return [selector for selector in selectors if id(selector) not in inner]
+
+    inner: list[Any] = []
+    for owner in [*selectors, *privileged_parts(estimator)]:
+        for part in parts_of(owner):
+            inner += nested_estimators(part)
+    return [selector for selector in selectors if not is_among(selector, inner)]
+
+
+def _final_has(method: str) -> Callable[["FittedModel"], bool]:
+    return lambda model: hasattr(model.final, method)
+
+
+@dataclass(repr=False, eq=False)
+class FittedModel(Part):
+    """A fitted model of all features, which predicts the rows whose ``X_priv`` it holds.
+
+    So a scorer, which passes only ``X``, can score it. `for_rows` gives it that ``X_priv``.
+    """
+
+    final: Any
+    joiner: FeatureJoiner
+    transformers: Sequence[Any] = ()  # that X passes before the join
+    priv: Any = None  # encoded
+
+    def __sklearn_tags__(self) -> Tags:
+        return get_tags(self.final)
+
+    @property
+    def classes_(self) -> Array:
+        return self.final.classes_
+
+    def preprocess(self, X: Data) -> Data:
+        for transformer in self.transformers:
+            X = transformer.transform(X)
+        return X
+
+    def _features(self, X: Data) -> Data:
+        return self.joiner.transform(self.preprocess(X), self.priv)
+
+    def predict(self, X: Data, **options: Any) -> Array:
+        return self.final.predict(self._features(X), **options)
+
+    @available_if(_final_has("predict_proba"))
+    def predict_proba(self, X: Data) -> Array:
+        return self.final.predict_proba(self._features(X))
+
+    @available_if(_final_has("decision_function"))
+    def decision_function(self, X: Data) -> Array:
+        return self.final.decision_function(self._features(X))
+
+    @available_if(_final_has("predict_survival"))
+    def predict_survival(self, X: Data, *args: Any, **options: Any) -> Array:
+        return self.final.predict_survival(self._features(X), *args, **options)
+
+    @available_if(_final_has("predict_survival_function"))
+    def predict_survival_function(self, X: Data, *args: Any, **options: Any) -> Array:
+        return self.final.predict_survival_function(self._features(X), *args, **options)
+
+    @available_if(_final_has("predict_cumulative_incidence"))
+    def predict_cumulative_incidence(self, X: Data, *args: Any, **options: Any) -> Array:
+        return self.final.predict_cumulative_incidence(self._features(X), *args, **options)
+
+    @available_if(_final_has("score"))
+    def score(self, X: Data, y: Data, **options: Any) -> float:
+        return self.final.score(self._features(X), y, **options)
+
+
+def for_rows(fitted: Any, test: Rows) -> Any:
+    """Return the model that predicts ``test.X``, with ``test.X_priv`` if it sees all features."""
+    transformers, model = steps_and_model(fitted)
+    if not isinstance(model, FittedModel):
+        return fitted
+
+    return replace(
+        model,
+        transformers=[*transformers, *model.transformers],
+        priv=model.joiner.encode(test.X_priv),
+    )

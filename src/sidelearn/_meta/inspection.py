@@ -4,8 +4,7 @@ import inspect
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from sklearn import base
-from sklearn.base import BaseEstimator, clone
+from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin, clone
 from sklearn.feature_selection import SelectorMixin
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
@@ -16,7 +15,8 @@ from sklearn.utils.validation import has_fit_parameter
 from sidelearn._typing import Seed
 from sidelearn._validation.parameters import draw_seed
 
-_DEFAULT_TAGS = (BaseEstimator.__sklearn_tags__, base.TransformerMixin.__sklearn_tags__)
+# A class with one of these as its method declares no tags of its own.
+_DEFAULT_TAGS = (BaseEstimator.__sklearn_tags__, TransformerMixin.__sklearn_tags__)
 
 
 def seeded_clone(estimator: Any, random_state: Seed) -> Any:
@@ -24,28 +24,33 @@ def seeded_clone(estimator: Any, random_state: Seed) -> Any:
     estimator = clone(estimator)
     if random_state is None or isinstance(estimator, FrozenEstimator):
         return estimator
-    parameters = estimator.get_params()
+
     rng = check_random_state(random_state)
-    names = [name for name in sorted(parameters) if name.split("__")[-1] == "random_state"]
-    seeds = {name: draw_seed(rng) for name in names if parameters[name] is None}
-    return estimator.set_params(**seeds) if seeds else estimator
+    parameters = estimator.get_params()
+    seeds = {}
+    for name in sorted(parameters):
+        if name.split("__")[-1] == "random_state" and parameters[name] is None:
+            seeds[name] = draw_seed(rng)
+
+    if seeds:
+        estimator.set_params(**seeds)
+    return estimator
 
 
-def last_step(estimator: Any) -> tuple[str, Any]:
-    """Return the prefix of the fit arguments that reach a pipeline's last step, and that step."""
-    prefix = ""
-    while isinstance(estimator, Pipeline):
-        name, estimator = estimator.steps[-1]
-        prefix += f"{name}__"
-    return prefix, estimator
+# What it contains
 
 
 def parts_of(estimator: Any) -> Iterator[Any]:
     """Yield the estimators that are parameters of this one, or stand in a list of named parts."""
+    if not hasattr(estimator, "get_params"):
+        return
+
     for value in estimator.get_params(deep=False).values():
-        entries = value if isinstance(value, list) else [("", value)]
-        for entry in entries:
-            part = entry[1] if isinstance(entry, tuple) and len(entry) > 1 else None
+        candidates = [value]
+        if isinstance(value, list):
+            candidates = [item[1] for item in value if isinstance(item, tuple) and len(item) > 1]
+
+        for part in candidates:
             is_estimator = hasattr(part, "fit") and hasattr(part, "get_params")
             if is_estimator and not isinstance(part, type | FrozenEstimator):
                 yield part
@@ -58,17 +63,78 @@ def nested_estimators(estimator: Any) -> Iterator[Any]:
         yield from nested_estimators(part)
 
 
+def privileged_parts(estimator: Any) -> list[Any]:
+    """Return the estimators within this one, itself included, whose ``fit`` takes ``X_priv``."""
+    return [part for part in nested_estimators(estimator) if has_fit_parameter(part, "X_priv")]
+
+
+def is_among(part: Any, parts: list[Any]) -> bool:
+    return any(part is other for other in parts)
+
+
+def is_predictor(estimator: Any) -> bool:
+    """Tell a model from a transformer, also if it shows ``predict`` only once it is fitted."""
+    return hasattr(type(estimator), "predict")
+
+
+def is_search(estimator: Any) -> bool:
+    """Tell whether an estimator is a parameter search, such as ``GridSearchCV``."""
+    # Not by attributes alone, which a FrozenEstimator takes from the model that it holds.
+    if isinstance(estimator, FrozenEstimator):
+        return False
+    return all(hasattr(estimator, name) for name in ("estimator", "refit", "error_score"))
+
+
+def last_step(estimator: Any) -> tuple[str, Any]:
+    """Return the prefix of the fit arguments that reach a pipeline's last step, and that step."""
+    prefix = ""
+    while isinstance(estimator, Pipeline):
+        name, estimator = estimator.steps[-1]
+        prefix += f"{name}__"
+    return prefix, estimator
+
+
+def final_estimator(estimator: Any) -> Any:
+    """Return the estimator that an unfitted pipeline or search ends in."""
+    _, last = last_step(estimator)
+    if not is_search(last):
+        return last
+
+    if not last.refit:
+        raise ValueError("The search in estimator has refit=False, so it has no model. Set refit.")
+    return final_estimator(last.estimator)
+
+
+def steps_and_model(fitted: Any) -> tuple[list[Any], Any]:
+    """Return the transformers that ``X`` passes in a fitted pipeline or search, and its model."""
+    if is_search(fitted):
+        return steps_and_model(fitted.best_estimator_)
+    if not isinstance(fitted, Pipeline):
+        return [], fitted
+
+    *steps, last = (step for _, step in fitted.steps)
+    transformers = [step for step in steps if hasattr(step, "transform")]
+    later_transformers, model = steps_and_model(last)
+    return transformers + later_transformers, model
+
+
+# What it takes
+
+
 def allows_nan(estimator: Any) -> bool:
     """Tell whether a parameter is an estimator that may take NaN in ``X``."""
     if not isinstance(estimator, BaseEstimator):
         return False
     if not isinstance(estimator, Pipeline):
         return get_tags(estimator).input_tags.allow_nan
-    # A pipeline's own tags do not say. Scalers and selectors pass gaps on. Any other step that
-    # takes them, or that declares no tags, may fill them.
+
+    # A pipeline's own tags do not say. Scalers and selectors pass missing values on. Any other
+    # step that takes them, or that declares no tags, may fill them in.
     *steps, last = (step for _, step in estimator.steps)
-    for step in (step for step in steps if isinstance(step, BaseEstimator)):
-        if not isinstance(step, base.OneToOneFeatureMixin | SelectorMixin):
+    for step in steps:
+        if not isinstance(step, BaseEstimator):
+            continue
+        if not isinstance(step, OneToOneFeatureMixin | SelectorMixin):
             is_untagged = type(step).__sklearn_tags__ in _DEFAULT_TAGS
             return is_untagged or any(map(allows_nan, nested_estimators(step)))
         if not allows_nan(step):
@@ -76,36 +142,52 @@ def allows_nan(estimator: Any) -> bool:
     return allows_nan(last)
 
 
-def name_dense_only(children: Mapping[str, Any]) -> str | None:
-    """Name the first of some parameters that is an estimator and may not take sparse rows.
+def reads_raw_tables(estimator: Any) -> bool:
+    """Tell whether an estimator takes text and missing values as they are, as Synergy does."""
+    if not isinstance(estimator, BaseEstimator) or not has_fit_parameter(estimator, "X_priv"):
+        return False
 
-    A frozen model, or the function in a ``FunctionTransformer``, may not whatever its tags say.
-    """
+    tags = get_tags(estimator).input_tags
+    return tags.string and tags.allow_nan
+
+
+def name_dense_only(children: Mapping[str, Any]) -> str | None:
+    """Name the first of some parameters that is an estimator and may not take sparse rows."""
     for name, child in children.items():
-        if child is None or isinstance(child, str):
-            continue
-        takes_sparse = isinstance(child, BaseEstimator) and get_tags(child).input_tags.sparse
-        unknown = FrozenEstimator | FunctionTransformer
-        if not takes_sparse or any(isinstance(part, unknown) for part in nested_estimators(child)):
+        is_default = child is None or isinstance(child, str)
+        if not is_default and not _takes_sparse(child):
             return f"{name}={type(child).__name__}"
     return None
 
 
-def privileged_parts(estimator: Any) -> list[Any]:
-    """Return the estimators within this one, itself included, whose ``fit`` takes ``X_priv``."""
-    return [part for part in nested_estimators(estimator) if has_fit_parameter(part, "X_priv")]
+def _takes_sparse(estimator: Any) -> bool:
+    if not isinstance(estimator, BaseEstimator) or not get_tags(estimator).input_tags.sparse:
+        return False
+
+    # A frozen model, or the function in a FunctionTransformer, may not whatever its tags say.
+    parts = nested_estimators(estimator)
+    return not any(isinstance(part, FrozenEstimator | FunctionTransformer) for part in parts)
 
 
 def needs_labels(transformer: Any) -> bool:
     """Tell from tags and signatures whether a transformer, or a part of it, learns from ``y``."""
     if isinstance(transformer, FrozenEstimator):
         return False
-    learn = getattr(transformer, "score_func", transformer.fit)  # a filter leaves y to its function
-    y = list(inspect.signature(learn).parameters.values())[1:2]
-    if any(p.kind is p.POSITIONAL_OR_KEYWORD and p.default is p.empty for p in y):
+
+    # A filter such as SelectKBest leaves y to its function.
+    if _requires_second_argument(getattr(transformer, "score_func", transformer.fit)):
         return True
     if hasattr(transformer, "__sklearn_tags__") and get_tags(transformer).target_tags.required:
         return True
     if hasattr(transformer, "missing_values"):  # an imputer's regressor learns the columns
         return False
     return any(map(needs_labels, parts_of(transformer)))
+
+
+def _requires_second_argument(function: Any) -> bool:
+    parameters = list(inspect.signature(function).parameters.values())
+    if len(parameters) < 2:
+        return False
+
+    second = parameters[1]
+    return second.kind is second.POSITIONAL_OR_KEYWORD and second.default is second.empty

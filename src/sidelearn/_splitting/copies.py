@@ -5,6 +5,7 @@ and their features differ by no more than rounding or a row number. Equal rows a
 samples where coarse columns allow so few rows that some must meet.
 """
 
+import math
 from collections.abc import Iterator
 from itertools import pairwise
 from numbers import Real
@@ -17,7 +18,7 @@ from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
 from sidelearn._runtime import row_blocks
-from sidelearn._solvers.arrays import fullest_columns
+from sidelearn._solvers.arrays import densify, fullest_columns
 from sidelearn._typing import Array, Data
 
 _FEW_PATTERNS = 16  # so few distinct rows, met again and again, are all the rows there are
@@ -60,7 +61,9 @@ def find_copies(X: Data, y: Array) -> Array | None:
     is_copied |= np.bincount(clusters)[clusters] > 1
     if not is_copied.any():
         return None
-    leaders = first[np.unique(clusters, return_index=True)[1]][clusters]
+
+    _, first_patterns = np.unique(clusters, return_index=True)
+    leaders = first[first_patterns][clusters]
     return np.where(is_copied[patterns], leaders[patterns], np.arange(len(patterns)))
 
 
@@ -68,8 +71,10 @@ def number_alike_rows(*tables: Data) -> Array:
     """Give one number to rows that are equal but for rounding in all tables, whatever ``y`` is."""
     X = _side_by_side([_without_serial_columns(_as_numbers(table)) for table in tables])
     patterns = number_equal_rows(X)
-    first = np.unique(patterns, return_index=True)[1]
-    return _connect(*_rounded_pairs(X[first]), len(first))[patterns]
+    _, first = np.unique(patterns, return_index=True)
+
+    rounded, exact = _rounded_pairs(X[first])
+    return _connect(rounded, exact, len(first))[patterns]
 
 
 def is_aggregated(X: Data, X_priv: Data, y: Array) -> bool:
@@ -81,7 +86,10 @@ def is_aggregated(X: Data, X_priv: Data, y: Array) -> bool:
     outcomes = number_equal_rows(_as_numbers(y))
     if outcomes.max() + 1 > len(y) / 2:
         return False
-    tables = [X, X_priv] if X_priv.shape[1] else [X]
+
+    tables = [X]
+    if X_priv.shape[1]:
+        tables.append(X_priv)
     patterns = number_equal_rows(_side_by_side([_as_numbers(table) for table in tables]))
     is_shared = np.bincount(patterns)[patterns] > 1
     n_distinct = len(np.unique(np.column_stack([patterns, outcomes]), axis=0))
@@ -89,7 +97,9 @@ def is_aggregated(X: Data, X_priv: Data, y: Array) -> bool:
 
 
 def _side_by_side(tables: list[Data]) -> Data:
-    return sparse.hstack(tables, "csr") if sparse.issparse(tables[0]) else np.hstack(tables)
+    if sparse.issparse(tables[0]):
+        return sparse.hstack(tables, "csr")
+    return np.hstack(tables)
 
 
 def _targets_agree(y: Array, rows: Array, others: Array) -> Array:
@@ -137,9 +147,12 @@ def _rounded_pairs(X: Data) -> tuple[Array, Array]:
             are_copies[block] = _differ_by_rounding(X[rows[block]], X[neighbors[block]], tolerances)
         return rows[are_copies], neighbors[are_copies]
 
-    sampled = np.arange(0, n_rows, -(-n_rows // len(sample)))
-    pairs = pairs_of(sampled)
-    return pairs_of(np.arange(n_rows)) if len(pairs[0]) and len(sampled) < n_rows else pairs
+    # All rows are searched only if a sample shows that some are rounded.
+    sampled = np.arange(0, n_rows, math.ceil(n_rows / len(sample)))
+    rounded, exact = pairs_of(sampled)
+    if len(rounded) and len(sampled) < n_rows:
+        return pairs_of(np.arange(n_rows))
+    return rounded, exact
 
 
 def _differ_by_rounding(A: Data, B: Data, tolerances: Array) -> Array:
@@ -155,8 +168,9 @@ def _differ_by_rounding(A: Data, B: Data, tolerances: Array) -> Array:
     decimals = _count_decimals(A[near]), _count_decimals(B[near])
     for coarse, fine in (decimals, decimals[::-1]):
         is_rounded = (coarse < fine) & (distances <= 0.5 * 10.0**-coarse)
-        n_lost = ((fine - coarse) * is_rounded).sum(axis=1)
-        result[near] |= (is_rounded | (distances == 0)).all(axis=1) & (n_lost >= _MIN_LOST_DIGITS)
+        all_agree = (is_rounded | (distances == 0)).all(axis=1)
+        n_lost = np.where(is_rounded, fine - coarse, 0).sum(axis=1)
+        result[near] |= all_agree & (n_lost >= _MIN_LOST_DIGITS)
     return result
 
 
@@ -173,17 +187,20 @@ def _without_serial_columns(X: Data) -> Data:
     """Drop row numbers and time stamps: columns that always rise, or hold distinct integers."""
     if sparse.issparse(X):
         return X
+
     sample = _sample(X)
     is_integer_id = (sample == sample.round()).all(axis=0) & (_count_levels(sample) == len(sample))
     is_serial = is_integer_id | (sample[1:] > sample[:-1]).all(axis=0)
-    return X[:, ~is_serial] if is_serial.any() and not is_serial.all() else X
+    if is_serial.all() or not is_serial.any():
+        return X
+    return X[:, ~is_serial]
 
 
 def _sample(X: Data) -> Array:
     """Return evenly spaced rows as a dense array; of a very wide matrix, only a few."""
     size = np.clip(_SAMPLE_CELLS // max(X.shape[1], 1), 1, _SAMPLE_ROWS)
-    sample = X[:: -(-X.shape[0] // size)]
-    return sample.toarray() if sparse.issparse(X) else sample
+    step = math.ceil(X.shape[0] / size)
+    return densify(X[::step])
 
 
 def _count_levels(X: Array) -> Array:
@@ -198,22 +215,27 @@ def number_equal_rows(X: Data) -> Array:
 
 
 def _as_numbers(X: Data) -> Data:
-    """Return floats without gaps. Text, dates and the like are numbered by their first rows."""
+    """Return finite floats. Text, dates and the like are numbered by their first rows."""
     frame = nw.from_native(X, eager_only=True, pass_through=True)
     if isinstance(frame, nw.DataFrame) and not all(t.is_numeric() for t in frame.schema.dtypes()):
         X = np.array(frame.rows(), dtype=object)  # numpy finds no type for dates and numbers
     if sparse.issparse(X):
         return sparse.csr_matrix(X)
+
     X = np.asarray(X).reshape(len(X), -1)
     if X.dtype.kind not in "biuf":
         X = np.transpose([_column_as_numbers(cells) for cells in X.T.tolist()])
     X = X.astype(float, copy=False)
-    return X if np.isfinite(X).all() else np.nan_to_num(X, nan=-np.pi, posinf=np.pi, neginf=np.pi)
+
+    if np.isfinite(X).all():
+        return X
+    return np.nan_to_num(X, nan=-np.pi, posinf=np.pi, neginf=np.pi)  # which no real cell equals
 
 
 def _column_as_numbers(cells: list[Any]) -> list[Any]:
     if all(isinstance(cell, Real | None) for cell in cells):
-        return [np.nan if cell is None else cell for cell in cells]
+        return np.array(cells, dtype=float).tolist()  # None becomes NaN
+
     numbers: dict[str, int] = {}
     return [numbers.setdefault(repr(cell), len(numbers)) for cell in cells]
 
@@ -243,6 +265,7 @@ def _equals_by_chance(distinct: Data) -> Array:
     n_rows = distinct.shape[0]
     if sparse.issparse(distinct):  # the fullest columns tell the rows apart, if any do
         distinct = distinct[:, fullest_columns(distinct, min(4 * n_rows, _MAX_COLUMNS))].toarray()
+
     expected = np.full(n_rows, float(n_rows))
     coarse = []
     for column in distinct.T:
@@ -250,5 +273,7 @@ def _equals_by_chance(distinct: Data) -> Array:
         if len(counts) <= _COARSE_LEVELS:
             expected *= counts[codes] / n_rows
             coarse.append(codes.astype(np.int8))
-    suffice = coarse and number_equal_rows(np.column_stack(coarse)).max() == n_rows - 1
-    return expected if suffice else np.zeros(n_rows)
+
+    if coarse and number_equal_rows(np.column_stack(coarse)).max() == n_rows - 1:
+        return expected
+    return np.zeros(n_rows)

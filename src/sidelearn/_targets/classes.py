@@ -137,7 +137,7 @@ class Classes(Target):
             class_labels.refuse_doubtful_marks(classes)
         if self.is_transductive and is_auto and labeled.all():
             class_labels.refuse_words_for_unlabeled(classes)
-        self.classes = class_labels.as_settled(classes)
+        self.classes = classes
         return codes
 
     def _read_known(self, y: Data, n_rows: int) -> Array:
@@ -180,8 +180,7 @@ class Classes(Target):
     def with_gaps(self, y: Array) -> Array:
         if self.is_labeled(y).all():
             return self.classes[y]
-        kind = self.classes.dtype if self.classes.dtype == object else object  # with its metadata
-        return np.array([*self.classes.tolist(), None], dtype=kind)[y]
+        return np.array([*self.classes.tolist(), None], dtype=object)[y]
 
     def strata(self, y: Array) -> Array:
         return y

@@ -11,6 +11,7 @@ from sidelearn._storage import Part
 from sidelearn._targets.base import Calibration, Coding, Metric, Source, Target
 from sidelearn._typing import Array, Data
 from sidelearn._validation import labels, parameters
+from sidelearn._validation.suspect_values import warn_of_suspect_values
 
 _MIN_SKEW = 0.5  # that of a log-normal target whose standard deviation is a sixth of its mean
 _MAX_LEAST_COUNT = 100  # whole numbers that are all larger, as prices are, have no counting noise
@@ -67,8 +68,8 @@ class Values(Target):
         options = {"multi_output": self.several, "allow_missing": self.allow_unlabeled}
         values = labels.read_targets(y, n_rows, **options)
         labels.has_target(values)
-        for column in () if labels.IS_INNER_FIT.get() else as_columns(values).T:
-            labels.warn_of_suspect_values(column)
+        for column in as_columns(values).T:
+            warn_of_suspect_values(column)
         return values
 
     def fit_coding(self, y: Array, weights: Array) -> Coding:

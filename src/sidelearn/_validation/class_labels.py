@@ -23,12 +23,14 @@ from sklearn.utils.multiclass import check_classification_targets
 from sidelearn._typing import Array, Data
 from sidelearn._validation import spelling
 from sidelearn._validation.features import as_cells, check_length
-from sidelearn._validation.labels import DOUBTFUL_MARKS, given_target, is_declared, is_missing_mark
+from sidelearn._validation.labels import (
+    DOUBTFUL_MARKS,
+    DeclaredLabels,
+    given_target,
+    is_declared,
+    is_missing_mark,
+)
 from sidelearn._validation.spelling import is_missing, plain_spelling, replace_texts, texts_in
-
-# The dtype of labels such as "CO" and "Co", or "NA", once they are known to be classes. It counts
-# as declared, so that an inner estimator reads them alike.
-_SETTLED = np.dtype(object, metadata={"settled": True})
 
 # What `unlabeled="auto"` makes of -1 beside other labels: the marker, or an error.
 MinusOne: TypeAlias = Literal["marker", "doubtful"]
@@ -115,13 +117,19 @@ def _refuse_final_full_stops(names: dict[str, str]) -> None:
             )
 
 
-def as_settled(classes: Array) -> Array:
-    """Return the classes in a dtype under which no later reading doubts them."""
-    texts = texts_in(classes.tolist())
-    keys = set(map(plain_spelling, texts))
-    if len(keys - spelling.GAP_MARKS) < len(texts):
-        return classes.astype(_SETTLED)
-    return classes
+def as_declared(labels: Array) -> Array:
+    """Return checked labels in a form that another of our readers takes as they are.
+
+    Only those with two readings, such as "CO" beside "Co", or "NA", need `DeclaredLabels`.
+    """
+    if labels.dtype.kind not in "OU":
+        return labels
+
+    texts = set(texts_in(labels.tolist()))
+    spellings = set(map(plain_spelling, texts)) - spelling.GAP_MARKS
+    if len(spellings) < len(texts):
+        return labels.view(DeclaredLabels)
+    return labels
 
 
 def doubtful_mark(values: Collection[Any]) -> str | None:
@@ -165,7 +173,9 @@ def find_marker(labels: Array, unlabeled: Any, minus_one: MinusOne, declared: bo
     if not declared:
         _refuse_doubtful_texts(values, has_missing=bool(missing.any()))
     if -1 not in values:
-        return -1 if minus_one == "marker" else None
+        if minus_one == "marker":
+            return -1
+        return None
     if texts_in(values):
         return -1
     if missing.any() or not _may_be_marker(values):
@@ -218,19 +228,22 @@ def is_unlabeled(labels: Array, marker: Any) -> Array:
 
 def check_labels(labels: Array) -> Array:
     """Return labels in their natural dtype, having checked that they name classes."""
-    if (missing := is_missing(labels)).any():
+    missing = is_missing(labels)
+    if missing.any():
         raise ValueError(
             f"Input y contains NaN or another missing label, first in row {missing.argmax()}. "
             "Drop those rows, or learn from them: with X_priv, by KTLUPIClassifier, "
             "SKTLUPIClassifier or DistillationClassifier; without, by TELMClassifier."
         )
     if labels.dtype == object:
-        text = [isinstance(label, str) for label in labels]
-        if any(text) and not all(text):
+        n_texts = len(texts_in(labels))
+        if n_texts == 0:
+            labels = np.array(labels.tolist())
+        elif n_texts < len(labels):
             raise ValueError("y mixes text and numbers. Give all its labels one type.")
-        labels = labels if any(text) else np.array(labels.tolist())
     if labels.dtype.kind in "biuU":
         return labels
+
     if labels.dtype.kind == "f":
         check_array(labels, ensure_2d=False, input_name="y")
     # Repeated, since scikit-learn warns when most rows have a class of their own.

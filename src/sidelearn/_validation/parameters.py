@@ -1,8 +1,4 @@
-"""Checks of constructor parameters, made when ``fit`` is called.
-
-First come numbers and options. The rest inspects the estimators that users pass as parameters: what
-they contain, and whether they take NaN, sparse rows or labels.
-"""
+"""Checks of constructor parameters, made when ``fit`` is called."""
 
 from collections.abc import Collection
 from numbers import Integral, Real
@@ -14,26 +10,38 @@ from sklearn.metrics import get_scorer
 from sklearn.utils import check_random_state
 
 from sidelearn._typing import Array, Grid, Seed
-from sidelearn._validation import parameters
 
 
 def check_grid(value: Grid, name: str, default: Any, *, allow_zero: bool = False) -> Array:
     """Return the candidates for a setting: a number, a sequence, or ``default`` for None."""
-    grid = np.atleast_1d(np.asarray(default if value is None else value))
-    numbers = grid.ndim == 1 and grid.size > 0 and grid.dtype.kind in "iuf"
-    if not (numbers and np.isfinite(grid).all() and (grid >= 0 if allow_zero else grid > 0).all()):
+    candidates = default if value is None else value
+    grid = np.atleast_1d(np.asarray(candidates))
+
+    is_numeric = grid.ndim == 1 and grid.size > 0 and grid.dtype.kind in "iuf"
+    if not is_numeric or not all(_is_in_range(number, allow_zero) for number in grid):
         raise ValueError(
-            f"{name} must be a {'non-negative' if allow_zero else 'positive'} finite number, a "
-            f"sequence of them to search, or None to choose automatically, not {value!r}."
+            f"{name} must be a {_range_name(allow_zero)} finite number, a sequence of them to "
+            f"search, or None to choose automatically, not {value!r}."
         )
     return grid.astype(np.float64)
 
 
 def check_number(value: Any, name: str, *, allow_zero: bool = False) -> float:
-    if not (isinstance(value, Real) and 0 <= float(value) < np.inf and (value or allow_zero)):
-        kind = "non-negative" if allow_zero else "positive"
-        raise ValueError(f"{name} must be a {kind} finite number, not {value!r}.")
+    if not isinstance(value, Real) or not _is_in_range(float(value), allow_zero):
+        raise ValueError(
+            f"{name} must be a {_range_name(allow_zero)} finite number, not {value!r}."
+        )
     return float(value)
+
+
+def _is_in_range(number: float, allow_zero: bool) -> bool:
+    if number == 0:
+        return allow_zero
+    return 0 < number < np.inf
+
+
+def _range_name(allow_zero: bool) -> str:
+    return "non-negative" if allow_zero else "positive"
 
 
 def check_option(value: Any, name: str, options: Collection[Any]) -> None:
@@ -94,7 +102,8 @@ def draw_seed(random_state: Seed) -> int:
 
 def resolve_scale(scale: Any, gamma: Grid) -> bool | Literal["robust"]:
     """Return True, False or "robust". A given ``gamma`` refers to standardised columns."""
-    parameters.check_option(scale, "scale", ("auto", "robust", True, False))
-    if scale == "auto":
-        return "robust" if gamma is None else True
-    return scale if scale == "robust" else bool(scale)
+    check_option(scale, "scale", ("auto", "robust", True, False))
+
+    if scale == "robust" or (scale == "auto" and gamma is None):
+        return "robust"
+    return scale == "auto" or bool(scale)

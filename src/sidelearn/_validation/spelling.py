@@ -1,4 +1,4 @@
-"""Which typed texts name the same thing, and which mark a missing value.
+"""Which texts entered by hand name the same thing, and which mark a missing value.
 
 Two texts name the same thing if they have the same `plain_spelling`, which ignores letter case,
 spaces and Unicode form. Where case carries meaning, as in genotypes, the `cased_spelling` decides.
@@ -27,7 +27,7 @@ _CODE = re.compile(r"(?!(?i:na|no|ok|on|up|(.)\1))[A-Z][A-Za-z]|EMEA|APAC|LATAM"
 _SHORT_WORDS = {"no", "ok", "on", "up"}
 _MAX_CODE_LETTERS = 4  # as in CoCl or NaOH
 
-# These can be categories, so they mark a gap only among numbers or dates.
+# These can be categories, so they mark a missing value only among numbers or dates.
 GAP_WORDS = {"none", "missing", "unknown", "nd", "n/d", "n.d", "notavailable", "notmeasured"}
 GAP_WORDS |= {"0000-00-00", "0000-00-00 00:00:00"}  # MySQL's missing date
 NUMBER_GAPS = GAP_MARKS | GAP_WORDS
@@ -64,7 +64,10 @@ def texts_in(cells: Iterable[Any]) -> list[str]:
 
 def replace_texts(cells: Array, replacements: dict[str, Any]) -> Array:
     """Return the cells as objects, with some of their texts replaced."""
-    replaced = (replacements.get(c, c) if isinstance(c, str) else c for c in cells.tolist())
+    replaced = cells.tolist()
+    for k, cell in enumerate(replaced):
+        if isinstance(cell, str):
+            replaced[k] = replacements.get(cell, cell)
     return np.fromiter(replaced, dtype=object, count=len(cells))
 
 
@@ -73,8 +76,13 @@ def marks_that_are_values(texts: Collection[str], declared: bool) -> list[str]:
     keys = set(map(plain_spelling, texts))
     if declared:
         return sorted(keys & GAP_MARKS - {""})
-    is_code = "na" in keys and any(_CODE.fullmatch(text.strip()) for text in texts)
-    return ["na"] * is_code + ["-", "--"] * ("+" in keys or "++" in keys)
+
+    marks = []
+    if "na" in keys and any(_CODE.fullmatch(text.strip()) for text in texts):
+        marks.append("na")
+    if "+" in keys or "++" in keys:
+        marks += ["-", "--"]
+    return marks
 
 
 def usual_spellings(texts: list[str], declared: bool) -> dict[str, str]:
@@ -92,13 +100,16 @@ def usual_spellings(texts: list[str], declared: bool) -> dict[str, str]:
     spellings = defaultdict(list)
     for text in counts:
         key = cased_spelling(text)
-        spellings[key if key in cased else plain_spelling(text)].append(text)
+        if key not in cased:
+            key = plain_spelling(text)
+        spellings[key].append(text)
 
     usual: dict[str, str] = {}
     for variants in spellings.values():
         commonest = max(variants, key=counts.__getitem__)
-        # A lone spelling stays as it is, so that predicted labels equal the given ones.
-        usual |= dict.fromkeys(variants, commonest.strip() if len(variants) > 1 else commonest)
+        if len(variants) > 1:  # a lone one stays, so that predicted labels equal the given ones
+            commonest = commonest.strip()
+        usual |= dict.fromkeys(variants, commonest)
     return usual
 
 
@@ -120,18 +131,27 @@ def _is_one_word(variants: set[str]) -> bool:
         return True
     if n_letters <= 2 or _ALLELES.fullmatch(key):
         return False
-    is_typed_as_a_word = all(text in (key, key.upper(), key.capitalize()) for text in variants)
-    return is_typed_as_a_word or n_letters > _MAX_CODE_LETTERS
+
+    is_cased_as_a_word = all(text in (key, key.upper(), key.capitalize()) for text in variants)
+    return is_cased_as_a_word or n_letters > _MAX_CODE_LETTERS
 
 
 def known_spellings(texts: Iterable[str], known: Collection[str]) -> dict[str, str]:
     """Map each text to the one known text that it spells, if there is one."""
     distinct = set(texts)
     matches = {text: text for text in distinct if text in known}
+
     for spell in (cased_spelling, plain_spelling):
-        if rest := distinct - matches.keys():
-            by_key: dict[str, str | None] = {}
-            for text, key in zip(known, map(spell, known), strict=True):
-                by_key[key] = None if key in by_key else text
-            matches |= {t: match for t in rest if (match := by_key.get(spell(t))) is not None}
+        unmatched = distinct - matches.keys()
+        if not unmatched:
+            break
+
+        known_by_key = defaultdict(list)
+        for text in known:
+            known_by_key[spell(text)].append(text)
+
+        for text in unmatched:
+            candidates = known_by_key[spell(text)]
+            if len(candidates) == 1:
+                matches[text] = candidates[0]
     return matches

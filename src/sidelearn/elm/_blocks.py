@@ -96,7 +96,6 @@ class RowBlocks:
         self.classes, codes = np.unique(seen, return_inverse=True)
         if classes is None and not declared:
             class_labels.refuse_doubtful_marks(self.classes)
-        self.classes = class_labels.as_settled(self.classes)
         self.totals = np.bincount(codes, np.concatenate(totals))
         labels.require_weight(self.totals.sum())
         self._group_names = np.unique(np.concatenate(names))

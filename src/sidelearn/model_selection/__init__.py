@@ -1,6 +1,6 @@
 """Whether privileged data and unlabelled rows help, and cross-validation with such rows.
 
-Start at `_compare`, which has the public functions. Each names some variants of a fit, its "arms".
+Start at `_compare`, which has the public functions. Each names some variants of a fit, its `_arms`.
 `_study` trains and scores the arms on the same splits, `_statistics` tests their differences, and
 `_results` reports them.
 """

@@ -4,43 +4,45 @@ Each function names its arms, which are variants of one fit. A `Study` trains an
 the same splits, so their scores can be compared in pairs.
 """
 
-import warnings
 from collections.abc import Mapping, Sequence
-from itertools import chain
 from numbers import Integral
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
-from sklearn.base import is_classifier
+from sklearn.base import BaseEstimator, is_classifier
 from sklearn.frozen import FrozenEstimator
-from sklearn.pipeline import Pipeline
 
-from sidelearn._meta.children import is_search
-from sidelearn._meta.fitting import final_estimator
-from sidelearn._meta.inspection import privileged_parts
+from sidelearn._meta.inspection import final_estimator, is_search, last_step, privileged_parts
+from sidelearn._targets.base import Target
 from sidelearn._typing import Array, Data, Seed, Splits
 from sidelearn._validation import features, privileged
 from sidelearn._validation.parameters import check_scoring
-from sidelearn.model_selection import _results
-from sidelearn.model_selection._study import PRIVILEGED_ARMS, Arm, Study, read_study_rows, target_of
+from sidelearn.model_selection._arms import PRIVILEGED_ARMS, Arm, PrivilegedUse
+from sidelearn.model_selection._results import (
+    PrivilegedComparison,
+    PrivilegedImportance,
+    PrivilegedLearningCurve,
+    UnlabeledComparison,
+)
+from sidelearn.model_selection._study import Study, Trial, read_study_rows
 
 
 def compare_privileged(
-    estimator: Any,
+    estimator: BaseEstimator,
     X: Data,
     y: Data,
     *,
     X_priv: Data,
-    baselines: Mapping[str, Any] | None = None,
+    baselines: Mapping[str, BaseEstimator] | None = None,
     cv: Any = None,
     scoring: Any = None,
     sample_weight: Data = None,
     groups: Data = None,
-    test: str = "auto",
+    test: Literal["auto", "rows", "splits"] = "auto",
     n_jobs: int | None = None,
     random_state: Seed = None,
     verbose: int = 0,
-) -> _results.PrivilegedComparison:
+) -> PrivilegedComparison:
     """Test whether privileged data improves an estimator, by cross-validation against controls.
 
     The estimator is fitted and tuned four ways on each split:
@@ -104,36 +106,38 @@ def compare_privileged(
     """
     _require_privileged(estimator, X_priv)
     rows = read_study_rows(estimator, X, y, X_priv, sample_weight, groups, cv)
-    scoring = _own_metric(estimator) if scoring is None else scoring
-    study = Study(rows, cv, scoring, test, random_state)
-    arms = {name: Arm(estimator, name) for name in PRIVILEGED_ARMS}
-    arms |= _baseline_arms(baselines, estimator, taken=arms)
-    trials = study.run(arms, study.splits, n_jobs, verbose)
-    by_column: dict[str, list[float]] = {}
-    for name, r2 in chain(*(trial.transfer_scores.items() for trial in trials["lupi"])):
-        by_column.setdefault(name, []).extend([r2] if np.isfinite(r2) else [])
-    means = {name: float(np.mean(values or np.nan)) for name, values in by_column.items()}
-    return _results.PrivilegedComparison._from_trials(
-        study, trials, baselines, transfer_scores=means
+    if scoring is None:
+        scoring = _own_metric(estimator, rows.target)
+    study = Study(rows, cv=cv, scoring=scoring, test=test, random_state=random_state)
+
+    arms = _privileged_arms(estimator)
+    arms |= _baseline_arms(baselines, rows.target, taken=arms)
+    trials = study.run(arms, study.splits, n_jobs=n_jobs, verbose=verbose)
+
+    return PrivilegedComparison._from_trials(
+        study,
+        trials,
+        baselines,
+        transfer_scores=_mean_transfer_scores(trials["lupi"]),
     )
 
 
 def compare_unlabeled(
-    estimator: Any,
+    estimator: BaseEstimator,
     X: Data,
     y: Data,
     *,
     X_priv: Data = None,
-    baselines: Mapping[str, Any] | None = None,
+    baselines: Mapping[str, BaseEstimator] | None = None,
     cv: Any = None,
     scoring: Any = None,
     sample_weight: Data = None,
     groups: Data = None,
-    test: str = "auto",
+    test: Literal["auto", "rows", "splits"] = "auto",
     n_jobs: int | None = None,
     random_state: Seed = None,
     verbose: int = 0,
-) -> _results.UnlabeledComparison:
+) -> UnlabeledComparison:
     """Test whether the unlabelled rows improve an estimator, on held-out labelled rows.
 
     The arm "supervised" learns from a split's labelled training rows alone, and "semi_supervised"
@@ -193,24 +197,29 @@ def compare_unlabeled(
     if X_priv is not None:
         _require_privileged(estimator, X_priv)
     rows = read_study_rows(estimator, X, y, X_priv, sample_weight, groups, cv)
-    scoring = _loss_metric(estimator) if scoring is None else scoring
-    study = Study(rows, cv, scoring, test, random_state)
+    if scoring is None:
+        scoring = _loss_metric(estimator, rows.target)
+    study = Study(rows, cv=cv, scoring=scoring, test=test, random_state=random_state)
+
     if all(rows.labeled[train].all() for train, _ in study.splits):
         raise ValueError(
             "y has no unlabelled row that a training set can use, so there is nothing to compare. "
             "Add such rows to X, with NaN or None in y."
         )
-    arm = Arm(estimator, "standard" if X_priv is None else "lupi")
-    arms = {"supervised": arm._replace(unlabeled=False), "semi_supervised": arm}
-    arms |= _baseline_arms(baselines, estimator, taken=arms)
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "y contains no unlabeled")  # on purpose, in one arm
-        trials = study.run(arms, study.splits, n_jobs, verbose)
-    return _results.UnlabeledComparison._from_trials(study, trials, baselines)
+
+    use: PrivilegedUse = "standard" if X_priv is None else "lupi"
+    arms = {
+        "supervised": Arm(estimator, use, unlabeled=False),
+        "semi_supervised": Arm(estimator, use),
+    }
+    arms |= _baseline_arms(baselines, rows.target, taken=arms)
+    trials = study.run(arms, study.splits, n_jobs=n_jobs, verbose=verbose)
+
+    return UnlabeledComparison._from_trials(study, trials, baselines)
 
 
 def privileged_learning_curve(
-    estimator: Any,
+    estimator: BaseEstimator,
     X: Data,
     y: Data,
     *,
@@ -220,11 +229,11 @@ def privileged_learning_curve(
     scoring: Any = None,
     sample_weight: Data = None,
     groups: Data = None,
-    test: str = "auto",
+    test: Literal["auto", "rows", "splits"] = "auto",
     n_jobs: int | None = None,
     random_state: Seed = None,
     verbose: int = 0,
-) -> _results.PrivilegedLearningCurve:
+) -> PrivilegedLearningCurve:
     """Score the four arms of `compare_privileged` at several training sizes.
 
     A gain from privileged data usually fades as rows are added.
@@ -283,26 +292,33 @@ def privileged_learning_curve(
     _require_privileged(estimator, X_priv)
     _require_one_metric(scoring)
     rows = read_study_rows(estimator, X, y, X_priv, sample_weight, groups, cv)
-    scoring = _own_metric(estimator) if scoring is None else scoring
-    study = Study(rows, cv, scoring, test, random_state)
+    if scoring is None:
+        scoring = _own_metric(estimator, rows.target)
+    study = Study(rows, cv=cv, scoring=scoring, test=test, random_state=random_state)
+
     sizes, samples = _nested_samples(study, train_sizes)
-    arms = {name: Arm(estimator, name) for name in PRIVILEGED_ARMS}
-    trials = study.run(arms, list(chain(*samples)), n_jobs, verbose)
+    arms = _privileged_arms(estimator)
+    all_splits = [split for splits in samples for split in splits]
+    trials = study.run(arms, all_splits, n_jobs=n_jobs, verbose=verbose)
 
     (metric,) = study.metrics
     n_splits = len(study.splits)
-    by_size = [
-        study.paired_scores({arm: trials[arm][k : k + n_splits] for arm in trials}, metric)
-        for k in range(0, len(sizes) * n_splits, n_splits)
-    ]
-    scores = {arm: np.array([paired.scores[arm] for paired in by_size]) for arm in trials}
-    others = PRIVILEGED_ARMS[1:]
-    gains = {arm: np.array([p.difference(arm, "standard") for p in by_size]) for arm in others}
-    return _results.PrivilegedLearningCurve(sizes, scores, metric, gains, shares=by_size[0].shares)
+    by_size = []
+    for start in range(0, len(all_splits), n_splits):
+        of_size = {arm: trials[arm][start : start + n_splits] for arm in arms}
+        by_size.append(study.paired_scores(of_size, metric))
+
+    scores = {}
+    gains = {}
+    for arm in arms:
+        scores[arm] = np.array([paired.scores[arm] for paired in by_size])
+        if arm != "standard":
+            gains[arm] = np.array([paired.difference(arm, "standard") for paired in by_size])
+    return PrivilegedLearningCurve(sizes, scores, metric, gains, shares=by_size[0].shares)
 
 
 def privileged_importance(
-    estimator: Any,
+    estimator: BaseEstimator,
     X: Data,
     y: Data,
     *,
@@ -312,11 +328,11 @@ def privileged_importance(
     scoring: Any = None,
     sample_weight: Data = None,
     groups: Data = None,
-    test: str = "auto",
+    test: Literal["auto", "rows", "splits"] = "auto",
     n_jobs: int | None = None,
     random_state: Seed = None,
     verbose: int = 0,
-) -> _results.PrivilegedImportance:
+) -> PrivilegedImportance:
     """Measure what each privileged column is worth, by fitting again without it.
 
     Columns that stand in for each other each look worthless alone, so name them as a group. Where
@@ -376,46 +392,76 @@ def privileged_importance(
     ['size', 'concavity']
     """
     _require_privileged(estimator, X_priv)
-    regressors = (getattr(part, "regressor", None) for part in privileged_parts(estimator))
-    if any(isinstance(regressor, FrozenEstimator) for regressor in regressors):
-        raise ValueError(
-            "estimator's frozen regressor cannot refit without a column. Pass it unfrozen."
-        )
+    _require_unfrozen_transfer(estimator)
     _require_one_metric(scoring)
     rows = read_study_rows(estimator, X, y, X_priv, sample_weight, groups, cv)
-    scoring = _loss_metric(estimator) if scoring is None else scoring
-    study = Study(rows, cv, scoring, test, random_state)
+    if scoring is None:
+        scoring = _loss_metric(estimator, rows.target)
+    study = Study(rows, cv=cv, scoring=scoring, test=test, random_state=random_state)
+
     left_out = _column_groups(columns, rows.X_priv)
     arms = {"all columns": Arm(estimator, "lupi")}
     for name, positions in left_out.items():
         arms[f"without {name}"] = Arm(estimator, "lupi", left_out=positions)
+    trials = study.run(arms, study.splits, n_jobs=n_jobs, verbose=verbose)
 
     (metric,) = study.metrics
-    paired = study.paired_scores(study.run(arms, study.splits, n_jobs, verbose), metric)
-    full = paired.scores["all columns"]
-    importances = {name: paired.difference("all columns", f"without {name}") for name in left_out}
-    losses = {name: full - paired.scores[f"without {name}"] for name in left_out}
-    return _results.PrivilegedImportance(importances, losses, metric)
+    paired = study.paired_scores(trials, metric)
+    importances = {}
+    losses = {}
+    for name in left_out:
+        arm = f"without {name}"
+        importances[name] = paired.difference("all columns", arm)
+        losses[name] = paired.scores["all columns"] - paired.scores[arm]
+    return PrivilegedImportance(importances, losses, metric)
 
 
-def _baseline_arms(baselines: Any, estimator: Any, taken: dict[str, Arm]) -> dict[str, Arm]:
+def _privileged_arms(estimator: Any) -> dict[str, Arm]:
+    return {use: Arm(estimator, use) for use in PRIVILEGED_ARMS}
+
+
+def _baseline_arms(baselines: Any, target: Target, taken: dict[str, Arm]) -> dict[str, Arm]:
     """Return the user's baselines, which learn from the labelled rows of ``X`` alone."""
-    baselines = {} if baselines is None else baselines
-    if not (isinstance(baselines, Mapping) and all(isinstance(name, str) for name in baselines)):
+    if baselines is None:
+        return {}
+    if not isinstance(baselines, Mapping) or not all(isinstance(name, str) for name in baselines):
         raise ValueError(
             'baselines must be a dict of name to estimator, such as {"forest": '
             f"RandomForestClassifier()}}, not {baselines!r}."
         )
+
+    arms = {}
     for name, baseline in baselines.items():
         if name in taken:
             raise ValueError(f"baselines uses the name {name!r}, which is an arm's. Rename it.")
-        target_of(estimator).check_estimator(baseline, f"{name!r} in baselines")
-    return {name: Arm(baselines[name], unlabeled=False, is_baseline=True) for name in baselines}
+        target.check_estimator(baseline, f"{name!r} in baselines")
+        arms[name] = Arm(baseline, unlabeled=False, is_baseline=True)
+    return arms
+
+
+def _mean_transfer_scores(trials: list[Trial]) -> dict[str, float]:
+    """Return each privileged column's mean R², over the splits in which it has one."""
+    by_column: dict[str, list[float]] = {}
+    for trial in trials:
+        for name, r2 in trial.transfer_scores.items():
+            scores = by_column.setdefault(name, [])
+            if np.isfinite(r2):
+                scores.append(r2)
+
+    return {name: float(np.mean(scores or np.nan)) for name, scores in by_column.items()}
+
+
+def _require_unfrozen_transfer(estimator: Any) -> None:
+    for learner in privileged_parts(estimator):
+        if isinstance(getattr(learner, "regressor", None), FrozenEstimator):
+            raise ValueError(
+                "estimator's frozen regressor cannot refit without a column. Pass it unfrozen."
+            )
 
 
 def _require_privileged(estimator: Any, X_priv: Data) -> None:
     final = final_estimator(estimator)
-    if not (hasattr(final, "get_params") and privileged_parts(final)):
+    if not privileged_parts(final):
         raise ValueError(
             "estimator must be a sidelearn LUPI estimator, such as SynergyClassifier(), or another "
             f"whose fit takes X_priv, or wrap one; but it ends in {final!r}."
@@ -430,44 +476,61 @@ def _require_one_metric(scoring: Any) -> None:
         check_scoring(scoring)
 
 
-def _loss_metric(estimator: Any) -> str:
+def _loss_metric(estimator: Any, target: Target) -> str:
     """Return a metric that moves whenever a prediction does, such as the Brier score."""
-    predicts_only_labels = is_classifier(estimator) and not hasattr(estimator, "predict_proba")
-    return "accuracy" if predicts_only_labels else target_of(estimator).loss_metric
+    if is_classifier(estimator) and not hasattr(estimator, "predict_proba"):
+        return "accuracy"
+    return target.loss_metric
 
 
-def _own_metric(estimator: Any) -> Any:
+def _own_metric(estimator: Any, target: Target) -> Any:
     """Return the metric that an estimator's ``score`` uses."""
-    if isinstance(estimator, Pipeline):
-        return _own_metric(estimator.steps[-1][1])
-    if not is_search(estimator) or estimator.scoring is None:
-        return target_of(estimator).own_metric
-    if not isinstance(estimator.scoring, dict | list | tuple | set):
-        return estimator.scoring
-    if not isinstance(estimator.refit, str):
+    _, search = last_step(estimator)
+    if not is_search(search) or search.scoring is None:
+        return target.own_metric
+    if not isinstance(search.scoring, dict | list | tuple | set):
+        return search.scoring
+
+    if not isinstance(search.refit, str):
         raise ValueError("The search has several metrics and refit names none. Pass scoring.")
-    if isinstance(estimator.scoring, dict):
-        return estimator.scoring[estimator.refit]
-    return estimator.refit
+    if isinstance(search.scoring, dict):
+        return search.scoring[search.refit]
+    return search.refit
 
 
 def _nested_samples(study: Study, train_sizes: Sequence[float]) -> tuple[Array, list[Splits]]:
     """Return the sizes in rows, and for each the splits with their training sets cut to it."""
     labeled = study.rows.labeled
     most = min(labeled[train].sum() for train, _ in study.splits)
-    sizes = np.unique([n if isinstance(n, Integral) else round(n * most) for n in train_sizes])
-    if not (sizes.size and 2 <= sizes[0] <= sizes[-1] <= most):
+    sizes = _sizes_in_rows(train_sizes, most)
+
+    samples: list[Splits] = [[] for _ in sizes]
+    for train, test in study.splits:
+        unlabeled = train[~labeled[train]]
+        known = train[labeled[train]]
+        known = known[_stratified_order(study.rows.strata[known], study.rng)]
+
+        for size, splits in zip(sizes, samples, strict=True):
+            sample = np.sort(np.append(known[:size], unlabeled))
+            splits.append((sample, test))
+    return sizes, samples
+
+
+def _sizes_in_rows(train_sizes: Sequence[float], most: int) -> Array:
+    counts = []
+    for size in train_sizes:
+        if isinstance(size, Integral):
+            counts.append(int(size))
+        else:
+            counts.append(round(size * most))
+
+    sizes = np.unique(counts)
+    if not sizes.size or sizes[0] < 2 or sizes[-1] > most:
         raise ValueError(
             f"train_sizes comes to {sizes.tolist()} rows. Give sizes from 2 to {most}, the "
             "smallest training set, or shares of it up to 1.0."
         )
-    samples: list[Splits] = [[] for _ in sizes]
-    for train, test in study.splits:
-        known = train[labeled[train]]
-        known = known[_stratified_order(study.rows.strata[known], study.rng)]
-        for size, splits in zip(sizes, samples, strict=True):
-            splits.append((np.sort(np.append(known[:size], train[~labeled[train]])), test))
-    return sizes, samples
+    return sizes
 
 
 def _stratified_order(strata: Array, rng: np.random.RandomState) -> Array:
@@ -481,26 +544,35 @@ def _stratified_order(strata: Array, rng: np.random.RandomState) -> Array:
 def _column_groups(columns: Any, table: Data) -> dict[str, list[int]]:
     """Return the ``columns`` argument as a dict of name to positions."""
     names = privileged.column_names(table)
-    labels = features.column_labels(table) or names
-
-    def position(column: Any) -> int:
-        if not isinstance(column, bool | np.bool_):  # a mask would pass for positions
-            for known in (labels, names, list(range(len(names)))):
-                if column in known:
-                    return known.index(column)
-        raise ValueError(
-            f"columns has {column!r}, which is no column of X_priv. Use {names} or their "
-            'positions, and for groups a dict such as {"blood": ["urea", "sodium"]}.'
-        )
-
-    def positions(group: Any) -> list[int]:
-        is_several = np.iterable(group) and not isinstance(group, str)
-        return [position(column) for column in (group if is_several else [group])]
+    if columns is None:
+        columns = names
 
     if isinstance(columns, Mapping):
-        groups = {str(name): positions(group) for name, group in columns.items()}
+        groups = {str(name): _positions(group, table) for name, group in columns.items()}
     else:
-        groups = {names[k]: [k] for k in positions(names if columns is None else columns)}
-    if not (groups and all(groups.values())):
+        groups = {names[k]: [k] for k in _positions(columns, table)}
+
+    if not groups or not all(groups.values()):
         raise ValueError("columns is empty, or has an empty group. Name columns of X_priv.")
     return groups
+
+
+def _positions(columns: Any, table: Data) -> list[int]:
+    """Return the positions of one column of a table, or of several."""
+    if isinstance(columns, str) or not np.iterable(columns):
+        columns = [columns]
+    return [_position(column, table) for column in columns]
+
+
+def _position(column: Any, table: Data) -> int:
+    names = privileged.column_names(table)
+
+    if not isinstance(column, bool | np.bool_):  # a mask would pass for positions
+        for known in (features.column_labels(table), names, list(range(len(names)))):
+            if column in known:
+                return known.index(column)
+
+    raise ValueError(
+        f"columns has {column!r}, which is no column of X_priv. Use {names} or their "
+        'positions, and for groups a dict such as {"blood": ["urea", "sodium"]}.'
+    )

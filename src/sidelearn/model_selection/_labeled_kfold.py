@@ -47,7 +47,11 @@ class LabeledKFold(Stored, BaseCrossValidator):
     __metadata_request__split: ClassVar[dict[str, bool]] = {"groups": True}
 
     def __init__(
-        self, n_splits: int = 5, *, unlabeled: Any = "auto", random_state: Seed = 0
+        self,
+        n_splits: int = 5,
+        *,
+        unlabeled: Any = "auto",
+        random_state: Seed = 0,
     ) -> None:
         self.n_splits = parameters.check_count(n_splits, "n_splits", 2)
         self.unlabeled = unlabeled
@@ -73,30 +77,54 @@ class LabeledKFold(Stored, BaseCrossValidator):
         ------
         train, test : ndarray
         """
-        n_rows = count_rows(X)
-        if outcomes.is_outcome(y):
-            given = outcomes.read_outcomes(y, n_rows).event
-        else:
-            given = class_labels.read_labels(
-                y, n_rows, marker=None if self.unlabeled == "auto" else self.unlabeled
-            )
+        given = self._read_labels(y, count_rows(X))
         labels.refuse_other_order(X, y=y, groups=groups)
-        marker = class_labels.find_marker(given, self.unlabeled, "marker", labels.is_declared(y))
+
+        marker = class_labels.find_marker(
+            given,
+            self.unlabeled,
+            minus_one="marker",
+            declared=labels.is_declared(y),
+        )
         unlabeled = class_labels.is_unlabeled(given, marker)
-        groups = labels.check_groups(groups, len(given), ignored=unlabeled)
         labeled = np.flatnonzero(~unlabeled)
-        strata = np.unique(given[labeled], return_inverse=True)[1]
-        blocks = take(groups, labeled)
-        count, noun = (len(labeled), "rows") if blocks is None else (len(set(blocks)), "groups")
-        if count < self.n_splits:
-            raise ValueError(f"n_splits is more than the {count} labelled {noun}. Lower it.")
-        targets = strata
-        if any(isinstance(label, Real) and label % 1 for label in given[labeled]):  # no classes
-            targets, strata = given[labeled].astype(float), np.zeros_like(strata)
-        if blocks is None and (copies := find_copies(take_rows(X, labeled), targets)) is not None:
-            blocks = copies if len(set(copies)) >= self.n_splits else None
-        folds = deal_folds(strata, blocks, self.n_splits, check_random_state(self.random_state))
-        owners = np.arange(len(given)) if groups is None else groups
+        groups = labels.check_groups(groups, len(given), ignored=unlabeled)
+
+        folds = self._deal_folds(take_rows(X, labeled), given[labeled], take(groups, labeled))
+
+        if groups is None:
+            groups = np.arange(len(given))
         for k in range(self.n_splits):
             test = labeled[folds == k]
-            yield np.flatnonzero(~np.isin(owners, owners[test])), test
+            train = np.flatnonzero(~np.isin(groups, groups[test]))
+            yield train, test
+
+    def _read_labels(self, y: Data, n_rows: int) -> Array:
+        if outcomes.is_outcome(y):
+            return outcomes.read_outcomes(y, n_rows).event
+        if self.unlabeled == "auto":
+            return class_labels.read_labels(y, n_rows)
+        return class_labels.read_labels(y, n_rows, marker=self.unlabeled)
+
+    def _deal_folds(self, X: Data, y: Array, groups: Array | None) -> Array:
+        """Return a fold number for each labelled row."""
+        count, noun = len(y), "rows"
+        if groups is not None:
+            count, noun = len(np.unique(groups)), "groups"
+        if count < self.n_splits:
+            raise ValueError(f"n_splits is more than the {count} labelled {noun}. Lower it.")
+
+        is_continuous = any(isinstance(label, Real) and label % 1 for label in y)
+        if is_continuous:
+            targets = y.astype(float)
+            strata = np.zeros(len(y), dtype=np.intp)
+        else:
+            _, strata = np.unique(y, return_inverse=True)
+            targets = strata
+
+        if groups is None:
+            copies = find_copies(X, targets)
+            if copies is not None and len(np.unique(copies)) >= self.n_splits:
+                groups = copies
+
+        return deal_folds(strata, groups, self.n_splits, check_random_state(self.random_state))

@@ -114,15 +114,3 @@ def plot_calibration(by_arm: dict[str, tuple[CalibrationData, Array]], ax: Any) 
     ax.axline((start, start), slope=1, color="lightgray", linestyle="--", zorder=0)
     _legend_beside(ax, lines)
     return _label(ax, "Held-out calibration: the dashed line is perfect", *found.titles)
-
-
-def plot_budget(shares: Array, metric: str, ax: Any, **curves: Array) -> Any:
-    """Draw the ``loss`` between ``low`` and ``high``, and the ``random`` one, by share measured."""
-    ax = ax or subplots(1, 3.6)
-    ax.fill_between(shares, curves["low"], curves["high"], color=_BLUE, alpha=0.15, linewidth=0)
-    ax.plot(shares, curves["loss"], color=_BLUE, label="by priority, with its 95% interval")
-    ax.plot(shares, curves["random"], color=_GRAY, linestyle="--", label="a random choice")
-    ax.set(xlim=(0, 1), ylim=(0, None))
-    ax.xaxis.set_major_formatter("{x:.0%}")
-    ax.legend(frameon=False)
-    return _label(ax, "What measuring gains, on held-out rows", "share of rows measured", metric)

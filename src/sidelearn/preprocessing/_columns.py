@@ -2,14 +2,13 @@
 
 `split_columns` gives a table of any library as a list of `Column`. A `Reader` is fitted to a
 training column, without its labels, and then reads that column of any table. The readers of
-categories and text are in `text`, and those of times in `dates`.
+categories and text are in `_text`, and those of times in `_dates`.
 """
 
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import compress
 from numbers import Real
 from typing import Any, ClassVar, Self
 
@@ -25,7 +24,7 @@ from sidelearn._validation.spelling import is_missing, plain_spelling, replace_t
 
 TRUTHS = {"true": True, "yes": True, "y": True, "t": True}
 TRUTHS |= {"false": False, "no": False, "n": False, "f": False}
-_REMEDY = "Write plain numbers, and NaN for a gap. For codes, fit with a categorical dtype."
+_REMEDY = "Write plain numbers, and NaN for a missing one. For codes, fit with a categorical dtype."
 
 _NAMELESS = re.compile(r"Unnamed: \d+")  # as pandas calls a column whose heading is blank
 _JOINED_NAMES = re.compile(r"[^;\t|]*([;\t|])[^;\t|]*\1.*")
@@ -46,10 +45,14 @@ class Column:
         return f"Column {self.title!r} of {self.table_name}"
 
     def without(self, marks: Collection[str]) -> "Column":
-        """Return the column with a gap for each text whose plain spelling is one of the marks."""
-        texts = set(texts_in(self.cells)) if self.cells.dtype == object else ()
-        gaps = dict.fromkeys(text for text in texts if plain_spelling(text) in marks)
-        return replace(self, cells=replace_texts(self.cells, gaps)) if gaps else self
+        """Return the column with None for each text whose plain spelling is one of the marks."""
+        if self.cells.dtype != object:
+            return self
+
+        missing = [text for text in set(texts_in(self.cells)) if plain_spelling(text) in marks]
+        if not missing:
+            return self
+        return replace(self, cells=replace_texts(self.cells, dict.fromkeys(missing)))
 
     @cached_property
     def blank(self) -> Array:
@@ -64,32 +67,44 @@ class Column:
 def split_columns(table: Data, name: str) -> list[Column]:
     """Return the columns of a table, or of a two-dimensional array."""
     titles = column_labels(table) or list(range(table.shape[1]))
+
+    if isinstance(table, np.ndarray):
+        return _from_array(titles, name, table)
+
     if nw.dependencies.is_pandas_dataframe(table) and len(table) == 1:
         # Taking out a column costs pandas more than a whole row does.
         (row,) = table.to_numpy(dtype=object)
-        return [_from_cells(t, name, [cell]) for t, cell in zip(titles, row, strict=True)]
-    if not isinstance(table, np.ndarray):
-        columns = nw.from_native(table, eager_only=True).iter_columns()
-        return [_from_series(t, name, series) for t, series in zip(titles, columns, strict=True)]
+        return [_from_cells(title, name, [cell]) for title, cell in zip(titles, row, strict=True)]
+
+    columns = zip(titles, nw.from_native(table, eager_only=True).iter_columns(), strict=True)
+    return [_from_series(title, name, series) for title, series in columns]
+
+
+def _from_array(titles: list[Any], name: str, table: Array) -> list[Column]:
     if table.dtype.kind in "biuf":
-        return [Column(t, name, cells) for t, cells in zip(titles, table.T, strict=True)]
+        return [Column(title, name, cells) for title, cells in zip(titles, table.T, strict=True)]
+
     if table.dtype.kind in "mM":  # at a finer unit, Python would get integers
         table = table.astype(f"{table.dtype.kind}8[us]")
-    return [_from_cells(t, name, cells) for t, cells in zip(titles, table.T.tolist(), strict=True)]
+    columns = zip(titles, table.T.tolist(), strict=True)
+    return [_from_cells(title, name, cells) for title, cells in columns]
 
 
 def _from_series(title: Any, name: str, series: Any) -> Column:
     dtype = series.dtype
     if dtype.is_integer() or dtype.is_float():
         return Column(title, name, series.to_numpy())
+
     column = _from_cells(title, name, series.to_list())
-    column.is_coded = dtype == nw.Categorical or (dtype == nw.Enum and any(texts_in(column.cells)))
+    is_ordered_text = dtype == nw.Enum and any(texts_in(column.cells))
+    column.is_coded = dtype == nw.Categorical or is_ordered_text
     return column
 
 
 def _from_cells(title: Any, name: str, cells: list[Any]) -> Column:
     if len(cells) == 1 and type(cells[0]) in (int, float):
         return Column(title, name, np.array(cells))
+
     column = Column(title, name, np.fromiter(cells, dtype=object, count=len(cells)))
     for k, cell in enumerate(cells):
         if not isinstance(cell, list | tuple | dict | set | np.ndarray):
@@ -99,21 +114,28 @@ def _from_cells(title: Any, name: str, cells: list[Any]) -> Column:
                 f"{column.label} is nested: its cells are of type {type(cell).__name__}, and no "
                 "lists of text. Give each of their parts a column of its own, or drop it."
             )
-        column.cells[k], column.is_list = ";".join(texts_in(cell)), True
+
+        column.cells[k] = ";".join(texts_in(cell))
+        column.is_list = True
     return column
 
 
 def as_texts(column: Column) -> Array:
-    """Return a column's categories as text: "" for a gap, and "1" for both 1 and 1.0."""
+    """Return a column's categories as text: "" if missing, and "1" for both 1 and 1.0."""
     cells = np.where(column.blank, "", column.cells.astype(object))
-    texts = [str(cell).removesuffix(".0" if isinstance(cell, Real) else "") for cell in cells]
-    return np.array(texts, dtype=object)
+    return np.array([_as_text(cell) for cell in cells], dtype=object)
+
+
+def _as_text(cell: Any) -> str:
+    if isinstance(cell, Real):
+        return str(cell).removesuffix(".0")
+    return str(cell)
 
 
 class Reader(Part):
     """Learns from a training column how to read it, without seeing a label."""
 
-    # Whether a gap takes the medians of the outputs. Other readers can write gaps themselves.
+    # Whether a missing value takes the medians of the outputs. Other readers encode it themselves.
     is_measurement: ClassVar[bool] = True
     # Whether it has more detail than columns could hold, and so is target encoded too.
     is_target_encoded = False
@@ -122,14 +144,14 @@ class Reader(Part):
     kept_marks_: Sequence[str] = ()  # `choose_reader` sets it for categories and text
 
     def with_gaps(self, column: Column) -> Column:
-        """Return the column as the other methods take it: with a gap for each mark of one."""
+        """Return the column as the other methods take it: with None for each mark of no value."""
         return column.without(self.gap_marks.difference(self.kept_marks_))
 
     def fit(self, column: Column) -> Self:
         return self
 
     def read(self, column: Column, *, fill: bool) -> Array:
-        """Return a line for each cell. Unless it is to ``fill``, a gap's line is NaN."""
+        """Return a line for each cell. Unless it is to ``fill``, a missing one's is NaN."""
         raise NotImplementedError
 
     def suffixes(self) -> list[str]:
@@ -180,10 +202,8 @@ class Numbers(Reader):
     def read(self, column: Column, *, fill: bool) -> Array:
         cells = column.cells
         if self.is_flag_ and cells.dtype == object:
-            # Single letters could mean anything, as "F" does for a sex.
-            words = {text: text.strip().lower() for text in texts_in(cells)}
-            truths = {t: TRUTHS[word] for t, word in words.items() if word in TRUTHS and word[1:]}
-            cells = replace_texts(cells, truths)
+            cells = _with_truth_values(cells)
+
         values = self.format_.read(cells, column.label, _REMEDY)
         if np.isinf(values).any():
             raise ValueError(f"{column.label} contains infinity. Use NaN for 'not measured'.")
@@ -197,19 +217,44 @@ class Numbers(Reader):
         return "numbers"
 
 
+def _with_truth_values(cells: Array) -> Array:
+    truths = {}
+    for text in set(texts_in(cells)):
+        word = text.strip().lower()
+        if word in TRUTHS and len(word) > 1:  # a letter could mean anything, as "F" does for a sex
+            truths[text] = TRUTHS[word]
+    return replace_texts(cells, truths)
+
+
 def check_header(table: Data, name: str) -> None:
+    """Refuse a table whose column names show that its file was misread."""
     titles = [str(title) for title in column_labels(table)]
-    if len(titles) == 1 and (joined := _JOINED_NAMES.fullmatch(titles[0])):
+    if len(titles) == 1:
+        _refuse_joined_names(titles[0], name)
+    if any(map(_NAMELESS.fullmatch, titles)):
+        _refuse_names_as_cells(split_columns(table, name), name)
+
+
+def _refuse_joined_names(title: str, name: str) -> None:
+    joined = _JOINED_NAMES.fullmatch(title)
+    if joined:
         raise ValueError(
-            f"{name} has the one column {titles[0]!r}, so its file seems to have another "
+            f"{name} has the one column {title!r}, so its file seems to have another "
             f"separator. Read it with sep={joined[1]!r}."
         )
-    is_nameless = [bool(_NAMELESS.fullmatch(title)) for title in titles]
-    nameless = compress(split_columns(table, name), is_nameless) if any(is_nameless) else ()
-    firsts = [column.values[0] for column in nameless if len(column.values)]
-    are_words = firsts and not any(is_number(c) or not isinstance(c, str) for c in firsts)
-    if are_words and len(firsts) >= len(titles) / 2:
+
+
+def _refuse_names_as_cells(columns: list[Column], name: str) -> None:
+    first_cells = [
+        column.values[0]
+        for column in columns
+        if _NAMELESS.fullmatch(str(column.title)) and len(column.values)
+    ]
+    are_words = all(isinstance(cell, str) and not is_number(cell) for cell in first_cells)
+
+    if are_words and len(first_cells) >= len(columns) / 2:
         raise ValueError(
-            f"{name} has columns without a name, whose first cells are text such as {firsts[0]!r}. "
-            "Its file seems to have a title above the header: read it with skiprows. Or name them."
+            f"{name} has columns without a name, whose first cells are text such as "
+            f"{first_cells[0]!r}. Its file seems to have a title above the header: read it with "
+            "skiprows. Or name them."
         )

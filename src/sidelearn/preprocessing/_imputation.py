@@ -24,8 +24,8 @@ from sidelearn._splitting.splits import subsample
 from sidelearn._storage import Part
 from sidelearn._typing import Array
 
-N_DRAWS = 10
-_MAX_DONORS = 300
+N_DRAWS = 10  # their mean then has a tenth of the variance of one
+_MAX_DONORS = 300  # each pattern of missing cells costs a decomposition of so many rows
 _CS = 10.0 ** np.arange(-4, 3.1, 0.5)  # inverse ridges
 _CONSTANT = 10.0  # a column so large that the ridge barely holds the intercept back
 
@@ -48,7 +48,9 @@ class Imputer(Part):
 
     def fit(self, X: Array, indicators: Sequence[int] = ()) -> Self:
         """Keep the donors. The columns ``indicators`` mark the missing values of others."""
-        self.donors_ = X[subsample(np.ones(len(X)), _MAX_DONORS)[0]]
+        sample, _ = subsample(np.ones(len(X)), _MAX_DONORS)
+        self.donors_ = X[sample]
+
         self.is_indicator_ = np.isin(np.arange(X.shape[1]), indicators)
         self.is_wide_ = X.shape[1] - len(indicators) >= _MIN_WIDE_COLUMNS
         return self
@@ -66,17 +68,20 @@ class Imputer(Part):
 
     def _draw_with_own_ridges(self, X: Array, missing: Array) -> Iterator[Draws]:
         scaler = RobustScaler().fit(self.donors_)
-        donors, new = scaler.transform(self.donors_), scaler.transform(X)
+        donors = scaler.transform(self.donors_)
+        new = scaler.transform(X)
         units = np.nan_to_num(scaler.scale_, posinf=1.0)
 
         for rows, absent in _patterns(missing):
             targets = self.donors_[:, absent] / units[absent]
             means = targets.mean(axis=0)
-            H = _with_constant(donors * ~absent)
+
+            H = _with_constant(np.where(absent, 0.0, donors))
             path = ridge_path(H, targets - means, np.ones(len(H)), _CS, None)
             best = _best_ridge(path, targets - means)
 
-            estimates = means + _with_constant(new[rows] * ~absent) @ path.coef[best]
+            H_new = _with_constant(np.where(absent, 0.0, new[rows]))
+            estimates = means + H_new @ path.coef[best]
             drawn = _add_residuals(estimates, targets, means + path.held_out[best])
             yield Draws(rows, np.flatnonzero(absent), drawn * units[absent])
 
@@ -86,6 +91,7 @@ class Imputer(Part):
         donors = self.donors_.take(used, axis=1)
         scaler = Standardizer().fit(donors)
         units = np.nan_to_num(scaler.scale_, posinf=0.0)
+
         Z = scaler.transform(donors).clip(-_MAX_DEVIATIONS, _MAX_DEVIATIONS)
         new = scaler.transform(X.take(used, axis=1)).clip(-_MAX_DEVIATIONS, _MAX_DEVIATIONS)
         new[missing[:, used]] = 0
@@ -113,6 +119,7 @@ def _patterns(missing: Array) -> Iterator[tuple[Array, Array]]:
     by_pattern: dict[bytes, list[int]] = {}
     for row in np.flatnonzero(missing.any(axis=1)).tolist():
         by_pattern.setdefault(missing[row].tobytes(), []).append(row)
+
     for rows in by_pattern.values():
         yield np.array(rows), missing[rows[0]]
 
@@ -128,7 +135,9 @@ def _best_ridge(path: RidgePath, targets: Array) -> int:
 
 def _shared_ridge(Z: Array, kernel: Array) -> float:
     """Return the ridge with which the other columns best predict a random few."""
-    trial = Z[:, np.random.RandomState(0).permutation(Z.shape[1])[:_N_TRIAL_COLUMNS]]
+    columns = np.random.RandomState(0).permutation(Z.shape[1])
+    trial = Z[:, columns[:_N_TRIAL_COLUMNS]]
+
     path = kernel_path(kernel - trial @ trial.T, trial, np.ones(len(Z)), _CS)
     return float(1 / _CS[_best_ridge(path, trial)])
 
@@ -149,6 +158,7 @@ def _add_residuals(estimates: Array, targets: Array, held_out: Array) -> Array:
     """Return draws: the estimates plus the residuals of the donors with the nearest estimates."""
     ranks = np.arange(N_DRAWS) % len(targets)
     nearest = cdist(held_out, estimates).argsort(axis=0, kind="stable")[ranks]
+
     residuals = targets[nearest] - held_out[nearest]
     drawn = estimates + residuals - residuals.mean(axis=0)
     return drawn.clip(targets.min(axis=0), targets.max(axis=0))

@@ -5,18 +5,20 @@ other folds (cross-fitting), and a held-out row gets its own from the training r
 """
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
-from sidelearn._base import held_out
+from sidelearn._base.held_out import fold_groups
 from sidelearn._base.rows import Rows
-from sidelearn._splitting import splits
+from sidelearn._splitting.splits import deal_folds, typical_weight
 from sidelearn._storage import Part
 from sidelearn._typing import Array
 from sidelearn.preprocessing._columns import Reader
 
-_N_FOLDS = 5
+_N_FOLDS = 5  # as in scikit-learn's TargetEncoder
+
+_LinearModel: TypeAlias = tuple[Array, Array]  # coefficients and intercepts
 
 
 class SparseColumn(NamedTuple):
@@ -29,47 +31,89 @@ class SparseColumn(NamedTuple):
         return SparseColumn(self.reader, self.matrix[rows])
 
 
+class _Labels(NamedTuple):
+    """The rows that are learned from, with their coded targets and their weights."""
+
+    positions: Array
+    Y: Array
+    weights: Array
+
+    def take(self, mask: Array) -> "_Labels":
+        return _Labels(self.positions[mask], self.Y[mask], self.weights[mask])
+
+
 class TargetEncoding(Part):
     """Encodes some columns, once for each coded target. Without ``fill``, an empty row is NaN."""
 
     def __init__(self, fill: bool = True) -> None:
         self.fill = fill
 
+    @property
+    def n_targets(self) -> int:
+        """The number of outputs for each encoded column."""
+        _, intercepts = self.models_[0]
+        return len(intercepts)
+
     def fit(self, columns: Sequence[SparseColumn], rows: Rows) -> Self:
-        known, Y, weights = _labeled(rows)
-        self.models_ = [reader.fit_encoding(X[known], Y, weights) for reader, X in columns]
+        self.models_ = _fit_models(columns, _read_labels(rows))
         return self
 
     def append(self, X: Array, columns: Sequence[SparseColumn]) -> Array:
         """Return other rows' numbers, followed by their encodings."""
-        return np.hstack([X, self._apply(self.models_, columns)]) if columns else X
+        if not columns:
+            return X
+        return np.hstack([X, self._apply(self.models_, columns)])
 
     def fit_append(self, X: Array, columns: Sequence[SparseColumn], rows: Rows) -> Array:
         """Fit, and return the same for these rows: cross-fitted where they have a label."""
         if not columns:
             return X
-        encoded = self._apply(self.fit(columns, rows).models_, columns)
-        known, Y, weights = _labeled(rows)
-        groups = held_out.fold_groups(rows[known], _N_FOLDS)
-        folds = splits.deal_folds(rows.strata[known], groups, _N_FOLDS, np.random.RandomState(0))
-        for fold in np.unique(folds):
-            rest = folds != fold
-            rest = rest if rest.any() else ~rest  # a single row or group has no other to learn from
-            models = [r.fit_encoding(M[known[rest]], Y[rest], weights[rest]) for r, M in columns]
-            tested = known[folds == fold]
-            encoded[tested] = self._apply(models, [column.take(tested) for column in columns])
-        return np.hstack([X, encoded])
 
-    def _apply(self, models: list[tuple[Array, Array]], columns: Sequence[SparseColumn]) -> Array:
+        labels = _read_labels(rows)
+        self.models_ = _fit_models(columns, labels)
+        encodings = self._apply(self.models_, columns)
+
+        folds = deal_folds(
+            strata=rows.strata[labels.positions],
+            groups=fold_groups(rows[labels.positions], _N_FOLDS),
+            n_folds=_N_FOLDS,
+            rng=np.random.RandomState(0),
+        )
+        for fold in np.unique(folds):
+            in_fold = folds == fold
+            if in_fold.all():  # a single row or group has no other to learn from
+                break
+
+            models = _fit_models(columns, labels.take(~in_fold))
+            held_out = labels.positions[in_fold]
+            encodings[held_out] = self._apply(models, [part.take(held_out) for part in columns])
+
+        return np.hstack([X, encodings])
+
+    def _apply(self, models: list[_LinearModel], columns: Sequence[SparseColumn]) -> Array:
         blocks = []
-        for (coef, intercept), (_, matrix) in zip(models, columns, strict=True):
-            is_gap = (np.diff(matrix.indptr) == 0) & (not self.fill)
-            blocks.append(np.where(is_gap[:, None], np.nan, matrix @ coef + intercept))
+        for (coef, intercept), column in zip(models, columns, strict=True):
+            block = column.matrix @ coef + intercept
+            if not self.fill:
+                is_empty = np.diff(column.matrix.indptr) == 0
+                block[is_empty] = np.nan
+            blocks.append(block)
         return np.hstack(blocks)
 
 
-def _labeled(rows: Rows) -> tuple[Array, Array, Array]:
-    """Return the rows that are learned from, with their coded targets and their weights."""
-    known = np.flatnonzero(rows.labeled & (rows.weights > 0))
-    weights = rows.weights[known] / splits.typical_weight(rows.weights[known])
-    return known, rows.target.fit_coding(rows.y[known], weights).encode(rows.y[known]), weights
+def _read_labels(rows: Rows) -> _Labels:
+    positions = np.flatnonzero(rows.labeled & (rows.weights > 0))
+    y = rows.y[positions]
+
+    weights = rows.weights[positions]
+    weights = weights / typical_weight(weights)
+
+    coding = rows.target.fit_coding(y, weights)
+    return _Labels(positions, coding.encode(y), weights)
+
+
+def _fit_models(columns: Sequence[SparseColumn], labels: _Labels) -> list[_LinearModel]:
+    return [
+        column.reader.fit_encoding(column.matrix[labels.positions], labels.Y, labels.weights)
+        for column in columns
+    ]

@@ -12,8 +12,8 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.utils.validation import has_fit_parameter
 
 from sidelearn._meta import children
-from sidelearn._meta.children import CodedClassifier
 from sidelearn._meta.inspection import last_step, nested_estimators, seeded_clone
+from sidelearn._meta.raw_tables import fit_model
 from sidelearn._targets.base import Target
 from sidelearn.synergy._training import ExternalMember, Member, TrainingSet, fit_guard
 
@@ -87,7 +87,8 @@ def _fit_extra(estimator: Any, training: TrainingSet) -> ExternalMember:
     if children.weight_argument(model) is None:
         rows = replace(rows, sample_weight=None, class_weights=None)
     if isinstance(last, children.SEMI_SUPERVISED):
-        return ExternalMember(CodedClassifier(model).fit(rows), rows.target, reads_raw)
+        rows = replace(rows, sample_weight=None, class_weights=None)
+        return ExternalMember(fit_model(model, rows, semi_supervised=True), rows.target, reads_raw)
 
     if rows.has_privileged and _reads_raw_privileged(model):
         rows = replace(rows, X_priv=raw.X_priv)

@@ -124,7 +124,7 @@ class Synergy(Estimator):
         unlabeled = np.flatnonzero(~rows.labeled)
         if not len(unlabeled):
             return rows, np.empty((0, 1))
-        read = (part[unlabeled] for part in self.encoder_._read_with_medians(tables.raw.X))
+        read = (part[unlabeled] for part in self.encoder_.encoding_.read_with_medians(tables.raw.X))
         return rows, self._impute_and_predict(features.take_rows(tables.raw.X, unlabeled), *read)[0]
 
     def summary(self) -> Summary:
@@ -154,11 +154,11 @@ class Synergy(Estimator):
         table = self._check_table(X)
         if self._is_probe(table):
             return self._blend_.mean_prediction_[None]
-        return self._impute_and_predict(table, *self.encoder_._read_with_medians(table))[0]
+        return self._impute_and_predict(table, *self.encoder_.encoding_.read_with_medians(table))[0]
 
     def _check_table(self, X: Data) -> Data:
         check_is_fitted(self, "_blend_")
-        return self.encoder_._check_table(X, self)
+        return self.encoder_.encoding_.check_table(X, self)
 
     def _impute_and_predict(self, table: Data, X: Array, missing: Array) -> tuple[Array, Array]:
         """Return the predictions, and their standard deviations over the imputed cells of ``X``."""
@@ -166,7 +166,7 @@ class Synergy(Estimator):
             table = children.named_columns(self, table)
         predictions = self._blend_.predict(table, X)
         deviations = np.zeros_like(predictions)
-        for rows, draws in self.encoder_._imputations(X, missing):
+        for rows, draws in self.encoder_.encoding_.imputations(X, missing):
             repeated = features.take_rows(table, np.tile(rows, len(draws)))
             stacked = self._blend_.predict(repeated, np.vstack([*draws]))
             found = stacked.reshape(len(draws), len(rows), -1)
@@ -409,7 +409,7 @@ class SynergyRegressor(Synergy, Regressor):
             The lower and the upper ends. For a positive target or a count, none is negative.
         """
         table = self._check_table(X)
-        encoded, missing = self.encoder_._read_with_medians(table)
+        encoded, missing = self.encoder_.encoding_.read_with_medians(table)
         predictions, spread = self._impute_and_predict(table, encoded, missing)
         return self._intervals_.predict(encoded, predictions[:, 0], spread[:, 0], confidence_level)
 

@@ -22,7 +22,9 @@ from sidelearn._typing import Array, Data
 from sidelearn._validation.features import as_raw_table, feature_names, take_rows
 from sidelearn._validation.privileged import Privileged, column_names
 from sidelearn.preprocessing._columns import check_header
-from sidelearn.preprocessing._encoder import TableEncoder, with_id_groups
+from sidelearn.preprocessing._encoder import TableEncoder, as_transformer
+from sidelearn.preprocessing._ids import with_id_groups
+from sidelearn.preprocessing._table_encoding import TableEncoding, privileged_encoding
 from sidelearn.preprocessing._target_encoding import SparseColumn, TargetEncoding
 
 T = TypeVar("T")
@@ -92,25 +94,26 @@ def read_tables(X: Data, y: Data, X_priv: Data, **arguments: Any) -> tuple[Table
         raw = replace(raw, cv=3)
     raw.target.settle(raw.y[known], raw.weights[known])
 
-    encoder = TableEncoder()._fit(take_rows(raw.X, used), raw.labeled[used])
+    encoding = TableEncoding().fit(take_rows(raw.X, used), raw.labeled[used])
+    encoder = as_transformer(encoding, raw.X)
     raw = with_id_groups(raw, encoder.readers_)
-    rows = raw.with_features(encoder._transform(raw.X, raw.labeled)).with_copies()
+    rows = raw.with_features(encoding.transform(raw.X, raw.labeled)).with_copies()
     rows = replace(rows, y=rows.target.with_features(rows.y, rows.X, rows.weights))
-    if sparse := encoder._sparse_columns(raw.X):
-        encoder.target_encoding_ = TargetEncoding().fit(sparse, rows)
+    if sparse := encoding.sparse_columns(raw.X):
+        encoding.target_encoding_ = TargetEncoding().fit(sparse, rows)
     if X_priv is None or X_priv is Privileged.WITHHELD:
         return Tables(raw, rows, sparse), encoder
 
     if not column_names(raw.X_priv):
         raise ValueError("X_priv has no columns. Pass at least one privileged feature.")
-    priv_encoder = TableEncoder()._for_privileged()._fit(take_rows(raw.X_priv, used))
-    priv = priv_encoder._transform(raw.X_priv)
+    priv_encoder = privileged_encoding().fit(take_rows(raw.X_priv, used))
+    priv = priv_encoder.transform(raw.X_priv)
     has_values = ~np.isnan(priv[used]).all(axis=0)
     if not has_values.any():
         raise ValueError("X_priv has no value in the rows given to fit. Leave it out.")
     header = replace(rows.header, priv_readings=priv_encoder.describe())
     rows = replace(rows, X_priv=priv[:, has_values], header=header)
-    priv_sparse = priv_encoder._sparse_columns(raw.X_priv)
+    priv_sparse = priv_encoder.sparse_columns(raw.X_priv)
     return Tables(raw, rows, sparse, priv_sparse, priv_encoder.n_missing_), encoder
 
 

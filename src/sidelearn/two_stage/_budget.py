@@ -24,7 +24,7 @@ from sidelearn._runtime import import_extra
 from sidelearn._solvers.scaling import RobustScaler
 from sidelearn._storage import Part
 from sidelearn._typing import Array
-from sidelearn.model_selection._plots import plot_budget
+from sidelearn.two_stage._plots import plot_budget
 
 _SHARES = np.arange(21) / 20
 
@@ -152,7 +152,15 @@ class BudgetCurve(Report):
 
     def plot(self, ax: Any = None) -> Any:
         """Draw the loss with its interval, beside a random choice, and return the axes."""
-        return plot_budget(self.shares, self.metric, ax, **self._columns())
+        return plot_budget(
+            self.shares,
+            loss=self.loss,
+            low=self.low,
+            high=self.high,
+            random=self.random,
+            metric=self.metric,
+            ax=ax,
+        )
 
 
 def budget_curve(

@@ -31,10 +31,18 @@ from sidelearn._base.rows import Rows
 from sidelearn._learners.base import Problem
 from sidelearn._learners.linear import LogisticAverage
 from sidelearn._meta import children
-from sidelearn._meta import fitting as _fitting
-from sidelearn._meta.all_features import FeatureJoiner
-from sidelearn._meta.fitting import FittedModel
-from sidelearn._meta.inspection import needs_labels, privileged_parts, seeded_clone
+from sidelearn._meta.all_features import FeatureJoiner, FittedModel, for_rows
+from sidelearn._meta.inspection import (
+    final_estimator,
+    needs_labels,
+    privileged_parts,
+    seeded_clone,
+    steps_and_model,
+)
+from sidelearn._meta.privileged_cells import training_rows
+from sidelearn._meta.probabilities import own_cutoff
+from sidelearn._meta.raw_tables import fit_all_features, fit_model, read_raw_rows, target_for
+from sidelearn._meta.searches import add_unlabeled
 from sidelearn._solvers.arrays import spread_columns
 from sidelearn._solvers.scaling import RobustScaler
 from sidelearn._targets.base import Target
@@ -49,9 +57,10 @@ from sidelearn._validation.features import (
     feature_names,
     take_rows,
 )
-from sidelearn.model_selection import _study
-from sidelearn.preprocessing._encoder import TableEncoder
+from sidelearn.exceptions import TableWarning
 from sidelearn.preprocessing._imputation import N_DRAWS, Imputer
+from sidelearn.preprocessing._table_encoding import TableEncoding
+from sidelearn.synergy._held_out import held_out_predictions
 from sidelearn.synergy._synergy import Synergy, SynergyClassifier, SynergyRegressor
 from sidelearn.two_stage._budget import BudgetCurve, Decision, Priority, budget_curve
 
@@ -131,8 +140,11 @@ class TwoStage(Estimator):
         _check_budget(self.budget)
         rows = self._read_rows(X, y, X_priv, sample_weight, groups)
         with config_context(enable_metadata_routing=False):
-            first, held_out = self._fit_stage(rows, join=False)
-            self.first_stage_ = first.unwrapped()
+            self.first_stage_, held_out = self._fit_stage(rows, join=False)
+            cutoff = self.cutoff
+            if cutoff is None and rows.n_classes == 2:
+                cutoff = own_cutoff(self.first_stage_, rows[rows.labeled].X)
+            self._decision_ = Decision(is_classifier(self), cutoff)
             self.second_stage_ = None
             self.second_weight_ = 0.0
             if rows.has_privileged:
@@ -144,10 +156,19 @@ class TwoStage(Estimator):
         classify, estimator = is_classifier(self), self._estimator
         (Classes() if classify else Values()).check_estimator(estimator, "estimator")
         X = as_raw_table(X) if self.estimator is None else X
-        rows = _study.read_study_rows(estimator, X, y, X_priv, weights, groups, self.cv, inner=True)
+        rows = read_raw_rows(
+            estimator,
+            X,
+            y,
+            target=target_for(estimator, y),
+            X_priv=X_priv,
+            sample_weight=weights,
+            groups=groups,
+            cv=self.cv,
+            keep_cv=True,
+        )
         _check_cutoff(self.cutoff, rows.n_classes)
         self._warn_if_missing(X_priv, stacklevel=5)
-        self._decision_ = Decision(classify, self.cutoff)
         self._target_: Target = rows.target
         self.priv_feature_names_in_ = np.array(privileged.column_names(rows.X_priv), dtype=object)
         if np.ndim(rows.X) == 2 or hasattr(rows.X, "columns"):  # a pipeline may take texts
@@ -169,27 +190,30 @@ class TwoStage(Estimator):
         estimator = seeded_clone(self.estimator, self.random_state)
         return _with_probabilities(estimator) if rows.n_classes else estimator
 
-    def _fit_stage(self, rows: Rows, *, join: bool) -> tuple[FittedModel, Array]:
+    def _fit_stage(self, rows: Rows, *, join: bool) -> tuple[Any, Array]:
         """Return a stage, and each row's held-out prediction, or NaN if it was not tested."""
         held_out = np.full((len(rows), rows.n_classes or 1), np.nan)
         verbose = 0 if join else self.verbose
         estimator = self._new_estimator(rows)
-        is_semi_supervised = children.learns_from_unlabeled(_fitting.final_estimator(estimator))
+        is_semi_supervised = children.learns_from_unlabeled(final_estimator(estimator))
         used = np.flatnonzero(rows.labeled | is_semi_supervised)
         rows = rows[used] if len(used) < len(rows) else rows
         if not (join or privileged_parts(estimator)):
             rows = rows.with_features(rows.X)
-        fit = partial(_fit_clone, self._new_estimator(rows, verbose), join, not is_semi_supervised)
+        fit = partial(_fit_clone, self._new_estimator(rows, verbose), join, is_semi_supervised)
         model = fit(rows)
         if not (join or self.priv_feature_names_in_.size):
             return model, held_out
 
-        if isinstance(model.final, Synergy) and not any(map(needs_labels, model.transformers)):
-            tested, found = model.final._blend_.tested_, model.final._blend_.predictions_
+        transformers, final = steps_and_model(model)
+        if isinstance(model, FittedModel):
+            transformers, final = list(model.transformers), model.final
+        if isinstance(final, Synergy) and not any(map(needs_labels, transformers)):
+            tested, found = held_out_predictions(final)
             if rows.n_classes:
                 found = spread_columns(found, model.classes_, rows.classes)
         else:
-            splits = _fitting.add_unlabeled(rows[rows.labeled].splits(), rows)
+            splits = add_unlabeled(rows[rows.labeled].splits(), rows)
             options: Any = {"n_jobs": self.n_jobs, "verbose": verbose}
             by_split = predict_held_out(partial(_fit_and_predict, fit), rows, splits, **options)
             pooled, tested = pool_held_out(by_split, splits, len(rows))
@@ -243,18 +267,19 @@ class TwoStage(Estimator):
         For an estimator that takes no weights, the rows are thinned in proportion instead.
         """
         factors = measured * factors / factors[measured].max()
-        if children.weight_argument(_fitting.final_estimator(self._new_estimator(rows))) is None:
+        if children.weight_argument(final_estimator(self._new_estimator(rows))) is None:
             factors = 1.0 * (np.random.RandomState(0).random_sample(len(rows)) < factors)
         kept = np.flatnonzero(factors)
-        part = _fitting.training_rows(rows, kept)
+        part = training_rows(rows, kept)
         weights = part.weights * factors[kept] / factors[kept].mean()
         return kept, replace(part, sample_weight=weights) if np.ptp(factors[kept]) else part
 
     def _fit_imputer(self, rows: Rows, measured: Array) -> Array:
         """Prepare for rows that are measured in part, and return the encoded ``X``."""
         table = as_raw_table(self._second_.preprocess(rows.X))
-        with warnings.catch_warnings(action="ignore"):  # the stages have given theirs
-            self._encoder_ = self._second_.joiner.encoder or TableEncoder()._fit(table)
+        # The stages have given any warning about these columns.
+        with warnings.catch_warnings(action="ignore", category=TableWarning):
+            self._encoder_ = self._second_.joiner.encoder or TableEncoding().fit(table)
         X = self._encode(rows.X)
         V = self._second_.joiner.encode(take_rows(rows.X_priv, measured))
         self._means_ = privileged.measured_means(V, None)
@@ -266,7 +291,7 @@ class TwoStage(Estimator):
     def _encode(self, X: Data) -> Array:
         """Return ``X`` as numbers, without the target encodings, which would reveal labels."""
         table = as_raw_table(self._second_.preprocess(X))
-        return self._encoder_._read_with_medians(table, with_labels=False)[0]
+        return self._encoder_.read_with_medians(table, with_labels=False)[0]
 
     def _predictions(self, X: Data, X_priv: Data = None) -> Array:
         """Return the class probabilities, or the values as a column."""
@@ -286,7 +311,7 @@ class TwoStage(Estimator):
             rows = given[measured]
             part = take_rows(X if hasattr(X, "shape") else as_raw_table(X), rows)
             # The first stage has warned of X, and an empty privileged column is no fault.
-            with warnings.catch_warnings(action="ignore", category=UserWarning):
+            with warnings.catch_warnings(action="ignore", category=TableWarning):
                 changes = self._changes(part, V[measured], predictions[rows])
             predictions[rows] += self.second_weight_ * changes
         return predictions
@@ -404,7 +429,8 @@ class TwoStageClassifier(ClassifierMixin, TwoStage):
     cutoff : float or None, default=None
         For two classes, the probability of the second from which you act. It is what `predict`
         then decides by, and says that missing that class costs ``(1 - cutoff) / cutoff`` times as
-        much as a false alarm. None predicts the likeliest class.
+        much as a false alarm. None is the estimator's own threshold, if it has one, and else
+        predicts the likeliest class.
     cv : int, splitter or list of splits, default=5
         The splits that give held-out predictions. A Synergy estimator of yours uses its own.
     n_jobs : int or None, default=None
@@ -590,12 +616,13 @@ def _with_probabilities(classifier: Any) -> Any:
     return classifier.set_params(**{name: _with_probabilities(last)})
 
 
-def _fit_clone(estimator: Any, join: bool, plain: bool, rows: Rows) -> FittedModel:
-    return _fitting.fit_model(clone(estimator), rows, join=join, plain=plain)
+def _fit_clone(estimator: Any, join: bool, semi_supervised: bool, rows: Rows) -> Any:
+    fit = fit_all_features if join else fit_model
+    return fit(clone(estimator), rows, semi_supervised=semi_supervised)
 
 
 def _fit_and_predict(fit: Any, train: Rows, test: Rows) -> Array:
-    return test.target.predictions_of(fit(train).for_rows(test), test.X)
+    return test.target.predictions_of(for_rows(fit(train), test), test.X)
 
 
 def _chances_of_measuring(rows: Rows, first: Array, measured: Array) -> tuple[Array, Array]:
