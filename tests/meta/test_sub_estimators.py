@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import BaseEstimator, clone
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import TransformedTargetRegressor, make_column_transformer
 from sklearn.cross_decomposition import PLSSVD, PLSRegression
 from sklearn.ensemble import (
@@ -134,12 +135,19 @@ def test_groups_reach_a_wrapped_search(wrap):
     ("classifier", "name"),
     [
         (BaggingClassifier(quick(TunedSVC), 2), "TunedSVC"),
-        (GridSearchCV(ELMClassifier(10), {"n_hidden": [10]}), "ELMClassifier"),
+        (CalibratedClassifierCV(ELMClassifier(10), cv=2), "ELMClassifier"),
     ],
 )
 def test_groups_that_cannot_reach_a_part_are_reported(classifier, name):
     with pytest.warns(UserWarning, match=f"groups cannot reach the {name}"):
         KTLUPIClassifier("drop", classifier=classifier).fit(X, y, groups=GROUPS)
+
+
+def test_groups_reach_the_estimator_inside_a_search():
+    SpySplitter.log.clear()
+    search = GridSearchCV(quick(TunedSVC, cv=SpySplitter(2)), {"C": [1]}, cv=3)
+    KTLUPIClassifier("drop", classifier=search).fit(X, y, groups=GROUPS)
+    assert [len(set(groups)) for groups in SpySplitter.log] == [10, 10, 10, 15]
 
 
 def test_ridge_with_an_alpha_for_each_target_keeps_groups_whole():

@@ -58,6 +58,25 @@ def test_fit_transform_reveals_no_label(target):
     assert np.corrcoef(crossed[:150, -1], labels[:150])[0, 1] < 0.2
 
 
+def test_with_groups_no_label_of_a_rows_own_group_is_used():
+    patients = np.arange(300) // 3
+    table = pd.DataFrame({"ward": pd.Categorical([f"w{k}" for k in patients])})
+    labels = np.random.default_rng(0).integers(2, size=100)[patients]
+
+    mixed = TableEncoder().fit_transform(table, labels)
+    grouped = TableEncoder().fit_transform(table, labels, groups=patients)
+    assert abs(np.corrcoef(mixed[:, -1], labels)[0, 1]) > 0.8
+    assert abs(np.corrcoef(grouped[:, -1], labels)[0, 1]) < 0.2
+
+
+def test_each_of_several_targets_gets_its_encodings():
+    targets = pd.DataFrame({"x": x, "few": FEW, "site": TABLE["site"]})
+    encoder = TableEncoder().fit(TABLE, targets)
+    names = [name for name in encoder.get_feature_names_out() if "score" in name]
+    assert len(names) == 1 + 1 + 3
+    assert np.corrcoef(encoder.transform(TABLE)[:150, -5], x[:150])[0, 1] > 0.4
+
+
 @pytest.mark.parametrize("names", [[-1, 0, 1], ["None", "Mild", "Severe"]])
 def test_minus_one_and_none_are_classes(names):
     found, expected = (

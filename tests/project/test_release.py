@@ -8,6 +8,7 @@ import ast
 import inspect
 import re
 import sys
+from collections import defaultdict
 from dataclasses import is_dataclass
 from pathlib import Path
 
@@ -84,6 +85,66 @@ def test_imports_run_one_way_and_use_no_private_scikit_learn_module():
                 top, *parts = [*node.module.split("."), *(alias.name for alias in node.names)]
                 assert not (top == "sidelearn" and parts[0] in forbidden), path
                 assert not (top == "sklearn" and any(part[0] == "_" for part in parts)), path
+
+
+def is_private(name):
+    return name.startswith("_") and not name.startswith("__")
+
+
+def is_own_attribute(node):
+    return ast.unparse(node.value) in ("self", "cls", "super()")
+
+
+def declared_names(tree):
+    """Yield the methods and attributes that a module's classes declare."""
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Store):
+            if is_own_attribute(node):
+                yield node.attr
+        elif isinstance(node, ast.ClassDef):
+            for member in node.body:
+                if isinstance(member, ast.FunctionDef):
+                    yield member.name
+                elif isinstance(member, ast.Assign):
+                    yield from map(ast.unparse, member.targets)
+                elif isinstance(member, ast.AnnAssign):
+                    yield ast.unparse(member.target)
+
+
+def names_on_other_objects(tree):
+    """Yield each attribute that a module reads or sets on an object other than ``self``."""
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Attribute) and not is_own_attribute(node):
+            yield node.attr
+        elif isinstance(node, ast.Call) and ast.unparse(node.func) in ("getattr", "hasattr"):
+            owner, name = node.args[:2]
+            if isinstance(name, ast.Constant) and ast.unparse(owner) != "self":
+                yield name.value
+
+
+def test_no_package_uses_the_private_attributes_of_another():
+    """`_legacy` may, since it rebuilds their state. So may a subclass, of what `_base` declares."""
+    root = Path(sidelearn.__file__).parent
+    declared_in = defaultdict(set)
+    uses = set()
+    for path in root.rglob("*.py"):
+        package = path.relative_to(root).parts[0]
+        if package == "_legacy":
+            continue
+
+        tree = ast.parse(path.read_text("utf-8"))
+        for name in declared_names(tree):
+            declared_in[name].add(package)
+        uses |= {(package, name) for name in names_on_other_objects(tree) if is_private(name)}
+
+    above_base = set().union(*LAYERS[LAYERS.index({"_base", "datasets"}) :])
+    foreign = set()
+    for package, name in uses:
+        owners = declared_in[name]
+        is_hook = "_base" in owners and package in above_base
+        if owners and package not in owners and not is_hook:
+            foreign.add((package, name))
+    assert foreign == set()
 
 
 def documented_callables():

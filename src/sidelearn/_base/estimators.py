@@ -68,8 +68,13 @@ class Estimator(BaseEstimator):
 
     def _record_inputs(self, rows: Rows) -> None:
         """Set the attributes that describe the columns and classes of a fit."""
-        record_columns(self, rows.X.shape[1], rows.header.feature_names, rows.header.formats)
-        self._fitted_sparse_ = sparse.issparse(rows.X)
+        record_columns(
+            self,
+            rows.X.shape[1],
+            rows.header.feature_names,
+            rows.header.formats,
+            is_sparse=sparse.issparse(rows.X),
+        )
         if rows.n_classes:
             self.classes_ = rows.classes
             self._marker_ = rows.target.marker

@@ -34,7 +34,14 @@ def fit_child(estimator: Any, rows: Rows, *, warn: bool = True) -> Any:
 
     fit_inner = partial(fit_child, warn=warn)
     if isinstance(estimator, Pipeline) and _needs_single_steps(estimator, rows):
-        return _fit_steps(estimator, rows, fit_last=fit_inner, warn=warn)
+        transforms_privileged = "X_priv" in (estimator.transform_input or [])
+        return _fit_steps(
+            estimator,
+            rows,
+            fit_last=fit_inner,
+            transforms_privileged=transforms_privileged and rows.has_privileged,
+            warn=warn,
+        )
     if is_search(estimator) and needs_row_numbers(estimator, rows):
         return fit_search(estimator, rows, fit_candidate=fit_inner)
 
@@ -43,7 +50,10 @@ def fit_child(estimator: Any, rows: Rows, *, warn: bool = True) -> Any:
 
 
 def fit_final_with(fit_final: Fit, estimator: Any, rows: Rows) -> Any:
-    """Fit a clone, in which ``fit_final`` fits the model that any pipeline or search ends in."""
+    """Fit a clone, in which ``fit_final`` fits the model that any pipeline or search ends in.
+
+    ``fit_final`` gets ``X_priv`` as it was given, whatever a pipeline's ``transform_input`` says.
+    """
     fit_inner = partial(fit_final_with, fit_final)
     if isinstance(estimator, Pipeline):
         return _fit_steps(estimator, rows, fit_last=fit_inner)
@@ -66,10 +76,16 @@ def _needs_single_steps(pipeline: Pipeline, rows: Rows) -> bool:
     return delivery.needs_routing() and not delivery.transforms_input
 
 
-def _fit_steps(pipeline: Pipeline, rows: Rows, *, fit_last: Fit, warn: bool = True) -> Pipeline:
+def _fit_steps(
+    pipeline: Pipeline,
+    rows: Rows,
+    *,
+    fit_last: Fit,
+    transforms_privileged: bool = False,
+    warn: bool = True,
+) -> Pipeline:
     """Fit a pipeline's transformers one by one, and then its last step by ``fit_last``."""
     *transformers, (last_name, last) = pipeline.steps
-    transforms_privileged = rows.has_privileged and "X_priv" in (pipeline.transform_input or [])
 
     fitted_steps = []
     for name, step in transformers:

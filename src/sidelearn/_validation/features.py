@@ -442,8 +442,16 @@ def _as_plain_csr(X: Any) -> Any:
 # New data
 
 
-def record_columns(estimator: Any, count: int, names: Array | None, formats: Formats) -> None:
+def record_columns(
+    estimator: Any,
+    count: int,
+    names: Array | None,
+    formats: Formats,
+    *,
+    is_sparse: bool = False,
+) -> None:
     """Set the attributes against which `check_new_rows` checks new data."""
+    estimator._fitted_sparse_ = is_sparse
     estimator._formats_ = formats
     estimator.n_features_in_ = count
     if names is not None:

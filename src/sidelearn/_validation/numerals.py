@@ -2,7 +2,7 @@
 
 A column has one `Notation`: a decimal mark and a unit. One cell can have a value under either
 mark, as "1,250" has. It is read by the mark that reads the whole training column, and refused if
-both do. The notation is kept from ``fit``, so a cell has the same value in every later table.
+both do. The notation is kept from ``fit``, so a cell has the same value in all new data.
 """
 
 import math
@@ -37,9 +37,9 @@ _NUMBER = re.compile(
 # By decimal mark, the digits that it allows. Groups of two are the Indian way.
 _DIGITS = {
     mark: re.compile(
-        rf"\d*([{mark}]\d+)?(e.*)?|[1-9]\d?\d?([{gap}]\d\d\d?)*[{gap}]\d\d\d([{mark}]\d+)?"
+        rf"\d*([{mark}]\d+)?(e.*)?|[1-9]\d?\d?([{separators}]\d\d\d?)*[{separators}]\d\d\d([{mark}]\d+)?"
     )
-    for mark, gap in ((".", ",' "), (",", ".' "))
+    for mark, separators in ((".", ",' "), (",", ".' "))
 }
 _SYMBOLS = str.maketrans("\N{MINUS SIGN}\N{EN DASH}\N{RIGHT SINGLE QUOTATION MARK}", "--'")
 _POWER_OF_TEN = re.compile(r"\s*10(⁻?[⁰¹²³⁴-⁹]{1,2})\s*")
@@ -156,7 +156,8 @@ def is_number(cell: Any) -> bool:
 
 def parse_number(text: str) -> TypedNumber | None:
     """Return the number that a text is, or None."""
-    if power := _POWER_OF_TEN.fullmatch(text):
+    power = _POWER_OF_TEN.fullmatch(text)
+    if power:
         text = "1e" + power[1]
 
     spelled = spelling.cased_spelling(text).rstrip(".").translate(_SYMBOLS)

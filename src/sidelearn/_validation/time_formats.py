@@ -128,13 +128,15 @@ def _day_readings(text: str) -> dict[str, datetime]:
         return {}
 
     for form in _CLEAR_FORMATS:
-        if day := _parse_day(" ".join(fields), form):
+        day = _parse_day(" ".join(fields), form)
+        if day:
             return {form: day}
 
     text = cased_spelling(text).strip(".,:_-'")
     separators = set(re.findall(r"\D", text))
     formats = [form for form in COLUMN_FORMATS if separators <= set(form)]
-    return {form: day for form in formats if (day := _parse_day(text, form))}
+    days = {form: _parse_day(text, form) for form in formats}
+    return {form: day for form, day in days.items() if day}
 
 
 def _as_month(field: str) -> str:
@@ -168,14 +170,21 @@ def _since_midnight(clock: re.Match[str]) -> timedelta | None:
 
     seconds = float((clock["second"] or "0").replace(",", "."))
     elapsed = timedelta(hours=hour, minutes=float(clock["minute"] or 0), seconds=seconds)
-    return elapsed if elapsed <= DAY else None
+    if elapsed > DAY:
+        return None
+    return elapsed
 
 
 def _zone(clock: re.Match[str]) -> timezone | None:
     if clock["sign"]:
         ahead = timedelta(hours=int(clock["hours_ahead"]), minutes=int(clock["minutes_ahead"] or 0))
-        return timezone(ahead if clock["sign"] == "+" else -ahead)
-    return UTC if clock["utc"] else None
+        if clock["sign"] != "+":
+            ahead = -ahead
+        return timezone(ahead)
+
+    if clock["utc"]:
+        return UTC
+    return None
 
 
 def as_time_of_day(cell: Any) -> float | None:
@@ -188,8 +197,11 @@ def as_time_of_day(cell: Any) -> float | None:
     clock = _CLOCK.fullmatch(_in_lower_case(cell))
     if clock is None or (clock["sign"] == "-" and not clock["second"]):  # "9:00-11:00" is a range
         return None
+
     elapsed = _since_midnight(clock)
-    return None if elapsed is None else elapsed / DAY
+    if elapsed is None:
+        return None
+    return elapsed / DAY
 
 
 def as_duration(cell: Any) -> float | None:
@@ -198,7 +210,11 @@ def as_duration(cell: Any) -> float | None:
         cell = cell.astype("m8[us]").item()
     if isinstance(cell, timedelta):
         return cell / DAY
-    if not isinstance(cell, str) or not (match := _DAYS_AND_CLOCK.fullmatch(cell.strip())):
+    if not isinstance(cell, str):
+        return None
+
+    match = _DAYS_AND_CLOCK.fullmatch(cell.strip())
+    if match is None:
         return None
 
     parts = match.groupdict(default="0")

@@ -91,7 +91,9 @@ def _kind_of_measurement(column: Column) -> type[Reader] | None:
     """Return the class that is to read a column as dates, times or numbers, if any is."""
     if column.cells.dtype != object:
         may_be_dates = column.values.min() >= _FIRST_PACKED_DATE
-        return Dates if may_be_dates and all(map(date_readings, column.values)) else Numbers
+        if may_be_dates and all(map(date_readings, column.values)):
+            return Dates
+        return Numbers
 
     cells = column.without(spelling.NUMBER_GAPS).values
     by_text = {str(cell).strip(): cell for cell in cells}
