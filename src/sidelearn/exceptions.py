@@ -3,7 +3,6 @@
 __all__ = [
     "ExtrapolationWarning",
     "MissingPrivilegedWarning",
-    "SuspectTargetWarning",
     "TableWarning",
 ]
 
@@ -14,10 +13,6 @@ class MissingPrivilegedWarning(UserWarning):
 
 class ExtrapolationWarning(UserWarning):
     """A survival curve was read past the end of follow-up, where it rests on an assumption."""
-
-
-class SuspectTargetWarning(UserWarning):
-    """A regression target has a value that looks like a code for a missing one, or an error."""
 
 
 class TableWarning(UserWarning):

@@ -131,8 +131,9 @@ def test_search_over_nested_parameters(cls, routing):
         .best_estimator_
     )
     rule = getattr(best, "estimators_", [best])[0]
-    assert rule.transfer_.estimators_[0].alpha == 7
-    assert getattr(getattr(rule, f"{name}_"), key) == 0.3
+    assert rule.transfer_.estimators_[0].regressor.alpha == 7
+    fitted = rule.classifier_ if cls in CLASSIFIERS else rule.final_regressor_.regressor
+    assert getattr(fitted, key) == 0.3
 
 
 @each

@@ -1,5 +1,7 @@
 """What a user's encoders, splitters and classifiers are shown of the labels and the groups."""
 
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -35,7 +37,6 @@ from sidelearn import (
     TwoStageClassifier,
     TwoStageRegressor,
 )
-from sidelearn.exceptions import SuspectTargetWarning
 from tests.estimators import quick
 from tests.helpers import make_problem
 
@@ -160,6 +161,12 @@ def test_a_splitter_gets_the_users_rows_and_target(cls):
 def test_a_wrapped_regressor_of_ours_does_not_repeat_a_warning():
     part = make_pipeline(StandardScaler(), ELMRegressor(10))
     target = np.where(ROW == 3, 999, X[:, 0])
-    with pytest.warns(SuspectTargetWarning) as caught:
+    with pytest.warns(UserWarning, match="the value 999") as caught:
         KTLUPIRegressor(part, final_regressor=part).fit(X, target, X_priv=target)
     assert len(caught) == 1
+
+
+@pytest.mark.parametrize("regressor", ["ridge", "kernel_ridge", ELMRegressor(10)])
+def test_the_type_of_a_checked_target_is_not_stored(regressor):
+    model = quick(KTLUPIRegressor, regressor=regressor).fit(X, X[:, 0], X_priv=X_priv)
+    assert b"CheckedTarget" not in pickle.dumps(model)

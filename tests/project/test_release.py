@@ -126,6 +126,9 @@ def test_no_package_uses_the_private_attributes_of_another():
     """`_legacy` may, since it rebuilds their state. So may a subclass, of what `_base` declares."""
     root = Path(sidelearn.__file__).parent
     declared_in = defaultdict(set)
+    for name in ("_formats_", "_fitted_sparse_"):  # `record_columns` sets them on any estimator
+        declared_in[name].add("_validation")
+
     uses = set()
     for path in root.rglob("*.py"):
         package = path.relative_to(root).parts[0]

@@ -14,15 +14,16 @@ from sklearn.compose import ColumnTransformer, TransformedTargetRegressor
 from sklearn.ensemble import VotingClassifier, VotingRegressor
 from sklearn.model_selection import GroupShuffleSplit
 from sklearn.pipeline import FeatureUnion, Pipeline
-from sklearn.utils.validation import has_fit_parameter
 
 from sidelearn._base.estimators import Estimator
 from sidelearn._base.rows import Rows
 from sidelearn._meta.inspection import (
+    fit_takes,
     is_among,
     is_predictor,
     last_step,
     nested_estimators,
+    own_params,
     parts_of,
 )
 from sidelearn._splitting.splits import check_cv
@@ -46,17 +47,17 @@ def has_groups(rows: Rows) -> bool:
 
 def splits_rows(estimator: Any) -> bool:
     """Tell whether an estimator itself holds out some of its training rows."""
-    params = estimator.get_params(deep=False)
+    params = own_params(estimator)
     if "cv" in params:
         return not isinstance(params["cv"], str)  # such as "prefit"
-    return has_fit_parameter(estimator, "groups")
+    return fit_takes(estimator, "groups")
 
 
 def takes_listed_splits(estimator: Any) -> list[Any]:
     """Return the predictors within an estimator whose ``cv`` may be a list of row numbers."""
     found = []
     for part in _seeing_all_rows(estimator):
-        params = part.get_params(deep=False)
+        params = own_params(part)
         if "cv" not in params or isinstance(params["cv"], str) or not is_predictor(part):
             continue
 
@@ -75,7 +76,7 @@ def group_receivers(estimator: Any) -> list[Any]:
     return [
         part
         for part in _seeing_all_rows(estimator)
-        if (part is model or not is_predictor(part)) and has_fit_parameter(part, "groups")
+        if (part is model or not is_predictor(part)) and fit_takes(part, "groups")
     ]
 
 

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Iterator, Mapping
+from functools import lru_cache
 from typing import Any
 
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin, clone
@@ -10,7 +11,6 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils import check_random_state, get_tags
-from sklearn.utils.validation import has_fit_parameter
 
 from sidelearn._typing import Seed
 from sidelearn._validation.parameters import draw_seed
@@ -37,15 +37,41 @@ def seeded_clone(estimator: Any, random_state: Seed) -> Any:
     return estimator
 
 
+# A transfer fits an estimator hundreds of times, and reading a signature takes longer than all else
+# that is done for each fit.
+
+
+@lru_cache
+def _argument_names(function: Any) -> tuple[str, ...]:
+    return tuple(inspect.signature(function).parameters)
+
+
+def fit_takes(estimator: Any, name: str) -> bool:
+    """Tell whether ``fit`` names an argument, as scikit-learn's ``has_fit_parameter`` does."""
+    fit = getattr(estimator, "fit", None)
+    if fit is None:
+        return False
+    return name in _argument_names(getattr(fit, "__func__", fit))
+
+
+def own_params(estimator: Any) -> dict[str, Any]:
+    """Return what ``get_params(deep=False)`` does. "passthrough" and the like have none."""
+    cls = type(estimator)
+    if not hasattr(cls, "get_params"):
+        return {}
+    if cls.get_params is not BaseEstimator.get_params:
+        return estimator.get_params(deep=False)
+
+    names = sorted(_argument_names(cls.__init__)[1:])
+    return {name: getattr(estimator, name) for name in names if hasattr(estimator, name)}
+
+
 # What it contains
 
 
 def parts_of(estimator: Any) -> Iterator[Any]:
     """Yield the estimators that are parameters of this one, or stand in a list of named parts."""
-    if not hasattr(estimator, "get_params"):
-        return
-
-    for value in estimator.get_params(deep=False).values():
+    for value in own_params(estimator).values():
         candidates = [value]
         if isinstance(value, list):
             candidates = [item[1] for item in value if isinstance(item, tuple) and len(item) > 1]
@@ -65,7 +91,7 @@ def nested_estimators(estimator: Any) -> Iterator[Any]:
 
 def privileged_parts(estimator: Any) -> list[Any]:
     """Return the estimators within this one, itself included, whose ``fit`` takes ``X_priv``."""
-    return [part for part in nested_estimators(estimator) if has_fit_parameter(part, "X_priv")]
+    return [part for part in nested_estimators(estimator) if fit_takes(part, "X_priv")]
 
 
 def is_among(part: Any, parts: list[Any]) -> bool:
@@ -144,7 +170,7 @@ def allows_nan(estimator: Any) -> bool:
 
 def reads_raw_tables(estimator: Any) -> bool:
     """Tell whether an estimator takes text and missing values as they are, as Synergy does."""
-    if not isinstance(estimator, BaseEstimator) or not has_fit_parameter(estimator, "X_priv"):
+    if not isinstance(estimator, BaseEstimator) or not fit_takes(estimator, "X_priv"):
         return False
 
     tags = get_tags(estimator).input_tags

@@ -14,7 +14,6 @@ that the user left open filled in. Either way, the user's own global setting doe
 import inspect
 import warnings
 from collections.abc import Iterator
-from contextlib import ExitStack
 from typing import Any, Literal
 
 import numpy as np
@@ -24,12 +23,12 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.multiclass import OneVsOneClassifier, OneVsRestClassifier, OutputCodeClassifier
 from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import MetadataRequest, get_routing_for_object
-from sklearn.utils.validation import has_fit_parameter
 
 from sidelearn._base.estimators import Estimator
 from sidelearn._base.rows import Rows
 from sidelearn._meta.groups import group_receivers, has_groups, keep_groups_whole
 from sidelearn._meta.inspection import (
+    fit_takes,
     is_among,
     is_predictor,
     is_search,
@@ -37,10 +36,11 @@ from sidelearn._meta.inspection import (
     nested_estimators,
     parts_of,
 )
-from sidelearn._typing import Data
+from sidelearn._targets.values import Values
+from sidelearn._typing import Array, Data
 from sidelearn._validation.class_labels import as_declared
+from sidelearn._validation.labels import CheckedTarget
 from sidelearn._validation.privileged import Privileged
-from sidelearn.exceptions import SuspectTargetWarning
 from sidelearn.preprocessing._encoder import TableEncoder
 
 UNWEIGHTED = "takes no sample_weight, but this fit weighs its rows"
@@ -69,20 +69,22 @@ def call_with_metadata(
         if getattr(part, "unlabeled", None) == "auto":
             part.unlabeled = None
     if ours and y is not None:
-        y = as_declared(y)
+        y = _as_checked(y, rows)
 
     fit = getattr(estimator, method)
     delivery = Delivery(estimator, rows)
     uses_routing = delivery.needs_routing()
 
-    with config_context(enable_metadata_routing=uses_routing), ExitStack() as stack:
-        if ours and not rows.n_classes:
-            silence = warnings.catch_warnings(action="ignore", category=SuspectTargetWarning)
-            stack.enter_context(silence)
-
+    with config_context(enable_metadata_routing=uses_routing):
         if uses_routing:
             return fit(rows.X, y, **delivery.routed_params())
         return fit(rows.X, y, **delivery.prefixed_params())
+
+
+def _as_checked(y: Array, rows: Rows) -> Array:
+    if isinstance(rows.target, Values):
+        return y.view(CheckedTarget)
+    return as_declared(y)
 
 
 def _is_ours(estimator: Any) -> bool:
@@ -102,7 +104,7 @@ class Delivery:
         self.values: dict[str, Any] = {}
         self.receivers: dict[str, list[Any]] = {}
 
-        learners = [part for part in self.parts if has_fit_parameter(part, "X_priv")]
+        learners = [part for part in self.parts if fit_takes(part, "X_priv")]
         if learners:
             self.values["X_priv"] = _privileged_argument(learners, rows)
             self.receivers["X_priv"] = learners
@@ -154,9 +156,7 @@ class Delivery:
             names.append("sample_weight")
 
         for part in self.parts:
-            requests = {
-                name: self._is_for(part, name) for name in names if has_fit_parameter(part, name)
-            }
+            requests = {name: self._is_for(part, name) for name in names if fit_takes(part, name)}
             if requests:
                 part.set_fit_request(**requests)
 
@@ -178,7 +178,7 @@ class Delivery:
 def _exposed_parts(estimator: Any) -> Iterator[Any]:
     """Yield an estimator and its parts, but not those to which one of ours will see itself."""
     yield estimator
-    if not (isinstance(estimator, Estimator) or has_fit_parameter(estimator, "X_priv")):
+    if not (isinstance(estimator, Estimator) or fit_takes(estimator, "X_priv")):
         for part in parts_of(estimator):
             yield from _exposed_parts(part)
 
@@ -240,7 +240,7 @@ def weight_request(consumer: Any, method: Literal["fit", "score"]) -> bool | str
 
 
 def _requests_weights(part: Any) -> bool:
-    if is_predictor(part) or not has_fit_parameter(part, "sample_weight"):
+    if is_predictor(part) or not fit_takes(part, "sample_weight"):
         return False
     return weight_request(part, "fit") is True
 
@@ -248,7 +248,7 @@ def _requests_weights(part: Any) -> bool:
 def weight_argument(estimator: Any) -> str | None:
     """Return the name under which ``fit`` takes sample weights for its model, if it does."""
     prefix, last = last_step(estimator)
-    if has_fit_parameter(last, "sample_weight") or isinstance(last, FrozenEstimator):
+    if fit_takes(last, "sample_weight") or isinstance(last, FrozenEstimator):
         return f"{prefix}sample_weight"
     if not _takes_any_keyword(last):
         return None

@@ -11,7 +11,6 @@ import numpy as np
 from sklearn.base import is_classifier
 from sklearn.pipeline import Pipeline
 from sklearn.semi_supervised import SelfTrainingClassifier
-from sklearn.utils.validation import has_fit_parameter
 
 from sidelearn._base.estimators import Estimator, takes_unlabeled
 from sidelearn._base.rows import Rows, read_rows
@@ -19,6 +18,7 @@ from sidelearn._meta.all_features import FeatureJoiner, FittedModel
 from sidelearn._meta.fitting import fit_child, fit_final_with
 from sidelearn._meta.inspection import (
     final_estimator,
+    fit_takes,
     is_search,
     privileged_parts,
     reads_raw_tables,
@@ -55,7 +55,7 @@ def target_for(estimator: Any, y: Data) -> Target:
     return Classes(
         allow_unlabeled=True,
         unlabeled=getattr(learner, "unlabeled", None),
-        is_transductive=takes_unlabeled(learner) and not has_fit_parameter(learner, "X_priv"),
+        is_transductive=takes_unlabeled(learner) and not fit_takes(learner, "X_priv"),
     )
 
 

@@ -19,7 +19,7 @@ from sklearn.utils import get_tags
 from sidelearn._base.estimators import Estimator
 from sidelearn._base.rows import Rows
 from sidelearn._meta.fitting import fit_child
-from sidelearn._meta.inspection import last_step, nested_estimators
+from sidelearn._meta.inspection import last_step, nested_estimators, own_params
 from sidelearn._solvers.arrays import as_columns
 from sidelearn._solvers.scaling import Standardizer, affine_scaler
 from sidelearn._typing import Array, Data
@@ -106,7 +106,7 @@ def _needs_origin(regressor: Any) -> bool:
         if isinstance(part, RegressorMixin) and get_tags(part).target_tags.positive_only:
             return True
 
-        params = part.get_params(deep=False)
+        params = own_params(part)
         if any(map(_is_ratio_loss, params.values())):
             return True
 

@@ -15,7 +15,7 @@ from sklearn.utils.metaestimators import available_if
 from sidelearn._base.estimators import Estimator, takes_unlabeled
 from sidelearn._base.rows import Rows
 from sidelearn._meta.fitting import fit_child, fit_final_with
-from sidelearn._meta.inspection import last_step, nested_estimators
+from sidelearn._meta.inspection import last_step, nested_estimators, own_params
 from sidelearn._meta.metadata import UNWEIGHTED
 from sidelearn._typing import Array, Data
 
@@ -90,7 +90,7 @@ class CodedClassifier(ClassifierMixin, Estimator):
 def _rename_classes(estimator: Any, code_of: dict[Any, int]) -> None:
     """Replace the labels by their codes in the parameters that name classes."""
     for part in nested_estimators(estimator):
-        params = part.get_params(deep=False)
+        params = own_params(part)
 
         class_weight = params.get("class_weight")
         if isinstance(class_weight, Mapping):

@@ -68,8 +68,9 @@ class Values(Target):
         options = {"multi_output": self.several, "allow_missing": self.allow_unlabeled}
         values = labels.read_targets(y, n_rows, **options)
         labels.has_target(values)
-        for column in as_columns(values).T:
-            warn_of_suspect_values(column)
+        if not isinstance(y, labels.CheckedTarget):
+            for column in as_columns(values).T:
+                warn_of_suspect_values(column)
         return values
 
     def fit_coding(self, y: Array, weights: Array) -> Coding:

@@ -25,7 +25,7 @@ from sidelearn._validation import spelling
 from sidelearn._validation.features import as_cells, check_length
 from sidelearn._validation.labels import (
     DOUBTFUL_MARKS,
-    DeclaredLabels,
+    CheckedTarget,
     given_target,
     is_declared,
     is_missing_mark,
@@ -120,7 +120,7 @@ def _refuse_final_full_stops(names: dict[str, str]) -> None:
 def as_declared(labels: Array) -> Array:
     """Return checked labels in a form that another of our readers takes as they are.
 
-    Only those with two readings, such as "CO" beside "Co", or "NA", need `DeclaredLabels`.
+    Only those with two readings, such as "CO" beside "Co", or "NA", need `CheckedTarget`.
     """
     if labels.dtype.kind not in "OU":
         return labels
@@ -128,7 +128,7 @@ def as_declared(labels: Array) -> Array:
     texts = set(texts_in(labels.tolist()))
     spellings = set(map(plain_spelling, texts)) - spelling.GAP_MARKS
     if len(spellings) < len(texts):
-        return labels.view(DeclaredLabels)
+        return labels.view(CheckedTarget)
     return labels
 
 

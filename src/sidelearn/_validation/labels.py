@@ -4,6 +4,7 @@ Class labels are read in `class_labels`, and times to an event in `outcomes`.
 """
 
 from collections.abc import Mapping
+from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
@@ -25,12 +26,15 @@ from sidelearn._validation.spelling import (
 DOUBTFUL_MARKS = {"null", "nan", "nat", "na", "-", "--", "\N{EN DASH}", "\N{EM DASH}"}
 
 
-class DeclaredLabels(np.ndarray):
-    """Labels of which each is known to be a class, as those of a categorical dtype are.
+class CheckedTarget(np.ndarray):
+    """A ``y`` that one of our estimators has read, and passes to another, also through a pipeline.
 
-    numpy has no such dtype, and pandas is optional. One of our estimators passes this as ``y`` to
-    another, also through a pipeline or a search.
+    Each label in it is a class, as under a categorical dtype, and no value draws a second warning.
+    Indexing keeps the type, and any calculation gives a plain array.
     """
+
+    def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
+        return np.asarray(array)[()]
 
 
 def refuse_other_order(X: Data, **columns: Data) -> None:
@@ -60,7 +64,7 @@ def refuse_other_order(X: Data, **columns: Data) -> None:
 
 def is_declared(column: Data) -> bool:
     """Tell whether a vector has a categorical dtype, so that its values are as the user means."""
-    if isinstance(column, DeclaredLabels):
+    if isinstance(column, CheckedTarget):
         return True
 
     series = nw.from_native(column, series_only=True, pass_through=True)

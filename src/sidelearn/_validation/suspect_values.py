@@ -7,7 +7,6 @@ from itertools import product
 import numpy as np
 
 from sidelearn._typing import Array
-from sidelearn.exceptions import SuspectTargetWarning
 
 # A value is wild if it lies so many times the range of all others beyond them. The largest of 100
 # log-normal values with a deviation of 1 does that once in 500 samples.
@@ -30,7 +29,6 @@ def warn_of_suspect_values(y: Array) -> None:
             warnings.warn(
                 f"y has {found}. If it marks a missing value or is no true one, write NaN for it, "
                 "or drop its rows.",
-                SuspectTargetWarning,
                 stacklevel=2,
             )
             return

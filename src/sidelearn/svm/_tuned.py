@@ -222,8 +222,13 @@ class ScaledSVC(Stored, SVC):
 
     def _fit_scaled(self, rows: Rows, scaler: Standardizer) -> Self:
         # The scaler keeps the column names: with them, SVC would warn of each scaled array.
-        record_columns(scaler, rows.X.shape[1], rows.header.feature_names, rows.header.formats)
-        scaler._fitted_sparse_ = sparse.issparse(rows.X)
+        record_columns(
+            scaler,
+            rows.X.shape[1],
+            rows.header.feature_names,
+            rows.header.formats,
+            is_sparse=sparse.issparse(rows.X),
+        )
         self.scaler_ = scaler
         return super().fit(rows.X, rows.labels, rows.weights)
 
