@@ -1,6 +1,10 @@
 """Warnings that sidelearn raises."""
 
-__all__ = ["ExtrapolationWarning", "MissingPrivilegedWarning"]
+__all__ = [
+    "ExtrapolationWarning",
+    "MissingPrivilegedWarning",
+    "TableWarning",
+]
 
 
 class MissingPrivilegedWarning(UserWarning):
@@ -9,3 +13,7 @@ class MissingPrivilegedWarning(UserWarning):
 
 class ExtrapolationWarning(UserWarning):
     """A survival curve was read past the end of follow-up, where it rests on an assumption."""
+
+
+class TableWarning(UserWarning):
+    """A column of a table was left out, or holds other values than it did in ``fit``."""

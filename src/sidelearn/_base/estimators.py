@@ -68,8 +68,13 @@ class Estimator(BaseEstimator):
 
     def _record_inputs(self, rows: Rows) -> None:
         """Set the attributes that describe the columns and classes of a fit."""
-        record_columns(self, rows.X.shape[1], rows.header.feature_names, rows.header.formats)
-        self._fitted_sparse_ = sparse.issparse(rows.X)
+        record_columns(
+            self,
+            rows.X.shape[1],
+            rows.header.feature_names,
+            rows.header.formats,
+            is_sparse=sparse.issparse(rows.X),
+        )
         if rows.n_classes:
             self.classes_ = rows.classes
             self._marker_ = rows.target.marker
@@ -87,6 +92,11 @@ class Estimator(BaseEstimator):
                 MissingPrivilegedWarning,
                 stacklevel=stacklevel,
             )
+
+
+def takes_unlabeled(estimator: Any) -> bool:
+    """Tell whether an estimator is one of ours that learns from rows with a missing ``y``."""
+    return isinstance(estimator, Estimator) and estimator._takes_unlabeled
 
 
 def _forget(estimator: BaseEstimator) -> None:
