@@ -54,6 +54,7 @@ def calls():
         (sidelearn.KTLUPIRegressor(SVR(), final_regressor=elm), X, y, gaps),
         (sidelearn.KTLUPIClassifier(guards=False), X, y, gaps),
         (sidelearn.DistillationClassifier(), X, y, gaps),
+        (sidelearn.DistillationClassifier(imitation=0.5, cv=2), X, np.arange(24) % 10, gaps),
         (quick(sidelearn.SynergyClassifier, extra_estimators=extras), table, y % 2, gaps),
         (sidelearn.KTLUPIClassifier(), words, labels, topics),
     ]:

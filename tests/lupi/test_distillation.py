@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from sklearn.datasets import make_classification
+from sklearn.base import clone
+from sklearn.datasets import make_blobs, make_classification
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import KFold, StratifiedKFold, cross_val_predict
 from sklearn.neighbors import KNeighborsClassifier
@@ -11,8 +12,9 @@ from benchmarks.family import noisy_margin
 from sidelearn import DistillationClassifier, TunedSVC
 from sidelearn._base.rows import read_rows
 from sidelearn._targets.classes import Classes
-from sidelearn.lupi._distillation import score_svm_students
-from sidelearn.svm._tuned import _worst_decisions
+from sidelearn.lupi import _svm_student
+from sidelearn.lupi._svm_student import score_svm_students
+from sidelearn.svm._scaled import ScaledSVC
 from tests.helpers import make_problem
 
 
@@ -82,7 +84,7 @@ def test_splits_from_a_generator():
     assert_allclose(once.predict_proba(X), again.predict_proba(X))
 
 
-@pytest.mark.parametrize("n_classes", [2, 4])
+@pytest.mark.parametrize("n_classes", [2, 4, 10])
 def test_trial_students_score_as_libsvm_does_on_the_weighted_copies(n_classes):
     X, _, y = make_problem(60, n_classes)
     rows = read_rows(X, y, target=Classes())
@@ -90,14 +92,14 @@ def test_trial_students_score_as_libsvm_does_on_the_weighted_copies(n_classes):
     (found,) = score_svm_students(
         TunedSVC(2, gamma=0.2, scale=False),
         [{"imitation": 0.3, "temperature": 1}],
-        lambda _: soft,
         rows[np.arange(40)],
-        rows[np.arange(40, 60)],
+        soft,
+        X[40:],
     )
     mix = 0.3 * soft + 0.7 * np.eye(n_classes)[y[:40]]
-    svc = SVC(C=2, gamma=0.2)
+    svc = ScaledSVC(C=2, gamma=0.2, scale=False)
     svc.fit(np.tile(X[:40], (n_classes, 1)), np.repeat(range(n_classes), 40), mix.T.ravel())
-    assert_allclose(found, _worst_decisions(svc, X[40:]), atol=0.02)
+    assert_allclose(found, svc.worst_decisions(X[40:]), atol=0.02)
 
 
 @pytest.mark.parametrize("scoring", [None, "roc_auc"])
@@ -115,3 +117,17 @@ def test_distilled_risks_match_the_prevalence_at_any_temperature(scoring):
     assert model.predict_proba(new)[:, 1].mean() == pytest.approx(labels[:400].mean(), abs=0.02)
     best = model.cv_results_["rank_test_score"].argmin()
     assert model.cv_results_["params"][best] == model.best_params_
+
+
+def test_the_student_of_many_classes_is_the_svm_of_the_weighted_copies(monkeypatch):
+    Z, y = make_blobs(120, 8, centers=12, cluster_std=4, random_state=0)
+    X, X_priv = Z[:, :6], Z[:, 6:]
+    model = DistillationClassifier(imitation=[0.5, 1], temperature=2, cv=3)
+    direct = clone(model).fit(X, y, X_priv=X_priv)
+    monkeypatch.setattr(_svm_student, "_MANY_CLASSES", 100)
+    copied = clone(model).fit(X, y, X_priv=X_priv)
+
+    assert type(direct.student_) is not type(copied.student_)
+    assert direct.student_.best_params_ == pytest.approx(copied.student_.best_params_)
+    assert_allclose(direct.predict_proba(X), copied.predict_proba(X), atol=0.01)
+    assert direct.student_.best_estimator_.score(X, copied.predict(X)) > 0.9

@@ -14,7 +14,7 @@ from sidelearn._solvers import svm_plus as _svm_plus_solver
 from sidelearn._targets.classes import Classes
 from sidelearn.datasets import make_diagonal
 from sidelearn.exceptions import MissingPrivilegedWarning
-from sidelearn.lupi._svm_plus import score_candidates
+from sidelearn.lupi._svm_plus_grid import score_candidates
 from tests.helpers import make_problem, solve_qp
 
 X, X_priv, labels = make_problem(24)
@@ -121,7 +121,7 @@ def test_held_out_scores_equal_fits_to_each_training_set(loss, n_classes, cv):
         "priv_penalty": [0, 0.1, 50],
     }
     candidates = list_candidates({name: np.array(grid) for name, grid in grids.items()})
-    found = score_candidates(loss, candidates, search, None, 0)
+    found = score_candidates(loss, candidates, search)
     for (train, test), by_candidate in zip(search.splits, found, strict=True):
         for settings, scores in zip(candidates, by_candidate, strict=True):
             model = SVMPlusClassifier(**settings, loss=loss, scale=False, cv=2)
@@ -143,3 +143,9 @@ def test_default_kernel_width_is_that_of_the_tuned_svm(seed):
     X, X_priv, y = make_diagonal(40, random_state=seed)
     chosen = SVMPlusClassifier().fit(X, y, X_priv=X_priv).best_params_["gamma"]
     assert chosen == pytest.approx(TunedSVC().fit(X, y).best_params_["gamma"])
+
+
+def test_linear_kernels_are_tuned_without_a_gamma():
+    X, X_priv, y = make_problem(40)
+    model = SVMPlusClassifier(kernel="linear", priv_kernel="linear").fit(X, y, X_priv=X_priv)
+    assert list(model.best_params_) == ["C", "priv_penalty"]

@@ -25,7 +25,8 @@ from sidelearn._base.rows import read_rows
 from sidelearn._base.search import Search
 from sidelearn._targets.classes import Classes
 from sidelearn.svm import _tuned
-from sidelearn.svm._tuned import held_out_scores
+from sidelearn.svm._grid import held_out_scores
+from sidelearn.svm._scaled import ScaledSVC
 from tests.helpers import make_problem
 
 GRID = {"C": [10, 0.3, 1], "gamma": [0.5, 0.02]}
@@ -200,8 +201,8 @@ def test_many_classes_score_as_libsvms_pairs_do_on_each_fold():
     found = held_out_scores(search, np.array([5, 0.5]), np.array([0.05]))
     for (train, test), scores in zip(search.splits, found, strict=True):
         for C, of_C in zip([5, 0.5], scores, strict=True):
-            svc = SVC(C=C, gamma=0.05).fit(X[train], y[train], weights[train])
-            assert_allclose(of_C, _tuned._worst_decisions(svc, X[test]), atol=0.02)
+            svc = ScaledSVC(C=C, gamma=0.05, scale=False).fit(X[train], y[train], weights[train])
+            assert_allclose(of_C, svc.worst_decisions(X[test]), atol=0.02)
 
 
 def test_too_many_classes_are_refused():

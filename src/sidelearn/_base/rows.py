@@ -87,6 +87,11 @@ class Rows:
     copies: Array | None = None
     sources: Array | None = None
 
+    @classmethod
+    def from_arrays(cls, X: Data, y: Array, **fields: Any) -> Self:
+        """Return rows without privileged features, from arrays that are already checked."""
+        return cls(X, y, X_priv=np.empty((len(y), 0)), **fields)
+
     def __len__(self) -> int:
         return len(self.y)
 

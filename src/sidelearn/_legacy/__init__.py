@@ -8,7 +8,7 @@ new fit makes.
 import sys
 from types import ModuleType
 
-from sidelearn._legacy import migrations, survival
+from sidelearn._legacy import migrations, survival, svm
 from sidelearn._legacy.former_names import FORMER_CLASSES
 from sidelearn._storage import CLASSES, MIGRATIONS
 from sidelearn.preprocessing._text import fold_text
@@ -19,6 +19,7 @@ def register() -> None:
     CLASSES.update(migrations.OTHER_NAMES)
     MIGRATIONS.update(migrations.MIGRATIONS)
     MIGRATIONS.update(survival.MIGRATIONS)
+    MIGRATIONS.update(svm.MIGRATIONS)
 
     for module, names in FORMER_CLASSES.items():
         for name in names:

@@ -30,7 +30,8 @@ from sidelearn.preprocessing._encoder import TableEncoder
 from sidelearn.preprocessing._imputation import Imputer
 from sidelearn.preprocessing._target_encoding import TargetEncoding
 from sidelearn.preprocessing._text import Categories, Tags, Text
-from sidelearn.svm._tuned import ScaledSVC, TunedSVC
+from sidelearn.svm._scaled import ScaledSVC
+from sidelearn.svm._tuned import TunedSVC
 from sidelearn.synergy._blend import Blend
 from sidelearn.synergy._conformal import Intervals, Nonconformity, Sets
 from sidelearn.synergy._learners.trees import Boosting

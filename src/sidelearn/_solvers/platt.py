@@ -100,8 +100,11 @@ def fit_platt(
     """Return the slope and the intercepts of each model, from (models, rows, classes) scores."""
     n_models, _, n_classes = scores.shape
     used = weights > 0
-    seen = np.unique(codes[used]) if known is None else np.flatnonzero(known)
+    seen = np.unique(codes[used])
+    if known is not None:
+        seen = np.flatnonzero(known)
     codes = np.searchsorted(seen, codes[used])
+
     intercepts = np.full((n_models, n_classes), -np.inf)
     intercepts[:, seen] = 0.0
     if len(seen) < 2:
@@ -110,6 +113,8 @@ def fit_platt(
     shares = weights[used] / weights.sum()
     scores = np.array(scores[:, used][..., seen].transpose(0, 2, 1), np.float64, order="C")
     has_intercepts = len(seen) <= _MAX_INTERCEPTS
+
+    # Newton's method gets standardised scores.
     centers = scores @ shares
     spreads = np.sqrt(((scores - centers[..., None]) ** 2).mean(axis=1) @ shares)
     spreads = np.maximum(spreads, 1e-9)
@@ -122,7 +127,12 @@ def fit_platt(
     targets = _softened(codes, len(seen), class_size=len(codes) / len(seen))
     prior = cautious_prior(codes, len(seen))._replace(offsets=centers / spreads[:, None])
     theta = fit_softmax(
-        scores, targets, shares, min_slope=_MIN_SLOPE, intercepts=has_intercepts, prior=prior
+        scores,
+        targets,
+        shares,
+        min_slope=_MIN_SLOPE,
+        intercepts=has_intercepts,
+        prior=prior,
     )
 
     slopes = theta[:, 0] / spreads

@@ -52,9 +52,11 @@ def fit_softmax(
     theta = np.zeros((n_models, 1 + n_classes))
     if prior.slope_shape:
         theta[:, 0] = 1 / (1 + np.abs(prior.offsets).max(axis=1))
+
+    n_free = 1
     if intercepts:
         theta[:, 1:] = np.log(targets @ shares)
-    n_free = 1 + n_classes if intercepts else 1
+        n_free += n_classes
     theta = _newton(problem, theta, slice(0, n_free))
 
     too_low = theta[:, 0] < min_slope
@@ -140,7 +142,10 @@ def _newton(problem: _Problem, theta: Array, free: slice) -> Array:
             break
         if not going.all():
             problem = problem.select(going)
-            active, theta, step, logs = active[going], theta[going], step[going], logs[going]
+            active = active[going]
+            theta = theta[going]
+            step = step[going]
+            logs = logs[going]
 
         before = problem.loss(theta, logs)
         for _ in range(_MAX_HALVINGS):

@@ -7,56 +7,57 @@ After Lopez-Paz, Bottou, Schölkopf and Vapnik, "Unifying Distillation and Privi
     3. Fit a student f to the standard features, to minimize
        sum_i (1 - imitation) loss(y_i, f(x_i)) + imitation sum_c s_ic loss(c, f(x_i)).
 
-Any classifier that takes weights can do step 3, on one weighted copy of each row for each class.
-Unlike the paper's, each p_i comes from a teacher that was fitted without row i, since one that had
-seen the label would only repeat it. In the functions here, ``rows.X_priv`` is the teacher's whole
-input, which may include the standard features.
+Step 1 is in `sidelearn.lupi._teacher`, and steps 2 and 3 are in `sidelearn.lupi._soft_labels`.
+`sidelearn.lupi._svm_student` has quicker ways for the default student.
 """
 
-from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Literal, Self
 
 import numpy as np
-from scipy.special import softmax
 from sklearn.base import clone
-from sklearn.utils import Tags
+from sklearn.utils import Tags, get_tags
 
-from sidelearn._base.estimators import ProbabilisticClassifier, fresh_fit
-from sidelearn._base.held_out import pool_held_out, predict_held_out, with_unlabeled
+from sidelearn._base.estimators import (
+    PRIVILEGED_REQUESTED,
+    ProbabilisticClassifier,
+    fresh_fit,
+    takes_only_X,
+)
+from sidelearn._base.held_out import with_unlabeled
 from sidelearn._base.rows import Rows
-from sidelearn._base.search import Search, list_candidates
-from sidelearn._learners.kernel_ridge import rounded_kernel_ridge
-from sidelearn._meta import children
+from sidelearn._base.scorers import Scoring, UserTable, keep_user_table, warn_if_unweighted
+from sidelearn._base.search import HeldOut, Search, Settings, list_candidates
+from sidelearn._meta.children import fit_child, learns_from_unlabeled, require_weights
 from sidelearn._meta.inspection import allows_nan, seeded_clone
-from sidelearn._solvers import arrays, kernels
-from sidelearn._solvers.arrays import densify, or_ones, take
+from sidelearn._runtime import parallel_map
+from sidelearn._solvers.arrays import or_ones, safe_log
 from sidelearn._solvers.platt import PlattScaler
-from sidelearn._solvers.scaling import RobustScaler, fit_scaler
-from sidelearn._solvers.svm import worst_decisions
-from sidelearn._splitting.splits import TUNING_FOLDS, check_cv, fold_count, restrict_cv, subsample
+from sidelearn._splitting.splits import TUNING_FOLDS, fold_count, subsample
 from sidelearn._targets.classes import Classes
-from sidelearn._typing import Array, ClassWeight, Data, Grid, Seed
-from sidelearn._validation import parameters, privileged
-from sidelearn._validation.parameters import resolve_scale
-from sidelearn.lupi._base import PrivilegedMixin
-from sidelearn.svm._tuned import MAX_TUNING_ROWS, TunedSVC, held_out_scores
+from sidelearn._typing import Array, ClassWeight, Data, Grid, Seed, Splits
+from sidelearn._validation.features import check_new_rows
+from sidelearn._validation.parameters import (
+    check_classifier,
+    check_grid,
+    check_option,
+    resolve_scale,
+)
+from sidelearn.lupi._base import SupportsFit, read_privileged_rows
+from sidelearn.lupi._soft_labels import centered_logs, fit_student, score_students, weighted_copies
+from sidelearn.lupi._svm_student import fit_svm_student, round_probabilities, score_svm_students
+from sidelearn.lupi._teacher import Teacher, teacher_features
+from sidelearn.lupi._thresholds import apply_threshold, check_threshold, has_threshold
+from sidelearn.svm._tuned import TunedSVC
 
-Candidates = list[dict[str, Any]]  # settings of imitation and temperature
-Teach = Callable[[Rows], Array]  # returns the teacher's probabilities for some rows
-
-_MAX_TUNING_ROWS = 1000  # each split refits the teacher on each of its own splits
+# Each split refits the teacher on each of its own splits, so the search takes a sample.
+_MAX_TUNING_ROWS = 1000
 _MAX_TUNING_UNLABELED = 2000
-
-_MIN_SHARE = 1e-12  # of a row's weight, for a class to get a copy of that row
-_MIN_PROBABILITY = 1e-6
-
 _MAX_SETTING_ROWS = 600  # that choose C and gamma for the teacher and for the trial students
-_MAX_FULL_SEARCH_COPIES = 1000
 
 
-class DistillationClassifier(PrivilegedMixin, ProbabilisticClassifier):
+class DistillationClassifier(ProbabilisticClassifier):
     """A student on the standard features, taught by a teacher that sees the privileged ones.
 
     The student gets each row once for each class, weighted by a mix of its true label and the
@@ -66,7 +67,8 @@ class DistillationClassifier(PrivilegedMixin, ProbabilisticClassifier):
     Parameters
     ----------
     student : classifier or None, default=None
-        Must take ``sample_weight``. None is `TunedSVC`.
+        Must take ``sample_weight``. None is `TunedSVC`. The threshold of a
+        ``FixedThresholdClassifier`` applies to the final probabilities.
     teacher : classifier or None, default=None
         None is a `TunedSVC` that weighs ``X`` and ``X_priv`` equally. A student or teacher
         without ``predict_proba`` is Platt-scaled.
@@ -129,20 +131,20 @@ class DistillationClassifier(PrivilegedMixin, ProbabilisticClassifier):
     array([ 1, -1])
     """
 
+    __metadata_request__fit = PRIVILEGED_REQUESTED
     _takes_unlabeled = True
-    _children = ("student", "teacher")
 
     def __init__(
         self,
-        student: Any = None,
+        student: SupportsFit | None = None,
         *,
-        teacher: Any = None,
+        teacher: SupportsFit | None = None,
         teacher_input: Literal["both", "privileged"] = "both",
         temperature: Grid = None,
         imitation: Grid = None,
         cv: Any = 6,
-        scoring: Any = None,
-        priv_transformer: Any = None,
+        scoring: Scoring = None,
+        priv_transformer: SupportsFit | None = None,
         keep_privileged: bool = False,
         unlabeled: Any = "auto",
         class_weight: ClassWeight = None,
@@ -164,12 +166,6 @@ class DistillationClassifier(PrivilegedMixin, ProbabilisticClassifier):
         self.n_jobs = n_jobs
         self.random_state = random_state
         self.verbose = verbose
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        by_teacher = self.teacher_input == "privileged" or allows_nan(self.teacher)
-        tags.input_tags.allow_nan = by_teacher and allows_nan(self.student)
-        return tags
 
     @fresh_fit
     def fit(
@@ -198,252 +194,313 @@ class DistillationClassifier(PrivilegedMixin, ProbabilisticClassifier):
         groups : array-like of shape (n_samples,), optional
             Rows of one group stay on one side of every inner split.
         """
-        parameters.check_option(self.teacher_input, "teacher_input", ("both", "privileged"))
-        rows = self._read_rows(X, y, X_priv, sample_weight=sample_weight, groups=groups)
+        rows = self._check_input(X, y, X_priv, sample_weight=sample_weight, groups=groups)
+        self._warn_if_missing(X_priv)
+        warn_if_unweighted(self.scoring, sample_weight)
+
+        check = partial(check_new_rows, self)
+        rows, table = keep_user_table(rows, X, scoring=self.scoring, check=check)
+        rows = self._without_unteachable(rows)
         candidates = self._candidates(rows.has_privileged)
-        teachable = rows.labeled | rows.measured
-        if not (teachable.all() or children.learns_from_unlabeled(self.student)):
-            rows = replace(rows, sample_weight=or_ones(rows.sample_weight, len(rows)) * teachable)
-        rows = replace(rows, X_priv=self._teacher_features(rows, teachable))
-        student = self._model("student", scoring=self.scoring)
+        student = self._new_student()
 
-        # 1. The teacher. Its settings are fixed once, since every split refits it.
-        teacher = self._model("teacher", scale=False)
-        if candidates[-1]["imitation"]:
-            children.require_weights(student)
-            teacher = _fix_settings(teacher, _teacher_rows(rows), self.teacher is None)
-        teach = partial(_teacher_probabilities, teacher, self.teacher is None)
-
-        # 2. The soft labels. A trial student, with fixed settings, chooses how to use them.
+        # 1. The teacher, and a trial student to try its soft labels on.
+        lesson = None
         trial = student
-        if len(candidates) > 1 or (self.student is None and candidates[0]["imitation"]):
-            weighted = replace(rows, sample_weight=rows.weights, class_weights=None)
-            trial = _fix_settings(student, weighted.with_features(rows.X), self.student is None)
-        if self.student is None and not self.keep_privileged:
-            teach = partial(_rounded_probabilities, trial, teach)
-        self._choose(trial, candidates, teach, rows)
+        if any(settings["imitation"] for settings in candidates):
+            require_weights(student)
+            teacher = self._new_teacher(rows)
+            trial = self._new_trial(student, rows, table, candidates)
+            lesson = _Lesson(
+                rows=rows,
+                teacher=teacher,
+                trial=trial,
+                is_default_student=self.student is None,
+                is_rounded=self.student is None and not self.keep_privileged,
+            )
 
-        # 3. The student. With many copies, it tries only the trial's gamma and a smaller one.
-        if self.student is None:
-            student.set_params(cv=rows.cv)
-            is_large = len(rows) * rows.n_classes > _MAX_FULL_SEARCH_COPIES
-            if self.best_params_["imitation"] and is_large:
-                student.set_params(gamma=np.array([0.25, 1]) * trial.gamma, scale=trial.scale)
-        self.student_ = _fit_student(student, rows, self.teacher_proba_, **self.best_params_)
-        if not self.keep_privileged:
-            self.teacher_proba_: Array | None = None
-        return self
-
-    def _choose(self, student: Any, candidates: Candidates, teach: Teach, rows: Rows) -> None:
-        """Store the best settings, their soft labels, and the calibration of their student."""
-        self._platt_ = None
-        if len(candidates) == 1:
+        # 2. The settings, and the soft labels of all rows.
+        self._platt_: PlattScaler | None = None
+        if lesson is not None and len(candidates) > 1:
+            teacher_proba = self._search(lesson, candidates, table)
+        else:
             self.best_params_ = candidates[0]
             self.cv_results_ = {"params": candidates, "mean_test_score": np.full(1, np.nan)}
-            self.teacher_proba_ = teach(rows) if self.best_params_["imitation"] else None
-            return
-        known = rows[rows.labeled]
-        seed = self.random_state
-        search = Search.plan(known, _MAX_TUNING_ROWS, self.scoring, seed, "neg_log_loss")
-        labeled = np.flatnonzero(rows.labeled)[search.positions]
-        unlabeled = np.flatnonzero(~rows.labeled & (rows.weights > 0))
-        unlabeled = unlabeled[:: 1 + len(unlabeled) // _MAX_TUNING_UNLABELED]
-        splits = with_unlabeled(search.splits, labeled, unlabeled, rows)
-        score_students = score_svm_students if self.student is None else _score_students
-        score = partial(score_students, student, candidates, teach)
-        held_out = predict_held_out(score, rows, splits, n_jobs=self.n_jobs, verbose=self.verbose)
-        best, self.cv_results_ = search.choose(candidates, search.calibrated(held_out))
-        self.best_params_ = candidates[best]
-        self.teacher_proba_ = teach(rows) if self.best_params_["imitation"] else None
+            teacher_proba = self._teach(lesson)
 
-        # A class that no split tests cannot be calibrated, so the student then stands as it is.
-        scores, tested = search.pool(held_out, best)
-        if np.isin(search.rows.y, search.rows.y[tested]).all():
-            scores = scores[tested]
-            known = search.rows[tested]
-            if self.student is None:
-                # These are decision values, and the real student is calibrated on its soft labels.
-                soft = take(self.teacher_proba_, labeled[tested])
-                soft = np.ones_like(scores) if soft is None else soft
-                origins, copies = _weighted_copies(known, soft, **self.best_params_)
-                platt = PlattScaler().fit(scores[origins], copies.y, copies.weights)
-                scores = _centered_logs(platt.predict_proba(scores))
-            self._platt_ = PlattScaler().fit(scores, known.y, known.weights)
+        # 3. The student.
+        if self.student is None:
+            self.student_ = fit_svm_student(
+                student,
+                trial=trial,
+                rows=rows,
+                teacher_proba=teacher_proba,
+                settings=self.best_params_,
+                table=table,
+            )
+        else:
+            self.student_ = fit_student(student, rows, teacher_proba, self.best_params_)
 
-    def _candidates(self, has_privileged: bool) -> Candidates:
-        temperatures = np.unique(parameters.check_grid(self.temperature, "temperature", [1, 2]))
-        default = [0, 0.5, 1]
-        imitations = parameters.check_grid(self.imitation, "imitation", default, allow_zero=True)
+        self.teacher_proba_: Array | None = None
+        if self.keep_privileged:
+            self.teacher_proba_ = teacher_proba
+        return self
+
+    @takes_only_X
+    def predict(self, X: Data) -> Array:
+        """Return each row's most probable class, or the one that the student's threshold gives.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            Rows to predict.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            Labels from ``classes_``.
+        """
+        if has_threshold(self.student):
+            return apply_threshold(self.student, self.predict_proba(X), self.classes_)
+        return super().predict(X)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        by_teacher = self.teacher_input == "privileged" or allows_nan(self.teacher)
+        tags.input_tags.allow_nan = by_teacher and allows_nan(self.student)
+        return tags
+
+    def _check_input(
+        self,
+        X: Data,
+        y: Data,
+        X_priv: Data,
+        *,
+        sample_weight: Data,
+        groups: Data,
+    ) -> Rows:
+        check_option(self.teacher_input, "teacher_input", ("both", "privileged"))
+        parts = {"student": self.student, "teacher": self.teacher}
+        for name, part in parts.items():
+            if part is not None:
+                check_classifier(part, name)
+        check_threshold(self.student, "student")
+
+        rows = read_privileged_rows(
+            X,
+            y,
+            X_priv,
+            target=Classes(allow_unlabeled=True, unlabeled=self.unlabeled),
+            sample_weight=sample_weight,
+            groups=groups,
+            cv=self.cv,
+            class_weight=self.class_weight,
+            priv_transformer=self.priv_transformer,
+            random_state=self.random_state,
+            parts=parts,
+            allow_nan=get_tags(self).input_tags.allow_nan,
+        )
+        self._record_inputs(rows)
+        self._record_privileged(rows)
+        return rows
+
+    def _without_unteachable(self, rows: Rows) -> Rows:
+        """Give weight 0 to rows with no label and no privileged value, if they are of no use."""
+        is_teachable = rows.labeled | rows.measured
+        if is_teachable.all() or learns_from_unlabeled(self.student):
+            return rows
+
+        weights = or_ones(rows.sample_weight, len(rows))
+        return replace(rows, sample_weight=np.where(is_teachable, weights, 0.0))
+
+    def _candidates(self, has_privileged: bool) -> list[Settings]:
+        temperatures = np.unique(check_grid(self.temperature, "temperature", [1, 2]))
+        imitations = check_grid(self.imitation, "imitation", [0, 0.5, 1], allow_zero=True)
         if imitations.max() > 1:
             raise ValueError(f"imitation must be between 0 and 1, not {self.imitation!r}.")
-        grids = {"imitation": np.unique(imitations * has_privileged), "temperature": temperatures}
+        if not has_privileged:
+            imitations = np.zeros(1)
+
         # Without imitation the temperature has no effect, so one will do.
-        candidates = list_candidates(grids)
-        return [c for c in candidates if c["imitation"] or c["temperature"] == temperatures[0]]
+        grid = list_candidates({"imitation": np.unique(imitations), "temperature": temperatures})
+        return [
+            settings
+            for settings in grid
+            if settings["imitation"] or settings["temperature"] == temperatures[0]
+        ]
 
-    def _teacher_features(self, rows: Rows, teachable: Array) -> Array:
-        """Return what the teacher sees. The privileged block is NaN in rows that it skips."""
-        means = privileged.measured_means(rows.X_priv, rows.sample_weight)
-        priv = np.where(np.isnan(rows.X_priv), means, rows.X_priv)
-        blocks = [rows.X, priv] if self.teacher_input == "both" else [priv]
-        if self.teacher is None:
-            # Both blocks get the same total variance, or many standard columns would dominate.
-            blocks = [RobustScaler().fit(b, rows.sample_weight).transform(b) for b in blocks]
-            blocks = [b * np.sqrt(kernels.reference_gamma(b, rows.sample_weight)) for b in blocks]
-        blocks[-1][~teachable] = np.nan
-        return arrays.join_columns(blocks)
+    def _new_student(self) -> Any:
+        if self.student is not None:
+            return seeded_clone(self.student, self.random_state)
+        return TunedSVC(
+            cv=fold_count(self.cv, TUNING_FOLDS),
+            scoring=self.scoring,
+            random_state=self.random_state,
+        )
 
-    def _model(self, name: str, **default: Any) -> Any:
-        model = getattr(self, name)
-        if model is None:
-            folds = fold_count(self.cv, TUNING_FOLDS)
-            return TunedSVC(cv=folds, random_state=self.random_state, **default)
-        parameters.check_classifier(model, name)
-        return seeded_clone(model, self.random_state)
+    def _new_teacher(self, rows: Rows) -> Teacher:
+        """Return the teacher. Every split refits it, so an SVM's settings are fixed here."""
+        is_default = self.teacher is None
+        features = teacher_features(
+            rows.X,
+            rows.X_priv,
+            sample_weight=rows.sample_weight,
+            with_X=self.teacher_input == "both",
+            balance=is_default,
+        )
+        seen = rows.with_features(features).with_class_weight(None)
+
+        if is_default:
+            svm = TunedSVC(
+                cv=fold_count(self.cv, TUNING_FOLDS),
+                scale=False,
+                random_state=self.random_state,
+            )
+            model = _fix_default_svm(svm, seen)
+        else:
+            model = _fix_users_svm(seeded_clone(self.teacher, self.random_state), seen)
+        return Teacher(model, is_default=is_default, rows=seen, measured=rows.measured)
+
+    def _new_trial(
+        self,
+        student: Any,
+        rows: Rows,
+        table: UserTable,
+        candidates: list[Settings],
+    ) -> Any:
+        """Return the student on which the candidates are tried: an SVM with its settings fixed."""
+        rows = replace(rows.with_features(rows.X), sample_weight=rows.weights, class_weights=None)
+        if self.student is None:
+            return _fix_default_svm(student, rows, table)
+        if len(candidates) > 1:
+            return _fix_users_svm(student, rows)
+        return student
+
+    def _teach(self, lesson: "_Lesson | None") -> Array | None:
+        """Return the teacher's probabilities for all rows, if the chosen settings use them."""
+        if lesson is None or not self.best_params_["imitation"]:
+            return None
+        return lesson.teacher_proba(np.arange(len(lesson.rows)))
+
+    def _search(
+        self,
+        lesson: "_Lesson",
+        candidates: list[Settings],
+        table: UserTable,
+    ) -> Array | None:
+        """Choose the settings and calibrate their student, and return what `_teach` does."""
+        rows = lesson.rows
+        search = Search.plan(
+            rows[rows.labeled],
+            _MAX_TUNING_ROWS,
+            scoring=self.scoring,
+            random_state=self.random_state,
+            default_scoring="neg_log_loss",
+            table=table,
+        )
+        searched = np.flatnonzero(rows.labeled)[search.positions]
+        splits = _with_some_unlabeled(search.splits, searched, rows)
+
+        held_out = parallel_map(
+            _score_split,
+            splits,
+            n_jobs=self.n_jobs,
+            verbose=self.verbose,
+            label="Tuning",
+            shared=(lesson, candidates),
+        )
+
+        def refit(candidate: int, split: int, X: Array) -> Array:
+            (scores,) = lesson.score([candidates[candidate]], splits[split][0], X)
+            platt = search.calibrate(held_out, candidate, None)
+            return safe_log(platt.predict_proba(scores))
+
+        best, self.cv_results_ = search.choose(candidates, search.calibrated(held_out), refit=refit)
+        self.best_params_ = candidates[best]
+
+        teacher_proba = self._teach(lesson)
+        searched_proba = np.ones((len(searched), rows.n_classes))  # unused without imitation
+        if teacher_proba is not None:
+            searched_proba = teacher_proba[searched]
+        self._calibrate(search, held_out, best, searched_proba)
+        return teacher_proba
+
+    def _calibrate(
+        self, search: Search, held_out: HeldOut, best: int, teacher_proba: Array
+    ) -> None:
+        """Fit Platt scaling from the best student's held-out outputs to the true labels."""
+        scores, tested = search.pool(held_out, best)
+        if not np.isin(search.rows.y, search.rows.y[tested]).all():
+            return  # a class that no split tests cannot be calibrated
+
+        scores = scores[tested]
+        rows = search.rows[tested]
+        if self.student is None:
+            # These are decision values, and the real student is calibrated on its soft labels.
+            origins, copies = weighted_copies(rows, teacher_proba[tested], self.best_params_)
+            own = PlattScaler().fit(scores[origins], copies.y, copies.weights)
+            scores = centered_logs(own.predict_proba(scores))
+        self._platt_ = PlattScaler().fit(scores, rows.y, rows.weights)
 
     def _proba(self, X: Array) -> Array:
         proba = Classes(self.classes_).predictions_of(self.student_, X)
-        return proba if self._platt_ is None else self._platt_.predict_proba(_centered_logs(proba))
+        if self._platt_ is None:
+            return proba
+        return self._platt_.predict_proba(centered_logs(proba))
 
 
-def _fix_settings(model: Any, rows: Rows, is_default: bool) -> Any:
-    """Tune a `TunedSVC` once, and return a copy with C and gamma fixed for the fits that follow.
+@dataclass
+class _Lesson:
+    """A teacher and a trial student, which can be fitted to any of the rows."""
 
-    A default model is tuned on a sample of the rows. Any other classifier is returned as it is.
-    """
+    rows: Rows
+    teacher: Teacher
+    trial: Any
+    is_default_student: bool
+    is_rounded: bool  # whether the student gets only what X predicts of the probabilities
+
+    def teacher_proba(self, train: Array) -> Array:
+        """Return the probabilities that the student imitates, from the rows ``train`` alone."""
+        proba = self.teacher.probabilities(train)
+        if self.is_rounded:
+            return round_probabilities(self.trial, self.rows[train], proba)
+        return proba
+
+    def score(self, candidates: list[Settings], train: Array, X: Array) -> Array:
+        """Teach on the rows ``train``, and return each candidate's class scores for ``X``."""
+        rows = self.rows[train]
+        proba = self.teacher_proba(train)
+        if self.is_default_student:
+            return score_svm_students(self.trial, candidates, rows, proba, X)
+        return score_students(self.trial, candidates, rows, proba, X)
+
+
+def _score_split(lesson: _Lesson, candidates: list[Settings], train: Array, test: Array) -> Array:
+    return lesson.score(candidates, train, lesson.rows.X[test])
+
+
+def _with_some_unlabeled(splits: Splits, labeled: Array, rows: Rows) -> Splits:
+    """Turn splits of the rows ``labeled`` into splits that also train on unlabelled rows."""
+    unlabeled = np.flatnonzero(~rows.labeled & (rows.weights > 0))
+    stride = 1 + len(unlabeled) // _MAX_TUNING_UNLABELED
+    return with_unlabeled(splits, labeled, unlabeled[::stride], rows)
+
+
+def _fix_default_svm(svm: TunedSVC, rows: Rows, table: UserTable | None = None) -> TunedSVC:
+    """Tune our SVM on a sample of the rows, and return a copy with C and gamma fixed."""
+    rows = rows[rows.labeled]
+    positions, weights = subsample(rows.weights, _MAX_SETTING_ROWS, rows.y)
+    sample = replace(rows[positions], sample_weight=weights, cv=svm.cv)
+    return _with_best_settings(clone(svm).fit_rows(sample, table))
+
+
+def _fix_users_svm(model: Any, rows: Rows) -> Any:
+    """Tune a `TunedSVC` on all labelled rows likewise. Any other classifier stays as it is."""
     if not isinstance(model, TunedSVC):
         return model
-    rows = rows[rows.labeled]
-    if is_default:
-        sample, weights = subsample(rows.weights, _MAX_SETTING_ROWS, rows.y)
-        rows = replace(rows[sample], sample_weight=weights, class_weights=None)
-    best = children.fit_child(clone(model), rows).best_params_
-    return clone(model).set_params(scale=resolve_scale(model.scale, model.gamma), **best)
+    return _with_best_settings(fit_child(clone(model), rows[rows.labeled]))
 
 
-def _teacher_rows(rows: Rows) -> Rows:
-    """Return the rows with the teacher's input as ``X``."""
-    return rows.with_features(rows.X_priv).with_class_weight(None)
-
-
-def _teacher_probabilities(teacher: Any, is_default: bool, rows: Rows) -> Array:
-    """Return for each row the probabilities of a teacher that was fitted without its label.
-
-    They are NaN for a row that has neither a label nor a privileged value.
-    """
-
-    def fit_predict(train: Rows, test: Rows) -> Array:
-        model = children.fit_probabilistic(clone(teacher), train.with_plain_folds(TUNING_FOLDS))
-        return train.target.predictions_of(model, children.named_columns(model, test.X))
-
-    has_input = ~np.isnan(densify(rows.X_priv[:, -1:])[:, 0])
-    rows = _teacher_rows(rows)
-    labeled = np.flatnonzero(has_input & rows.labeled)
-    unlabeled = np.flatnonzero(has_input & ~rows.labeled)
-    lent = unlabeled if children.learns_from_unlabeled(teacher) else unlabeled[:0]
-    known = rows[labeled]
-    proba = np.full((len(rows), rows.n_classes), np.nan)
-    proba[labeled] = np.eye(rows.n_classes)[known.y]  # stays for a row that cv never holds out
-    if is_default and len(known) <= MAX_TUNING_ROWS:  # one kernel matrix serves all splits
-        search = Search.plan(known, len(known))
-        by_split = held_out_scores(search, np.array([teacher.C]), np.array([teacher.gamma]))
-        scores, tested = search.pool(by_split, 0)
-        held_out = search.calibrate(by_split, 0, None).predict_proba(scores)
-        proba[labeled[search.positions[tested]]] = held_out[tested]
-    else:
-        splits = known.splits()
-        by_split = predict_held_out(fit_predict, rows, with_unlabeled(splits, labeled, lent, rows))
-        held_out, tested = pool_held_out(by_split, splits, len(known))
-        proba[labeled[tested]] = held_out[tested]
-    if len(unlabeled):
-        proba[unlabeled] = fit_predict(rows[np.append(labeled, lent)], rows[unlabeled])
-    return proba / proba.sum(axis=1, keepdims=True)
-
-
-def _weighted_copies(
-    rows: Rows, teacher_proba: Array, imitation: float, temperature: float, keep_all: bool = False
-) -> tuple[Array, Rows]:
-    """Return which row each copy is of, and the copies: one for each class with a share of it.
-
-    The shares mix the true label and the teacher's probabilities. An unlabelled row has the
-    teacher's part alone. If that is nothing, ``keep_all`` gives it one copy without a label.
-    """
-    mix = imitation * softmax(arrays.safe_log(teacher_proba) / temperature, axis=1)
-    mix[rows.labeled, rows.y[rows.labeled]] += 1 - imitation
-    mix = np.column_stack([keep_all & ~(mix > _MIN_SHARE).any(axis=1), mix])
-    origins, codes = np.nonzero(mix > _MIN_SHARE)
-    weights = or_ones(rows.sample_weight, len(rows))[origins] * mix[origins, codes]
-    return origins, replace(rows[origins], y=codes - 1, sample_weight=weights)
-
-
-def _fit_student(
-    student: Any, rows: Rows, teacher_proba: Array | None, imitation: float, temperature: float
-) -> Any:
-    """Fit a student to the `_weighted_copies` of the rows."""
-    rows = rows.with_features(rows.X)
-    student = children.with_probabilities(clone(student), rows.cv)
-    keep_all = children.learns_from_unlabeled(student)
-    if not imitation or teacher_proba is None:
-        used = np.flatnonzero(rows.labeled | keep_all)
-        for part in children.takes_listed_splits(student):
-            part.cv = restrict_cv(part.cv, used, len(rows))
-        return children.fit_probabilistic(student, rows[used])
-    origins, copies = _weighted_copies(rows, teacher_proba, imitation, temperature, keep_all)
-    labeled = np.flatnonzero(rows.labeled)
-    unlabeled = np.flatnonzero(~rows.labeled)
-    # The copies of a row must stay together in any split that the student makes.
-    for part in children.takes_listed_splits(student):
-        if not (part.cv is None or isinstance(part.cv, int)):
-            splits = replace(rows, cv=check_cv(part.cv))[labeled].splits()
-            splits = with_unlabeled(splits, labeled, unlabeled, rows)
-            part.cv = [tuple(np.flatnonzero(np.isin(origins, s)) for s in pair) for pair in splits]
-    groups = rows.groups_or_copies()
-    copies = replace(copies, groups=origins if groups is None else groups[origins])
-    return children.fit_probabilistic(student, copies, warn=rows.groups is not None)
-
-
-def _score_students(
-    student: Any, candidates: Candidates, teach: Teach, train: Rows, test: Rows
-) -> Array:
-    """Return each candidate's class scores for the test rows, which no teacher saw either."""
-    teacher_proba = teach(train)
-    train = train.with_plain_folds(TUNING_FOLDS)
-    students = (_fit_student(student, train, teacher_proba, **settings) for settings in candidates)
-    return np.array([_centered_logs(test.target.predictions_of(s, test.X)) for s in students])
-
-
-def _centered_logs(proba: Array) -> Array:
-    """Return log probabilities as class scores: finite, and with a mean of 0 in each row."""
-    logs = np.log(proba + _MIN_PROBABILITY)
-    return logs - logs.mean(axis=1, keepdims=True)
-
-
-def _rounded_probabilities(svm: Any, teach: Teach, rows: Rows) -> Array:
-    """Return what ``X`` predicts of the teacher's probabilities, with the student's kernel.
-
-    An SVM's multipliers at their bound are C times its rows' weights, which are the soft labels.
-    The teacher's own would thus be stored, and each is a function of a row's privileged values.
-    """
-    proba = teach(rows)
-    X = fit_scaler(svm.scale, rows.X, rows.sample_weight).transform(rows.X)
-    scaled = rows.with_features(X).with_class_weight(None)
-    centers, coef, intercept = rounded_kernel_ridge(scaled, svm.gamma, _centered_logs(proba))
-    return softmax(kernels.expansion(X, X[centers], svm.gamma, coef) + intercept, axis=1)
-
-
-def score_svm_students(
-    svm: Any, candidates: Candidates, teach: Teach, train: Rows, test: Rows
-) -> Array:
-    """Return each candidate's uncalibrated class scores for the test rows, from one kernel."""
-    teacher_proba = teach(train)
-    scaler = fit_scaler(svm.scale, train.X, train.sample_weight)
-    K = kernels.gram(scaler.transform(arrays.join_rows([train.X, test.X])), svm.gamma)
-    tested = len(train) + np.arange(len(test))
-    Cs = np.array([svm.C], dtype=float)
-    labels = train.with_features(np.empty((len(train), 0)))  # quick to copy
-    scores = []
-    for settings in candidates:
-        origins, copies = _weighted_copies(labels, teacher_proba, **settings)
-        trial = worst_decisions(K, origins, copies.y, copies.weights, tested, Cs, train.n_classes)
-        scores.append(trial)
-    return np.concatenate(scores)
+def _with_best_settings(tuned: TunedSVC) -> TunedSVC:
+    scale = resolve_scale(tuned.scale, tuned.gamma)
+    return clone(tuned).set_params(scale=scale, **tuned.best_params_)

@@ -13,18 +13,28 @@ Split knowledge transfer (`sidelearn.lupi._skt`) fits several, each step to diff
 
 See Vapnik and Izmailov, "Knowledge Transfer in SVM and Neural Networks", and section 2 of Gauraha,
 Söderdahl and Spjuth, "Split Knowledge Transfer in Learning Under Privileged Information Framework".
-The regressions, and the safeguards that this library adds, are in `sidelearn.lupi._transfer`.
+The regressions are in `sidelearn.lupi._transfer`, and our safeguards in `sidelearn.lupi._guards`.
 """
 
+from dataclasses import replace
+from functools import partial
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 from scipy import sparse
 from sklearn.model_selection import StratifiedKFold
-from sklearn.utils import Tags
+from sklearn.utils import Tags, get_tags
 
-from sidelearn._base.estimators import ProbabilisticClassifier, Regressor, fresh_fit, takes_only_X
+from sidelearn._base.estimators import (
+    PRIVILEGED_REQUESTED,
+    Estimator,
+    ProbabilisticClassifier,
+    Regressor,
+    fresh_fit,
+    takes_only_X,
+)
 from sidelearn._base.rows import Rows
+from sidelearn._base.scorers import Scoring, UserTable, keep_user_table, warn_if_unweighted
 from sidelearn._learners.guard import Guard
 from sidelearn._learners.kernel_ridge import TunedKernelRidge
 from sidelearn._meta.children import (
@@ -35,31 +45,54 @@ from sidelearn._meta.children import (
 )
 from sidelearn._meta.inspection import allows_nan, seeded_clone
 from sidelearn._solvers.arrays import densify, spread_columns
+from sidelearn._splitting.splits import DEFAULT_FOLDS, fold_count
+from sidelearn._targets.base import Target
 from sidelearn._targets.classes import Classes
+from sidelearn._targets.values import Values
 from sidelearn._typing import Array, ClassWeight, Data, Grid, Scale, Seed
-from sidelearn._validation import features, parameters
-from sidelearn._validation.parameters import resolve_scale
+from sidelearn._validation import parameters
+from sidelearn._validation.features import check_new_rows
 from sidelearn._validation.privileged import Privileged
-from sidelearn.lupi._base import PrivilegedMixin
-from sidelearn.lupi._transfer import Transfer, by_name, make_regressor
+from sidelearn.lupi import _guards
+from sidelearn.lupi._base import SupportsFit, fit_default_svm, read_privileged_rows
+from sidelearn.lupi._regressors import RegressorName, check_transfer_regressor, make_regressor
+from sidelearn.lupi._thresholds import has_threshold
+from sidelearn.lupi._transfer import RowRoles, Transfer
+from sidelearn.lupi._transfer_scores import TransferValidation, column_r2
 from sidelearn.svm._tuned import PublishedSVC, TunedSVC
 
 
-def has_guards(guards: bool | str, regressor: Any, scale: bool | str) -> bool:
-    """Resolve ``guards="auto"``: the papers' transfers and scalings run without our safeguards."""
-    if guards != "auto":
-        return bool(guards)
-    return not (regressor in ("linear", "kernel_ridge") and scale in (True, False))
+class BaseKT(Estimator):
+    """The KT algorithm. A subclass says what the target and the final model are."""
 
-
-class KTMixin(PrivilegedMixin):
-    """The KT algorithm. A subclass fits the final model, in ``_fit_final``.
-
-    The last of its ``_children`` names the parameter that holds that model.
-    """
-
+    __metadata_request__fit = PRIVILEGED_REQUESTED
     _takes_unlabeled: ClassVar[bool] = True
-    transfer_: Transfer
+    _final_name: ClassVar[str]  # the parameter that holds the final model
+
+    regressor: RegressorName | SupportsFit
+    C: Grid
+    gamma: Grid
+    cv: Any
+    scoring: Scoring
+    scale: Scale
+    guards: bool | Literal["auto"]
+    priv_transformer: SupportsFit | None
+    random_state: Seed
+
+    def _final_model(self) -> SupportsFit | None:
+        """Return the user's final model, if there is one."""
+        raise NotImplementedError
+
+    def _new_target(self) -> Target:
+        """Return the reader of ``y``."""
+        raise NotImplementedError
+
+    def _class_weight(self) -> ClassWeight:
+        raise NotImplementedError
+
+    def _fit_final(self, augmented: Array, rows: Rows, table: UserTable) -> None:
+        """Fit the final model to the augmented features of ``rows``, and set ``best_params_``."""
+        raise NotImplementedError
 
     @fresh_fit
     def fit(
@@ -88,58 +121,31 @@ class KTMixin(PrivilegedMixin):
         groups : array-like of shape (n_samples,), optional
             Rows of one group stay on one side of every inner split.
         """
-        X_priv = self._check_parameters(X_priv)
-        rows = self._read_rows(X, y, X_priv, sample_weight=sample_weight, groups=groups)
-        self._fit_rule(rows, transfer_rows=np.ones(len(rows), dtype=bool), final_rows=rows.labeled)
-        return self
+        if self.regressor == "drop":
+            X_priv = Privileged.WITHHELD
+        rows = self._check_input(X, y, X_priv, sample_weight=sample_weight, groups=groups)
+        self._warn_if_missing(X_priv)
+        warn_if_unweighted(self.scoring, sample_weight)
+        self._record_rows(rows)
 
-    def _fit_rule(
-        self: Any, rows: Rows, transfer_rows: Array, final_rows: Array, test_rows: Any = None
-    ) -> None:
-        """Fit one rule. The masks mark the rows that the transfer and the final model learn from.
-
-        The transfer is scored on the mask ``test_rows``, or without one by cross-validation.
-        """
-        if learns_from_unlabeled(getattr(self, self._children[-1])):
-            final_rows = final_rows | ~rows.labeled
-        scale = resolve_scale(self.scale, self.gamma)
-        guarded = has_guards(self.guards, self.regressor, scale)
-        regressor = make_regressor(self.regressor, self.random_state, guarded=guarded)
-        if self.scale == "auto" and not guarded:
-            scale = True
-        self.transfer_ = Transfer(regressor, scale=scale, guarded=guarded)
+        check = partial(check_new_rows, self)
+        rows, table = keep_user_table(rows, X, scoring=self.scoring, check=check)
+        rows, X_priv = split_off_privileged(rows)
+        roles = RowRoles(
+            transfer=np.ones(len(rows), dtype=bool),
+            final=self._final_rows(rows, rows.labeled),
+        )
 
         # 1. Regress each privileged column on X.
-        estimates = self.transfer_.fit_estimate(rows, transfer_rows, final_rows, test_rows)
+        estimates = self._fit_transfer(rows, X_priv, roles)
+
         # 2. Append the estimates to X.
-        augmented = self.transfer_.augment(rows, estimates, transfer_rows, final_rows)
+        final_rows = rows[roles.final]
+        augmented = self.transfer_.append(final_rows.X, estimates)
+
         # 3. Fit the final model to the augmented features.
-        final = self._fit_final(augmented, rows[final_rows])
-
-        self.best_params_ = dict(getattr(final, "best_params_", {}))
-        self.scaler_ = self.transfer_.scaler_
-        self.transfer_scores_ = by_name(rows, self.transfer_.scores_)
-
-    def _check_parameters(self: Any, X_priv: Data) -> Data:
-        """Refuse bad parameters, and return ``X_priv`` unless ``regressor="drop"`` ignores it."""
-        make_regressor(self.regressor, None)
-        parameters.check_option(self.guards, "guards", ("auto", True, False))
-        resolve_scale(self.scale, self.gamma)
-        parameters.check_scoring(self.scoring)
-        parameters.check_grid(self.C, "C", 1)
-        parameters.check_grid(self.gamma, "gamma", 1)
-        name = self._children[-1]
-        if getattr(self, name) is not None:
-            self._new_target().check_estimator(getattr(self, name), name)
-            parameters.check_unused(name, C=self.C, gamma=self.gamma)
-        return Privileged.WITHHELD if self.regressor == "drop" else X_priv
-
-    def __sklearn_tags__(self: Any) -> Tags:
-        tags = super().__sklearn_tags__()  # type: ignore[misc]
-        by_transfer = self.regressor == "drop" or allows_nan(self.regressor)
-        final = getattr(self, self._children[-1])
-        tags.input_tags.allow_nan = by_transfer and allows_nan(final)
-        return tags
+        self._fit_final(augmented, final_rows, table)
+        return self
 
     @takes_only_X
     def predict_privileged(self, X: Data) -> Array:
@@ -153,17 +159,133 @@ class KTMixin(PrivilegedMixin):
         Returns
         -------
         ndarray of shape (n_samples, n_privileged)
-            Columns in the order of ``transfer_scores_``. SKT averages its rules. A column is NaN
-            if no transfer had two measured values of it to learn from.
+            Columns in the order of ``transfer_scores_``. A column is NaN if it had fewer than two
+            measured values to learn from.
         """
-        X = features.check_new_rows(self, X)
-        transfers = [rule.transfer_ for rule in getattr(self, "estimators_", [self])]
-        total = sum(np.where(transfer.learned_, transfer.estimate(X), 0) for transfer in transfers)
-        counts = np.sum([transfer.learned_ for transfer in transfers], axis=0)
-        return total / np.where(counts > 0, counts, np.nan)
+        X = check_new_rows(self, X)
+        return self.transfer_.estimate(X)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = takes_missing_values(self.regressor, self._final_model())
+        return tags
+
+    def _fit_transfer(self, rows: Rows, X_priv: Array, roles: RowRoles) -> Array:
+        """Fit and score ``transfer_``, and return its estimates for the final model's rows."""
+        transfer = self.transfer_ = self._new_transfer()
+        source = rows[roles.transfer]
+        labeled = roles.final & rows.labeled
+        known = rows[labeled]
+
+        # The scalings serve the final model, so its labelled rows determine them.
+        transfer.fit_scalers(known.X, known.sample_weight)
+        if transfer.guarded:
+            _guards.keep_linear_tails(transfer, known)
+        self.scaler_ = transfer.scaler_
+
+        transfer.fit_regressions(
+            source.X,
+            X_priv[roles.transfer],
+            sample_weight=source.sample_weight,
+            groups=source.groups,
+        )
+        estimates = transfer.estimate(rows.X)
+
+        validation = TransferValidation(
+            transfer,
+            source.X,
+            X_priv[roles.transfer],
+            sample_weight=source.sample_weight,
+            groups=source.groups,
+            n_folds=fold_count(source.cv, DEFAULT_FOLDS),  # a splitter may need classes
+        )
+        if roles.test is None:
+            r2 = validation.r2()
+        else:
+            r2 = column_r2(X_priv, estimates[roles.test], rows.sample_weight, roles.test)
+        self.transfer_scores_ = by_column_name(rows, r2)
+
+        if transfer.guarded:
+            estimates = _guards.guard_estimates(estimates, rows, X_priv, roles, validation, r2=r2)
+        else:
+            transfer.fit_estimate_scaler(estimates[labeled], known.sample_weight)
+        return estimates[roles.final]
+
+    def _new_transfer(self) -> Transfer:
+        scale = parameters.resolve_scale(self.scale, self.gamma)
+        guarded = _guards.has_guards(self.guards, self.regressor, scale)
+        if self.scale == "auto" and not guarded:
+            scale = True
+
+        regressor = make_regressor(self.regressor, guarded=guarded, random_state=self.random_state)
+        return Transfer(regressor, scale=scale, guarded=guarded)
+
+    def _final_rows(self, rows: Rows, labeled: Array) -> Array:
+        """Add all unlabelled rows to a mask of labelled ones, if the final model can use them."""
+        if learns_from_unlabeled(self._final_model()):
+            return labeled | ~rows.labeled
+        return labeled
+
+    def _check_input(
+        self,
+        X: Data,
+        y: Data,
+        X_priv: Data,
+        *,
+        sample_weight: Data,
+        groups: Data,
+    ) -> Rows:
+        """Refuse bad parameters, and return the checked rows."""
+        check_transfer_regressor(self.regressor)
+        parameters.check_option(self.guards, "guards", ("auto", True, False))
+        parameters.resolve_scale(self.scale, self.gamma)
+        parameters.check_scoring(self.scoring)
+        parameters.check_grid(self.C, "C", 1)
+        parameters.check_grid(self.gamma, "gamma", 1)
+
+        target = self._new_target()
+        final = self._final_model()
+        if final is not None:
+            target.check_estimator(final, self._final_name)
+            parameters.check_unused(self._final_name, C=self.C, gamma=self.gamma)
+
+        return read_privileged_rows(
+            X,
+            y,
+            X_priv,
+            target=target,
+            sample_weight=sample_weight,
+            groups=groups,
+            cv=self.cv,
+            class_weight=self._class_weight(),
+            priv_transformer=self.priv_transformer,
+            random_state=self.random_state,
+            parts={"regressor": self.regressor, self._final_name: final},
+            allow_nan=get_tags(self).input_tags.allow_nan,
+        )
+
+    def _record_rows(self, rows: Rows) -> None:
+        self._record_inputs(rows)
+        self._record_privileged(rows)
 
 
-class KTLUPIClassifier(KTMixin, ProbabilisticClassifier):
+def split_off_privileged(rows: Rows) -> tuple[Rows, Array]:
+    """Return the rows without their privileged features, and those."""
+    return rows.with_features(rows.X), rows.X_priv
+
+
+def by_column_name(rows: Rows, values: Array) -> dict[str, float]:
+    """Return a value for each privileged column, under that column's name."""
+    return dict(zip(rows.header.priv_names, values.tolist(), strict=True))
+
+
+def takes_missing_values(regressor: RegressorName | SupportsFit, final: SupportsFit | None) -> bool:
+    """Tell whether both the transfer and the final model take NaN in ``X``."""
+    by_transfer = regressor == "drop" or allows_nan(regressor)
+    return by_transfer and allows_nan(final)
+
+
+class KTLUPIClassifier(BaseKT, ProbabilisticClassifier):
     """Knowledge transfer: classify on the features plus estimates of the privileged ones.
 
     Each privileged column is regressed on ``X``. The estimates, which new rows have too, are
@@ -177,7 +299,8 @@ class KTLUPIClassifier(KTMixin, ProbabilisticClassifier):
         or any regressor. A ``FrozenEstimator`` reads raw rows. "drop" ignores ``X_priv``, which
         gives the baseline.
     classifier : classifier or None, default=None
-        None is `TunedSVC`. One without ``predict_proba`` is Platt-scaled.
+        None is `TunedSVC`. One without ``predict_proba`` is Platt-scaled. Any other, and one with
+        a decision threshold, keeps its own ``predict``.
     C : float, sequence of float or None, default=None
         The default classifier's penalty: a value, a grid to search, or None for a default grid.
     gamma : float, sequence of float or None, default=None
@@ -242,21 +365,24 @@ class KTLUPIClassifier(KTMixin, ProbabilisticClassifier):
     1.0
     """
 
-    _children = ("regressor", "classifier")
+    _final_name = "classifier"
+
+    # Whether the classifier's own output stands for ``decision_function``, and for ``predict``.
     _decides_by_sign_ = False
+    _follows_classifier_ = False
 
     def __init__(
         self,
-        regressor: Any = "ridge",
+        regressor: RegressorName | SupportsFit = "ridge",
         *,
-        classifier: Any = None,
+        classifier: SupportsFit | None = None,
         C: Grid = None,
         gamma: Grid = None,
         cv: Any = 6,
-        scoring: Any = None,
+        scoring: Scoring = None,
         scale: Scale = "auto",
         guards: bool | Literal["auto"] = "auto",
-        priv_transformer: Any = None,
+        priv_transformer: SupportsFit | None = None,
         unlabeled: Any = "auto",
         class_weight: ClassWeight = None,
         n_jobs: int | None = None,
@@ -278,40 +404,11 @@ class KTLUPIClassifier(KTMixin, ProbabilisticClassifier):
         self.random_state = random_state
         self.verbose = verbose
 
-    def _fit_final(self, augmented: Rows, original: Rows) -> Any:
-        augmented = augmented.with_class_weight(self.class_weight)
-        if self.classifier is not None:
-            classifier = seeded_clone(self.classifier, self.random_state)
-        else:
-            classifier = self._default_classifier(augmented)
-            augmented = augmented.with_class_weight(None)  # the SVM applies it
-        self.classifier_ = fit_probabilistic(classifier, augmented)
-        self._decides_by_sign_ = not self.transfer_.guarded
-        return self.classifier_
-
-    def _default_classifier(self, rows: Rows) -> TunedSVC:
-        kind, cv = TunedSVC, rows.cv
-        if not self.transfer_.guarded:
-            kind = PublishedSVC
-            smallest = np.bincount(rows.y[rows.weights > 0]).min()
-            if isinstance(cv, int) and rows.groups is None and smallest >= cv:
-                cv = StratifiedKFold(cv)
-        svm = kind(self.C, gamma=self.gamma, cv=cv, scoring=self.scoring, scale=False)
-        svm.set_params(n_jobs=self.n_jobs, random_state=self.random_state, verbose=self.verbose)
-        if rows.class_weights is not None:
-            svm.class_weight = dict(zip(self.classes_.tolist(), rows.class_weights, strict=True))
-        return svm
-
-    def _proba(self, X: Array) -> Array:
-        augmented = self.transfer_.transform(X)
-        if isinstance(self.classifier_, TunedSVC) and self.classifier is None:
-            proba = self.classifier_._proba(augmented)  # which needs no second check
-            return spread_columns(proba, self.classifier_.classes_, self.classes_)
-        return Classes(self.classes_).predictions_of(self.classifier_, augmented)
-
     @takes_only_X
     def predict(self, X: Data) -> Array:
-        """Return each row's most probable class, or without guards the classifier's own choice.
+        """Return each row's most probable class, or the classifier's own choice.
+
+        The classifier decides without guards, and if it has its own probabilities or threshold.
 
         Parameters
         ----------
@@ -323,10 +420,12 @@ class KTLUPIClassifier(KTMixin, ProbabilisticClassifier):
         ndarray of shape (n_samples,)
             Labels from ``classes_``.
         """
-        if not self._decides_by_sign_:
+        if not (self._decides_by_sign_ or self._follows_classifier_):
             return super().predict(X)
-        augmented = self.transfer_.transform(features.check_new_rows(self, X))
-        return self._uncalibrated().predict(augmented)
+
+        X = check_new_rows(self, X)
+        labels = self._uncalibrated().predict(self.transfer_.transform(X))
+        return np.asarray(labels).ravel().astype(self.classes_.dtype)
 
     @takes_only_X
     def decision_function(self, X: Data) -> Array:
@@ -343,13 +442,74 @@ class KTLUPIClassifier(KTMixin, ProbabilisticClassifier):
         -------
         ndarray of shape (n_samples,) or (n_samples, n_classes)
         """
-        if self._decides_by_sign_:
-            classifier = self._uncalibrated()
-            knows_all = len(classifier.classes_) == len(self.classes_)
-            if knows_all and hasattr(classifier, "decision_function"):
-                augmented = self.transfer_.transform(features.check_new_rows(self, X))
-                return classifier.decision_function(augmented)
-        return super().decision_function(X)
+        if not self._decides_by_sign_:
+            return super().decision_function(X)
+
+        classifier = self._uncalibrated()
+        knows_all_classes = len(classifier.classes_) == len(self.classes_)
+        if not (knows_all_classes and hasattr(classifier, "decision_function")):
+            return super().decision_function(X)
+
+        X = check_new_rows(self, X)
+        return classifier.decision_function(self.transfer_.transform(X))
+
+    def _final_model(self) -> SupportsFit | None:
+        return self.classifier
+
+    def _new_target(self) -> Target:
+        return Classes(allow_unlabeled=True, unlabeled=self.unlabeled)
+
+    def _class_weight(self) -> ClassWeight:
+        return self.class_weight
+
+    def _fit_final(self, augmented: Array, rows: Rows, table: UserTable) -> None:
+        rows = rows.with_features(augmented).with_class_weight(self.class_weight)
+
+        if self.classifier is None:
+            svm = self._default_svm(rows)
+            table = table.followed_by(self.transfer_.transform)
+            self.classifier_ = fit_default_svm(svm, replace(rows, cv=svm.cv), table)
+        else:
+            classifier = seeded_clone(self.classifier, self.random_state)
+            self.classifier_ = fit_probabilistic(classifier, rows)
+            is_platt_scaled = isinstance(self.classifier_, PlattClassifier)
+            self._follows_classifier_ = has_threshold(classifier) or not is_platt_scaled
+
+        self._decides_by_sign_ = not self.transfer_.guarded
+        self.best_params_ = dict(getattr(self.classifier_, "best_params_", {}))
+
+    def _default_svm(self, rows: Rows) -> TunedSVC:
+        """Return our SVM, or without guards the papers'."""
+        kind: type[TunedSVC] = TunedSVC
+        cv = rows.cv
+        if not self.transfer_.guarded:
+            kind = PublishedSVC
+            smallest_class = np.bincount(rows.y[rows.weights > 0]).min()
+            if isinstance(cv, int) and rows.groups is None and smallest_class >= cv:
+                cv = StratifiedKFold(cv)
+
+        class_weight = None
+        if rows.class_weights is not None:
+            class_weight = dict(zip(rows.classes.tolist(), rows.class_weights, strict=True))
+
+        return kind(
+            C=self.C,
+            gamma=self.gamma,
+            cv=cv,
+            scoring=self.scoring,
+            scale=False,
+            class_weight=class_weight,
+            n_jobs=self.n_jobs,
+            random_state=self.random_state,
+            verbose=self.verbose,
+        )
+
+    def _proba(self, X: Array) -> Array:
+        augmented = self.transfer_.transform(X)
+        if self.classifier is None and isinstance(self.classifier_, TunedSVC):
+            proba = self.classifier_.predict_proba_unchecked(augmented)
+            return spread_columns(proba, self.classifier_.classes_, self.classes_)
+        return Classes(self.classes_).predictions_of(self.classifier_, augmented)
 
     def _uncalibrated(self) -> Any:
         if isinstance(self.classifier_, PlattClassifier):
@@ -357,7 +517,7 @@ class KTLUPIClassifier(KTMixin, ProbabilisticClassifier):
         return self.classifier_
 
 
-class KTLUPIRegressor(KTMixin, Regressor):
+class KTLUPIRegressor(BaseKT, Regressor):
     """Knowledge transfer: regress on the features plus estimates of the privileged ones.
 
     Parameters
@@ -422,20 +582,20 @@ class KTLUPIRegressor(KTMixin, Regressor):
     array([1.])
     """
 
-    _children = ("regressor", "final_regressor")
+    _final_name = "final_regressor"
 
     def __init__(
         self,
-        regressor: Any = "ridge",
+        regressor: RegressorName | SupportsFit = "ridge",
         *,
-        final_regressor: Any = None,
+        final_regressor: SupportsFit | None = None,
         C: Grid = None,
         gamma: Grid = None,
         cv: Any = 6,
-        scoring: Any = None,
+        scoring: Scoring = None,
         scale: Scale = "auto",
         guards: bool | Literal["auto"] = "auto",
-        priv_transformer: Any = None,
+        priv_transformer: SupportsFit | None = None,
         random_state: Seed = None,
         verbose: int = 0,
     ) -> None:
@@ -451,26 +611,51 @@ class KTLUPIRegressor(KTMixin, Regressor):
         self.random_state = random_state
         self.verbose = verbose
 
-    def _fit_final(self, augmented: Rows, original: Rows) -> Any:
-        is_default = self.final_regressor is None and self.transfer_.scale == "robust"
-        is_default = is_default and self.transfer_.guarded
-        final = TunedKernelRidge(self.C, gamma=self.gamma, cv=augmented.cv, scoring=self.scoring)
-        final.set_params(averaged=is_default and self.scoring is None, verbose=self.verbose)
-        if self.final_regressor is not None:
-            final = seeded_clone(self.final_regressor, self.random_state)
-        self.final_regressor_ = fit_regressor(final, augmented, standardize=bool(self.scale))
+    def _final_model(self) -> SupportsFit | None:
+        return self.final_regressor
+
+    def _new_target(self) -> Target:
+        return Values(allow_unlabeled=True)
+
+    def _class_weight(self) -> ClassWeight:
+        return None
+
+    def _fit_final(self, augmented: Array, rows: Rows, table: UserTable) -> None:
+        transfer = self.transfer_
+        has_default_settings = (
+            self.final_regressor is None and transfer.scale == "robust" and transfer.guarded
+        )
+
+        if self.final_regressor is None:
+            ridge = TunedKernelRidge(
+                C=self.C,
+                gamma=self.gamma,
+                cv=rows.cv,
+                scoring=self.scoring,
+                averaged=has_default_settings and self.scoring is None,
+                verbose=self.verbose,
+            )
+            table = table.followed_by(transfer.transform)
+            self.final_regressor_: Any = ridge.fit_rows(rows.with_features(augmented), table)
+        else:
+            self.final_regressor_ = fit_regressor(
+                seeded_clone(self.final_regressor, self.random_state),
+                rows.with_features(augmented),
+                standardize=bool(self.scale),
+            )
+        self.best_params_ = dict(getattr(self.final_regressor_, "best_params_", {}))
 
         # A safeguard of the default settings: outside the training range a kernel model falls back
         # to the mean, so X is clipped to that range and clear linear effects are extrapolated.
         self._guard_: Guard | None = None
-        if is_default and not sparse.issparse(original.X):
-            known = original[original.weights > 0]
+        if has_default_settings and not sparse.issparse(rows.X):
+            known = rows[rows.weights > 0]
             self._guard_ = Guard().fit(known.X, known.y, known.weights)
-        return self.final_regressor_
 
     def _predict(self, X: Array) -> Array:
         if self._guard_ is None:
             return np.ravel(self.final_regressor_.predict(self.transfer_.transform(X)))
+
         clipped, extrapolation = self._guard_.clip_inputs(densify(X))
         predictions = self.final_regressor_.predict(self.transfer_.transform(clipped))
         return self._guard_.clip_predictions(predictions) + extrapolation[:, 0]

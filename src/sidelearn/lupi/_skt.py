@@ -18,41 +18,77 @@ other folds too, which is ``transfer_on="rest"``. Averaging the rules follows Va
 "Synergy of Monotonic Rules".
 """
 
-from collections.abc import Iterator
 from functools import partial
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 from joblib import effective_n_jobs
-from sklearn.utils import check_random_state
+from sklearn.utils import Tags, check_random_state
 
-from sidelearn import _runtime
-from sidelearn._base.estimators import ProbabilisticClassifier, Regressor, fresh_fit
+from sidelearn._base.estimators import (
+    PRIVILEGED_REQUESTED,
+    Estimator,
+    ProbabilisticClassifier,
+    Regressor,
+    fresh_fit,
+    takes_only_X,
+)
 from sidelearn._base.held_out import fold_groups
 from sidelearn._base.rows import Rows
-from sidelearn._solvers.arrays import or_ones, take
+from sidelearn._base.scorers import Scoring, UserTable, keep_user_table, warn_if_unweighted
+from sidelearn._runtime import parallel_map
+from sidelearn._solvers.arrays import or_ones
 from sidelearn._splitting.splits import deal_folds, restrict_cv
 from sidelearn._typing import Array, ClassWeight, Data, Grid, Scale, Seed
+from sidelearn._validation.features import check_new_rows
 from sidelearn._validation.parameters import check_count, check_option, draw_seed
-from sidelearn.lupi._kt import KTLUPIClassifier, KTLUPIRegressor, KTMixin
-from sidelearn.lupi._transfer import by_name, column_r2
+from sidelearn._validation.privileged import Privileged
+from sidelearn.lupi import _combiners
+from sidelearn.lupi._base import SupportsFit
+from sidelearn.lupi._combiners import Combiner
+from sidelearn.lupi._kt import (
+    BaseKT,
+    KTLUPIClassifier,
+    KTLUPIRegressor,
+    by_column_name,
+    split_off_privileged,
+    takes_missing_values,
+)
+from sidelearn.lupi._regressors import RegressorName
+from sidelearn.lupi._thresholds import apply_threshold, check_threshold, has_threshold
+from sidelearn.lupi._transfer import RowRoles
+from sidelearn.lupi._transfer_scores import column_r2
 
 # From here an SVM spends its time in compiled code, and threads need no start-up or copies.
 _MIN_ROWS_FOR_THREADS = 1000
 
 
-class SKTMixin(KTMixin):
-    """The SKT algorithm. Each of its rules is a fitted KT estimator.
+class BaseSKT(Estimator):
+    """The SKT algorithm. Each of its rules is a KT estimator, of a class that a subclass names."""
 
-    A subclass names that estimator in ``_rule_class``, and the choices of ``combiner`` in
-    ``_combiners``.
-    """
+    __metadata_request__fit = PRIVILEGED_REQUESTED
+    _takes_unlabeled: ClassVar[bool] = True
+    _rule_class: ClassVar[type[BaseKT]]
 
-    _combiners: ClassVar[dict[str, Any]]
-    combiner: Any
-    transfer_on: str
+    regressor: RegressorName | SupportsFit
+    scoring: Scoring
     n_folds: int
+    transfer_on: Literal["fold", "rest"]
+    n_jobs: int | None
     random_state: Seed
+    verbose: int
+
+    def _final_model(self) -> SupportsFit | None:
+        """Return the user's final model, if there is one."""
+        raise NotImplementedError
+
+    def _check_combination(self) -> None:
+        """Refuse parameters under which the rules' predictions cannot be combined."""
+        raise NotImplementedError
+
+    def _prefers_threads(self, n_rows: int) -> bool:
+        """Tell whether the rules spend their time in compiled code."""
+        return False
 
     @fresh_fit
     def fit(
@@ -81,108 +117,193 @@ class SKTMixin(KTMixin):
         groups : array-like of shape (n_samples,), optional
             Rows of one group stay on one side of every inner split.
         """
-        _find_combiner(self.combiner, self._combiners)
-        check_option(self.transfer_on, "transfer_on", ("fold", "rest"))
-        X_priv = self._check_parameters(X_priv)
-        rows = self._read_rows(X, y, X_priv, sample_weight=sample_weight, groups=groups)
+        # Check the input.
+        if self.regressor == "drop":
+            X_priv = Privileged.WITHHELD
+        rows = self._check_input(X, y, X_priv, sample_weight=sample_weight, groups=groups)
+        self._warn_if_missing(X_priv)
+        warn_if_unweighted(self.scoring, sample_weight)
+
+        check = partial(check_new_rows, self)
+        rows, table = keep_user_table(rows, X, scoring=self.scoring, check=check)
+        rows, X_priv = split_off_privileged(rows)
+
+        # Partition the training set into K folds.
         rng = check_random_state(self.random_state)
-        folds = _assign_folds(rows, self.n_folds, rng)
-
-        tasks = []
-        tested = []
-        for k, rule in enumerate(self._new_rules(rng)):
-            fold = folds == k
-            rest = (folds >= 0) & ~fold
-            # The transfer learns from fold k, and is scored on the rest, from which the final
-            # model learns. Rows in no fold have no label or no weight.
-            transfer_rows, test_rows = (fold, rest) if self.transfer_on == "fold" else (rest, fold)
-            # The transfer needs no labels, so it also learns from every unlabelled row.
-            tasks.append((rule, rows, transfer_rows | ~rows.labeled, rest, test_rows))
-            tested.append(np.flatnonzero(test_rows))
-        self.estimators_ = self._fit_rules(tasks, len(rows))
-
+        folds = _deal_folds(rows, self.n_folds, rng)
         self.folds_ = rows.by_given_row(folds)
-        chosen = [rule.best_params_ for rule in self.estimators_]
-        self.best_params_ = {name: [c.get(name) for c in chosen] for name in max(chosen, key=len)}
-        pairs = zip(self.estimators_, tested, strict=True)
-        estimates = np.vstack([rule.transfer_.estimate(rows.X[test]) for rule, test in pairs])
-        scores = column_r2(rows.X_priv, estimates, rows.sample_weight, np.concatenate(tested))
-        self.transfer_scores_ = by_name(rows, scores)
+
+        # For each fold, learn a rule: see `_fit_rule`.
+        rules = self._new_rules(rng)
+        roles = [self._assign_roles(rule, rows, folds, k) for k, rule in enumerate(rules)]
+        prefer = None
+        if self._prefers_threads(len(rows)):
+            prefer = "threads"
+        self.estimators_: list[Any] = parallel_map(
+            _fit_rule,
+            [(rule, rows, X_priv, role, table) for rule, role in zip(rules, roles, strict=True)],
+            n_jobs=self.n_jobs,
+            verbose=self.verbose,
+            label="Folds",
+            prefer=prefer,
+        )
+
+        self.best_params_ = _list_best_params(self.estimators_)
+        self.transfer_scores_ = _score_transfers(self.estimators_, rows, X_priv, roles)
         return self
 
-    def _new_rules(self: Any, rng: np.random.RandomState) -> Iterator[Any]:
-        """Yield an unfitted KT estimator for each fold, with our parameters and its own seed."""
-        # Rules run n_workers at a time. Those of a last, incomplete round share the idle workers.
-        n_workers = effective_n_jobs(self.n_jobs) if self.n_jobs else 1
-        n_late = self.n_folds % n_workers
-        for k in range(self.n_folds):
-            n_jobs = 1 if k < self.n_folds - n_late else n_workers // n_late
-            params = vars(self) | {"random_state": draw_seed(rng), "n_jobs": n_jobs, "verbose": 0}
-            rule = self._rule_class()
-            yield rule.set_params(**{name: params[name] for name in rule.get_params()})
+    @takes_only_X
+    def predict_privileged(self, X: Data) -> Array:
+        """Estimate the privileged features of new rows, in their own units.
 
-    def _fit_rules(self: Any, tasks: list[Any], n_rows: int) -> list[Any]:
-        """Run `_fit_rule` on each task: in threads, where the time is spent in compiled code."""
-        is_svm = "classifier" in self._children and self.classifier is None
-        is_compiled = is_svm and self.regressor in ("ridge", "linear", "drop")
-        prefer = "threads" if is_compiled and n_rows >= _MIN_ROWS_FOR_THREADS else None
-        options = self.n_jobs, self.verbose, "Folds"
-        return _runtime.parallel_map(_fit_rule, tasks, *options, prefer=prefer)
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            Standard features.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_privileged)
+            Columns in the order of ``transfer_scores_``. The rules are averaged. A column is NaN
+            if no transfer had two measured values of it to learn from.
+        """
+        X = check_new_rows(self, X)
+        transfers = [rule.transfer_ for rule in self.estimators_]
+
+        total = sum(np.where(t.learned_, t.estimate(X), 0) for t in transfers)
+        counts = np.sum([t.learned_ for t in transfers], axis=0)
+        return total / np.where(counts > 0, counts, np.nan)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = takes_missing_values(self.regressor, self._final_model())
+        return tags
+
+    def _check_input(
+        self,
+        X: Data,
+        y: Data,
+        X_priv: Data,
+        *,
+        sample_weight: Data,
+        groups: Data,
+    ) -> Rows:
+        """Check our own parameters, and let a rule check the others and the data."""
+        self._check_combination()
+        check_option(self.transfer_on, "transfer_on", ("fold", "rest"))
+        check_count(self.n_folds, "n_folds", 2)
+
+        rule = self._new_rule()
+        rows = rule._check_input(X, y, X_priv, sample_weight=sample_weight, groups=groups)
+        self._record_inputs(rows)
+        self._record_privileged(rows)
+        return rows
+
+    def _assign_roles(self, rule: BaseKT, rows: Rows, folds: Array, k: int) -> RowRoles:
+        """Return what rule k does with each row. Rows in no fold have no label or no weight."""
+        fold = folds == k
+        rest = (folds >= 0) & ~fold
+        final = rule._final_rows(rows, rest)
+
+        # The transfer needs no labels, so it also learns from every unlabelled row.
+        if self.transfer_on == "fold":
+            return RowRoles(transfer=fold | ~rows.labeled, final=final, test=rest)
+        return RowRoles(transfer=rest | ~rows.labeled, final=final, test=fold)
+
+    def _new_rule(self) -> BaseKT:
+        """Return an unfitted KT estimator with those of our parameters that it has."""
+        rule = self._rule_class()
+        shared = {name: getattr(self, name) for name in rule.get_params(deep=False)}
+        return rule.set_params(**shared)
+
+    def _new_rules(self, rng: np.random.RandomState) -> list[BaseKT]:
+        """Return one for each fold, with its own seed and its share of the workers."""
+        rules = []
+        for n_jobs in _share_workers(self.n_jobs, self.n_folds):
+            rule = self._new_rule().set_params(random_state=draw_seed(rng), verbose=0)
+            if "n_jobs" in rule.get_params(deep=False):
+                rule.set_params(n_jobs=n_jobs)
+            rules.append(rule)
+        return rules
 
 
-def _fit_rule(
-    rule: Any, rows: Rows, transfer_rows: Array, final_rows: Array, test_rows: Array
-) -> Any:
-    """Fit a KT estimator to rows that are already checked, so that it also predicts alone."""
-    rule.set_params(cv=restrict_cv(rows.cv, np.flatnonzero(final_rows), len(rows)))
-    rule._record_inputs(rows)
-    rule._record_privileged(rows)
-    rule._fit_rule(rows, transfer_rows, final_rows, test_rows)
-    return rule
+def _fit_rule(rule: BaseKT, rows: Rows, X_priv: Array, roles: RowRoles, table: UserTable) -> BaseKT:
+    """Fit one rule: the body of the loop in the paper's Algorithm 1."""
+    # 1. Regress each privileged column on X, within the fold.
+    estimates = rule._fit_transfer(rows, X_priv, roles)
+
+    # 2. Append the estimates to the rows of the other folds.
+    rest = rows[roles.final]
+    augmented = rule.transfer_.append(rest.X, estimates)
+
+    # 3. Fit the final model to those augmented rows.
+    rule._fit_final(augmented, rest, table)
+
+    # The rule is a KT estimator in its own right, which predicts from raw X.
+    rule._record_rows(rows)
+    labeled = np.flatnonzero(roles.final & rows.labeled)
+    return rule.set_params(cv=restrict_cv(rows.cv, labeled, len(rows)))
 
 
-def _assign_folds(rows: Rows, n_folds: int, rng: np.random.RandomState) -> Array:
+def _deal_folds(rows: Rows, n_folds: int, rng: np.random.RandomState) -> Array:
     """Return the fold of each row; -1 for a row of weight 0 or without a label."""
-    check_count(n_folds, "n_folds", 2)
-    used = np.flatnonzero(or_ones(rows.sample_weight, len(rows)) * rows.labeled)
-    groups = take(rows.groups, used)
-    count = len(used if groups is None else np.unique(groups))
+    has_weight = or_ones(rows.sample_weight, len(rows)) > 0
+    is_dealt = rows.labeled & has_weight
+    dealt = rows[is_dealt]
+
+    if dealt.groups is None:
+        count, unit = len(dealt), "rows"
+    else:
+        count, unit = len(np.unique(dealt.groups)), "groups"
     if n_folds > count:
-        counted = "rows" if groups is None else "groups"
         raise ValueError(
-            f"n_folds={n_folds} is more than the {count} {counted} (n_samples={len(used)}). "
+            f"n_folds={n_folds} is more than the {count} {unit} (n_samples={len(dealt)}). "
             "Lower n_folds, or use KT, which has no folds."
         )
+
     folds = np.full(len(rows), -1)
-    folds[used] = deal_folds(rows.strata[used], fold_groups(rows[used], n_folds), n_folds, rng)
+    folds[is_dealt] = deal_folds(dealt.strata, fold_groups(dealt, n_folds), n_folds, rng)
     return folds
 
 
-def _vote(probabilities: Array) -> Array:
-    votes = probabilities.argmax(axis=2)[..., None] == np.arange(probabilities.shape[2])
-    # The small term settles a tied vote by the evidence, not by the order of the labels.
-    return votes.mean(axis=0) + 1e-12 * probabilities.mean(axis=0)
+def _share_workers(n_jobs: int | None, n_rules: int) -> list[int]:
+    """Return each rule's own ``n_jobs``. Those of a last, incomplete round share all workers."""
+    shares = [1] * n_rules
+    if n_jobs:
+        n_workers = effective_n_jobs(n_jobs)
+        n_late = n_rules % n_workers
+        for k in range(n_rules - n_late, n_rules):
+            shares[k] = n_workers // n_late
+    return shares
 
 
-def _find_combiner(combiner: Any, named: dict[str, Any]) -> Any:
-    if callable(combiner):
-        return combiner
-    check_option(combiner, "combiner, unless a callable,", named)
-    return named[combiner]
+def _list_best_params(rules: list[Any]) -> dict[str, list[Any]]:
+    """Return what each rule chose; None for one that saw a single class, and chose nothing."""
+    chosen = [rule.best_params_ for rule in rules]
+    names = max(chosen, key=len)
+    return {name: [params.get(name) for params in chosen] for name in names}
 
 
-def _combine(predictions: Array, combiner: Any, named: dict[str, Any]) -> Array:
-    """Reduce the rules' predictions, which are stacked along the first axis, to one."""
-    combined = np.asarray(_find_combiner(combiner, named)(predictions), float)
-    if combined.shape != predictions.shape[1:]:
-        raise ValueError(
-            f"combiner returned shape {combined.shape}, not {predictions.shape[1:]}. Reduce over "
-            "axis 0, as np.median(predictions, axis=0) does."
-        )
-    return combined
+def _score_transfers(
+    rules: list[Any],
+    rows: Rows,
+    X_priv: Array,
+    roles: list[RowRoles],
+) -> dict[str, float]:
+    """Return each privileged column's R², over the test rows of all the transfers."""
+    tests = []
+    estimates = []
+    for rule, role in zip(rules, roles, strict=True):
+        assert role.test is not None
+        test = np.flatnonzero(role.test)
+        tests.append(test)
+        estimates.append(rule.transfer_.estimate(rows.X[test]))
+
+    r2 = column_r2(X_priv, np.vstack(estimates), rows.sample_weight, np.concatenate(tests))
+    return by_column_name(rows, r2)
 
 
-class SKTLUPIClassifier(SKTMixin, ProbabilisticClassifier):
+class SKTLUPIClassifier(BaseSKT, ProbabilisticClassifier):
     """Split knowledge transfer: an ensemble of transfers that each learn from one fold.
 
     Rule k learns its transfer on fold k, and its classifier on the other folds, where the
@@ -197,7 +318,8 @@ class SKTLUPIClassifier(SKTMixin, ProbabilisticClassifier):
         or any regressor. A ``FrozenEstimator`` reads raw rows. "drop" ignores ``X_priv``, which
         gives the baseline.
     classifier : classifier or None, default=None
-        None is `TunedSVC`. One without ``predict_proba`` is Platt-scaled.
+        None is `TunedSVC`. One without ``predict_proba`` is Platt-scaled. The threshold of a
+        ``FixedThresholdClassifier`` applies to the combined probabilities.
     C : float, sequence of float or None, default=None
         The default classifier's penalty: a value, a grid to search, or None for a default grid.
     gamma : float, sequence of float or None, default=None
@@ -268,25 +390,23 @@ class SKTLUPIClassifier(SKTMixin, ProbabilisticClassifier):
     5
     """
 
-    _children = ("regressor", "classifier")
     _rule_class = KTLUPIClassifier
-    _combiners: ClassVar = {"mean": partial(np.mean, axis=0), "vote": _vote}
 
     def __init__(
         self,
-        regressor: Any = "ridge",
+        regressor: RegressorName | SupportsFit = "ridge",
         *,
-        classifier: Any = None,
+        classifier: SupportsFit | None = None,
         C: Grid = None,
         gamma: Grid = None,
         cv: Any = 6,
-        scoring: Any = None,
+        scoring: Scoring = None,
         scale: Scale = "auto",
         guards: bool | Literal["auto"] = "auto",
-        priv_transformer: Any = None,
+        priv_transformer: SupportsFit | None = None,
         n_folds: int = 5,
         transfer_on: Literal["fold", "rest"] = "fold",
-        combiner: Any = "mean",
+        combiner: Literal["mean", "vote"] | Combiner = "mean",
         unlabeled: Any = "auto",
         class_weight: ClassWeight = None,
         n_jobs: int | None = None,
@@ -311,16 +431,46 @@ class SKTLUPIClassifier(SKTMixin, ProbabilisticClassifier):
         self.random_state = random_state
         self.verbose = verbose
 
+    @takes_only_X
+    def predict(self, X: Data) -> Array:
+        """Return each row's most probable class, or the one that the classifier's threshold gives.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            Rows to predict.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            Labels from ``classes_``.
+        """
+        if has_threshold(self.classifier):
+            return apply_threshold(self.classifier, self.predict_proba(X), self.classes_)
+        return super().predict(X)
+
+    def _final_model(self) -> SupportsFit | None:
+        return self.classifier
+
+    def _check_combination(self) -> None:
+        _combiners.find_combiner(self.combiner, _combiners.FOR_PROBABILITIES)
+        check_threshold(self.classifier, "classifier")
+        if self.combiner == "vote" and has_threshold(self.classifier):
+            raise ValueError(
+                'classifier has a threshold on probabilities, but combiner="vote" gives shares of '
+                'votes. Use combiner="mean".'
+            )
+
+    def _prefers_threads(self, n_rows: int) -> bool:
+        is_compiled = self.classifier is None and self.regressor in ("ridge", "linear", "drop")
+        return is_compiled and n_rows >= _MIN_ROWS_FOR_THREADS
+
     def _proba(self, X: Array) -> Array:
         by_rule = np.stack([rule._proba(X) for rule in self.estimators_])
-        proba = _combine(by_rule, self.combiner, self._combiners)
-        if not (np.isfinite(proba) & (proba >= 0)).all():
-            raise ValueError("combiner gave negative or non-finite values. Return probabilities.")
-        proba = np.where(proba.any(axis=1, keepdims=True), proba, 1.0)
-        return proba / proba.sum(axis=1, keepdims=True)
+        return _combiners.combine_probabilities(by_rule, self.combiner)
 
 
-class SKTLUPIRegressor(SKTMixin, Regressor):
+class SKTLUPIRegressor(BaseSKT, Regressor):
     """Split knowledge transfer: an ensemble of transfers that each learn from one fold.
 
     Parameters
@@ -392,25 +542,23 @@ class SKTLUPIRegressor(SKTMixin, Regressor):
     array([1.])
     """
 
-    _children = ("regressor", "final_regressor")
     _rule_class = KTLUPIRegressor
-    _combiners: ClassVar = {"mean": partial(np.mean, axis=0), "median": partial(np.median, axis=0)}
 
     def __init__(
         self,
-        regressor: Any = "ridge",
+        regressor: RegressorName | SupportsFit = "ridge",
         *,
-        final_regressor: Any = None,
+        final_regressor: SupportsFit | None = None,
         C: Grid = None,
         gamma: Grid = None,
         cv: Any = 6,
-        scoring: Any = None,
+        scoring: Scoring = None,
         scale: Scale = "auto",
         guards: bool | Literal["auto"] = "auto",
-        priv_transformer: Any = None,
+        priv_transformer: SupportsFit | None = None,
         n_folds: int = 5,
         transfer_on: Literal["fold", "rest"] = "fold",
-        combiner: Any = "mean",
+        combiner: Literal["mean", "median"] | Combiner = "mean",
         n_jobs: int | None = None,
         random_state: Seed = None,
         verbose: int = 0,
@@ -431,6 +579,12 @@ class SKTLUPIRegressor(SKTMixin, Regressor):
         self.random_state = random_state
         self.verbose = verbose
 
+    def _final_model(self) -> SupportsFit | None:
+        return self.final_regressor
+
+    def _check_combination(self) -> None:
+        _combiners.find_combiner(self.combiner, _combiners.FOR_VALUES)
+
     def _predict(self, X: Array) -> Array:
         by_rule = np.stack([rule._predict(X) for rule in self.estimators_])
-        return _combine(by_rule, self.combiner, self._combiners)
+        return _combiners.combine_values(by_rule, self.combiner)

@@ -13,36 +13,42 @@ penalises b and d. Prediction needs only w and b. The dual problems are solved i
 """
 
 from dataclasses import replace
-from itertools import chain, groupby
-from operator import attrgetter
-from typing import Any, Literal, NamedTuple, Self
+from functools import partial
+from typing import Any, Literal, Self
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from sidelearn._base.estimators import ProbabilisticClassifier, fresh_fit
+from sidelearn._base.estimators import PRIVILEGED_REQUESTED, ProbabilisticClassifier, fresh_fit
 from sidelearn._base.rows import Rows
-from sidelearn._base.search import Search, list_candidates
+from sidelearn._base.scorers import Scoring, keep_user_table, warn_if_unweighted
+from sidelearn._base.search import Search, Settings, list_candidates
 from sidelearn._learners.kernel_ridge import rounded_kernel_ridge
 from sidelearn._meta.transformers import transform_privileged
-from sidelearn._runtime import parallel_map, require_memory
+from sidelearn._runtime import require_memory
 from sidelearn._solvers.arrays import class_scores, signed_targets
 from sidelearn._solvers.kernels import LINEAR, expansion, gram, reference_gamma
 from sidelearn._solvers.ridge import solve_exact
 from sidelearn._solvers.scaling import fit_scaler
-from sidelearn._solvers.svm_plus import held_out_decisions, solve_machines
-from sidelearn._typing import Array, ClassWeight, Data, Grid, Scale, Seed, Splits
+from sidelearn._solvers.svm_plus import solve_machines
+from sidelearn._targets.classes import Classes
+from sidelearn._typing import Array, ClassWeight, Data, Grid, Scale, Seed
 from sidelearn._validation import privileged
+from sidelearn._validation.features import check_new_rows
 from sidelearn._validation.parameters import check_grid, check_option, resolve_scale
-from sidelearn.lupi._base import PrivilegedMixin
-from sidelearn.svm._tuned import default_grid, held_out_scores, setting_risks
+from sidelearn.lupi._base import SupportsFit, read_privileged_rows
+from sidelearn.lupi._svm_plus_grid import Problem, refit_candidate, score_candidates
+from sidelearn.svm._grid import default_grid, held_out_scores, refit_scores, setting_risks
 
 _MAX_TUNING_ROWS = 600  # each candidate solves a problem of this size on each split
+_BYTES_PER_KERNEL_CELL = 56  # for the two kernels, and the solver's copies of them
 
-_MAX_KERNEL_RATIO = 1e9  # beyond, the kernel of X is lost in the rounding of P / priv_penalty
+# The default grids, relative to the scales of the kernels.
+_PRIV_GAMMAS = np.array([0.25, 1, 4])
+_PRIV_PENALTIES = np.array([0, 0.1, 1, 10, 100])
 
 
-class SVMPlusClassifier(PrivilegedMixin, ProbabilisticClassifier):
+class SVMPlusClassifier(ProbabilisticClassifier):
     """SVM+: a support vector machine whose slacks are a function of the privileged features.
 
     The hinge form is from Vapnik and Vashist, "A New Learning Paradigm: Learning Using
@@ -130,6 +136,8 @@ class SVMPlusClassifier(PrivilegedMixin, ProbabilisticClassifier):
     (60,)
     """
 
+    __metadata_request__fit = PRIVILEGED_REQUESTED
+
     def __init__(
         self,
         C: Grid = None,
@@ -141,9 +149,9 @@ class SVMPlusClassifier(PrivilegedMixin, ProbabilisticClassifier):
         priv_kernel: Literal["rbf", "linear"] = "rbf",
         priv_penalty: Grid = None,
         cv: Any = 6,
-        scoring: Any = None,
+        scoring: Scoring = None,
         scale: Scale = "auto",
-        priv_transformer: Any = None,
+        priv_transformer: SupportsFit | None = None,
         keep_privileged: bool = False,
         class_weight: ClassWeight = None,
         n_jobs: int | None = None,
@@ -193,110 +201,44 @@ class SVMPlusClassifier(PrivilegedMixin, ProbabilisticClassifier):
         groups : array-like of shape (n_samples,), optional
             Rows of one group stay on one side of every inner split.
         """
-        check_option(self.kernel, "kernel", ("rbf", "linear"))
-        check_option(self.priv_kernel, "priv_kernel", ("rbf", "linear"))
-        check_option(self.loss, "loss", ("hinge", "squared_hinge"))
-        rows = self._read_rows(X, y, X_priv, sample_weight=sample_weight, groups=groups)
-        used = np.flatnonzero(rows.weights)
-        remedy = "Use KTLUPIClassifier, with classifier=ELMClassifier() for the most rows."
-        require_memory(56 * len(used) ** 2, f"SVM+ on {len(used):,} rows", remedy)
-        rows = self._scale(rows)
+        rows = self._check_input(X, y, X_priv, sample_weight=sample_weight, groups=groups)
+        self._warn_if_missing(X_priv)
 
-        search = Search.plan(rows, _MAX_TUNING_ROWS, self.scoring, self.random_state)
-        settings = (self.C, self.gamma, self.priv_gamma, self.priv_penalty, self.scoring)
-        is_default = all(setting is None for setting in settings)
-        candidates = list_candidates(self._grids(search, is_default))
-        held_out = score_candidates(self.loss, candidates, search, self.n_jobs, self.verbose)
-        risks = self._risks(candidates, rows)
-        best, self.cv_results_ = search.choose(candidates, held_out, is_default, risks)
+        check = partial(check_new_rows, self)
+        rows, table = keep_user_table(rows, X, scoring=self.scoring, check=check)
+        rows = self._fit_scalers(rows)
+
+        search = Search.plan(
+            rows,
+            _MAX_TUNING_ROWS,
+            scoring=self.scoring,
+            random_state=self.random_state,
+            table=table.followed_by(self.scaler_.transform),
+        )
+        warn_if_unweighted(self.scoring, sample_weight)
+        candidates = list_candidates(self._grids(search))
+        held_out = score_candidates(
+            self.loss,
+            candidates,
+            search,
+            n_jobs=self.n_jobs,
+            verbose=self.verbose,
+        )
+        best, self.cv_results_ = search.choose(
+            candidates,
+            held_out,
+            by_brier=self._has_default_settings(),
+            risks=self._risks(candidates, rows),
+            refit=partial(refit_candidate, self.loss, candidates, search),
+        )
         self.best_params_ = candidates[best]
 
-        self._fit_machines(rows[used], used if rows.sources is None else rows.sources[used])
+        self._fit_machines(rows[rows.weights > 0])
         self._platt_ = search.calibrate(held_out, best, self._scores(search.rows.X))
+
         if not self.keep_privileged:
             del self._priv_means_, self._priv_scaler_
         return self
-
-    def _risks(self, candidates: list[dict[str, float]], rows: Rows) -> Array:
-        """Return those of the plain SVM's settings. Tying the slacks is one risk more."""
-        risks = setting_risks(candidates, rows, C=self.C, gamma=self.gamma, scoring=self.scoring)
-        if self.priv_penalty is None and self.scoring is None:
-            risks += [candidate.get("priv_penalty", 0) > 0 for candidate in candidates]
-        return risks
-
-    def _scale(self, rows: Rows) -> Rows:
-        """Fit the scalers, and return the rows through them, with privileged gaps filled."""
-        scale = resolve_scale(self.scale, self.gamma)
-        priv_scale = scale is True or resolve_scale(self.scale, self.priv_gamma)
-        if self.priv_gamma is None and self.priv_penalty is None:  # nothing refers to its units
-            priv_scale = priv_scale or "robust"
-        self.scaler_ = fit_scaler(scale, rows.X, rows.sample_weight, self.kernel)
-        self._priv_means_ = privileged.measured_means(rows.X_priv, rows.sample_weight)
-        priv = np.where(np.isnan(rows.X_priv), self._priv_means_, rows.X_priv)
-        self._priv_scaler_ = fit_scaler(priv_scale, priv, rows.sample_weight, self.priv_kernel)
-        priv = self._priv_scaler_.transform(priv)
-        return replace(rows, X=self.scaler_.transform(rows.X), X_priv=priv)
-
-    def _fit_machines(self, rows: Rows, positions: Array) -> None:
-        """Solve at the chosen settings, for the rows of positive weight."""
-        targets = signed_targets(rows.y, rows.n_classes)
-        problem = Problem.of(self.best_params_)
-        K, P = problem.kernels(rows)
-        costs = problem.C * rows.weights
-        machines = solve_machines(self.loss, K, P, targets, costs, problem.priv_penalty)
-        if P is not None and not self.keep_privileged and self.priv_penalty is None:
-            costs = self._best_plain_C() * rows.weights
-            plain = solve_machines(self.loss, K, None, targets, costs, 0.0)
-            machines = _round_machines(machines, plain, K, rows, problem.gamma)
-        support = machines.coef.any(axis=0)
-        self.support_ = positions[support]
-        self.support_vectors_ = rows.X[support]
-        self.dual_coef_ = machines.coef[:, support]
-        self.intercept_ = machines.intercept
-        self.dual_objective_ = machines.objective
-        if not self.keep_privileged:
-            return
-        self._priv_centers_ = rows.X_priv
-        self._priv_coef_ = machines.priv_coef
-        self._priv_intercept_ = machines.priv_intercept
-        if rows.has_privileged and P is None:
-            # The slacks were free, so a correcting function is fitted to them by kernel ridge.
-            slacks = np.maximum(1 - targets * self._scores(rows.X)[:, -targets.shape[1] :], 0)
-            self._priv_intercept_ = slacks.mean(axis=0)
-            slacks -= self._priv_intercept_
-            P = gram(rows.X_priv, self.best_params_.get("priv_gamma", LINEAR), np.float64)
-            self._priv_coef_ = solve_exact(P, slacks, np.ones(len(P)), np.ones(slacks.shape[1])).T
-
-    def _best_plain_C(self) -> float:
-        """Return the C of the search's best plain SVM, which is a candidate with free slacks."""
-        names = ("mean_test_hinge", "rank_test_score", "param_priv_penalty")  # the last leads
-        best = np.lexsort([self.cv_results_[name] for name in names])[0]
-        return self.cv_results_["params"][best]["C"]
-
-    def _grids(self, search: Search, by_brier: bool) -> dict[str, Array]:
-        """Return the grid of each setting that applies. Defaults follow the kernels' scales."""
-        priv = search.rows.X_priv
-        Cs, gammas = default_grid(search.rows, self.kernel)
-        priv_gamma = reference_gamma(priv)
-        unit = 1.0 if self.kernel == "rbf" else reference_gamma(search.rows.X)
-        unit /= 1.0 if self.priv_kernel == "rbf" else priv_gamma
-        penalties = unit * np.array([0, 0.1, 1, 10, 100])
-        grids = {"C": check_grid(self.C, "C", Cs[::2]), "gamma": check_grid(self.gamma, "gamma", 1)}
-        widths = priv_gamma * np.array([0.25, 1, 4])
-        grids["priv_gamma"] = check_grid(self.priv_gamma, "priv_gamma", widths)
-        penalties = check_grid(self.priv_penalty, "priv_penalty", penalties, allow_zero=True)
-        if priv.size:
-            grids["priv_penalty"] = penalties
-        if self.kernel == "linear":
-            del grids["gamma"]
-        elif self.gamma is None:
-            plain = list_candidates({"C": Cs, "gamma": gammas})
-            held_out = held_out_scores(search, Cs, gammas)
-            best, _ = search.choose(plain, held_out, by_brier, self._risks(plain, search.rows))
-            grids["gamma"] = np.array([plain[best]["gamma"]])
-        if self.priv_kernel == "linear" or not priv.size:
-            del grids["priv_gamma"]
-        return grids
 
     def correcting_function(self, X_priv: Data) -> Array:
         """Return the slack that the model allows rows with these privileged features.
@@ -319,48 +261,206 @@ class SVMPlusClassifier(PrivilegedMixin, ProbabilisticClassifier):
                 "correcting_function needs the training rows of X_priv, which this model has not "
                 "kept. Fit it with keep_privileged=True, and guard it as you would those rows."
             )
+
         table = privileged.as_table(X_priv)
         privileged.check_privileged_columns(table, self.priv_feature_names_in_.tolist())
-        priv = transform_privileged(table, self.priv_transformer_)
-        priv = self._priv_scaler_.transform(np.where(np.isnan(priv), self._priv_means_, priv))
+        X_priv = transform_privileged(table, self.priv_transformer_)
+        X_priv = self._priv_scaler_.transform(self._impute(X_priv))
+
         gamma = self.best_params_.get("priv_gamma", LINEAR)
-        slack = expansion(priv, self._priv_centers_, gamma, self._priv_coef_.T)
+        slack = expansion(X_priv, self._priv_centers_, gamma, self._priv_coef_.T)
         slack += self._priv_intercept_
-        return slack[:, 0] if slack.shape[1] == 1 else slack
+        if len(self.classes_) == 2:
+            return slack[:, 0]
+        return slack
+
+    def _check_input(
+        self,
+        X: Data,
+        y: Data,
+        X_priv: Data,
+        *,
+        sample_weight: Data,
+        groups: Data,
+    ) -> Rows:
+        check_option(self.kernel, "kernel", ("rbf", "linear"))
+        check_option(self.priv_kernel, "priv_kernel", ("rbf", "linear"))
+        check_option(self.loss, "loss", ("hinge", "squared_hinge"))
+
+        rows = read_privileged_rows(
+            X,
+            y,
+            X_priv,
+            target=Classes(),
+            sample_weight=sample_weight,
+            groups=groups,
+            cv=self.cv,
+            class_weight=self.class_weight,
+            priv_transformer=self.priv_transformer,
+            random_state=self.random_state,
+            parts={},
+            allow_nan=False,
+        )
+        self._record_inputs(rows)
+        self._record_privileged(rows)
+
+        n_used = int(np.count_nonzero(rows.weights))
+        require_memory(
+            _BYTES_PER_KERNEL_CELL * n_used**2,
+            f"SVM+ on {n_used:,} rows",
+            "Use KTLUPIClassifier, with classifier=ELMClassifier() for the most rows.",
+        )
+        return rows
+
+    def _fit_scalers(self, rows: Rows) -> Rows:
+        """Return the scaled rows, with missing privileged values filled in."""
+        weights = rows.sample_weight
+        scale = resolve_scale(self.scale, self.gamma)
+        self.scaler_ = fit_scaler(scale, rows.X, weights, self.kernel)
+
+        self._priv_means_ = privileged.measured_means(rows.X_priv, weights)
+        X_priv = self._impute(rows.X_priv)
+        self._priv_scaler_ = fit_scaler(self._priv_scale(), X_priv, weights, self.priv_kernel)
+
+        return replace(
+            rows,
+            X=self.scaler_.transform(rows.X),
+            X_priv=self._priv_scaler_.transform(X_priv),
+        )
+
+    def _priv_scale(self) -> bool | Literal["robust"]:
+        if resolve_scale(self.scale, self.gamma) is True:
+            return True
+
+        scale = resolve_scale(self.scale, self.priv_gamma)
+        units_matter = self.priv_gamma is not None or self.priv_penalty is not None
+        if scale or units_matter:
+            return scale
+        return "robust"
+
+    def _impute(self, X_priv: Array) -> Array:
+        return np.where(np.isnan(X_priv), self._priv_means_, X_priv)
+
+    def _has_default_settings(self) -> bool:
+        settings = (self.C, self.gamma, self.priv_gamma, self.priv_penalty, self.scoring)
+        return all(setting is None for setting in settings)
+
+    def _grids(self, search: Search) -> dict[str, Array]:
+        """Return the grid of each setting that applies. Defaults follow the kernels' scales."""
+        rows = search.rows
+        default_Cs, default_gammas = default_grid(rows, self.kernel)
+        priv_reference = reference_gamma(rows.X_priv)
+
+        # A linear kernel has the size of 1 / gamma, and the penalty weighs one against the other.
+        penalty_unit = 1.0
+        if self.kernel == "linear":
+            penalty_unit = reference_gamma(rows.X)
+        if self.priv_kernel == "linear":
+            penalty_unit /= priv_reference
+
+        Cs = check_grid(self.C, "C", default_Cs[::2])
+        gammas = check_grid(self.gamma, "gamma", 1)
+        priv_gammas = check_grid(self.priv_gamma, "priv_gamma", priv_reference * _PRIV_GAMMAS)
+        penalties = check_grid(
+            self.priv_penalty,
+            "priv_penalty",
+            penalty_unit * _PRIV_PENALTIES,
+            allow_zero=True,
+        )
+
+        grids = {"C": Cs}
+        if self.kernel == "rbf":
+            if self.gamma is None:
+                gammas = np.array([self._best_plain_gamma(search, default_Cs, default_gammas)])
+            grids["gamma"] = gammas
+        if rows.has_privileged:
+            if self.priv_kernel == "rbf":
+                grids["priv_gamma"] = priv_gammas
+            grids["priv_penalty"] = penalties
+        return grids
+
+    def _best_plain_gamma(self, search: Search, Cs: Array, gammas: Array) -> float:
+        """Return the gamma that suits the plain SVM best, which is far quicker to search."""
+        candidates = list_candidates({"C": Cs, "gamma": gammas})
+        best, _ = search.choose(
+            candidates,
+            held_out_scores(search, Cs, gammas),
+            by_brier=self._has_default_settings(),
+            risks=self._risks(candidates, search.rows),
+            refit=partial(refit_scores, search, candidates),
+        )
+        return candidates[best]["gamma"]
+
+    def _risks(self, candidates: list[Settings], rows: Rows) -> Array:
+        """Return those of the plain SVM's settings. Tying the slacks is one risk more."""
+        risks = setting_risks(candidates, rows, C=self.C, gamma=self.gamma, scoring=self.scoring)
+        if self.priv_penalty is None and self.scoring is None:
+            penalties = np.array([candidate.get("priv_penalty", 0) for candidate in candidates])
+            risks[penalties > 0] += 1
+        return risks
+
+    def _fit_machines(self, rows: Rows) -> None:
+        """Solve at the chosen settings, for rows of positive weight."""
+        problem = Problem.of(self.best_params_)
+        targets = signed_targets(rows.y, rows.n_classes)
+        K, P = problem.kernels(rows)
+        costs = problem.C * rows.weights
+        machines = solve_machines(self.loss, K, P, targets, costs, problem.priv_penalty)
+
+        keeps_exact_solution = self.keep_privileged or self.priv_penalty is not None
+        if P is not None and not keeps_exact_solution:
+            plain_costs = self._best_plain_C() * rows.weights
+            plain = solve_machines(self.loss, K, None, targets, plain_costs, 0.0)
+            machines = _round_machines(machines, plain, K, rows, problem.gamma)
+
+        assert rows.sources is not None
+        is_support = machines.coef.any(axis=0)
+        self.support_ = rows.sources[is_support]
+        self.support_vectors_ = rows.X[is_support]
+        self.dual_coef_ = machines.coef[:, is_support]
+        self.intercept_ = machines.intercept
+        self.dual_objective_ = machines.objective
+
+        if self.keep_privileged:
+            self._priv_centers_ = rows.X_priv
+            self._priv_coef_ = machines.priv_coef
+            self._priv_intercept_ = machines.priv_intercept
+            if rows.has_privileged and P is None:
+                self._fit_to_free_slacks(rows, targets)
+
+    def _fit_to_free_slacks(self, rows: Rows, targets: Array) -> None:
+        """Fit a correcting function to the slacks of the plain SVM, by kernel ridge."""
+        slacks = np.maximum(1 - targets * self._decisions(rows.X), 0)
+        self._priv_intercept_ = slacks.mean(axis=0)
+
+        n_rows, n_machines = slacks.shape
+        P = gram(rows.X_priv, self.best_params_.get("priv_gamma", LINEAR), np.float64)
+        coef = solve_exact(P, slacks - self._priv_intercept_, np.ones(n_rows), np.ones(n_machines))
+        self._priv_coef_ = coef.T
+
+    def _best_plain_C(self) -> float:
+        """Return the C of the search's best plain SVM, which is a candidate with free slacks."""
+        results = self.cv_results_
+        # The last key leads.
+        keys = (
+            results["mean_test_hinge"],
+            results["rank_test_score"],
+            results["param_priv_penalty"],
+        )
+        best = np.lexsort(keys)[0]
+        return results["params"][best]["C"]
+
+    def _decisions(self, X: Array) -> Array:
+        """Return each machine's decision values for scaled rows."""
+        gamma = self.best_params_.get("gamma", LINEAR)
+        return expansion(X, self.support_vectors_, gamma, self.dual_coef_.T) + self.intercept_
 
     def _scores(self, X: Array) -> Array:
-        gamma = self.best_params_.get("gamma", LINEAR)
-        decisions = expansion(X, self.support_vectors_, gamma, self.dual_coef_.T)
-        return class_scores(decisions + self.intercept_)
+        return class_scores(self._decisions(X))
 
     def _proba(self, X: Array) -> Array:
-        return self._platt_.predict_proba(self._scores(self.scaler_.transform(X)))
-
-
-class Problem(NamedTuple):
-    """The settings that matter. Free slacks ignore ``priv_gamma``, so candidates can share one."""
-
-    gamma: float
-    priv_gamma: float
-    priv_penalty: float
-    C: float
-
-    @classmethod
-    def of(cls, settings: dict[str, float]) -> Self:
-        penalty = settings.get("priv_penalty", 0.0)
-        priv_gamma = settings.get("priv_gamma", LINEAR) if penalty else np.inf
-        return cls(settings.get("gamma", LINEAR), priv_gamma, penalty, settings["C"])
-
-    def kernels(self, rows: Rows) -> tuple[Array, Array | None]:
-        """Return the kernel matrix of ``X``, and unless the slacks are free that of ``X_priv``."""
-        P = gram(rows.X_priv, self.priv_gamma, np.float64) if self.priv_penalty else None
-        if P is not None and not P.diagonal().max() / self.priv_penalty < _MAX_KERNEL_RATIO:
-            raise ValueError(
-                f"The kernel of X_priv reaches {P.diagonal().max():.2g}, which makes the problem "
-                f"singular at priv_penalty={self.priv_penalty:.2g}. Use scale=True, or a larger "
-                "priv_penalty."
-            )
-        return gram(rows.X, self.gamma), P
+        scores = self._scores(self.scaler_.transform(X))
+        return self._platt_.predict_proba(scores)
 
 
 def _round_machines(machines: Any, plain: Any, K: Array, rows: Rows, gamma: float) -> Any:
@@ -369,41 +469,11 @@ def _round_machines(machines: Any, plain: Any, K: Array, rows: Rows, gamma: floa
     The margin of a support vector of SVM+ is 1 less the correcting function of its privileged
     values, so the exact decisions sort the rows by those values.
     """
-    exact, known = (K @ m.coef.T + m.intercept for m in (machines, plain))
+    exact = K @ machines.coef.T + machines.intercept
+    known = K @ plain.coef.T + plain.intercept
     slopes = (exact * known).sum(axis=0) / np.maximum((known**2).sum(axis=0), 1e-300)
+
     centers, added, offsets = rounded_kernel_ridge(rows, gamma, exact - slopes * known)
     coef = slopes[:, None] * plain.coef
     coef[:, centers] += added.T
     return machines._replace(coef=coef, intercept=slopes * plain.intercept + offsets)
-
-
-def score_candidates(
-    loss: str, candidates: list[dict[str, float]], search: Search, n_jobs: int | None, verbose: int
-) -> list[Array]:
-    """Return per split the (candidates, test rows, classes) scores."""
-    problems = [Problem.of(candidate) for candidate in candidates]
-    distinct = sorted(set(problems))
-    batches = [list(batch) for _, batch in groupby(distinct, attrgetter("gamma", "priv_gamma"))]
-    tasks = [(loss, batch, search.rows, search.splits) for batch in batches]
-    results = parallel_map(_score_batch, tasks, n_jobs=n_jobs, verbose=verbose, label="Tuning")
-    decisions = dict(zip(distinct, chain.from_iterable(results), strict=True))
-    by_split = zip(*(decisions[problem] for problem in problems), strict=True)
-    return [np.array([class_scores(values) for values in split]) for split in by_split]
-
-
-def _score_batch(loss: str, batch: list[Problem], rows: Rows, splits: Splits) -> list[list[Array]]:
-    """Return by problem and split the decision values, for problems that share kernels."""
-    K, P = batch[0].kernels(rows)
-    targets = signed_targets(rows.y, rows.n_classes)
-    settings = [(problem.C, problem.priv_penalty) for problem in batch]
-    if loss == "squared_hinge" and all(len(set(train)) == len(train) for train, _ in splits):
-        return list(held_out_decisions(K, P, targets, rows.weights, settings, splits))
-    decisions: list[list[Array]] = [[] for _ in batch]
-    for train, test in splits:
-        within = np.ix_(train, train)
-        kernels = (K[within], None if P is None else P[within])
-        across = K[np.ix_(test, train)].astype(np.float64)
-        for found, (C, g) in zip(decisions, settings, strict=True):
-            machines = solve_machines(loss, *kernels, targets[train], C * rows.weights[train], g)
-            found.append(across @ machines.coef.T + machines.intercept)
-    return decisions

@@ -29,7 +29,8 @@ from sidelearn._splitting import splits
 from sidelearn._typing import Array, ClassWeight, Data, Grid, Scale, Seed
 from sidelearn._validation import parameters
 from sidelearn._validation.parameters import resolve_scale
-from sidelearn.svm._tuned import MAX_TUNING_ROWS, default_grid, held_out_scores, setting_risks
+from sidelearn.svm._grid import default_grid, held_out_scores, setting_risks
+from sidelearn.svm._tuned import MAX_TUNING_ROWS
 from sidelearn.transductive._balance import Balance, class_balance, correct_label_shift
 from sidelearn.transductive._unlabeled import TransductiveClassifier, with_guesses, without_outliers
 
