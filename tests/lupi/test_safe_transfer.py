@@ -87,7 +87,7 @@ def test_estimate_that_X_cannot_support_fades():
     X, X_priv, y = make_problem(100)
     X_priv[:, 1] = np.random.default_rng(1).normal(size=100)
     model = KTLUPIRegressor(final_regressor=SpyRegressor()).fit(X, y, X_priv=X_priv)
-    signal, noise = model.final_regressor_.X_[:, -2:].std(axis=0)
+    signal, noise = model.final_regressor_.regressor.X_[:, -2:].std(axis=0)
     assert signal > 0.9
     assert noise < 0.05
 

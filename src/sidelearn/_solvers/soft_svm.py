@@ -22,7 +22,7 @@ from itertools import combinations
 import numpy as np
 
 from sidelearn._solvers.compiled import jit
-from sidelearn._solvers.smo import Dual, Path, descend, intercept, project
+from sidelearn._solvers.smo import Dual, Path, descend, gradient_range, intercept, project
 from sidelearn._solvers.svm import ABSENT, warn_unconverged
 from sidelearn._solvers.svm_limits import MAX_STEPS, TOLERANCE
 from sidelearn._typing import Array
@@ -139,7 +139,9 @@ def _solve(dual: Dual, p: Array, q: Array, C: float, scratch: Array) -> bool:
     budget = np.int64(MAX_STEPS)  # not a literal, for which numba would compile the solver again
 
     for _round in range(_MAX_ROUNDS):
-        if descend(dual, budget, scratch):
+        descend(dual, budget, scratch)
+        top, bottom = gradient_range(dual)
+        if top - bottom >= TOLERANCE:
             return False
         offset = intercept(dual)
 
