@@ -91,6 +91,11 @@ class Rows:
     sources: Array | None = None
     given_X: Data = None
 
+    @classmethod
+    def from_arrays(cls, X: Data, y: Array, **fields: Any) -> Self:
+        """Return rows without privileged features, from arrays that are already checked."""
+        return cls(X, y, X_priv=np.empty((len(y), 0)), **fields)
+
     def __len__(self) -> int:
         return len(self.y)
 

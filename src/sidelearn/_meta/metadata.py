@@ -20,6 +20,7 @@ import numpy as np
 from sklearn import config_context
 from sklearn.compose import TransformedTargetRegressor
 from sklearn.frozen import FrozenEstimator
+from sklearn.model_selection import FixedThresholdClassifier
 from sklearn.multiclass import OneVsOneClassifier, OneVsRestClassifier, OutputCodeClassifier
 from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import MetadataRequest, get_routing_for_object
@@ -46,7 +47,12 @@ from sidelearn.preprocessing._encoder import TableEncoder
 UNWEIGHTED = "takes no sample_weight, but this fit weighs its rows"
 
 # These pass weights on only under metadata routing.
-_ROUTING_ONLY = (OneVsRestClassifier, OneVsOneClassifier, OutputCodeClassifier)
+_ROUTING_ONLY = (
+    FixedThresholdClassifier,
+    OneVsRestClassifier,
+    OneVsOneClassifier,
+    OutputCodeClassifier,
+)
 
 
 def call_with_metadata(
