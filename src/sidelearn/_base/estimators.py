@@ -60,10 +60,16 @@ class Estimator(BaseEstimator):
 
     def set_params(self, **params: Any) -> Self:
         """Set parameters as scikit-learn does; ``part__name`` needs ``part`` to be an estimator."""
-        for name, nested, _ in (key.partition("__") for key in params):
-            if nested and isinstance(part := (vars(self) | params).get(name, self), str | None):
-                remedy = f"Pass an estimator as {name}, and then set or search its parameters."
-                raise ValueError(f"{name}={part!r} has no parameters to set. {remedy}")
+        settings = self.get_params(deep=False) | params
+        parents = {key.partition("__")[0] for key in params if "__" in key}
+
+        for name in sorted(parents & settings.keys()):
+            part = settings[name]
+            if part is None or isinstance(part, str):
+                raise ValueError(
+                    f"{name}={part!r} has no parameters to set. Pass an estimator as {name}, and "
+                    "then set or search its parameters."
+                )
         return super().set_params(**params)
 
     def _record_inputs(self, rows: Rows) -> None:
@@ -100,7 +106,9 @@ def takes_unlabeled(estimator: Any) -> bool:
 
 
 def _forget(estimator: BaseEstimator) -> None:
-    for name in [name for name in vars(estimator) if name.endswith("_")]:
+    """Delete the fitted attributes."""
+    fitted = [name for name in vars(estimator) if name.endswith("_")]
+    for name in fitted:
         delattr(estimator, name)
 
 
@@ -113,10 +121,12 @@ def fresh_fit(fit: Method) -> Method:
 
     @functools.wraps(fit)
     def wrapper(self: BaseEstimator, *args: Any, **kwargs: Any) -> Any:
-        if "X_priv" in parameters and len(args) + ("y" in kwargs) > 2:
+        n_positional = 1 if "y" in kwargs else 2
+        if "X_priv" in parameters and len(args) > n_positional:
             raise TypeError(
                 "fit takes only X and y by position. Pass X_priv by name: fit(X, y, X_priv=X_priv)."
             )
+
         _forget(self)
         try:
             return fit(self, *args, **kwargs)
@@ -272,12 +282,13 @@ def score_classes(model: Any, X: Data, y: Data, sample_weight: Data, **tables: D
     """Return the accuracy on the labelled rows. ``tables`` are further arguments of ``predict``."""
     check_is_fitted(model)
     X = as_raw_table(X)
-    given = class_labels.read_known_labels(
-        y, X.shape[0], [*model.classes_.tolist(), model._marker_]
-    )
+    known = [*model.classes_.tolist(), model._marker_]
+    given = class_labels.read_known_labels(y, X.shape[0], known)
+
     labeled = ~class_labels.is_unlabeled(given, model._marker_)
     if not labeled.any():
         raise ValueError("y has no labelled row to score. In a search, use cv=LabeledKFold().")
+
     truth = class_labels.check_labels(given[labeled])
     return _score_labeled(accuracy_score, model, X, truth, labeled, sample_weight, **tables)
 
@@ -295,8 +306,10 @@ def _score_labeled(
 ) -> float:
     """Predict and score only the labelled rows, so that the others may be blank."""
     if not labeled.all():
-        X = take_rows(X, np.flatnonzero(labeled))
-        tables = {name: take_rows(table, np.flatnonzero(labeled)) for name, table in tables.items()}
+        rows = np.flatnonzero(labeled)
+        X = take_rows(X, rows)
+        tables = {name: take_rows(table, rows) for name, table in tables.items()}
+
     predicted = model.predict(X, **tables)
     weights = labels.check_sample_weight(weights, len(labeled), ignored=~labeled)
     return float(metric(truth, predicted, sample_weight=take(weights, labeled)))
@@ -307,5 +320,8 @@ def _most_probable(classes: Array, proba: Array) -> Array:
 
 
 def logit(proba: Array) -> Array:
+    """Return the log odds of the second of two classes, or the log probabilities of more."""
     logs = safe_log(proba)
-    return logs[:, 1] - logs[:, 0] if proba.shape[1] == 2 else logs
+    if proba.shape[1] == 2:
+        return logs[:, 1] - logs[:, 0]
+    return logs

@@ -1,6 +1,6 @@
 """Out-of-fold predictions: those for rows by models that did not learn from them.
 
-Besides running and pooling the splits, this settles what is held out together (a group, or a row
+Besides running and pooling the splits, this determines what is held out together (a group, or a row
 with its copies), and which unlabelled rows a split may train on.
 """
 
@@ -43,7 +43,9 @@ def pool_held_out(predictions: Sequence[Array], splits: Splits, n_rows: int) -> 
 def fold_groups(rows: Rows, n_folds: int) -> Array | None:
     """Return what folds keep whole. Copies are parted only if some fold would else be empty."""
     groups = rows.groups_or_copies()
-    return groups if groups is None or len(np.unique(groups)) >= n_folds else rows.groups
+    if groups is not None and len(np.unique(groups)) < n_folds:
+        return rows.groups
+    return groups
 
 
 def held_out_groups(rows: Rows) -> Array | None:
@@ -54,12 +56,17 @@ def held_out_groups(rows: Rows) -> Array | None:
     groups = rows.groups_or_copies()
     if groups is None:
         return None
+
     pairs = np.unique(np.column_stack([rows.strata, groups]), axis=0)
-    undivided = np.bincount(pairs[:, 0])[rows.strata] == 1
-    in_classes = rows.groups is not None and rows.n_classes > 0
-    if in_classes and len(np.unique(rows.strata[undivided])) < undivided.sum():
+    groups_by_stratum = np.bincount(pairs[:, 0])
+    undivided = groups_by_stratum[rows.strata] == 1
+
+    has_several_rows = len(np.unique(rows.strata[undivided])) < undivided.sum()
+    if rows.groups is not None and rows.n_classes and has_several_rows:
         warn_of_undivided_class()
-    return np.where(undivided, groups.max() + 1 + np.arange(len(rows)), groups)
+
+    own_groups = groups.max() + 1 + np.arange(len(rows))
+    return np.where(undivided, own_groups, groups)
 
 
 def sole_rows(rows: Rows) -> Array:
@@ -74,27 +81,36 @@ def sole_rows(rows: Rows) -> Array:
 def with_unlabeled(splits: Splits, labeled: Array, unlabeled: Array, rows: Rows) -> Splits:
     """Turn splits of the rows ``labeled`` into splits that also train on ``unlabeled``.
 
-    A held-out group lends no unlabelled rows. Nor does a held-out row lend a copy of itself, whose
-    ``X_priv`` may reveal the label. If every split trains on earlier rows than it tests, the rows
-    are in order of time, and only those within a training set's span join it.
+    The unlabelled rows of a validation group are left out of training. So are the unlabelled
+    duplicates of a validation row, whose ``X_priv`` may reveal its label. If every split trains on
+    earlier rows than it tests, the rows are in order of time, and only those within a training
+    set's span join it.
     """
-    are_forward = (0 <= train.max(initial=-1) < test.min() for train, test in splits)
+    are_forward = [0 <= train.max(initial=-1) < test.min() for train, test in splits]
     is_in_time = len(splits) > 1 and all(are_forward)
-    owners = [] if rows.groups is None else [rows.groups]
+
+    # Each of these arrays has one number for rows that must stay together.
+    identities = []
+    if rows.groups is not None:
+        identities.append(rows.groups)
     if rows.has_privileged and len(unlabeled):
         used = np.append(labeled, unlabeled)
-        patterns = np.full(len(rows), -1)
-        patterns[used] = number_alike_rows(take_rows(rows.X, used), take_rows(rows.X_priv, used))
-        owners.append(patterns)
+        duplicates = np.full(len(rows), -1)
+        duplicates[used] = number_alike_rows(take_rows(rows.X, used), take_rows(rows.X_priv, used))
+        identities.append(duplicates)
+
     widened = []
     for train, test in splits:
-        lent = unlabeled
+        train, test = labeled[train], labeled[test]
+        added = unlabeled
+
         if is_in_time:  # up to the last training row, from the labelled row before the first
-            start = labeled[labeled < labeled[train].min()].max(initial=-1)
-            lent = lent[(lent > start) & (lent < labeled[train].max())]
-        for owner in owners:
-            lent = lent[~np.isin(owner[lent], owner[labeled[test]])]
-        widened.append((np.append(labeled[train], lent), labeled[test]))
+            start = labeled[labeled < train.min()].max(initial=-1)
+            added = added[(added > start) & (added < train.max())]
+        for identity in identities:
+            added = added[~np.isin(identity[added], identity[test])]
+
+        widened.append((np.append(train, added), test))
     return widened
 
 
@@ -115,6 +131,7 @@ def teach(teacher: Teacher, rows: Rows) -> Array:
     """
     labeled = rows.labeled
     held_out = teacher.fit_held_out(rows[labeled])
+
     predictions = np.empty((len(rows), held_out.shape[1]))
     predictions[labeled] = held_out
     if not labeled.all():

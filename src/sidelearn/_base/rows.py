@@ -35,7 +35,7 @@ from sidelearn._validation.features import (
 )
 from sidelearn._validation.privileged import Privileged
 
-_MAX_ADDED_ROWS = 4000  # when a frequency table is written out
+_MAX_ADDED_ROWS = 4000  # when the rows of a frequency table are repeated by their counts
 
 
 @dataclass(frozen=True)
@@ -100,13 +100,25 @@ class Rows:
         return len(self.y)
 
     def __getitem__(self, rows: Array) -> Self:
-        rows = np.flatnonzero(rows) if rows.dtype == bool else rows
-        tables = {name: take_rows(getattr(self, name), rows) for name in ("X", "y", "X_priv")}
-        optional = ("sample_weight", "groups", "copies", "sources")
-        vectors: Any = {name: take(getattr(self, name), rows) for name in optional}
+        if rows.dtype == bool:
+            rows = np.flatnonzero(rows)
+
+        given_X = None
         if self.given_X is not None:
-            tables["given_X"] = take_rows(self.given_X, rows)
-        return replace(self, **tables, **vectors, cv=restrict_cv(self.cv, rows, len(self)))
+            given_X = take_rows(self.given_X, rows)
+
+        return replace(
+            self,
+            X=take_rows(self.X, rows),
+            y=take_rows(self.y, rows),
+            X_priv=take_rows(self.X_priv, rows),
+            sample_weight=take(self.sample_weight, rows),
+            groups=take(self.groups, rows),
+            cv=restrict_cv(self.cv, rows, len(self)),
+            copies=take(self.copies, rows),
+            sources=take(self.sources, rows),
+            given_X=given_X,
+        )
 
     @property
     def classes(self) -> Any:
@@ -115,7 +127,9 @@ class Rows:
     @property
     def n_classes(self) -> int:
         """The number of classes; 0 for any other kind of target."""
-        return 0 if self.classes is None else len(self.classes)
+        if self.classes is None:
+            return 0
+        return len(self.classes)
 
     @property
     def labeled(self) -> Array:
@@ -132,7 +146,9 @@ class Rows:
     @property
     def split_labels(self) -> Array:
         """What a splitter gets as ``y``: the labels, or the strata if they have several parts."""
-        return as_declared(self.labels) if self.y.ndim == 1 else self.strata
+        if self.y.ndim > 1:
+            return self.strata
+        return as_declared(self.labels)
 
     @property
     def strata(self) -> Array:
@@ -144,7 +160,9 @@ class Rows:
         weights = or_ones(self.sample_weight, len(self))
         if self.class_weights is None:
             return weights
-        return weights * np.append(self.class_weights, 1.0)[self.y]
+
+        factors = np.append(self.class_weights, 1.0)  # the last is for the code -1, no label
+        return weights * factors[self.y]
 
     @property
     def is_weighted(self) -> bool:
@@ -171,9 +189,11 @@ class Rows:
         """Apply the ``class_weight`` parameter, for which "balanced" refers to these rows."""
         if class_weight is None:
             return replace(self, class_weights=None)
+
         labeled = self.labeled
         totals = np.bincount(self.y[labeled], take(self.sample_weight, labeled), self.n_classes)
-        return replace(self, class_weights=labels.class_factors(class_weight, self.classes, totals))
+        factors = labels.class_factors(class_weight, self.classes, totals)
+        return replace(self, class_weights=factors)
 
     def written_out(self) -> Self:
         """Repeat the labelled rows of a frequency table by their counts.
@@ -184,9 +204,12 @@ class Rows:
         counts = self.sample_weight
         if counts is None or self.groups is not None or isinstance(self.cv, list):
             return self
+
         counted = self.labeled & (counts > 0)
-        if (counts % 1).any() or len(np.unique(counts[counted])) < 2:
+        are_whole = not (counts % 1).any()
+        if not are_whole or len(np.unique(counts[counted])) < 2:
             return self
+
         known = self[counted]
         if not is_aggregated(known.X, known.X_priv, known.y):
             return self
@@ -195,12 +218,15 @@ class Rows:
         share = min(1, _MAX_ADDED_ROWS / further.sum())
         repeats = 1 + np.round(share * further).astype(int)
         sources = np.repeat(np.arange(len(self)), repeats)
+
+        repeated = self[sources]
+        if self.sources is None:
+            repeated = replace(repeated, sources=sources)
+
         weights = (counts / repeats)[sources]
-        return replace(
-            self[sources],
-            sample_weight=None if (weights == 1).all() else weights,
-            sources=sources if self.sources is None else self.sources[sources],
-        )
+        if (weights == 1).all():
+            return replace(repeated, sample_weight=None)
+        return replace(repeated, sample_weight=weights)
 
     def by_given_row(self, values: Array) -> Array:
         """Return of a value for each of these rows, one for each row that the user gave.
@@ -209,7 +235,9 @@ class Rows:
         """
         if self.sources is None:
             return values
-        positions = np.searchsorted(self.sources, np.arange(self.header.n_given or len(self)))
+
+        n_given = self.header.n_given or len(self)
+        positions = np.searchsorted(self.sources, np.arange(n_given))
         return values[np.minimum(positions, len(self) - 1)]
 
     def without_labels(self, rows: Array) -> Self:
@@ -224,30 +252,44 @@ class Rows:
             return self.groups
         if self.copies is None:
             return find_copies(self.X, self.y)
+
         _, first, codes = np.unique(self.copies, return_index=True, return_inverse=True)
-        return first[codes] if len(first) < len(self) else None
+        if len(first) == len(self):
+            return None
+        return first[codes]
 
     def with_copies(self) -> Self:
         """Find the copies once, for all subsets and transformations of these rows."""
         copies = np.arange(len(self))
-        for side in (self.labeled, ~self.labeled) if self.groups is None else ():
+        if self.groups is not None:
+            return replace(self, copies=copies)
+
+        for side in (self.labeled, ~self.labeled):
             part = np.flatnonzero(side & (self.weights > 0))
-            if len(part) and (found := self[part].groups_or_copies()) is not None:
+            if not len(part):
+                continue
+
+            found = self[part].groups_or_copies()
+            if found is not None:
                 copies[part] = part[found]
         return replace(self, copies=copies)
 
     def group_codes(self) -> Array:
         """Number the independent rows from 0: a group, or a row with its copies, has one number."""
         groups = self.groups_or_copies()
-        return np.arange(len(self)) if groups is None else np.unique(groups, return_inverse=True)[1]
+        if groups is None:
+            return np.arange(len(self))
+        return np.unique(groups, return_inverse=True)[1]
 
     def count_groups(self) -> int:
         return int(self.group_codes().max(initial=-1)) + 1
 
     def splits(self) -> Splits:
         """Return the (train, test) row numbers that ``cv`` gives."""
-        keeps_copies = self.groups is None and isinstance(self.cv, int)
-        copies = self.groups_or_copies() if keeps_copies else None
+        copies = None
+        if self.groups is None and isinstance(self.cv, int):
+            copies = self.groups_or_copies()
+
         cv = self.cv
         if hasattr(cv, "split"):
             X = self.X if self.given_X is None else self.given_X
@@ -281,7 +323,7 @@ def read_rows(
     target : Target
         Reads ``y``.
     allow_nan : bool
-        Whether ``X`` may have gaps.
+        Whether ``X`` may have missing values.
     form : {"compact", "stored", "raw"}
         ``X`` becomes float64, and dense unless it is large and mostly zeros; or stays any numeric
         array or sparse matrix; or, like ``X_priv``, stays the table that the user holds.
@@ -292,52 +334,87 @@ def read_rows(
     is_part : bool
         Whether these are only some rows of the fit, which may then all have weight 0.
     """
-    formats: Formats = {}
-    if form == "raw":
-        checked = with_plain_types(X)
-        checked = checked if hasattr(X, "columns") else indexable(checked)[0]
-    else:
-        as_stored = form == "stored" or sparse.issparse(X)
-        options: dict[str, Any] = {"formats": formats, "is_fit": not is_part}  # parts read alike
-        checked = features.check_features(X, as_stored=as_stored, allow_nan=True, **options)
-    if form == "compact" and sparse.issparse(X):
-        checked = features.sparse_or_dense(checked, needs_dense)
-    n_rows = count_rows(checked)
+    X_checked, header = _read_features(X, form, needs_dense, is_part)
+    n_rows = header.n_given
     labels.refuse_other_order(X, y=y, sample_weight=sample_weight, groups=groups)
+
     has_privileged = X_priv is not None and X_priv is not Privileged.WITHHELD
-    table = np.empty((n_rows, 0))
     if has_privileged:
-        table = privileged.check_alignment(X_priv, X, y, n_rows)
-    values, blank = _read_target(target, y, checked, table)
-    names = None if form == "raw" else features.feature_names(X)
-    weights = labels.check_sample_weight(sample_weight, n_rows, ignored=blank)
-    groups = labels.check_groups(groups, n_rows, ignored=blank)
-    cv = restrict_cv(check_cv(cv), np.arange(n_rows), n_rows)
-    header = Header(names, formats=formats, n_given=n_rows)
-    rows = Rows(checked, values, table, weights, groups, target, cv=cv, header=header)
-    if hasattr(cv, "split"):
+        X_priv = privileged.check_alignment(X_priv, X, y, n_rows)
+    else:
+        X_priv = np.empty((n_rows, 0))
+
+    y, blank = _read_target(target, y, X_checked, X_priv)
+    rows = Rows(
+        X=X_checked,
+        y=y,
+        X_priv=X_priv,
+        sample_weight=labels.check_sample_weight(sample_weight, n_rows, ignored=blank),
+        groups=labels.check_groups(groups, n_rows, ignored=blank),
+        target=target,
+        cv=restrict_cv(check_cv(cv), np.arange(n_rows), n_rows),
+        header=header,
+    )
+    if hasattr(rows.cv, "split"):
         is_frame = hasattr(X, "columns") and not features.is_lazy(X)
-        rows = replace(rows, given_X=with_plain_types(X) if is_frame else checked)
-    if blank.any() and form == "raw":  # its readers refer to rows by their given positions
-        rows = replace(rows, sample_weight=rows.weights * ~blank)
-    elif blank.any():
-        rows = replace(rows[~blank], sources=np.flatnonzero(~blank))
+        rows = replace(rows, given_X=with_plain_types(X) if is_frame else X_checked)
+
+    if blank.any():
+        if form == "raw":  # its readers refer to rows by their given positions
+            rows = replace(rows, sample_weight=rows.weights * ~blank)
+        else:
+            rows = replace(rows[~blank], sources=np.flatnonzero(~blank))
+
     if form != "raw" and not allow_nan:
         features.refuse_gaps(rows.X, features.column_labels(X))
     if is_part:
         return rows
+
     labels.require_weight(rows.weights.sum())
     rows = rows.with_class_weight(class_weight)
+    _require_usable_labels(rows)
+
+    if has_privileged and encode_privileged is not None:
+        rows = encode_privileged(rows)
+    return rows.written_out()
+
+
+def _read_features(
+    X: Data,
+    form: str,
+    needs_dense: str | None,
+    is_part: bool,
+) -> tuple[Data, Header]:
+    """Return ``X`` in the ``form`` that `read_rows` describes, and how its columns were read."""
+    if form == "raw":
+        table = with_plain_types(X)
+        if not hasattr(X, "columns"):
+            [table] = indexable(table)
+        return table, Header(n_given=count_rows(table))
+
+    formats: Formats = {}
+    checked = features.check_features(
+        X,
+        as_stored=form == "stored" or sparse.issparse(X),
+        allow_nan=True,
+        formats=formats,
+        is_fit=not is_part,  # all parts of a fit must be read alike
+    )
+    if form == "compact" and sparse.issparse(X):
+        checked = features.sparse_or_dense(checked, needs_dense)
+
+    names = features.feature_names(X)
+    return checked, Header(names, formats=formats, n_given=count_rows(checked))
+
+
+def _require_usable_labels(rows: Rows) -> None:
     labeled = rows.labeled
     if rows.groups is not None and np.ptp(rows.groups[labeled]) == 0:
         raise ValueError(
             "groups puts all labelled rows in one group, so none can be held out. Omit it, or "
             "label rows of other groups."
         )
-    target.require_weights(rows.y[labeled], rows.weights[labeled])
-    if has_privileged and encode_privileged is not None:
-        rows = encode_privileged(rows)
-    return rows.written_out()
+    rows.target.require_weights(rows.y[labeled], rows.weights[labeled])
 
 
 def _read_target(target: Target, y: Data, X: Data, X_priv: Data) -> tuple[Array, Array]:
@@ -346,9 +423,11 @@ def _read_target(target: Target, y: Data, X: Data, X_priv: Data) -> tuple[Array,
     if target.allow_unlabeled:
         values = target.read(y, n_rows)
         return values, features.blank_among(~target.is_labeled(values), X, X_priv)
+
     blank = _blank_rows(y, X, X_priv)
     if not blank.any():
         return target.read(y, n_rows), blank
+
     kept = np.flatnonzero(~blank)
     values = target.read(take_rows(labels.given_target(y), kept), len(kept))
     return values[np.cumsum(~blank) - 1], blank  # a blank row's entry is never used
@@ -373,9 +452,14 @@ def without_blank_rows(
     """
     if not has_nan(X):
         return X, by_row
+
     kept = np.flatnonzero(~_blank_rows(by_row["y"], X))
     features.refuse_gaps(X[kept], titles)
-    vectors = {name: with_plain_types(v) for name, v in by_row.items() if np.ndim(v)}
-    for name, vector in vectors.items():
-        check_length(name, count_rows(vector), len(X))
-    return X[kept], by_row | {name: take_rows(vector, kept) for name, vector in vectors.items()}
+
+    shortened = dict(by_row)
+    for name, argument in by_row.items():
+        if np.ndim(argument):
+            vector = with_plain_types(argument)
+            check_length(name, count_rows(vector), len(X))
+            shortened[name] = take_rows(vector, kept)
+    return X[kept], shortened

@@ -191,6 +191,13 @@ class TELMClassifier(TransductiveClassifier):
         return self.fit_rows(self._read_rows(X, y, sample_weight, groups, form="stored"))
 
     def fit_rows(self, given: Rows) -> Self:
+        """Fit to rows that another of sidelearn's estimators has checked. Users call `fit`.
+
+        Parameters
+        ----------
+        given : Rows
+            Labelled and unlabelled rows.
+        """
         # Our safeguards: which rows take part, and how many of them each class may get.
         self._record_inputs(given)
         given = without_outliers(given)
@@ -329,6 +336,13 @@ class TELMRegressor(MultiOutputMixin, Regressor):
         return self.fit_rows(read(X, y, sample_weight=sample_weight, groups=groups))
 
     def fit_rows(self, given: Rows) -> Self:
+        """Fit to rows that another of sidelearn's estimators has checked. Users call `fit`.
+
+        Parameters
+        ----------
+        given : Rows
+            Labelled and unlabelled rows.
+        """
         self._record_inputs(given)
         given = without_outliers(given)
         rows = given[limit_unlabeled(given, self.random_state, MAX_UNLABELED)]
