@@ -5,7 +5,7 @@ overflow on columns of any magnitude.
 """
 
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
@@ -20,15 +20,21 @@ from sidelearn._typing import Array
 LIMIT = 1e12
 # A spread under this share of a column's magnitude is rounding error.
 _ROUNDING = 1e-13
-_LEVELS = (0, 0.1, 0.5, 0.9, 1)
+
+_TAIL = 0.1  # the share of a column at each end that a robust scale ignores
 _NORMAL_RANGE = 2.56  # from the 10% to the 90% quantile of a standard normal column
 _STEP_UNIT = 0.7  # of the step between a flag's values, which then differ as two normal ones do
-_MIN_VOCABULARY = 100  # sparse columns, which are then words, bits or pixels
-_SAME_UNIT = 5.0  # the factor within which their steps lie, if they are in one unit
 _SQUASH = 4.0  # the bound on robustly scaled values
 
-_RANK_LEVELS = np.linspace(0, 1, 31)
+_MIN_VOCABULARY = 100  # sparse columns, which are then words, bits or pixels
+_SAME_UNIT = 5.0  # the factor within which their steps lie, if they are in one unit
+_MIN_ALIKE = 0.8  # the share of them that must lie so
+
+_RANK_LEVELS = np.linspace(0, 1, 31)  # the quantiles between which ranks are interpolated
 _UNIT_RANGE = np.sqrt(12)  # of a uniform column with a variance of 1
+_MAX_FLAG_KNOTS = 3  # a flag has two values, and perhaps a quantile between them
+
+Moments = Callable[[], tuple[Array, Array]]  # computes the means and standard deviations
 
 
 class Standardizer(Part):
@@ -47,36 +53,50 @@ class Standardizer(Part):
     def fit(self, X: Array, weights: Array | None = None) -> Self:
         return self.fit_moments(X.shape[1], lambda: arrays.measured_moments(X, weights))
 
-    def fit_moments(self, n_columns: int, moments: Callable[[], tuple[Array, Array]]) -> Self:
+    def fit_moments(self, n_columns: int, moments: Moments) -> Self:
+        """Fit to rows that are not at hand. ``moments`` is called only if they are needed."""
         self.mean_ = np.zeros(n_columns)
         self.scale_ = np.ones(n_columns)
         if self.enabled:
-            self._set_moments(*moments())
+            mean, spread = moments()
+            self._set_moments(mean, spread)
         return self
 
     def _set_moments(self, mean: Array, spread: Array) -> None:
+        varies = spread > _ROUNDING * np.abs(mean)
         self.mean_ = mean
-        self.scale_ = np.where(spread > _ROUNDING * np.abs(mean), spread, np.inf)
+        self.scale_ = np.where(varies, spread, np.inf)
 
-    def scale_newly_varying(self, moments: Callable[[], tuple[Array, Array]]) -> None:
+    def scale_newly_varying(self, moments: Moments) -> None:
         """Give a scale to columns that vary for the first time. Earlier rows still map to 0."""
-        if np.isinf(self.scale_).any():
-            mean, spread = moments()
-            spread = np.hypot(spread, mean - self.mean_)
-            self._set_moments(self.mean_, np.where(np.isinf(self.scale_), spread, self.scale_))
+        was_constant = np.isinf(self.scale_)
+        if not was_constant.any():
+            return
+
+        mean, spread = moments()
+        around_old_mean = np.hypot(spread, mean - self.mean_)
+        self._set_moments(self.mean_, np.where(was_constant, around_old_mean, self.scale_))
 
     def transform(self, X: Any) -> Any:
         if not self.enabled:
             return X
-        if not sparse.issparse(X):
-            return self._scale_cells(X, slice(None))
-        # Only the centred columns fill up.
+        if sparse.issparse(X):
+            return self._transform_sparse(X)
+        return self._scale_cells(X, slice(None))
+
+    def _transform_sparse(self, X: Any) -> Any:
+        """Only the columns that are centred fill up."""
         centered = np.flatnonzero(self.mean_)
-        scaled = arrays.without_columns(sparse.csr_matrix(X), centered)
-        scaled.data = self._scale_cells(scaled.data, scaled.indices)
-        filled = sparse.csr_matrix(self._scale_cells(X[:, centered].toarray(), centered))
-        parts = filled.data, centered[filled.indices], filled.indptr
-        return scaled + sparse.csr_matrix(parts, shape=X.shape)
+        thin = arrays.without_columns(sparse.csr_matrix(X), centered)
+        thin.data = self._scale_cells(thin.data, thin.indices)
+
+        values = self._scale_cells(X[:, centered].toarray(), centered)
+        filled = sparse.csr_matrix(values)
+        in_place = sparse.csr_matrix(
+            (filled.data, centered[filled.indices], filled.indptr),
+            shape=X.shape,
+        )
+        return thin + in_place
 
     def _scale_cells(self, values: Array, columns: Array | slice) -> Array:
         with np.errstate(over="ignore"):
@@ -88,13 +108,15 @@ class Standardizer(Part):
         """Standardise ``X``, but leave a sparse matrix uncentred, and so sparse."""
         if not sparse.issparse(X):
             return self.transform(X)
+
         X = sparse.csr_matrix(X, dtype=np.float64, copy=True)
         with np.errstate(over="ignore"):
             X.data = np.clip(X.data / self.scale_[X.indices], -LIMIT, LIMIT)
         return X
 
     def inverse_transform(self, scaled: Array) -> Array:
-        return scaled * np.where(np.isfinite(self.scale_), self.scale_, 0.0) + self.mean_
+        spread = np.where(np.isfinite(self.scale_), self.scale_, 0.0)
+        return scaled * spread + self.mean_
 
 
 class RobustScaler(Standardizer):
@@ -108,16 +130,26 @@ class RobustScaler(Standardizer):
 
     def fit(self, X: Any, weights: Array | None = None) -> Self:
         _, deviation = arrays.measured_moments(X, weights)
-        describe = _describe_sparse if sparse.issparse(X) else _describe
-        (least, low, median, high, most), two_valued = describe(X, weights)
+        if sparse.issparse(X):
+            quantiles, two_valued = _describe_sparse(X, weights)
+        else:
+            quantiles, two_valued = _describe(X, weights)
+        least, low, median, high, most = quantiles
+
+        # Each end is scaled before the subtraction, which could overflow.
         spread = high / _NORMAL_RANGE - low / _NORMAL_RANGE
-        spread = np.where(spread > _ROUNDING * np.abs(median), spread, deviation)
-        spread = np.where(two_valued, _STEP_UNIT * most - _STEP_UNIT * least, spread)
+        has_range = spread > _ROUNDING * np.abs(median)
+        spread = np.where(has_range, spread, deviation)
+
+        step = _STEP_UNIT * most - _STEP_UNIT * least
+        spread = np.where(two_valued, step, spread)
+
         if X.shape[1] >= _MIN_VOCABULARY:
             units = sparse_column_units(X, weights, median)
             if np.count_nonzero(units) >= _MIN_VOCABULARY:
                 spread = np.where(units > 0, units, spread)
-        self._set_moments(median, spread * (deviation > 0))
+
+        self._set_moments(median, np.where(deviation > 0, spread, 0.0))
         return self
 
     def _scale_cells(self, values: Array, columns: Array | slice) -> Array:
@@ -145,90 +177,132 @@ def sparse_column_units(X: Any, weights: Array | None, medians: Array) -> Array:
     """
     shares, steps = _shares_and_steps(X, or_ones(weights, X.shape[0]), medians)
     is_sparse = (shares > 0) & (shares < 0.5)
-    if is_sparse.sum() >= _MIN_VOCABULARY:
+    n_sparse = is_sparse.sum()
+
+    if n_sparse >= _MIN_VOCABULARY:
         usual = np.median(steps[is_sparse])
-        is_alike = is_sparse & (steps < _SAME_UNIT * usual) & (steps > usual / _SAME_UNIT)
-        if is_alike.sum() > 0.8 * is_sparse.sum():
+        is_near = (steps < _SAME_UNIT * usual) & (steps > usual / _SAME_UNIT)
+        is_alike = is_sparse & is_near
+        if is_alike.sum() > _MIN_ALIKE * n_sparse:
             steps[is_alike] = usual
+
     return np.where(is_sparse, _STEP_UNIT * steps, 0.0)
 
 
 def _shares_and_steps(X: Any, weights: Array, medians: Array) -> tuple[Array, Array]:
     """Return by column the share of the weight that is off the median, and its step."""
-    n_columns = X.shape[1]
-    totals = np.full(n_columns, weights.sum())
-    off = np.zeros(n_columns)
-    logs = np.zeros(n_columns)
+    n_rows, n_columns = X.shape
+    measured_weight = np.full(n_columns, weights.sum())
+    off_weight = np.zeros(n_columns)
+    log_sums = np.zeros(n_columns)
+
+    # Where the median is 0, the stored cells of a sparse matrix are those that are off it.
     dense_columns = np.arange(n_columns)
     if sparse.issparse(X):
         dense_columns = np.flatnonzero(medians)
         cells = arrays.without_columns(sparse.csr_matrix(X), dense_columns).tocoo()
-        off += np.bincount(cells.col, weights[cells.row], n_columns)
-        logs += np.bincount(cells.col, weights[cells.row] * np.log(np.abs(cells.data)), n_columns)
+        cell_weights = weights[cells.row]
+        logs = np.log(np.abs(cells.data))
+        off_weight += np.bincount(cells.col, cell_weights, n_columns)
+        log_sums += np.bincount(cells.col, cell_weights * logs, n_columns)
 
-    for block in row_blocks(len(dense_columns), 32 * X.shape[0]):
+    for block in row_blocks(len(dense_columns), 32 * n_rows):
         columns = dense_columns[block]
         values = densify(X[:, columns])
-        distances = np.abs(values / 2 - medians[columns] / 2)  # in halves, which cannot overflow
-        is_off = distances > _ROUNDING * np.abs(medians[columns])
-        totals[columns] = weights @ ~np.isnan(values)
-        off[columns] = weights @ is_off
-        logs[columns] = weights @ np.log(np.where(is_off, distances, 1)) + np.log(2) * off[columns]
+        halves = np.abs(values / 2 - medians[columns] / 2)  # whole distances could overflow
+        is_off = halves > _ROUNDING * np.abs(medians[columns])
+        log_halves = np.log(np.where(is_off, halves, 1))
+
+        measured_weight[columns] = weights @ ~np.isnan(values)
+        off_weight[columns] = weights @ is_off
+        log_sums[columns] = weights @ log_halves + np.log(2) * off_weight[columns]
 
     with np.errstate(invalid="ignore", over="ignore"):  # a constant column has no step
-        return np.round(off / totals, 9), np.exp(logs / off)
+        shares = np.round(off_weight / measured_weight, 9)  # so that a half is exactly that
+        steps = np.exp(log_sums / off_weight)
+    return shares, steps
 
 
-def _describe(X: Array, weights: Array | None) -> tuple[Array, Array]:
-    """Return each column's quantiles at `_LEVELS`, and whether it has at most two values."""
-    quantiles = np.nan_to_num(arrays.column_quantiles(X, weights, _LEVELS))
-    inside = (quantiles[0] < X) & (quantiles[-1] > X)
-    return quantiles, ~(inside if weights is None else inside[weights > 0]).any(axis=0)
+class _Description(NamedTuple):
+    """What a robust scale needs to know of each column."""
+
+    quantiles: Array  # by row: the least value, the 10%, 50% and 90% quantiles, and the largest
+    two_valued: Array  # whether it has at most two values
 
 
-def _describe_sparse(X: Any, weights: Array | None) -> tuple[Array, Array]:
-    """Return the same. Only the extremes differ from 0 in a column that is 90% zeros."""
-    weights = or_ones(weights, X.shape[0])
+def _describe(X: Array, weights: Array | None) -> _Description:
+    levels = (0, _TAIL, 0.5, 1 - _TAIL, 1)
+    quantiles = np.nan_to_num(arrays.column_quantiles(X, weights, levels))
+
+    is_inside = (quantiles[0] < X) & (quantiles[-1] > X)
+    if weights is not None:
+        is_inside = is_inside[weights > 0]
+    return _Description(quantiles, two_valued=~is_inside.any(axis=0))
+
+
+def _describe_sparse(X: Any, weights: Array | None) -> _Description:
+    """Only the extremes differ from 0 in a column that is 90% zeros. The others are made dense."""
+    n_rows, n_columns = X.shape
+    weights = or_ones(weights, n_rows)
     X = X[weights > 0]
     weights = weights[weights > 0]
-    quantiles = np.zeros((len(_LEVELS), X.shape[1]))
-    np.minimum.at(quantiles[0], X.indices, X.data)
-    np.maximum.at(quantiles[-1], X.indices, X.data)
-    least, most = quantiles[0, X.indices], quantiles[-1, X.indices]
-    inside = (least < X.data) & (most > X.data) & (X.data != 0)
-    both_signs = (quantiles[0] < 0) & (quantiles[-1] > 0)
-    two_valued = ~both_signs & (np.bincount(X.indices, inside, X.shape[1]) == 0)
-    stored = np.bincount(X.indices, np.repeat(weights, np.diff(X.indptr)), X.shape[1])
-    fuller = np.flatnonzero(stored > 0.99 * _LEVELS[1] * weights.sum())
+
+    least = np.zeros(n_columns)
+    most = np.zeros(n_columns)
+    np.minimum.at(least, X.indices, X.data)
+    np.maximum.at(most, X.indices, X.data)
+    quantiles = np.vstack([least, np.zeros((3, n_columns)), most])
+
+    is_inside = (least[X.indices] < X.data) & (most[X.indices] > X.data) & (X.data != 0)
+    n_inside = np.bincount(X.indices, is_inside, n_columns)
+    has_both_signs = (least < 0) & (most > 0)
+    two_valued = ~has_both_signs & (n_inside == 0)
+
+    cell_weights = np.repeat(weights, np.diff(X.indptr))
+    stored_weight = np.bincount(X.indices, cell_weights, n_columns)
+    tail_weight = 0.99 * _TAIL * weights.sum()  # a little less, against rounding
+    fuller = np.flatnonzero(stored_weight > tail_weight)
+
     for block in row_blocks(len(fuller), 8 * len(weights)):
         columns = fuller[block]
-        quantiles[:, columns], two_valued[columns] = _describe(X[:, columns].toarray(), weights)
-    return quantiles, two_valued
+        found = _describe(X[:, columns].toarray(), weights)
+        quantiles[:, columns] = found.quantiles
+        two_valued[columns] = found.two_valued
+    return _Description(quantiles, two_valued)
 
 
 def affine_scaler(offsets: Array, units: Array) -> Standardizer:
     """Return a scaler with these fixed offsets and units; the identity if they change nothing."""
-    scaler = Standardizer(bool(offsets.any() or (units != 1).any()))
+    changes_values = offsets.any() or (units != 1).any()
+    scaler = Standardizer(enabled=bool(changes_values))
     scaler.mean_ = offsets
     scaler.scale_ = units
     return scaler
 
 
 def fit_scaler(
-    scale: bool | str, X: Array, weights: Array | None, kernel: str = "rbf"
+    scale: bool | str,
+    X: Array,
+    weights: Array | None,
+    kernel: str = "rbf",
 ) -> Standardizer:
-    """Fit the scaler that `resolve_scale` named.
-
-    Even unscaled, a linear kernel needs its columns brought near 0.
-    """
+    """Fit the scaler that an estimator's ``scale`` names: True, False or "robust"."""
+    n_columns = X.shape[1]
     if scale == "robust":
         return RobustScaler().fit(X, weights)
+
+    # Even unscaled, a linear kernel needs its columns brought near 0.
     if not scale and kernel == "linear":
-        offsets = arrays.far_offsets(*arrays.column_moments(X, weights))
-        return affine_scaler(offsets, np.ones(X.shape[1]))
-    scaler = Standardizer(bool(scale)).fit(X, weights)
-    if sparse.issparse(X):  # thin columns are not centred, so that the rows stay sparse
-        is_full = np.isin(np.arange(X.shape[1]), arrays.full_columns(X)[0])
+        mean, spread = arrays.column_moments(X, weights)
+        offsets = arrays.far_offsets(mean, spread)
+        return affine_scaler(offsets, np.ones(n_columns))
+
+    scaler = Standardizer(enabled=bool(scale)).fit(X, weights)
+
+    # Thin columns are not centred, so that the rows stay sparse.
+    if sparse.issparse(X):
+        full, _ = arrays.full_columns(X)
+        is_full = np.isin(np.arange(n_columns), full)
         scaler.mean_ = np.where(is_full, scaler.mean_, 0.0)
     return scaler
 
@@ -245,21 +319,27 @@ class RankScaler(Part):
 
     def fit(self, X: Array, weights: Array | None = None) -> Self:
         self.scaler_ = RobustScaler().fit(X, weights)
-        self.curves_ = []
-        if self.share:
-            Z = self.scaler_.transform(X)
-            quantiles = arrays.column_quantiles(Z, weights, _RANK_LEVELS.tolist())
-            for k, column in enumerate(quantiles.T):
-                knots, codes, counts = np.unique(column, return_inverse=True, return_counts=True)
-                if len(knots) > 3:  # a flag has two values, and perhaps a quantile between them
-                    ranks = np.bincount(codes, _RANK_LEVELS) / counts
-                    self.curves_.append((k, knots, (ranks - 0.5) * _UNIT_RANGE))
+        self.curves_: list[tuple[int, Array, Array]] = []  # a column, its knots, and their ranks
+        if not self.share:
+            return self
+
+        Z = self.scaler_.transform(X)
+        quantiles = arrays.column_quantiles(Z, weights, _RANK_LEVELS.tolist())
+        for k, column in enumerate(quantiles.T):
+            knots, codes, counts = np.unique(column, return_inverse=True, return_counts=True)
+            if len(knots) <= _MAX_FLAG_KNOTS:
+                continue
+
+            mean_levels = np.bincount(codes, _RANK_LEVELS) / counts
+            ranks = (mean_levels - 0.5) * _UNIT_RANGE
+            self.curves_.append((k, knots, ranks))
         return self
 
     def transform(self, X: Array) -> Array:
         Z = self.scaler_.transform(X)
         for k, knots, ranks in self.curves_:
-            Z[:, k] += self.share * (np.interp(Z[:, k], knots, ranks) - Z[:, k])
+            ranked = np.interp(Z[:, k], knots, ranks)
+            Z[:, k] += self.share * (ranked - Z[:, k])
         return Z
 
 
@@ -269,7 +349,7 @@ class VaryingColumns(Part):
     Trees draw a share of all columns, and other learners count them, so even zeros would matter.
     """
 
-    def __init__(self, scaler: Any) -> None:
+    def __init__(self, scaler: Standardizer | RankScaler) -> None:
         self.scaler = scaler
 
     def fit(self, X: Array, weights: Array | None = None) -> Self:
@@ -284,4 +364,6 @@ class VaryingColumns(Part):
 def varying_columns(X: Any, weights: Array | None = None) -> Array:
     """Return the numbers of the columns that are not constant; if there are none, the first."""
     varies = np.isfinite(Standardizer().fit(X, weights).scale_)
-    return np.flatnonzero(varies) if varies.any() else np.zeros(1, dtype=np.intp)
+    if not varies.any():
+        return np.zeros(1, dtype=np.intp)
+    return np.flatnonzero(varies)

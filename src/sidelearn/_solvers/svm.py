@@ -16,29 +16,43 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from sidelearn._runtime import interruptibly
-from sidelearn._solvers.svm_limits import MAX_STEPS
+from sidelearn._solvers.svm_limits import MAX_STEPS, PADDING
 from sidelearn._typing import Array
 
 ABSENT = -1e6  # the score of a class that has no weight
+
 _MAX_QUICK_ROWS = 500  # whose whole path is solved in one compiled call
+# A step passes over every row, and has an overhead that costs as much as some more.
+_ROWS_PER_CALL = 100_000_000  # in about 0.1 seconds
+_OVERHEAD_ROWS = 200
 
 
 class DualSolver:
-    """Solves the problem of `sidelearn._solvers.smo` for one float32 kernel matrix."""
+    """Solves the problem of `sidelearn._solvers.smo` for one float32 kernel matrix.
+
+    Attributes
+    ----------
+    K : ndarray
+        The matrix. Its entries may be overwritten between two solves.
+    budget : int
+        The steps of one compiled call.
+    """
 
     def __init__(self, K: Array) -> None:
         from sidelearn._solvers import smo
 
+        n_rows = len(K)
         self.smo = smo
         self.K = K
-        self.scratch = np.empty(len(K) * (len(K) + 32), dtype=np.float32)
-        self.budget = min(MAX_STEPS, 100_000_000 // (len(K) + 200))  # steps in about 0.1 seconds
+        self.scratch = np.empty(n_rows * (n_rows + PADDING), dtype=np.float32)
+        self.budget = min(MAX_STEPS, _ROWS_PER_CALL // (n_rows + _OVERHEAD_ROWS))
 
     def solve(self, target: Array, lower: Array, upper: Array, beta: Array, fitted: Array) -> float:
         """Take a feasible ``beta`` and its ``fitted`` to the optimum, and return the intercept."""
         dual = (self.K, target, lower, upper, beta, fitted)
         for _ in range(MAX_STEPS // self.budget):
-            if not self.smo.descend(dual, self.budget, self.scratch):
+            is_optimal = self.smo.descend(dual, self.budget, self.scratch)
+            if is_optimal:
                 break
         else:
             warn_unconverged()
@@ -48,6 +62,7 @@ class DualSolver:
         """Solve the SVM whose penalties are ``bounds`` from any guess, returning the intercept."""
         lower = np.minimum(labels * bounds, 0)
         upper = np.maximum(labels * bounds, 0)
+
         self.smo.project((self.K, labels, lower, upper, beta, fitted))
         return self.solve(labels, lower, upper, beta, fitted)
 
@@ -60,16 +75,31 @@ class DualSolver:
         Cs = np.append(0.0, Cs)
         states = np.zeros((len(Cs), 2, len(labels)))
         intercepts = np.zeros(len(Cs))
-        problem = (self.K, labels, weights, (Cs, states, intercepts))
-        stride = len(Cs) if len(labels) <= _MAX_QUICK_ROWS else 1
+
+        positions_per_call = 1
+        if len(labels) <= _MAX_QUICK_ROWS:
+            positions_per_call = len(Cs)
+
         k = 1
         while k < len(Cs):
-            span = (k, min(k + stride, len(Cs)))
-            k, unfinished = self.smo.follow_path(*problem, span, self.budget, self.scratch)
+            stop = min(k + positions_per_call, len(Cs))
+            k, unfinished = self.smo.follow_path(
+                self.K,
+                labels,
+                weights,
+                (Cs, states, intercepts),
+                (k, stop),
+                self.budget,
+                self.scratch,
+            )
             if unfinished:
-                intercepts[k] = self.solve_svm(labels, Cs[k] * weights, *states[k])
+                beta, fitted = states[k]
+                intercepts[k] = self.solve_svm(labels, Cs[k] * weights, beta, fitted)
                 k += 1
-        return states[1:, 0], states[1:, 1] + intercepts[1:, None]
+
+        betas = states[1:, 0]
+        decisions = states[1:, 1] + intercepts[1:, None]
+        return betas, decisions
 
 
 def warn_unconverged() -> None:
@@ -82,7 +112,13 @@ def warn_unconverged() -> None:
 
 
 def worst_decisions(
-    K: Array, train: Array, codes: Array, weights: Array, test: Array, Cs: Array, n_classes: int
+    K: Array,
+    train: Array,
+    codes: Array,
+    weights: Array,
+    test: Array,
+    Cs: Array,
+    n_classes: int,
 ) -> Array:
     """Return by rising C, test row and class that class's least decision value against another.
 
@@ -91,17 +127,36 @@ def worst_decisions(
     """
     from sidelearn._solvers.smo import against_later_classes
 
-    used = np.flatnonzero(weights)
     # Classes go in order of appearance, so that their names cannot change the result.
-    names, first, inverse = np.unique(codes[used], return_index=True, return_inverse=True)
-    ranks = first.argsort().argsort()[inverse]
-    used = used[np.argsort(ranks, kind="stable")]
+    used = np.flatnonzero(weights)
+    seen, first_rows, positions = np.unique(codes[used], return_index=True, return_inverse=True)
+    order = first_rows.argsort()
+    ranks = order.argsort()[positions]
+
+    by_class = used[np.argsort(ranks, kind="stable")]
+    rows = train[by_class]
+    row_weights = weights[by_class]
     starts = np.append(0, np.bincount(ranks).cumsum())
-    found = np.full((len(names), len(Cs), len(test)), np.inf)
-    problem = (K, K.take(test, axis=1), train[used], weights[used], starts, np.append(0.0, Cs))
-    for a in range(len(names) - 1):
-        if not interruptibly(partial(against_later_classes, a, problem, found), len(used)):
+
+    K_test = K.take(test, axis=1)
+    Cs_from_zero = np.append(0.0, Cs)
+    worst = np.full((len(seen), len(Cs), len(test)), np.inf)
+    for a in range(len(seen) - 1):
+        solve = partial(
+            against_later_classes,
+            a,
+            K,
+            K_test,
+            rows,
+            row_weights,
+            starts,
+            Cs_from_zero,
+            worst,
+        )
+        converged = interruptibly(solve, len(rows))
+        if not converged:
             warn_unconverged()
+
     scores = np.full((len(Cs), len(test), n_classes), ABSENT)
-    scores[..., names[first.argsort()]] = found.transpose(1, 2, 0)
+    scores[..., seen[order]] = worst.transpose(1, 2, 0)
     return scores

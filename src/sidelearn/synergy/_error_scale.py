@@ -87,7 +87,7 @@ class Reference(Estimator):
         sample, _ = subsample(np.ones(len(rows)), _MAX_CENTERS)
         problem = Problem.of(rows[sample], Z[sample], y[sample, None])
         self.centers_, self.targets_, self.weights_, self.groups_ = problem
-        self.log_settings_ = tune(*problem, _MAX_CENTERS)
+        self.log_settings_ = tune(*problem, block_rows=_MAX_CENTERS)
 
         mean, variance = np.empty((2, len(rows)))
         folds = deal_folds(rows.strata, rows.groups_or_copies(), _N_FOLDS, np.random.RandomState(0))

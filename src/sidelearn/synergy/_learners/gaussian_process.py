@@ -76,7 +76,9 @@ class GaussianProcess(KernelLearner):
         rows, kept = splits.subsample(weights, _MAX_TUNING_ROWS)
         kept = kept / splits.typical_weight(kept)
         sample = Z[rows], standardized[rows], kept, take(groups, rows)
-        self.log_settings_ = tune(*sample, self.block_rows, self.effort, self.start)
+        self.log_settings_ = tune(
+            *sample, block_rows=self.block_rows, effort=self.effort, start=self.start
+        )
         self.factors_ = unit * self.settings.relevances
         return Problem(Z * self.settings.relevances, Y, weights, groups)
 

@@ -70,7 +70,7 @@ class PackedTrees(Estimator):
         from sidelearn._solvers.compiled import add_packed_leaves
 
         forks = (self.children_, self.features_, self.thresholds_)
-        add_packed_leaves(Z, (self.starts_, self.roots_, *forks, self.values_), totals)
+        add_packed_leaves(Z, self.starts_, self.roots_, *forks, self.values_, totals)
 
 
 class TreeSum(Learner):
@@ -100,7 +100,7 @@ class TreeSum(Learner):
         from sidelearn._solvers.compiled import add_leaves
 
         nodes = (self.roots_, self.children_, self.features_, self.thresholds_, self.values_)
-        add_leaves(Z, nodes, totals)
+        add_leaves(Z, *nodes, totals)
 
     def _sum_leaves(self, Z: Array, start: Array | float = 0.0) -> Array:
         add = self._add_leaves if self.packed_ is None else self.packed_.add_leaves
