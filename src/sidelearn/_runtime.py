@@ -5,14 +5,13 @@ fit with `require_memory`, and run their tasks through `parallel_map`, which fol
 joblib configuration and shows the progress bar of ``verbose=1``.
 """
 
+import operator
 import threading
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
-from contextlib import nullcontext
 from functools import partial
 from importlib import import_module
-from operator import call
 from types import ModuleType
 from typing import Any, TypeVar
 from uuid import uuid4
@@ -33,8 +32,9 @@ def import_extra(module: str, extra: str) -> ModuleType:
     try:
         return import_module(module)
     except ImportError as error:
+        package = module.partition(".")[0]
         raise ImportError(
-            f"This needs {module.partition('.')[0]}. Install it from your sidelearn checkout "
+            f"This needs {package}. Install it from your sidelearn checkout "
             f'with: pip install ".[{extra}]"'
         ) from error
 
@@ -43,7 +43,9 @@ def row_blocks(n_rows: int, row_bytes: int, megabytes: float = 32) -> Iterator[s
     """Cut rows into blocks within both ``megabytes`` and scikit-learn's ``working_memory``."""
     budget = min(megabytes, get_config()["working_memory"]) * 2**20
     size = max(1, int(budget // max(row_bytes, 1)))
-    return (slice(start, min(start + size, n_rows)) for start in range(0, n_rows, size))
+
+    for start in range(0, n_rows, size):
+        yield slice(start, min(start + size, n_rows))
 
 
 def require_memory(n_bytes: int, job: str, alternative: str) -> None:
@@ -60,7 +62,9 @@ def progress(items: Iterable[T], total: int, label: str, verbose: int) -> Iterab
     """Show one progress bar over ``items`` under ``verbose``."""
     if not verbose:
         return items
-    return import_extra("tqdm", "progress").tqdm(items, total=total, desc=label)
+
+    tqdm = import_extra("tqdm", "progress")
+    return tqdm.tqdm(items, total=total, desc=label)
 
 
 def parallel_map(
@@ -79,18 +83,27 @@ def parallel_map(
     """
     if shared:
         bound = _sent_once(partial(function, *shared), n_jobs)
-        function, tasks = call, [(bound, *task) for task in tasks]
-    calls = [delayed(function)(*task) for task in tasks]
+        calls = [delayed(operator.call)(bound, *task) for task in tasks]
+    else:
+        calls = [delayed(function)(*task) for task in tasks]
+
     # Results that come one by one move the bar. "multiprocessing" and "sequential" give a list.
-    one_by_one = verbose and get_active_backend(prefer)[0].supports_return_generator
-    parallel = Parallel(n_jobs, prefer=prefer, return_as="generator" if one_by_one else "list")
+    backend, _ = get_active_backend(prefer)
+    return_as = "list"
+    if verbose and backend.supports_return_generator:
+        return_as = "generator"
+    parallel = Parallel(n_jobs, prefer=prefer, return_as=return_as)
 
     def results() -> Iterator[T]:  # starts no task before the bar is there
         yield from parallel(calls)
 
-    # scikit-learn's checks change the warning filters, which threads can leave behind.
-    with nullcontext() if n_jobs in (None, 1) else warnings.catch_warnings():
-        return list(progress(results(), len(calls), label, verbose))
+    with_bar = progress(results(), len(calls), label, verbose)
+    if n_jobs in (None, 1):
+        return list(with_bar)
+
+    # scikit-learn's checks change the warning filters, and threads can leave such a change behind.
+    with warnings.catch_warnings():
+        return list(with_bar)
 
 
 def _sent_once(function: Callable[..., T], n_jobs: int | None) -> Any:
@@ -100,12 +113,16 @@ def _sent_once(function: Callable[..., T], n_jobs: int | None) -> Any:
     be lost with that worker. Only the active back end knows its client: Dask's ``get_client`` may
     return another, or one that joblib does not use.
     """
-    client = getattr(get_active_backend()[0], "client", None)
+    backend, _ = get_active_backend()
+    client = getattr(backend, "client", None)
     if client is None or effective_n_jobs(n_jobs) == 1:
         return function
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Sending large graph")
-        return client.submit(partial(_same, function), key=f"sidelearn-rows-{uuid4().hex}")
+
+    # Dask would warn of the task's size, and advise to scatter it.
+    dask = import_extra("dask", "dask")
+    with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 PB"}):
+        key = f"sidelearn-rows-{uuid4().hex}"
+        return client.submit(partial(_same, function), key=key)
 
 
 def _same(value: T) -> T:
@@ -116,6 +133,7 @@ def interruptibly(call: Callable[[], T], n_rows: int) -> T:
     """Run one native call on many rows in a thread, so that Ctrl-C need not wait for it."""
     if n_rows < _MIN_SLOW_ROWS:
         return call()
+
     outcome: Future[T] = Future()
 
     def run() -> None:

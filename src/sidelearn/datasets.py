@@ -46,10 +46,14 @@ def make_diagonal(
     ((25, 2), (25, 1))
     """
     parameters.check_number(noise, "noise", allow_zero=True)
+    n_samples = parameters.check_count(n_samples, "n_samples")
     rng = check_random_state(random_state)
-    X = rng.uniform(-1, 1, (parameters.check_count(n_samples, "n_samples"), 2))
+
+    X = rng.uniform(-1, 1, (n_samples, 2))
     margin = X.sum(axis=1)
-    return X, (margin + noise * rng.standard_normal(len(X)))[:, None], np.where(margin > 0, 1, -1)
+    noisy_margin = margin + noise * rng.standard_normal(n_samples)
+    y = np.where(margin > 0, 1, -1)
+    return X, noisy_margin[:, None], y
 
 
 def make_survival(
@@ -86,13 +90,20 @@ def make_survival(
     ('event', 'time')
     """
     parameters.check_number(follow_up, "follow_up")
+    n_samples = parameters.check_count(n_samples, "n_samples")
     rng = check_random_state(random_state)
-    X = rng.standard_normal((parameters.check_count(n_samples, "n_samples"), 5))
-    severity = X[:, 0] + X[:, 1] / 2 + rng.standard_normal(len(X))
-    X_priv = severity + 0.2 * rng.standard_normal(len(X))
-    time = 5 * np.exp(-severity / 2) * rng.weibull(1.5, len(X))
-    end = rng.uniform(0, follow_up, len(X))
-    return X, X_priv[:, None], outcomes.as_structured(event=time <= end, time=np.minimum(time, end))
+
+    X = rng.standard_normal((n_samples, 5))
+    severity = X[:, 0] + X[:, 1] / 2 + rng.standard_normal(n_samples)
+    test_result = severity + 0.2 * rng.standard_normal(n_samples)
+
+    event_time = 5 * np.exp(-severity / 2) * rng.weibull(1.5, n_samples)
+    censoring_time = rng.uniform(0, follow_up, n_samples)
+    y = outcomes.as_structured(
+        event=event_time <= censoring_time,
+        time=np.minimum(event_time, censoring_time),
+    )
+    return X, test_result[:, None], y
 
 
 def load_breast_cancer_privileged(*, as_frame: bool = False) -> tuple[Data, Data, Data]:
@@ -123,5 +134,8 @@ def load_breast_cancer_privileged(*, as_frame: bool = False) -> tuple[Data, Data
     ((569, 20), (569, 10))
     """
     table, y = load_breast_cancer(return_X_y=True, as_frame=as_frame)
-    standard = np.setdiff1d(np.arange(table.shape[1]), _PRIVILEGED_COLUMNS)
-    return table.take(standard, axis=1), table.take(_PRIVILEGED_COLUMNS, axis=1), y
+    standard_columns = np.setdiff1d(np.arange(table.shape[1]), _PRIVILEGED_COLUMNS)
+
+    X = table.take(standard_columns, axis=1)
+    X_priv = table.take(_PRIVILEGED_COLUMNS, axis=1)
+    return X, X_priv, y

@@ -26,7 +26,7 @@ from sidelearn import (
     TSVMClassifier,
 )
 from sidelearn.synergy import _blend
-from sidelearn.synergy._blend import weigh
+from sidelearn.synergy._weights import weigh
 from tests.estimators import SYNERGY, answers, quick
 from tests.helpers import SpyRegressor, logistic_regression, make_problem
 

@@ -13,7 +13,8 @@ from sidelearn.synergy._blend import Blend
 from sidelearn.synergy._members import built_in_members
 from sidelearn.synergy._students import kernel_student
 from sidelearn.synergy._synergy import Synergy
-from sidelearn.synergy._training import Member, read_tables, robust_task
+from sidelearn.synergy._tables import read_tables
+from sidelearn.synergy._training import Member, robust_task
 from tests.estimators import quick
 from tests.helpers import make_problem
 
@@ -37,7 +38,9 @@ def fit_mean(training):
 @pytest.fixture
 def add(monkeypatch):
     def add(**members):
-        choose = staticmethod(lambda data: built_in_members(data) | members)
+        def choose(self, data):
+            return built_in_members(data) | members
+
         monkeypatch.setattr(Synergy, "_built_in_members", choose)
 
     return add

@@ -86,3 +86,19 @@ def test_rows_without_names_reach_an_extra_that_picks_columns():
     assert_allclose(model.predict(table.to_numpy()), model.predict(table))
     conformal = SplitConformalRegressor(model, prefit=True).conformalize(table[40:], y[40:])
     assert_allclose(conformal.predict(table), model.predict(table))
+
+
+def test_mapie_takes_a_model_of_dates_though_it_tries_a_row_of_zeros():
+    x = np.random.default_rng(0).normal(size=80)
+    table = pd.DataFrame({"day": pd.date_range("2020", periods=80), "x": x})
+    model = quick(SynergyRegressor).fit(table[:40], x[:40])
+
+    with pytest.warns(UserWarning, match="X does not have valid feature names"):
+        conformal = SplitConformalRegressor(model, prefit=True).conformalize(table[40:], x[40:])
+    assert_allclose(conformal.predict(table), model.predict(table))
+
+
+def test_a_row_of_zeros_is_predicted_like_any_other_where_it_can_be_real():
+    X = np.random.default_rng(0).normal(2, 1, size=(60, 2))
+    model = quick(SynergyRegressor).fit(X, X[:, 0])
+    assert_allclose(model.predict(np.zeros((1, 2))), model.predict(np.zeros((2, 2)))[:1])

@@ -8,12 +8,14 @@ from sklearn.metrics.pairwise import pairwise_kernels
 from sklearn.model_selection import LeaveOneOut, cross_val_predict
 from sklearn.tree import DecisionTreeRegressor
 
-from sidelearn._learners import kernels, linear
+from sidelearn._learners import kernels
+from sidelearn._learners import linear as logistic
 from sidelearn._learners.base import Problem
 from sidelearn._learners.kernels import KernelAverage
 from sidelearn._learners.linear import LogisticAverage
 from sidelearn._solvers import glm
 from sidelearn._solvers.scaling import RankScaler
+from sidelearn.synergy._learners import linear
 from sidelearn.synergy._learners.gaussian_process import OnLogScale
 from sidelearn.synergy._learners.trees import Boosting, Forest
 from tests.helpers import logistic_regression, make_problem
@@ -25,7 +27,7 @@ WEIGHTS = np.linspace(0.5, 2, 40)
 @pytest.mark.parametrize("metric", ["linear", "rbf", "laplacian"])
 @pytest.mark.parametrize("groups", [None, np.arange(40) // 4])
 def test_one_kernel_and_ridge_is_kernel_ridge_regression(metric, groups, monkeypatch):
-    monkeypatch.setattr(kernels, "_CS", np.array([3.0]))
+    monkeypatch.setattr(kernels, "CS", np.array([3.0]))
     monkeypatch.setattr(KernelAverage, "_list_kernels", lambda *_: [(metric, 0.2)])
     model = KernelAverage()
     held_out = model.fit_held_out(Problem(X, Y, WEIGHTS, groups))
@@ -50,7 +52,7 @@ def test_nystrom_average_is_close_to_the_exact_one():
 
 
 def test_one_penalty_is_logistic_regression(monkeypatch):
-    monkeypatch.setattr(linear, "_PENALTIES", np.array([1.0]))
+    monkeypatch.setattr(logistic, "_PENALTIES", np.array([1.0]))
     monkeypatch.setattr(glm, "_INTERCEPT_PENALTY", 0.0)
     model = LogisticAverage()
     held_out = model.fit_held_out(Problem(X, 1.0 * labels[:, None], np.ones(40), None))
@@ -83,20 +85,28 @@ def test_forest_follows_the_weights(extra):
     )
 
 
+@pytest.mark.parametrize("weights", [np.ones(40), WEIGHTS], ids=["plain", "weighted"])
 @pytest.mark.parametrize("loss", ["squared_error", "log_loss", "poisson"])
-def test_compact_boosting_predicts_as_scikit_learns(loss):
-    targets, new = 1.0 * (Y > 0), make_problem(seed=1)[0]
-    ours = Boosting(loss, random_state=0).fit(Problem(X, targets, WEIGHTS)).compact()
-    for found, y in zip(ours.predict(new).T, targets.T, strict=True):
-        theirs = ours._new_model(40).fit(X, y, WEIGHTS)
-        assert_allclose(
-            found, theirs.predict_proba(new)[:, 1] if loss == "log_loss" else theirs.predict(new)
-        )
+def test_compact_boosting_predicts_as_scikit_learns(loss, weights):
+    """It copies the trees from private attributes, which any release of scikit-learn may change."""
+    targets = (Y > 0).astype(float)
+    boosting = Boosting(loss, random_state=0).fit(Problem(X, targets, weights))
+    compact = boosting.compact()
+    assert compact.models_ is None
+
+    # A row that equals a threshold shows which side the threshold belongs to.
+    at_thresholds = np.tile(np.unique(compact.packed_.thresholds_)[:, None], X.shape[1])
+    new = np.vstack([make_problem(seed=1)[0], at_thresholds])
+
+    for found, model in zip(compact.predict(new).T, boosting.models_, strict=True):
+        expected = model.predict_proba(new)[:, 1] if loss == "log_loss" else model.predict(new)
+        assert np.ptp(expected) > 0.1
+        assert_allclose(found, expected, atol=1e-12)
 
 
 def test_one_ridge_is_ridge_regression(monkeypatch):
-    monkeypatch.setattr(linear, "_CS", np.array([3.0]))
-    monkeypatch.setattr(linear, "_INTERCEPT", 1e7)
+    monkeypatch.setattr(linear, "CS", np.array([3.0]))
+    monkeypatch.setattr(linear, "INTERCEPT", 1e7)
     model, reference = linear.RidgeAverage(), Ridge(X.var(axis=0).sum() / 3)
     held_out = model.fit_held_out(Problem(X, Y, np.ones(40)))
     assert_allclose(model.predict(X + 1), reference.fit(X, Y).predict(X + 1), atol=1e-5)

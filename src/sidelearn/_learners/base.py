@@ -1,4 +1,9 @@
-"""The interface of the learners that Synergy's members are made of."""
+"""The interface of the learners, of which Synergy's members and the two stages are made.
+
+A learner has no setting to search. It is fitted along a path of penalties, and those fits are
+averaged with shares that fall with their leave-one-out error. On few rows that is steadier than the
+best alone.
+"""
 
 from typing import Any, NamedTuple, Self
 
@@ -9,6 +14,9 @@ from sidelearn._base.estimators import Estimator
 from sidelearn._base.rows import Rows
 from sidelearn._splitting.splits import typical_weight
 from sidelearn._typing import Array
+
+CS = 10.0 ** np.arange(-2, 6.1, 0.5)  # inverse ridges, from a constant fit to an interpolation
+INTERCEPT = 10.0  # the square of a constant feature, large so that the ridge barely holds it back
 
 # A fit's share of an average is its leave-one-out error to the power -_EVIDENCE * rows. Its
 # likelihood would have 1/2, but these errors are too noisy for that.
@@ -29,22 +37,36 @@ class Problem(NamedTuple):
         groups = rows.groups_or_copies()
         if groups is not None and np.ptp(groups) == 0:  # holding it out would leave nothing
             groups = None
-        return cls(Z, Y, rows.weights / typical_weight(rows.weights), groups)
+
+        weights = rows.weights / typical_weight(rows.weights)
+        return cls(Z, Y, weights, groups)
 
     @property
     def row_groups(self) -> Array:
         """The groups; without any, one for each row, which spares a search for copies."""
-        return np.arange(len(self.Z)) if self.groups is None else self.groups
+        if self.groups is None:
+            return np.arange(len(self.Z))
+        return self.groups
+
+    def means(self) -> tuple[Array, Array]:
+        """Return the weighted means of the features and of the targets."""
+        of_features = np.average(self.Z, axis=0, weights=self.weights)
+        of_targets = np.average(self.Y, axis=0, weights=self.weights)
+        return of_features, of_targets
 
     def shares(self, losses: Array) -> Array:
         """Return shares that sum to 1 for some fits, from their held-out losses on each row.
 
         The rows are the last axis of ``losses``.
         """
+        if self.groups is None:
+            n_independent = self.weights.sum() / typical_weight(self.weights)
+        else:
+            n_independent = len(np.unique(self.groups))
+
         errors = np.average(losses, axis=-1, weights=self.weights)
-        n_rows = self.weights.sum() / typical_weight(self.weights)
-        n_rows = n_rows if self.groups is None else len(np.unique(self.groups))
-        return softmax(-_EVIDENCE * n_rows * np.log(errors + np.finfo(float).eps))
+        log_errors = np.log(errors + np.finfo(float).eps)
+        return softmax(-_EVIDENCE * n_independent * log_errors)
 
 
 class Learner(Estimator):
@@ -83,7 +105,10 @@ class KernelLearner(LeaveOutLearner):
 
     def __getstate__(self) -> dict[str, Any]:
         state = super().__getstate__()
-        values, codes = np.unique(state.get("centers_", []), return_inverse=True)
+        if "centers_" not in state:
+            return state
+
+        values, codes = np.unique(self.centers_, return_inverse=True)
         if len(values) < codes.size / 2:
             codes = codes.astype(np.min_scalar_type(len(values)))
             state["centers_"] = (values, codes.reshape(self.centers_.shape))
@@ -91,6 +116,7 @@ class KernelLearner(LeaveOutLearner):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
+
         if isinstance(state.get("centers_"), tuple):
             values, codes = state["centers_"]
             self.centers_ = values[codes]

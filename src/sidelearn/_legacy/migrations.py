@@ -33,11 +33,11 @@ from sidelearn.preprocessing._text import Categories, Tags, Text
 from sidelearn.svm._tuned import ScaledSVC, TunedSVC
 from sidelearn.synergy._blend import Blend
 from sidelearn.synergy._conformal import Intervals, Nonconformity, Sets
+from sidelearn.synergy._fitted import ExternalMember, FittedMember
 from sidelearn.synergy._learners.trees import Boosting
 from sidelearn.synergy._summary import Summary, column_table, member_rows, summarize
 from sidelearn.synergy._survival import SynergySurvival
 from sidelearn.synergy._synergy import Synergy, SynergyRegressor
-from sidelearn.synergy._training import ExternalMember, FittedMember
 
 
 def _extend_elm_summary(state: State) -> None:

@@ -29,7 +29,7 @@ class Census(Part):
 class NoHeldOutErrors(Part):
     """Stands for the intervals or sets that a model of format 2 lacks."""
 
-    def predict(self, *arguments: Any) -> NoReturn:
+    def predict(self, *arguments: Any, **options: Any) -> NoReturn:
         raise ValueError(
             "Intervals and sets need the held-out errors, which this model from release 0.2 did "
             "not keep. Refit it: call fit again."

@@ -43,7 +43,7 @@ def clocks(y: Array, weights: Array) -> list[Clock]:
 
     At one time the events come first, then censoring by the origin's clock, and then the other.
     """
-    has_event = 1.0 * (y[:, CAUSE] > 0)
+    has_event = (y[:, CAUSE] > 0).astype(float)
     is_censored = 1 - has_event
     if not (y[:, ENTRY] > 0).any() or not is_censored.any():
         return [Clock(y, is_censored, has_event)]

@@ -79,9 +79,10 @@ _MIN_STACK_EXPONENT = -700.0  # smaller ones give subnormal numbers, which are s
 # The rough kernel's slope is infinite at a distance of 0, where its factor in the gradient is 0.
 _MIN_DISTANCE = 0.01
 
-LINEAR_KIND = 0
-RBF_KIND = 1
-LAPLACIAN_KIND = 2
+_LINEAR = 0
+_RBF = 1
+_LAPLACIAN = 2
+KERNEL_KINDS = {"linear": _LINEAR, "rbf": _RBF, "laplacian": _LAPLACIAN}  # for `stack_kernels`
 
 
 @jit
@@ -204,12 +205,12 @@ def stack_kernels(
         norm = (Z[i] * Z[i]).sum()
         for k in range(len(kinds)):
             for j in range(len(centers)):
-                if kinds[k] == LINEAR_KIND:
+                if kinds[k] == _LINEAR:
                     K[i, k, j] = coefficients[k] * products[i, j] + intercept
                     continue
 
                 distance = 0.0
-                if kinds[k] == RBF_KIND:
+                if kinds[k] == _RBF:
                     distance = max(norm + center_norms[j] - 2 * products[i, j], 0.0)
                 else:
                     for column in range(Z.shape[1]):

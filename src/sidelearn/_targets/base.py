@@ -1,8 +1,8 @@
 """What ``y`` means, so that code elsewhere need not ask whether it classifies or regresses.
 
 A `Target` reads the user's ``y``, codes it as columns that a learner can regress, calibrates
-predictions, and gives the loss and the metrics. `Classes`, `Values` and `Amounts` follow in that
-order, each after its own coding and metrics. Censored times are in `survival`.
+predictions, and gives the loss and the metrics. The kinds of target are in `classes`, `values`
+and `survival`.
 """
 
 from collections.abc import Callable
@@ -10,6 +10,7 @@ from typing import Any, ClassVar, Literal, NamedTuple, Protocol, Self, TypeAlias
 
 import numpy as np
 
+from sidelearn._solvers.arrays import as_columns
 from sidelearn._storage import Part
 from sidelearn._typing import Array, Data
 
@@ -71,14 +72,14 @@ class Target(Part):
         raise NotImplementedError
 
     def settle(self, y: Array, weights: Array) -> None:
-        """Decide what depends on the labelled rows of positive weight, once they are known."""
+        """Determine what depends on the labelled rows of positive weight, once they are known."""
 
     def with_features(self, y: Array, X: Array, weights: Array) -> Array:
         """Return ``y`` with whatever its loss must know of the encoded ``X``."""
         return y
 
     def is_labeled(self, y: Array) -> Array:
-        return ~np.isnan(y if y.ndim == 1 else y[:, 0])
+        return ~np.isnan(as_columns(y)[:, 0])
 
     def as_given(self, y: Array) -> Array:
         """Return ``y`` as the user wrote it. An unlabelled row's entry means nothing."""
@@ -114,7 +115,9 @@ class Target(Part):
         raise NotImplementedError
 
     def losses(self, predictions: Array, y: Array) -> Array:
-        return (self.residuals(predictions, y) ** 2).sum(axis=1)
+        """Return each row's loss."""
+        residuals = self.residuals(predictions, y)
+        return (residuals**2).sum(axis=1)
 
     def is_complete(self, predictions: Array) -> bool:
         """Tell whether predictions have a loss as they are. Mere risks, for curves, have none."""
@@ -125,12 +128,20 @@ class Target(Part):
         raise NotImplementedError
 
     def calibration_data(
-        self, predictions: Array, given: Array, horizon: float | None = None, rows: Any = None
+        self,
+        predictions: Array,
+        given: Array,
+        horizon: float | None = None,
+        rows: Any = None,
     ) -> CalibrationData:
         """Pair the predictions with what was observed, from a ``y`` that is `as_given`."""
-        titles = ("predicted target", "observed target")
-        weights = np.ones(len(given))
-        return CalibrationData(predictions[:, 0], given, weights, titles, are_chances=False)
+        return CalibrationData(
+            predicted=predictions[:, 0],
+            observed=given,
+            weights=np.ones(len(given)),
+            titles=("predicted target", "observed target"),
+            are_chances=False,
+        )
 
     @property
     def row_metrics(self) -> dict[str, Metric]:

@@ -32,23 +32,32 @@ class Calibrator(Calibration):
 
     def fit(self, scores: Array, codes: Array, weights: Array) -> Self:
         shares = weights / weights.sum()
-        truth = codes == np.arange(scores.shape[1])[:, None]
-        self.floor_ = _FLOOR * (truth @ shares)[truth.any(axis=1)].min()
+        truth = codes == np.arange(scores.shape[1])[:, None]  # by class and row
+        class_shares = truth @ shares
+        self.floor_ = _FLOOR * class_shares[truth.any(axis=1)].min()
+
+        # The pull mixes the member's own probabilities into the labels.
         logits = self._logits(scores)
+        own_proba = softmax(logits[0], axis=0)
         trust = len(codes) / (len(codes) + _PRIOR_ROWS[self.kind])
-        targets = trust * truth + (1 - trust) * softmax(logits[0], axis=0)
+        targets = trust * truth + (1 - trust) * own_proba
+
         seen, ranks = np.unique(codes, return_inverse=True)
         prior = cautious_prior(ranks, len(seen))._replace(slope_shape=0.0)
         self.theta_ = fit_softmax(logits, targets, shares, min_slope=_MIN_SLOPE, prior=prior)
         return self
 
-    def _logits(self, scores: Array) -> Array:
-        is_score = self.kind == "scores"
-        logits = _PRIOR_SLOPE * scores if is_score else np.log(scores.clip(self.floor_, 1))
-        return np.ascontiguousarray(logits.T)[np.newaxis]
-
     def transform(self, scores: Array) -> Array:
-        return np.exp(log_probabilities(self.theta_, self._logits(scores)))[0].T
+        logs = log_probabilities(self.theta_, self._logits(scores))
+        return np.exp(logs[0]).T
+
+    def _logits(self, scores: Array) -> Array:
+        """Return the logits in the shape (1, classes, rows), which the solver takes."""
+        if self.kind == "scores":
+            logits = _PRIOR_SLOPE * scores
+        else:
+            logits = np.log(scores.clip(self.floor_, 1))
+        return np.ascontiguousarray(logits.T)[np.newaxis]
 
 
 class ClassCoding(Part):
@@ -58,17 +67,22 @@ class ClassCoding(Part):
     """
 
     def fit(self, y: Array, n_classes: int) -> Self:
-        codes = np.append(y, np.arange(n_classes))
-        self.order_ = np.unique(codes, return_index=True)[1].argsort()
+        with_absent = np.append(y, np.arange(n_classes))
+        _, first_rows = np.unique(with_absent, return_index=True)
+        self.order_ = first_rows.argsort()
         return self
 
     def encode(self, y: Array) -> Array:
-        return 1.0 * (y[:, None] == self.order_[len(self.order_) == 2 :])
+        indicated = self.order_
+        if len(indicated) == 2:
+            indicated = indicated[1:]
+        return (y[:, None] == indicated).astype(float)
 
     def decode(self, Y: Array) -> Array:
         """Return for each class a score that estimates its probability."""
-        scores = np.concatenate([1 - Y, Y], axis=1) if Y.shape[1] == 1 else Y
-        return scores.take(self.order_.argsort(), axis=1)
+        if Y.shape[1] == 1:
+            Y = np.concatenate([1 - Y, Y], axis=1)
+        return Y.take(self.order_.argsort(), axis=1)
 
 
 def _accuracy(model: Any, X: Data, y: Array, weights: Array | None) -> Array:
@@ -77,13 +91,20 @@ def _accuracy(model: Any, X: Data, y: Array, weights: Array | None) -> Array:
 
 def _neg_brier(model: Any, X: Data, y: Array, weights: Array | None) -> Array:
     truth = y[:, None] == model.classes_
-    squares = ((model.predict_proba(X) - truth) ** 2).sum(axis=1) + ~truth.any(axis=1)
-    return -squares / (2 if len(model.classes_) == 2 else 1)
+    squares = ((model.predict_proba(X) - truth) ** 2).sum(axis=1)
+
+    is_unknown_class = ~truth.any(axis=1)  # to which the model gives a probability of 0
+    squares[is_unknown_class] += 1
+
+    if len(model.classes_) == 2:  # scikit-learn's Brier score counts one of two classes
+        squares /= 2
+    return -squares
 
 
 def _neg_log_loss(model: Any, X: Data, y: Array, weights: Array | None) -> Array:
-    own = (model.predict_proba(X) * (y[:, None] == model.classes_)).sum(axis=1)
-    return np.log(np.maximum(own, np.finfo(float).eps))
+    truth = y[:, None] == model.classes_
+    of_true_class = (model.predict_proba(X) * truth).sum(axis=1)
+    return np.log(np.maximum(of_true_class, np.finfo(float).eps))
 
 
 class Classes(Target):
@@ -126,7 +147,9 @@ class Classes(Target):
 
         is_auto = isinstance(self.unlabeled, str) and self.unlabeled == "auto"
         declared = labels.is_declared(y)
-        given = class_labels.read_labels(y, n_rows, marker=None if is_auto else self.unlabeled)
+        marker = None if is_auto else self.unlabeled
+        given = class_labels.read_labels(y, n_rows, marker=marker)
+
         labeled = np.ones(n_rows, dtype=bool)
         if self.allow_unlabeled:
             labeled = self._find_labeled(given, declared)
@@ -144,6 +167,7 @@ class Classes(Target):
         """Return positions among the given classes, of which any may be absent from these rows."""
         given = class_labels.read_known_labels(y, n_rows, self.classes.tolist())
         seen, codes = np.unique(class_labels.check_labels(given), return_inverse=True)
+
         unknown = set(seen.tolist()) - set(self.classes.tolist())
         if unknown:
             raise ValueError(f"y has {unknown}, which classes lacks. List all at first.")
@@ -193,37 +217,54 @@ class Classes(Target):
         return ClassCoding().fit(y, len(self.classes))
 
     def calibration(self, source: Source) -> Calibration:
-        kind = "scores" if len(self.classes) > 2 else "ours"
-        return Calibrator(kind if source == "learner" else source)
+        if source != "learner":
+            return Calibrator(source)
+        if len(self.classes) > 2:
+            return Calibrator("scores")
+        return Calibrator("ours")
 
     def residuals(self, predictions: Array, y: Array) -> Array:
         n_classes = len(self.classes)
-        # scikit-learn's Brier score counts one of two classes.
-        return (predictions - np.eye(n_classes)[y]) / np.sqrt(2 if n_classes == 2 else 1)
+        residuals = predictions - np.eye(n_classes)[y]
+        if n_classes == 2:  # scikit-learn's Brier score counts one of two classes
+            residuals /= np.sqrt(2)
+        return residuals
 
     def tally(self, y: Array) -> dict[str, int]:
+        names = [f"of class {label}" for label in self.classes]
         counts = np.bincount(y, minlength=len(self.classes)).tolist()
-        return {f"of class {label}": n for label, n in zip(self.classes, counts, strict=True)}
+        return dict(zip(names, counts, strict=True))
 
     def constant(self, y: Array, weights: Array) -> Array:
         return np.bincount(y, weights, len(self.classes)) / weights.sum()
 
     def calibration_data(
-        self, predictions: Array, given: Array, horizon: float | None = None, rows: Any = None
+        self,
+        predictions: Array,
+        given: Array,
+        horizon: float | None = None,
+        rows: Any = None,
     ) -> CalibrationData:
-        weights = np.ones(len(given))
         if len(self.classes) == 2:
+            predicted = predictions[:, 1]
+            observed = given == self.classes[1]
             titles = (f"predicted probability of {self.classes[1]}", "observed share")
-            observed = 1.0 * (given == self.classes[1])
-            return CalibrationData(predictions[:, 1], observed, weights, titles)
-        right = 1.0 * (given == self.classes[predictions.argmax(axis=1)])
-        titles = ("probability of the likeliest class", "share right")
-        return CalibrationData(predictions.max(axis=1), right, weights, titles)
+        else:
+            predicted = predictions.max(axis=1)
+            observed = given == self.classes[predictions.argmax(axis=1)]
+            titles = ("probability of the likeliest class", "share right")
+
+        weights = np.ones(len(given))
+        return CalibrationData(predicted, observed.astype(float), weights, titles)
 
     @property
     def row_metrics(self) -> dict[str, Metric]:
         # Not AUC or balanced accuracy: by row, a rare class would raise many false alarms.
-        return {"accuracy": _accuracy, "neg_brier_score": _neg_brier, "neg_log_loss": _neg_log_loss}
+        return {
+            "accuracy": _accuracy,
+            "neg_brier_score": _neg_brier,
+            "neg_log_loss": _neg_log_loss,
+        }
 
     def check_estimator(self, estimator: Any, name: str) -> None:
         parameters.check_classifier(estimator, name)
@@ -231,5 +272,8 @@ class Classes(Target):
     def predictions_of(self, model: Any, X: Data) -> Array:
         """Return each class's probability: 0 if the model never saw it, 0 or 1 from a label."""
         if hasattr(model, "predict_proba"):
-            return arrays.spread_columns(model.predict_proba(X), model.classes_, self.classes)
-        return 1.0 * (model.predict(X)[:, None] == self.classes)
+            proba = model.predict_proba(X)
+            return arrays.spread_columns(proba, model.classes_, self.classes)
+
+        is_predicted = model.predict(X)[:, None] == self.classes
+        return is_predicted.astype(float)

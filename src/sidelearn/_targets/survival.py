@@ -193,7 +193,11 @@ class Survival(Target):
         return (errors * roots[:, None, :]).reshape(len(y), -1)
 
     def calibration_data(
-        self, predictions: Array, given: Array, horizon: Any = None, rows: Any = None
+        self,
+        predictions: Array,
+        given: Array,
+        horizon: Any = None,
+        rows: Any = None,
     ) -> CalibrationData:
         """Pair each row's risk of any event from its entry to the horizon with what it had."""
         times = self._read_horizon(horizon)

@@ -72,7 +72,12 @@ class CoxCalibration(Calibration):
         self.scaler_ = RobustScaler().fit(predictions, weights)
         Z = self.scaler_.transform(predictions)
         fit = cox_by_cause(
-            Z, y, weights / weights.mean(), groups=None, times=self.times, n_causes=self.n_causes
+            Z,
+            y,
+            weights / weights.mean(),
+            groups=None,
+            times=self.times,
+            n_causes=self.n_causes,
         )
         self.coef_ = fit.coef
         self.intercept_ = fit.intercept
@@ -84,7 +89,7 @@ class CoxCalibration(Calibration):
             return predictions
 
         Z = self.scaler_.transform(predictions)
-        scores = np.tensordot(Z, self.coef_, 1) + self.intercept_
+        scores = np.tensordot(Z, self.coef_, axes=1) + self.intercept_
         return cox_curves(scores, self.baseline_)
 
     def _are_curves(self, predictions: Array) -> bool:

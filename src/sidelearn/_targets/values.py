@@ -14,6 +14,8 @@ from sidelearn._validation import labels, parameters
 
 _MIN_SKEW = 0.5  # that of a log-normal target whose standard deviation is a sixth of its mean
 _MAX_LEAST_COUNT = 100  # whole numbers that are all larger, as prices are, have no counting noise
+# That of a Poisson distribution, and one midway between that and a gamma distribution's.
+_VARIANCE_POWERS = {"real": 0.0, "count": 1.0, "positive": 1.5}
 
 
 class ValueCoding(Part):
@@ -30,26 +32,38 @@ class ValueCoding(Part):
         return self.scaler_.inverse_transform(Y)
 
 
+def _errors(model: Any, X: Data, y: Array) -> Array:
+    return np.ravel(model.predict(X)) - y
+
+
 def _neg_squared_error(model: Any, X: Data, y: Array, weights: Array | None) -> Array:
-    return -((np.ravel(model.predict(X)) - y) ** 2)
+    return -(_errors(model, X, y) ** 2)
 
 
 def _neg_absolute_error(model: Any, X: Data, y: Array, weights: Array | None) -> Array:
-    return -np.abs(np.ravel(model.predict(X)) - y)
+    return -np.abs(_errors(model, X, y))
 
 
 def _neg_root_squared_error(model: Any, X: Data, y: Array, weights: Array | None) -> Array:
     """Return the root's tangent at the mean, which has the root's mean and standard error."""
-    values = _neg_squared_error(model, X, y, weights)
-    root = np.sqrt(-np.average(values, weights=weights))
-    return values / (2 * root or 1.0) - root / 2
+    squares = _errors(model, X, y) ** 2
+    root = np.sqrt(np.average(squares, weights=weights))
+    tangent = squares / (2 * root or 1.0) + root / 2
+    return -tangent
 
 
 def _r2(model: Any, X: Data, y: Array, weights: Array | None) -> Array:
-    values = _neg_squared_error(model, X, y, weights)
-    if not np.ptp(y):  # as scikit-learn has it
-        return np.full(len(y), np.nan if len(y) < 2 else float(not values.any()))
-    return 1 + values / np.cov(y, aweights=weights, bias=True)
+    squares = _errors(model, X, y) ** 2
+    if np.ptp(y) > 0:
+        variance = np.cov(y, aweights=weights, bias=True)
+        return 1 - squares / variance
+
+    # A constant target is scored as in scikit-learn.
+    if len(y) < 2:
+        return np.full(len(y), np.nan)
+    if squares.any():
+        return np.zeros(len(y))
+    return np.ones(len(y))
 
 
 class Values(Target):
@@ -93,7 +107,8 @@ class Values(Target):
         parameters.check_regressor(estimator, name)
 
     def predictions_of(self, model: Any, X: Data) -> Array:
-        return as_columns(np.asarray(model.predict(X), dtype=np.float64))
+        predictions = np.asarray(model.predict(X), dtype=np.float64)
+        return as_columns(predictions)
 
 
 class NotNegative(Calibration):
@@ -118,16 +133,26 @@ class Amounts(Values):
                 f"target is {self.kind!r}, but y has the negative value {y.min():g}. Correct it, "
                 "write NaN if it marks a missing one, or pass target='real'."
             )
-        self.variance_power = {"count": 1.0, "positive": 1.5}.get(self.kind, 0.0) * y.any()
 
-    def calibration(self, source: Source) -> Any:
-        return Calibration() if self.kind == "real" else NotNegative()
+        self.variance_power = 0.0
+        if y.any():  # zeros alone have no log scale
+            self.variance_power = _VARIANCE_POWERS[self.kind]
+
+    def calibration(self, source: Source) -> Calibration:
+        if self.kind == "real":
+            return Calibration()
+        return NotNegative()
 
 
 def _recognize(y: Array) -> str:
+    """Return the kind of amounts that some values are."""
     if y.min() < 0 or len(np.unique(y)) <= 2:
         return "real"
-    skewness = skew((y - y.min()) / np.ptp(y))
-    if skewness > 0 and y.min() < _MAX_LEAST_COUNT and not (y % 1).any():
+
+    skewness = skew((y - y.min()) / np.ptp(y))  # scaled, so that the cubes cannot overflow
+    are_whole = not (y % 1).any()
+    if are_whole and skewness > 0 and y.min() < _MAX_LEAST_COUNT:
         return "count"
-    return "positive" if skewness > _MIN_SKEW else "real"
+    if skewness > _MIN_SKEW:
+        return "positive"
+    return "real"

@@ -15,54 +15,58 @@ from sidelearn._meta import children
 from sidelearn._meta.children import CodedClassifier
 from sidelearn._meta.inspection import last_step, nested_estimators, seeded_clone
 from sidelearn._targets.base import Target
-from sidelearn.synergy._training import ExternalMember, Member, TrainingSet, fit_guard
+from sidelearn.synergy._fitted import ExternalMember
+from sidelearn.synergy._training import Member, TrainingSet, fit_guard
 
 _SUSPECT_LOSS = 0.5  # as a share of the next member's; honest members seldom lead by so much
 
 
 def check_extras(extras: Any, target: Target, parameters: Collection[str]) -> list[tuple[str, Any]]:
-    pairs = [] if extras is None else extras
-    if not (isinstance(pairs, list | tuple) and all(_is_named(pair) for pair in pairs)):
+    """Return ``extra_estimators`` as a list. No extra may be named as one of the ``parameters``."""
+    if extras is None:
+        return []
+
+    if not isinstance(extras, list | tuple) or not all(_is_named(pair) for pair in extras):
         raise ValueError(
             "extra_estimators must be a list of (name, estimator) pairs, such as "
             f'[("knn", KNeighborsClassifier())], not {extras!r}.'
         )
-    names = [name for name, _ in pairs]
-    for name, estimator in pairs:
+
+    names = [name for name, _ in extras]
+    for name, estimator in extras:
         if name in parameters or names.count(name) > 1 or "__" in name:
             raise ValueError(
                 f"extra_estimators uses the name {name!r}, which is taken or has '__'. Give each "
                 "a name that no other extra or parameter has."
             )
         target.check_estimator(estimator, f"{name!r} in extra_estimators")
-    return list(pairs)
+    return list(extras)
+
+
+def named_extras(extras: Any) -> dict[str, Any]:
+    """Return the extra estimators by name. Anything else in the parameter is left for ``fit``."""
+    if not isinstance(extras, list | tuple):
+        return {}
+
+    named = {}
+    for name, estimator in filter(_is_named, extras):
+        if hasattr(estimator, "get_params") and not isinstance(estimator, type):
+            named[name] = estimator
+    return named
 
 
 def _is_named(pair: Any) -> bool:
     return isinstance(pair, list | tuple) and len(pair) == 2 and isinstance(pair[0], str)
 
 
-def _reads_raw_table(estimator: Any) -> bool:
-    """Tell whether an estimator picks its own columns of ``X``, or was fitted beforehand."""
-    if isinstance(estimator, FrozenEstimator):
-        return True
-    parts = list(nested_estimators(estimator))
-    if _reads_raw_privileged(estimator):
-        of_priv = list(nested_estimators(last_step(estimator)[1].priv_transformer))
-        parts = [part for part in parts if not any(part is other for other in of_priv)]
-    names_columns = (np.ndim(getattr(part, "categorical_features", 0)) for part in parts)
-    return any(isinstance(part, ColumnTransformer) for part in parts) or any(names_columns)
-
-
-def _reads_raw_privileged(estimator: Any) -> bool:
-    return getattr(last_step(estimator)[1], "priv_transformer", None) is not None
-
-
 def warn_of_frozen_leaders(extras: list[tuple[str, Any]], scores: dict[str, float]) -> None:
     """Warn of a frozen member that is so far ahead that it has probably seen these rows."""
     for name, estimator in extras:
+        if not isinstance(estimator, FrozenEstimator):
+            continue
+
         best_other = max(score for other, score in scores.items() if other != name)
-        if isinstance(estimator, FrozenEstimator) and scores[name] > _SUSPECT_LOSS * best_other:
+        if scores[name] > _SUSPECT_LOSS * best_other:
             warnings.warn(
                 f"The frozen {name!r} in extra_estimators has under half the loss of any other "
                 "member. If it was fitted on these rows, its score and its weight are far too "
@@ -73,14 +77,21 @@ def warn_of_frozen_leaders(extras: list[tuple[str, Any]], scores: dict[str, floa
 
 def as_member(estimator: Any) -> Member:
     _, last = last_step(estimator)
-    privileged: Any = "optional" if has_fit_parameter(last, "X_priv") else "hidden"
-    return Member(partial(_fit_extra, estimator), privileged, children.learns_from_unlabeled(last))
+    member = Member(
+        fit=partial(_fit_extra, estimator),
+        takes_unlabeled=children.learns_from_unlabeled(last),
+    )
+    if has_fit_parameter(last, "X_priv"):
+        return member._replace(privileged="optional")
+    return member
 
 
 def _fit_extra(estimator: Any, training: TrainingSet) -> ExternalMember:
     model = seeded_clone(estimator, training.seed)
     _, last = last_step(model)
-    raw, rows = training.raw, training.rows
+    raw = training.raw
+    rows = training.rows
+
     reads_raw = _reads_raw_table(model)
     if reads_raw:
         rows = replace(rows, X=raw.X)
@@ -91,23 +102,43 @@ def _fit_extra(estimator: Any, training: TrainingSet) -> ExternalMember:
 
     if rows.has_privileged and _reads_raw_privileged(model):
         rows = replace(rows, X_priv=raw.X_priv)
+
     if "unlabeled" in last.get_params(deep=False):
         last.unlabeled = None  # the marker has become a missing label
-    elif not getattr(last, "_takes_unlabeled", False):
+    elif not children.learns_from_unlabeled(last):
         rows = rows[rows.labeled]
+
     if not _reads_raw_privileged(model):  # a split may have no value in some column
-        rows = replace(rows, X_priv=rows.X_priv[:, ~np.isnan(rows.X_priv).all(axis=0)])
-    fit = children.fit_probabilistic if rows.n_classes else children.fit_child
-    guard = training.shared(fit_guard)
-    return ExternalMember(fit(model, rows), rows.target, reads_raw, guard=guard)
+        has_values = ~np.isnan(rows.X_priv).all(axis=0)
+        rows = replace(rows, X_priv=rows.X_priv[:, has_values])
+
+    if rows.n_classes:
+        model = children.fit_probabilistic(model, rows)
+    else:
+        model = children.fit_child(model, rows)
+    return ExternalMember(model, rows.target, reads_raw, guard=training.shared(fit_guard))
 
 
-def nested_params(extras: Any) -> dict[str, Any]:
-    """Return the extra estimators by name, and their parameters as ``name__parameter``."""
-    params = {}
-    for pair in extras if isinstance(extras, list | tuple) else []:
-        if _is_named(pair) and hasattr(pair[1], "get_params") and not isinstance(pair[1], type):
-            name, estimator = pair
-            params[name] = estimator
-            params |= {f"{name}__{key}": value for key, value in estimator.get_params().items()}
-    return params
+def _reads_raw_table(estimator: Any) -> bool:
+    """Tell whether an estimator picks its own columns of ``X``, or was fitted beforehand."""
+    if isinstance(estimator, FrozenEstimator):
+        return True
+
+    # The parts of a priv_transformer pick columns of X_priv instead.
+    ignored = set()
+    if _reads_raw_privileged(estimator):
+        _, last = last_step(estimator)
+        ignored = {id(part) for part in nested_estimators(last.priv_transformer)}
+
+    parts = [part for part in nested_estimators(estimator) if id(part) not in ignored]
+    return any(_picks_columns(part) for part in parts)
+
+
+def _picks_columns(estimator: Any) -> bool:
+    lists_categories = np.ndim(getattr(estimator, "categorical_features", "none")) > 0
+    return lists_categories or isinstance(estimator, ColumnTransformer)
+
+
+def _reads_raw_privileged(estimator: Any) -> bool:
+    _, last = last_step(estimator)
+    return getattr(last, "priv_transformer", None) is not None

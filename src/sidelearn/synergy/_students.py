@@ -20,8 +20,8 @@ from sidelearn._base.held_out import teach
 from sidelearn._base.rows import Rows
 from sidelearn._learners.base import LeaveOutLearner, Problem
 from sidelearn._learners.guard import Guard
-from sidelearn._learners.kernels import MAX_CENTERS, KernelAverage, WeightedKernels
-from sidelearn._learners.linear import LogisticAverage, RidgeAverage
+from sidelearn._learners.kernels import MAX_CENTERS, KernelAverage
+from sidelearn._learners.linear import LogisticAverage
 from sidelearn._learners.ridge import TunedRidge
 from sidelearn._solvers.kernels import reference_gamma
 from sidelearn._solvers.platt import PlattScaler
@@ -29,51 +29,105 @@ from sidelearn._solvers.scaling import Standardizer
 from sidelearn._storage import Part
 from sidelearn._targets.base import Coding
 from sidelearn._typing import Array
+from sidelearn.synergy._fitted import FittedMember
 from sidelearn.synergy._learners.gaussian_process import GaussianProcess
+from sidelearn.synergy._learners.kernels import WeightedKernels
+from sidelearn.synergy._learners.linear import RidgeAverage
 from sidelearn.synergy._learners.trees import Forest
 from sidelearn.synergy._privacy import mask, safe_rank, scaled_privileged
-from sidelearn.synergy._training import FittedMember, Task, TrainingSet, label_task, rank_scaler
+from sidelearn.synergy._training import Task, TrainingSet, label_task, rank_scaler
 
-N_TREES = 150
 # A member that is fitted on a split is only scored and calibrated, so a coarser fit will do.
+N_TREES = 150
 N_TREES_ON_SPLITS = 20
+BLOCK_ROWS = 500  # that one step of a Gaussian process's search sees
+BLOCK_ROWS_ON_SPLITS = 250
 _CENTERS_ON_SPLITS = 110
 _EFFORT_ON_SPLITS = 0.6
+
 _MANY_FOREST_ROWS = 300  # with more, trees are slower and agree better, so fewer are grown
+_MIN_STUDENT_BLOCK_ROWS = 170  # more soft targets of unlabelled rows would add little detail
+_TRANSFER_BLOCK_ROWS = 125  # a step then takes a sixteenth of the usual time
+
 # The held-out R² of y on X_priv, times the number of rows, at which the evidence starts to rise
 # from 0, and at which it reaches 1. Shuffled rows seldom reach the first.
-_EVIDENCE_RANGE = (3.0, 8.0)
+_NO_EVIDENCE = 3.0
+_FULL_EVIDENCE = 8.0
+_TINY = 1e-300  # added to an error, of which we take the logarithm
+
+
+# The learners
 
 
 def linear_learner(rows: Rows) -> LeaveOutLearner:
-    return LogisticAverage() if rows.n_classes == 2 else RidgeAverage()
-
-
-def new_process(training: TrainingSet, block_rows: int = 500, **options: Any) -> GaussianProcess:
-    """Return a Gaussian process. On a split, where it is only scored, its search is shorter."""
-    if training.is_final:
-        return GaussianProcess(block_rows, **options)
-    return GaussianProcess(min(block_rows, 250), effort=_EFFORT_ON_SPLITS, **options)
+    if rows.n_classes == 2:
+        return LogisticAverage()
+    return RidgeAverage()
 
 
 def new_forest(training: TrainingSet, *, extra: bool = False) -> Forest:
-    n_trees = N_TREES if training.is_final else N_TREES_ON_SPLITS
+    n_trees = N_TREES_ON_SPLITS
+    if training.is_final:
+        n_trees = N_TREES
     if len(training.rows) > _MANY_FOREST_ROWS:
         n_trees = n_trees * 2 // 3
-    classify = training.rows.n_classes > 0
-    return Forest(n_trees, classify=classify, extra=extra, random_state=training.seed)
+
+    return Forest(
+        n_trees,
+        classify=training.rows.n_classes > 0,
+        extra=extra,
+        random_state=training.seed,
+    )
+
+
+def _new_process(
+    training: TrainingSet,
+    block_rows: int = BLOCK_ROWS,
+    rank: int | None = None,
+) -> GaussianProcess:
+    if training.is_final:
+        return GaussianProcess(block_rows, rank)
+
+    block_rows = min(block_rows, BLOCK_ROWS_ON_SPLITS)
+    return GaussianProcess(block_rows, rank, effort=_EFFORT_ON_SPLITS)
+
+
+def _new_kernels(training: TrainingSet) -> WeightedKernels:
+    """RBF kernels suffice where most targets are a teacher's alone, since those are smooth."""
+    teaches_unlabeled = training.rows.has_privileged and training.profile.has_unlabeled_privileged
+    if not teaches_unlabeled:
+        return WeightedKernels()
+
+    if training.is_final or len(training.rows) <= MAX_CENTERS:
+        return WeightedKernels("rbf")
+    return WeightedKernels("rbf", _CENTERS_ON_SPLITS)
+
+
+# The teacher and its soft targets
 
 
 def privileged_evidence(rows: Rows) -> float:
     """Return from 0 to 1 how sure it is that ``X_priv`` has to do with ``y``."""
     rows = rows[rows.labeled & rows.measured]
-    if len(rows) <= _EVIDENCE_RANGE[0]:
+    if len(rows) <= _NO_EVIDENCE:
         return 0.0
+
     Y = rows.target.fit_coding(rows.y, rows.weights).encode(rows.y)
     problem = Problem.of(rows, scaled_privileged(rows), Y)
-    errors = ((KernelAverage().fit_held_out(problem) - Y) ** 2).sum(axis=1)
-    r2 = 1 - np.average(errors, weights=problem.weights) * reference_gamma(Y, problem.weights)
-    return float(np.interp(r2 * problem.weights.sum(), _EVIDENCE_RANGE, (0, 1)))
+    held_out = KernelAverage().fit_held_out(problem)
+
+    error = _mean_squared_error(held_out, problem)
+    inverse_variance = reference_gamma(Y, problem.weights)
+    r2 = 1 - error * inverse_variance
+
+    evidence = r2 * problem.weights.sum()
+    return float(np.interp(evidence, xp=(_NO_EVIDENCE, _FULL_EVIDENCE), fp=(0, 1)))
+
+
+def _mean_squared_error(predictions: Array, problem: Problem) -> Array:
+    """Return the error of (rows, columns) predictions, or of each in a stack of them."""
+    squares = ((predictions - problem.Y) ** 2).sum(axis=-1)
+    return np.average(squares, axis=-1, weights=problem.weights)
 
 
 class Teacher:
@@ -87,20 +141,26 @@ class Teacher:
         problem = Problem.of(rows, rows.X, self.coding.encode(rows.y))
         self.learners = [linear_learner(rows), self.kernel_model]
         held_out = np.array([learner.fit_held_out(problem) for learner in self.learners])
-        errors = np.average(((held_out - problem.Y) ** 2).sum(axis=2), 1, problem.weights)
-        self.shares = softmax(-np.sqrt(len(rows)) * np.log(errors + 1e-300))
-        scores = np.tensordot(self.shares, held_out, 1)
+
+        errors = _mean_squared_error(held_out, problem)
+        self.shares = softmax(-np.sqrt(len(rows)) * np.log(errors + _TINY))
+        scores = np.tensordot(self.shares, held_out, axes=1)
+
         self.platt = None
         if rows.n_classes > 2:  # least squares on indicators is far from probabilities
-            self.platt = PlattScaler().fit(scores, problem.Y.argmax(axis=1), problem.weights)
+            codes = problem.Y.argmax(axis=1)
+            self.platt = PlattScaler().fit(scores, codes, problem.weights)
         return self._calibrated(scores)
 
     def predict(self, X: Array) -> Array:
-        scores = [learner.predict(X) for learner in self.learners]
-        return self._calibrated(np.tensordot(self.shares, scores, 1))
+        by_learner = [learner.predict(X) for learner in self.learners]
+        scores = np.tensordot(self.shares, by_learner, axes=1)
+        return self._calibrated(scores)
 
     def _calibrated(self, scores: Array) -> Array:
-        return scores if self.platt is None else self.platt.predict_proba(scores)
+        if self.platt is None:
+            return scores
+        return self.platt.predict_proba(scores)
 
 
 class _DistillationData(NamedTuple):
@@ -115,101 +175,145 @@ class _DistillationData(NamedTuple):
 
 def _distillation_data(training: TrainingSet) -> _DistillationData:
     rows = training.rows
-    measured = rows.measured & (rows.labeled & rows.measured).any()
+    measured = rows.measured
+    if not measured[rows.labeled].any():  # no teacher can be fitted
+        measured = np.zeros(len(rows), dtype=bool)
+
     kept = rows.labeled | measured
     task = label_task(training, rank_scaler(training), rows[kept])
     Z = task.problem.Z[measured[kept]]
-    V = scaled_privileged(rows[measured]) if measured.any() else Z
-    # Both blocks get the same variance, or a few privileged columns would count for nothing.
-    V = V * np.sqrt(reference_gamma(V) / reference_gamma(Z))
-    return _DistillationData(task, rows.X[kept], measured[kept], replace(rows[measured], X=Z), V)
+
+    V = Z
+    if measured.any():
+        V = scaled_privileged(rows[measured])
+        # Both blocks get the same variance, or a few privileged columns would count for nothing.
+        V = V * np.sqrt(reference_gamma(V) / reference_gamma(Z))
+
+    return _DistillationData(
+        task=task,
+        X=rows.X[kept],
+        measured=measured[kept],
+        rows=replace(rows[measured], X=Z),
+        V=V,
+    )
 
 
 def _distill(training: TrainingSet, kernel_model: LeaveOutLearner, inputs: Array) -> Task:
     """Fit a teacher to its inputs, and return the task of predicting its soft targets."""
-    task, X, measured, rows, _ = training.shared(_distillation_data)
-    if not measured.any():
+    data = training.shared(_distillation_data)
+    task = data.task
+    rows = data.rows
+    if not data.measured.any():
         return task
-    soft = teach(Teacher(task.coding, kernel_model), rows.with_features(inputs))
+
+    teacher = Teacher(task.coding, kernel_model)
+    soft = teach(teacher, rows.with_features(inputs))
+
     # The errors of a label and of the teacher differ, so their mean is less noisy than either.
-    soft[rows.labeled] = (soft[rows.labeled] + task.coding.encode(rows.y[rows.labeled])) / 2
+    labeled = rows.labeled
+    soft[labeled] = (soft[labeled] + task.coding.encode(rows.y[labeled])) / 2
+
     targets = task.problem.Y.copy()
-    targets[measured] = mask(soft, rows, training)
-    if task.guard is None or rows.labeled.all():
-        return task.with_targets(targets)
+    targets[data.measured] = mask(soft, rows, training)
+    task = task.with_targets(targets)
+    if task.guard is None or labeled.all():
+        return task
+
     # The unlabelled rows widen the range that the data supports.
-    guard = Guard().fit(X, task.coding.decode(targets)[:, 0], task.problem.weights)
-    guard.bounds_ = np.sort(np.append(guard.bounds_, task.guard.bounds_))[[0, -1]]
-    return task.with_targets(targets)._replace(guard=guard)
+    values = task.coding.decode(targets)[:, 0]
+    guard = Guard().fit(data.X, values, task.problem.weights)
+    both_bounds = np.append(guard.bounds_, task.guard.bounds_)
+    guard.bounds_ = np.array([both_bounds.min(), both_bounds.max()])
+    return task._replace(guard=guard)
 
 
 def _soft_target_task(training: TrainingSet) -> Task:
     data = training.shared(_distillation_data)
-    return _distill(training, new_process(training), np.hstack([data.rows.X, data.V]))
+    inputs = np.hstack([data.rows.X, data.V])
+    return _distill(training, _new_process(training), inputs)
 
 
-def _kernels(training: TrainingSet) -> WeightedKernels:
-    """RBF kernels suffice where most targets are a teacher's alone, since those are smooth."""
-    if not (training.rows.has_privileged and training.profile.has_unlabeled_privileged):
-        return WeightedKernels()
-    is_coarse = not training.is_final and len(training.rows) > MAX_CENTERS
-    return WeightedKernels("rbf", _CENTERS_ON_SPLITS if is_coarse else MAX_CENTERS)
+# The students
 
 
 def kernel_student(training: TrainingSet) -> FittedMember:
-    return training.shared(_soft_target_task).fit(_kernels(training))
+    task = training.shared(_soft_target_task)
+    return task.fit(_new_kernels(training))
 
 
 def gaussian_student(training: TrainingSet) -> FittedMember:
-    """Search on blocks of at least 170 rows. Soft targets of unlabelled rows add little detail."""
-    block_rows = int(np.clip(training.profile.n_labels / 2, 170, 500))
-    return training.shared(_soft_target_task).fit(new_process(training, block_rows))
+    half_of_labels = training.profile.n_labels / 2
+    block_rows = int(np.clip(half_of_labels, _MIN_STUDENT_BLOCK_ROWS, BLOCK_ROWS))
+
+    task = training.shared(_soft_target_task)
+    return task.fit(_new_process(training, block_rows))
 
 
 def privileged_student(training: TrainingSet) -> FittedMember:
     """Learn from a teacher that sees v alone, so that its errors are not the student's."""
     data = training.shared(_distillation_data)
-    return _distill(training, KernelAverage(), data.V).fit(_kernels(training))
+    task = _distill(training, KernelAverage(), data.V)
+    return task.fit(_new_kernels(training))
+
+
+# Knowledge transfer
 
 
 def ridge_transfer(training: TrainingSet) -> FittedMember:
     """Fit extra trees to the soft targets, on z and on ridge estimates of v."""
     task = training.shared(_soft_target_task)
-    if len(rows := training.shared(_distillation_data).rows):
+    data = training.shared(_distillation_data)
+
+    if data.measured.any():
+        problem = training.shared(_transfer_problem)
         ridge = TunedRidge(clip=False, rounded=training.is_final)
-        problem = Problem.of(rows, rows.X, training.shared(_relevant_privileged))
-        ridge.fit(*problem[:3], problem.row_groups)
+        ridge.fit(problem.Z, problem.Y, problem.weights, problem.row_groups)
         task = _with_estimates(task, ridge)
+
     return task.fit(new_forest(training, extra=True))
 
 
 def gaussian_transfer(training: TrainingSet) -> FittedMember:
     """Fit kernels to the soft targets, on z and on a Gaussian process's estimates of v."""
     task = training.shared(_soft_target_task)
-    if len(rows := training.shared(_distillation_data).rows):
-        process = new_process(training, 125, rank=safe_rank(rows, training))
-        process.fit(Problem.of(rows, rows.X, training.shared(_relevant_privileged)))
+    data = training.shared(_distillation_data)
+
+    if data.measured.any():
+        rank = safe_rank(data.rows, training)
+        process = _new_process(training, _TRANSFER_BLOCK_ROWS, rank)
+        process.fit(training.shared(_transfer_problem))
         task = _with_estimates(task, process)
-    return task.fit(_kernels(training))
+
+    return task.fit(_new_kernels(training))
 
 
-def _relevant_privileged(training: TrainingSet) -> Array:
-    """Return v, each column with its squared correlation with ``y`` as its standard deviation."""
-    task, _, measured, rows, V = training.shared(_distillation_data)
-    weights = rows.weights[rows.labeled]
-    Y = task.problem.Y[measured][rows.labeled]
-    V = Standardizer().fit(V, rows.weights).transform(V)
-    covariances = (weights * V[rows.labeled].T) @ (Y - np.average(Y, axis=0, weights=weights))
-    return V * ((covariances / weights.sum()) ** 2).sum(axis=1)
+def _transfer_problem(training: TrainingSet) -> Problem:
+    """Return the regression of v on z.
+
+    Each column of v gets its squared correlation with ``y`` as its standard deviation.
+    """
+    data = training.shared(_distillation_data)
+    rows = data.rows
+    V = Standardizer().fit(data.V, rows.weights).transform(data.V)
+
+    labeled = rows.labeled
+    weights = rows.weights[labeled]
+    Y = data.task.problem.Y[data.measured][labeled]
+    centered = Y - np.average(Y, axis=0, weights=weights)
+    covariances = (weights * V[labeled].T) @ centered / weights.sum()
+
+    relevances = (covariances**2).sum(axis=1)
+    return Problem.of(rows, rows.X, V * relevances)
 
 
-def _with_estimates(task: Task, model: Any) -> Task:
+def _with_estimates(task: Task, model: TunedRidge | GaussianProcess) -> Task:
     """Append a model's estimates, with half the variance of the other columns together."""
     Z = task.problem.Z
     estimates = model.predict(Z)
     factor = np.sqrt(reference_gamma(estimates) / reference_gamma(Z) / 2)
-    problem = task.problem._replace(Z=np.hstack([Z, factor * estimates]))
-    return task._replace(features=WithEstimates(task.features, model, factor), problem=problem)
+
+    features = WithEstimates(task.features, model, factor)
+    return task.with_features(features, np.hstack([Z, factor * estimates]))
 
 
 class WithEstimates(Part):
@@ -222,4 +326,5 @@ class WithEstimates(Part):
 
     def transform(self, X: Array) -> Array:
         Z = self.scaler.transform(X)
-        return np.hstack([Z, self.factor * self.model.predict(Z)])
+        estimates = self.model.predict(Z)
+        return np.hstack([Z, self.factor * estimates])

@@ -18,7 +18,8 @@ from sidelearn._validation.labels import check_sample_weight, refuse_other_order
 from sidelearn._validation.outcomes import indexed_part, read_outcomes
 from sidelearn.exceptions import ExtrapolationWarning
 from sidelearn.synergy._survival_members import survival_members
-from sidelearn.synergy._synergy import Synergy
+from sidelearn.synergy._synergy import Extras, Synergy
+from sidelearn.synergy._training import DataProfile, Member
 
 _SURVIVAL = 0  # its place among the cumulative incidences, which follow it
 
@@ -81,11 +82,9 @@ class SynergySurvival(Synergy):
     (50, 3)
     """
 
-    _built_in_members = staticmethod(survival_members)
-
     def __init__(
         self,
-        extra_estimators: Any = None,
+        extra_estimators: Extras = None,
         *,
         cv: Any = None,
         n_jobs: int | None = None,
@@ -128,6 +127,10 @@ class SynergySurvival(Synergy):
         groups : array-like of shape (n_samples,), optional
             Rows of one group stay on one side of every inner split.
         """
+        self._fit(X, y, X_priv, sample_weight=sample_weight, groups=groups)
+        return self
+
+    def _fit(self, X: Data, y: Data, X_priv: Data, *, sample_weight: Data, groups: Data) -> None:
         refuse_other_order(X, y=indexed_part(y))
 
         self._target_ = Survival()
@@ -135,7 +138,9 @@ class SynergySurvival(Synergy):
 
         self.causes_ = self._target_.causes
         self.unique_times_ = self._target_.timeline.steps
-        return self
+
+    def _built_in_members(self, data: DataProfile) -> dict[str, Member]:
+        return survival_members(data)
 
     def predict_survival(self, X: Data, times: Data) -> Array:
         """Return each row's chance of no event, of any cause, by each time.

@@ -11,8 +11,7 @@ import numpy as np
 
 from sidelearn._base.rows import Rows
 from sidelearn._learners.base import Problem
-from sidelearn._learners.kernels import MAX_CENTERS, KernelComponents, WeightedKernels
-from sidelearn._learners.linear import Cox, LassoAverage
+from sidelearn._learners.kernels import MAX_CENTERS
 from sidelearn._solvers.cox import deviance_residuals, one_cause
 from sidelearn._solvers.kernels import reference_gamma
 from sidelearn._solvers.scaling import RobustScaler, VaryingColumns
@@ -20,7 +19,11 @@ from sidelearn._targets.survival import Survival
 from sidelearn._targets.survival_coding import CurveCoding, Uncoded
 from sidelearn._typing import Array
 from sidelearn.synergy import _privacy, _students
-from sidelearn.synergy._training import DataProfile, FittedMember, Member, Task, TrainingSet
+from sidelearn.synergy._fitted import FittedMember
+from sidelearn.synergy._learners.cox import Cox
+from sidelearn.synergy._learners.kernels import KernelComponents, WeightedKernels
+from sidelearn.synergy._learners.linear import LassoAverage
+from sidelearn.synergy._training import DataProfile, Member, Task, TrainingSet
 
 _N_CURVE_COLUMNS = 4  # components, past which one cause's curves vary by little but noise
 _N_COLUMNS_PER_FURTHER_CAUSE = 2  # fewer, since the causes share the course of survival
@@ -41,7 +44,7 @@ def survival_members(data: DataProfile) -> dict[str, Member]:
 
     members["kernel"] = Member(_kernel)
     members["forest"] = Member(_forest)
-    if len(data.priv_r2):
+    if data.has_privileged:
         members["student"] = Member(_student, privileged="required")
     return members
 
@@ -97,9 +100,7 @@ def _kernel_cox(training: TrainingSet) -> FittedMember:
     rows = training.labeled
     components = KernelComponents(_N_COMPONENTS).fit(rows.X, rows.weights)
 
-    linear_task = training.shared(_outcome_task)
-    problem = linear_task.problem._replace(Z=components.transform(rows.X))
-    task = linear_task._replace(features=components, problem=problem)
+    task = training.shared(_outcome_task).with_features(components, components.transform(rows.X))
     return task.fit(_new_cox(_target_of(rows)))
 
 

@@ -1,13 +1,13 @@
 """Synergy: a weighted blend of many models, for raw tables and whatever side data there is.
 
-``fit`` reads the tables (`_training`), chooses the members (`_members`, `_students`, `_extras`),
+``fit`` reads the tables (`_tables`), chooses the members (`_members`, `_students`, `_extras`),
 cross-validates and weighs them (`_blend`), and keeps the held-out errors for intervals and sets
 (`_conformal`).
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from copy import copy, deepcopy
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, TypeAlias
 
 import numpy as np
 from sklearn.utils import Tags
@@ -22,45 +22,63 @@ from sidelearn._targets.classes import Classes
 from sidelearn._targets.values import Amounts
 from sidelearn._typing import Array, ClassWeight, Data, Seed
 from sidelearn._validation import features, parameters
-from sidelearn.preprocessing._dates import Dates, Durations, TimesOfDay
-from sidelearn.preprocessing._text import Categories, Text
+from sidelearn.synergy import _extras, _mapie
 from sidelearn.synergy._blend import Blend
 from sidelearn.synergy._conformal import Intervals, Sets
-from sidelearn.synergy._extras import as_member, check_extras, nested_params, warn_of_frozen_leaders
 from sidelearn.synergy._members import built_in_members
 from sidelearn.synergy._summary import Summary, count_rows, summarize
-from sidelearn.synergy._training import DataProfile, Member, read_tables
+from sidelearn.synergy._tables import Tables, read_tables
+from sidelearn.synergy._training import DataProfile, Member
+
+Extras: TypeAlias = Sequence[tuple[str, Any]] | None
 
 
 class Synergy(Estimator):
     """Fits a blend to raw tables, for any kind of target.
 
-    A search reaches the extra estimators by name, as in scikit-learn's own ensembles.
+    A subclass has the parameters below, and implements `_fit`, which passes its `Target` to
+    `_fit_blend`. A search reaches the extra estimators by name, as in scikit-learn's own ensembles.
     """
 
     __metadata_request__fit = base.PRIVILEGED_REQUESTED
     _takes_unlabeled = True
-    _built_in_members = staticmethod(built_in_members)
 
-    extra_estimators: Any
+    extra_estimators: Extras
     cv: Any
     n_jobs: int | None
     random_state: Seed
     verbose: int
 
+    transduction_: Array  # where the target has one
+
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.input_tags.string = True
+        tags.input_tags.allow_nan = True
+        tags.input_tags.string = True
         return tags
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
-        return super().get_params(deep) | (nested_params(self.extra_estimators) if deep else {})
+        params = super().get_params(deep)
+        if not deep:
+            return params
+
+        for name, estimator in _extras.named_extras(self.extra_estimators).items():
+            params[name] = estimator
+            for key, value in estimator.get_params().items():
+                params[f"{name}__{key}"] = value
+        return params
 
     def set_params(self, **params: Any) -> Self:
-        self.extra_estimators = params.pop("extra_estimators", self.extra_estimators)
-        names = {name for name in nested_params(self.extra_estimators) if "__" not in name}
-        if names & params.keys():
-            self.extra_estimators = [(k, params.pop(k, old)) for k, old in self.extra_estimators]
+        # First the whole list, then single extras, and last the parameters of those.
+        if "extra_estimators" in params:
+            self.extra_estimators = params.pop("extra_estimators")
+
+        names = _extras.named_extras(self.extra_estimators)
+        if any(name in params for name in names):
+            self.extra_estimators = [
+                (name, params.pop(name, estimator))
+                for name, estimator in self.extra_estimators or []
+            ]
         return super().set_params(**params)
 
     @base.fresh_fit
@@ -91,42 +109,6 @@ class Synergy(Estimator):
         self._fit(X, y, X_priv, sample_weight=sample_weight, groups=groups)
         return self
 
-    def _fit(self, X: Data, y: Data, X_priv: Data, **arguments: Any) -> None:
-        raise NotImplementedError
-
-    def _choose_members(self, data: DataProfile) -> dict[str, Member]:
-        """Return the built-in members and the extras. An extra replaces a member of its name."""
-        extras = {name: as_member(estimator) for name, estimator in self.extra_estimators or []}
-        return self._built_in_members(data) | extras
-
-    def _fit_blend(
-        self, X: Data, y: Data, X_priv: Data, target: Target, **arguments: Any
-    ) -> tuple[Rows, Array]:
-        """Set the shared attributes. Return the rows, and predictions for the unlabelled ones."""
-        extras = check_extras(self.extra_estimators, target, self.get_params(deep=False))
-        tables, self.encoder_ = read_tables(X, y, X_priv, target=target, cv=self.cv, **arguments)
-        self._record_inputs(tables.raw)
-        options = self.random_state, self.n_jobs, self.verbose
-        self._blend_ = Blend().fit(self._choose_members, tables, *options)
-        self.estimators_ = {name: member.model for name, member in self._blend_.members_.items()}
-        self.weights_ = self._blend_.weights_
-        self.held_out_scores_ = self._blend_.scores_
-        self.held_out_score_ = self._blend_.score_
-        warn_of_frozen_leaders(extras, self.held_out_scores_)
-
-        rows = tables.encoded
-        counts = count_rows(rows, self._blend_.n_unlabeled_)
-        counts["missing cells of X"] = self.encoder_.n_missing_
-        if rows.has_privileged:
-            counts["missing cells of X_priv"] = tables.n_missing_priv
-        readings = self.encoder_.describe(), rows.header.priv_readings
-        self._summary_ = summarize(*readings, counts, self._blend_)
-        unlabeled = np.flatnonzero(~rows.labeled)
-        if not len(unlabeled):
-            return rows, np.empty((0, 1))
-        read = (part[unlabeled] for part in self.encoder_._read_with_medians(tables.raw.X))
-        return rows, self._impute_and_predict(features.take_rows(tables.raw.X, unlabeled), *read)[0]
-
     def summary(self) -> Summary:
         """Return what the fit did, which prints as text and shows as tables in a notebook.
 
@@ -143,49 +125,140 @@ class Synergy(Estimator):
         trees are packed. It holds rows of ``X``. Like the full model, it guards ``X_priv``.
         """
         check_is_fitted(self)
+
         small = copy(self)
-        small.__dict__.pop("transduction_", None)
         small._blend_ = self._blend_.compact()
-        small.estimators_ = {name: member.model for name, member in small._blend_.members_.items()}
+        small.estimators_ = small._blend_.models
+        if hasattr(small, "transduction_"):
+            del small.transduction_
         return deepcopy(small)
+
+    # Fitting
+
+    def _fit(self, X: Data, y: Data, X_priv: Data, *, sample_weight: Data, groups: Data) -> None:
+        raise NotImplementedError
+
+    def _built_in_members(self, data: DataProfile) -> dict[str, Member]:
+        return built_in_members(data)
+
+    def _choose_members(self, data: DataProfile) -> dict[str, Member]:
+        """Return the built-in members and the extras. An extra replaces a member of its name."""
+        members = self._built_in_members(data)
+        for name, estimator in self.extra_estimators or []:
+            members[name] = _extras.as_member(estimator)
+        return members
+
+    def _fit_blend(
+        self,
+        X: Data,
+        y: Data,
+        X_priv: Data,
+        target: Target,
+        *,
+        sample_weight: Data,
+        groups: Data,
+        class_weight: ClassWeight = None,
+    ) -> Tables:
+        """Fit the blend, set the attributes that all targets share, and return the tables."""
+        extras = _extras.check_extras(self.extra_estimators, target, self.get_params(deep=False))
+        tables, self.encoder_ = read_tables(
+            X,
+            y,
+            X_priv,
+            target=target,
+            cv=self.cv,
+            sample_weight=sample_weight,
+            groups=groups,
+            class_weight=class_weight,
+        )
+        self._record_inputs(tables.raw)
+
+        self._blend_ = Blend().fit(
+            self._choose_members,
+            tables,
+            random_state=self.random_state,
+            n_jobs=self.n_jobs,
+            verbose=self.verbose,
+        )
+        self.estimators_ = self._blend_.models
+        self.weights_ = self._blend_.weights_
+        self.held_out_scores_ = self._blend_.scores_
+        self.held_out_score_ = self._blend_.score_
+
+        _extras.warn_of_frozen_leaders(extras, self.held_out_scores_)
+        self._summary_ = self._summarize(tables)
+        return tables
+
+    def _summarize(self, tables: Tables) -> Summary:
+        rows = tables.encoded
+        counts = count_rows(rows, n_sampled=self._blend_.n_unlabeled_)
+        counts["missing cells of X"] = self.encoder_.n_missing_
+        if rows.has_privileged:
+            counts["missing cells of X_priv"] = tables.n_missing_priv
+
+        return summarize(
+            readings=self.encoder_.describe(),
+            priv_readings=rows.header.priv_readings,
+            counts=counts,
+            blend=self._blend_,
+        )
+
+    def _predict_unlabeled(self, raw: Rows) -> Array:
+        """Return the predictions for the unlabelled rows of the fit."""
+        unlabeled = np.flatnonzero(~raw.labeled)
+        if not len(unlabeled):
+            return np.empty((0, 1))
+
+        X, missing = self._encode(raw.X)
+        table = features.take_rows(raw.X, unlabeled)
+        predictions, _ = self._impute_and_predict(table, X[unlabeled], missing[unlabeled])
+        return predictions
+
+    # Predicting
 
     def _predictions(self, X: Data) -> Array:
         """Check the rows to predict, and return the blend's predictions."""
         table = self._check_table(X)
-        if self._is_probe(table):
-            return self._blend_.mean_prediction_[None]
-        return self._impute_and_predict(table, *self.encoder_._read_with_medians(table))[0]
+
+        blend = self._blend_
+        is_probe = _mapie.is_probe(table, self.encoder_.readers_, has_raw_extra=blend.reads_raw)
+        if is_probe and blend.mean_prediction_ is not None:
+            return blend.mean_prediction_[np.newaxis]
+
+        encoded, missing = self._encode(table)
+        predictions, _ = self._impute_and_predict(table, encoded, missing)
+        return predictions
 
     def _check_table(self, X: Data) -> Data:
         check_is_fitted(self, "_blend_")
         return self.encoder_._check_table(X, self)
 
+    def _encode(self, table: Data) -> tuple[Array, Array]:
+        """Return a table as numbers, and the mask of the cells that are left to impute."""
+        return self.encoder_._read_with_medians(table)
+
     def _impute_and_predict(self, table: Data, X: Array, missing: Array) -> tuple[Array, Array]:
-        """Return the predictions, and their standard deviations over the imputed cells of ``X``."""
+        """Return the predictions, and their standard deviations over the imputed cells.
+
+        The encoded rows ``X`` are completed in place, by the mean of their imputations.
+        """
         if isinstance(table, np.ndarray) and self._blend_.reads_raw:
             table = children.named_columns(self, table)
+
         predictions = self._blend_.predict(table, X)
         deviations = np.zeros_like(predictions)
-        for rows, draws in self.encoder_._imputations(X, missing):
-            repeated = features.take_rows(table, np.tile(rows, len(draws)))
-            stacked = self._blend_.predict(repeated, np.vstack([*draws]))
-            found = stacked.reshape(len(draws), len(rows), -1)
-            X[rows], predictions[rows] = draws.mean(axis=0), found.mean(axis=0)
-            deviations[rows] = found.std(axis=0, ddof=1)
+
+        imputations = self.encoder_._imputations(X, missing)
+        for rows, draws in imputations:
+            n_draws, n_rows, n_columns = draws.shape
+            repeated = features.take_rows(table, np.tile(rows, n_draws))
+            stacked = self._blend_.predict(repeated, draws.reshape(-1, n_columns))
+            by_draw = stacked.reshape(n_draws, n_rows, -1)
+
+            X[rows] = draws.mean(axis=0)
+            predictions[rows] = by_draw.mean(axis=0)
+            deviations[rows] = by_draw.std(axis=0, ddof=1)
         return predictions, deviations
-
-    def _is_probe(self, table: Data) -> bool:
-        """Tell whether this is the row of zeros by which MAPIE tests that a model is fitted.
-
-        It is no row of a table with dates, or with text that an extra estimator reads itself.
-        """
-        if not (isinstance(table, np.ndarray) and table.shape[0] == 1 and table.dtype == float):
-            return False
-        readers = self.encoder_.readers_ or []
-        has_text = any(isinstance(r, Categories | Text) for r in readers)
-        is_strict = self._blend_.reads_raw and has_text
-        is_strict |= any(isinstance(r, Dates | Durations | TimesOfDay) for r in readers)
-        return is_strict and not table.any() and self._blend_.mean_prediction_ is not None
 
 
 class SynergyClassifier(Synergy, ProbabilisticClassifier):
@@ -195,8 +268,8 @@ class SynergyClassifier(Synergy, ProbabilisticClassifier):
     students of a privileged teacher join them; with unlabelled rows, T-ELM does. The weights come
     from rows whose label no stage saw. After Vapnik and Izmailov, "Synergy of Monotonic Rules".
 
-    Tables may hold text, categories, dates and gaps. It takes up to 50,000 labelled rows and
-    100 classes, and learns from a sample of 3,000 unlabelled ones.
+    Tables may hold text, categories, dates and missing values. It takes up to 50,000 labelled rows
+    and 100 classes, and learns from a sample of 3,000 unlabelled ones.
 
     Parameters
     ----------
@@ -251,7 +324,7 @@ class SynergyClassifier(Synergy, ProbabilisticClassifier):
 
     def __init__(
         self,
-        extra_estimators: Any = None,
+        extra_estimators: Extras = None,
         *,
         cv: Any = None,
         unlabeled: Any = "auto",
@@ -268,13 +341,22 @@ class SynergyClassifier(Synergy, ProbabilisticClassifier):
         self.random_state = random_state
         self.verbose = verbose
 
-    def _fit(self, X: Data, y: Data, X_priv: Data, **arguments: Any) -> None:
-        target = Classes(allow_unlabeled=True, unlabeled=self.unlabeled)
-        arguments["class_weight"] = self.class_weight
-        rows, proba = self._fit_blend(X, y, X_priv, target, **arguments)
+    def _fit(self, X: Data, y: Data, X_priv: Data, *, sample_weight: Data, groups: Data) -> None:
+        tables = self._fit_blend(
+            X,
+            y,
+            X_priv,
+            Classes(allow_unlabeled=True, unlabeled=self.unlabeled),
+            sample_weight=sample_weight,
+            groups=groups,
+            class_weight=self.class_weight,
+        )
+        rows = tables.encoded
+
         codes = rows.y.copy()
-        codes[~rows.labeled] = proba.argmax(axis=1)
+        codes[~rows.labeled] = self._predict_unlabeled(tables.raw).argmax(axis=1)
         self.transduction_ = rows.by_given_row(self.classes_[codes])
+
         self._sets_ = Sets().fit(rows, self._blend_.tested_, self._blend_.predictions_)
 
     def predict_set(self, X: Data, confidence_level: float = 0.9) -> Array:
@@ -309,8 +391,8 @@ class SynergyRegressor(Synergy, Regressor):
     students of a privileged teacher join them; with unlabelled rows, T-ELM does. The weights come
     from rows whose label no stage saw. After Vapnik and Izmailov, "Synergy of Monotonic Rules".
 
-    Tables may hold text, categories, dates and gaps. It takes up to 50,000 labelled rows, and
-    learns from a sample of 3,000 unlabelled ones.
+    Tables may hold text, categories, dates and missing values. It takes up to 50,000 labelled rows,
+    and learns from a sample of 3,000 unlabelled ones.
 
     Parameters
     ----------
@@ -363,7 +445,7 @@ class SynergyRegressor(Synergy, Regressor):
 
     def __init__(
         self,
-        extra_estimators: Any = None,
+        extra_estimators: Extras = None,
         *,
         target: Literal["auto", "real", "positive", "count"] = "auto",
         cv: Any = None,
@@ -378,16 +460,22 @@ class SynergyRegressor(Synergy, Regressor):
         self.random_state = random_state
         self.verbose = verbose
 
-    def _fit(self, X: Data, y: Data, X_priv: Data, **arguments: Any) -> None:
+    def _fit(self, X: Data, y: Data, X_priv: Data, *, sample_weight: Data, groups: Data) -> None:
         parameters.check_option(self.target, "target", ("auto", "real", "positive", "count"))
         target = Amounts(self.target)
-        rows, predictions = self._fit_blend(X, y, X_priv, target, **arguments)
+        tables = self._fit_blend(X, y, X_priv, target, sample_weight=sample_weight, groups=groups)
+        rows = tables.encoded
         self.target_ = target.kind
-        completed = rows.y.copy()
-        completed[~rows.labeled] = predictions[:, 0]
-        self.transduction_ = rows.by_given_row(completed)
-        tested, held_out = rows[self._blend_.tested_], self._blend_.predictions_[:, 0]
-        self._intervals_ = Intervals().fit(tested, held_out, is_amount=target.kind != "real")
+
+        values = rows.y.copy()
+        values[~rows.labeled] = self._predict_unlabeled(tables.raw)[:, 0]
+        self.transduction_ = rows.by_given_row(values)
+
+        self._intervals_ = Intervals().fit(
+            rows[self._blend_.tested_],
+            self._blend_.predictions_[:, 0],
+            is_amount=target.kind != "real",
+        )
 
     def predict_interval(self, X: Data, confidence_level: float = 0.9) -> Array:
         """Return for each row an interval that holds its target with the given chance.
@@ -409,9 +497,15 @@ class SynergyRegressor(Synergy, Regressor):
             The lower and the upper ends. For a positive target or a count, none is negative.
         """
         table = self._check_table(X)
-        encoded, missing = self.encoder_._read_with_medians(table)
-        predictions, spread = self._impute_and_predict(table, encoded, missing)
-        return self._intervals_.predict(encoded, predictions[:, 0], spread[:, 0], confidence_level)
+        encoded, missing = self._encode(table)
+        predictions, deviations = self._impute_and_predict(table, encoded, missing)
+
+        return self._intervals_.predict(
+            encoded,
+            predictions[:, 0],
+            deviations[:, 0],
+            level=confidence_level,
+        )
 
     def _check_and_predict(self, X: Data) -> Array:
         return self._predictions(X)[:, 0]

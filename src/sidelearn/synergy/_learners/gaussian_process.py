@@ -1,5 +1,6 @@
 """Gaussian process regression that learns how relevant each column is, also on a log scale."""
 
+from collections.abc import Iterator
 from typing import Self
 
 import numpy as np
@@ -8,7 +9,7 @@ from sklearn.base import clone
 
 from sidelearn import _runtime
 from sidelearn._learners.base import KernelLearner, Learner, LeaveOutLearner, Problem
-from sidelearn._solvers.arrays import take
+from sidelearn._solvers.arrays import add_to_diagonal, take
 from sidelearn._solvers.gaussian_process import Settings, covariance_root, inverse, kernel, tune
 from sidelearn._solvers.kernels import reference_gamma
 from sidelearn._solvers.ridge import leave_out, solve_diagonal_blocks
@@ -18,6 +19,7 @@ from sidelearn._typing import Array
 _MAX_TUNING_ROWS = 3000  # about as many as the search's steps can visit twice
 MAX_EXACT_ROWS = 2000  # beyond, the fit is a Nyström approximation, linear in the rows
 N_CENTERS = 1200  # of that approximation, which then costs what the largest exact fit does
+_JITTER = 1e-14  # of the trace of its system, which equal centers make singular
 
 # Predictions stay under this multiple of the largest target. An exponential runs away so fast that
 # nothing beyond is supported by the data.
@@ -57,75 +59,29 @@ class GaussianProcess(KernelLearner):
         self.effort = effort
         self.start = start
 
-    def fit(self, problem: Problem) -> Self:
-        self._solve(self._tune(problem), held_out=False)
-        return self
-
-    def fit_held_out(self, problem: Problem) -> Array:
-        return problem.Y - self._solve(self._tune(problem), held_out=True)
-
-    def _tune(self, problem: Problem) -> Problem:
-        """Choose the settings, and return the problem centred and in the learned metric."""
-        Z, Y, weights, groups = problem
-        self.origin_ = np.average(Z, axis=0, weights=weights)
-        self.intercept_ = np.average(Y, axis=0, weights=weights)
-        unit = np.sqrt(reference_gamma(Z, weights))
-        Z = (Z - self.origin_) * unit
-        Y = Y - self.intercept_
-        standardized = Y * np.sqrt(Y.shape[1] * reference_gamma(Y, weights))
-        rows, kept = splits.subsample(weights, _MAX_TUNING_ROWS)
-        kept = kept / splits.typical_weight(kept)
-        sample = Z[rows], standardized[rows], kept, take(groups, rows)
-        self.log_settings_ = tune(
-            *sample, block_rows=self.block_rows, effort=self.effort, start=self.start
-        )
-        self.factors_ = unit * self.settings.relevances
-        return Problem(Z * self.settings.relevances, Y, weights, groups)
-
     @property
     def settings(self) -> Settings:
         return Settings.from_logs(self.log_settings_)
 
-    def _solve(self, problem: Problem, *, held_out: bool) -> Array:
-        """Set the centers and their coefficients. Return the held-out residuals, if asked for."""
-        is_exact = self.rank is None and len(problem.Z) <= MAX_EXACT_ROWS
-        return (self._solve_exactly if is_exact else self._solve_in_span)(problem, held_out)
+    def fit(self, problem: Problem) -> Self:
+        scaled = self._tune(problem)
+        if self._is_exact(scaled):
+            self._solve_exactly(scaled)
+        else:
+            self._solve_in_span(scaled)
+        return self
 
-    def _solve_exactly(self, problem: Problem, held_out: bool) -> Array:
-        A, Y, weights, groups = problem
-        factor = covariance_root(A, weights, groups, self.settings)
-        self.centers_ = A
-        self.dual_coef_ = cho_solve((factor, True), Y, check_finite=False)
-        if not held_out:
-            return np.empty(0)
-        return solve_diagonal_blocks(inverse(factor), self.dual_coef_, groups)
+    def fit_held_out(self, problem: Problem) -> Array:
+        scaled = self._tune(problem)
+        if self._is_exact(scaled):
+            factor = self._solve_exactly(scaled)
+            residuals = solve_diagonal_blocks(inverse(factor), self.dual_coef_, scaled.groups)
+            return problem.Y - residuals
 
-    def _solve_in_span(self, problem: Problem, held_out: bool) -> Array:
-        """Solve for the coefficients of a sample of the rows. A group's offset counts as noise."""
-        A, Y, weights, groups = problem
-        settings = self.settings
-        noise = settings.row_noise(weights)
-        if groups is not None:
-            _, codes, sizes = np.unique(groups, return_inverse=True, return_counts=True)
-            noise += settings.group * sizes[codes]
-        root = 1 / np.sqrt(noise)[:, None]
-        self.centers_ = A[splits.subsample(weights, self.rank or N_CENTERS)[0]]
-        features = np.empty((len(A), len(self.centers_)))
-        for block in self._blocks(len(A)):
-            features[block] = root[block] * kernel(A[block], self.centers_, settings)
-        system = features.T @ features + kernel(self.centers_, self.centers_, settings)
-        system.flat[:: len(system) + 1] += 1e-14 * system.trace()  # equal centers make it singular
-        factor = cholesky(system.T, lower=True, overwrite_a=True, check_finite=False)
-        self.dual_coef_ = cho_solve((factor, True), features.T @ (root * Y))
-        if not held_out:
-            return np.empty(0)
-        residuals = root * Y - features @ self.dual_coef_
+        root, features, factor = self._solve_in_span(scaled)
+        residuals = root * scaled.Y - features @ self.dual_coef_
         whitened = solve_triangular(factor, features.T, lower=True, overwrite_b=True).T
-        return leave_out(whitened, residuals, groups) / root
-
-    def _blocks(self, n_rows: int) -> list[slice]:
-        """Cut rows into blocks whose kernels stay in the processor's cache."""
-        return list(_runtime.row_blocks(n_rows, 24 * len(self.centers_), megabytes=2))
+        return problem.Y - leave_out(whitened, residuals, scaled.groups) / root
 
     def predict(self, Z: Array) -> Array:
         settings = self.settings
@@ -134,6 +90,72 @@ class GaussianProcess(KernelLearner):
             A = (Z[block] - self.origin_) * self.factors_
             Y[block] = kernel(A, self.centers_, settings) @ self.dual_coef_
         return Y + self.intercept_
+
+    def _tune(self, problem: Problem) -> Problem:
+        """Choose the settings, and return the problem centred and in the learned metric."""
+        Z, Y, weights, groups = problem
+        self.origin_, self.intercept_ = problem.means()
+        unit = np.sqrt(reference_gamma(Z, weights))
+        Z = (Z - self.origin_) * unit
+        Y = Y - self.intercept_
+
+        standardized = Y * np.sqrt(Y.shape[1] * reference_gamma(Y, weights))
+        sample, sample_weights = splits.subsample(weights, _MAX_TUNING_ROWS)
+        self.log_settings_ = tune(
+            Z[sample],
+            standardized[sample],
+            sample_weights / splits.typical_weight(sample_weights),
+            take(groups, sample),
+            block_rows=self.block_rows,
+            effort=self.effort,
+            start=self.start,
+        )
+
+        relevances = self.settings.relevances
+        self.factors_ = unit * relevances
+        return Problem(Z * relevances, Y, weights, groups)
+
+    def _is_exact(self, problem: Problem) -> bool:
+        return self.rank is None and len(problem.Z) <= MAX_EXACT_ROWS
+
+    def _solve_exactly(self, problem: Problem) -> Array:
+        """Give each row a coefficient. Return the Cholesky factor of the targets' covariance."""
+        A, Y, weights, groups = problem
+        factor = covariance_root(A, weights, groups, self.settings)
+
+        self.centers_ = A
+        self.dual_coef_ = cho_solve((factor, True), Y, check_finite=False)
+        return factor
+
+    def _solve_in_span(self, problem: Problem) -> tuple[Array, Array, Array]:
+        """Give coefficients to a sample of the rows, by ridge regression on their kernels.
+
+        Return that regression's row scales, scaled features, and Cholesky factor.
+        """
+        A, Y, weights, groups = problem
+        settings = self.settings
+        sample, _ = splits.subsample(weights, self.rank or N_CENTERS)
+        self.centers_ = A[sample]
+
+        noise = settings.row_noise(weights)
+        if groups is not None:  # a group's offset counts as noise
+            _, codes, sizes = np.unique(groups, return_inverse=True, return_counts=True)
+            noise += settings.group * sizes[codes]
+        root = 1 / np.sqrt(noise)[:, None]
+
+        features = np.empty((len(A), len(sample)))
+        for block in self._blocks(len(A)):
+            features[block] = root[block] * kernel(A[block], self.centers_, settings)
+
+        system = features.T @ features + kernel(self.centers_, self.centers_, settings)
+        add_to_diagonal(system, _JITTER * system.trace())
+        factor = cholesky(system.T, lower=True, overwrite_a=True, check_finite=False)
+        self.dual_coef_ = cho_solve((factor, True), features.T @ (root * Y))
+        return root, features, factor
+
+    def _blocks(self, n_rows: int) -> Iterator[slice]:
+        """Cut rows into blocks whose kernels stay in the processor's cache."""
+        return _runtime.row_blocks(n_rows, 24 * len(self.centers_), megabytes=2)
 
 
 class OnLogScale(Learner):
@@ -147,16 +169,20 @@ class OnLogScale(Learner):
         self.learner = learner
 
     def fit(self, problem: Problem) -> Self:
-        Y = problem.Y
-        shifted = Y + _OFFSET
+        shifted = problem.Y + _OFFSET
         self.limit_ = np.log(MAX_EXCESS * shifted.max())
+
         self.learner_ = clone(self.learner)
-        held_out = self._exp(self.learner_.fit_held_out(problem._replace(Y=np.log(shifted))))
-        self.factor_ = (problem.weights @ shifted) / (problem.weights @ held_out)
+        held_out_logs = self.learner_.fit_held_out(problem._replace(Y=np.log(shifted)))
+
+        observed_sum = problem.weights @ shifted
+        predicted_sum = problem.weights @ self._exp(held_out_logs)
+        self.factor_ = observed_sum / predicted_sum
         return self
+
+    def predict(self, Z: Array) -> Array:
+        logs = self.learner_.predict(Z)
+        return self.factor_ * self._exp(logs) - _OFFSET
 
     def _exp(self, logs: Array) -> Array:
         return np.exp(np.minimum(logs, self.limit_))
-
-    def predict(self, Z: Array) -> Array:
-        return self.factor_ * self._exp(self.learner_.predict(Z)) - _OFFSET

@@ -22,6 +22,7 @@ from sidelearn._typing import Array, Seed
 
 _TARGET_GRID = 2.0**-10  # sums of such targets are exact, so rounding cannot decide a tied split
 _MAX_TREE_ROWS = 1500  # that one tree draws, which bounds its time and size
+_LEAST_COUNT = 1e-9  # in place of counts that are all 0, which scikit-learn refuses
 
 # With the settings below, this is too bold alone on a noisy target, and best in a blend: the smooth
 # members make up for its variance, and could not for its bias.
@@ -51,63 +52,108 @@ class PackedTrees(Estimator):
 
     def fit(self, trees: "TreeSum", precision: type) -> Self:
         is_leaf = trees.features_ < 0
-        before = np.cumsum([~is_leaf, is_leaf], axis=1).T - np.column_stack([~is_leaf, is_leaf])
-        self.starts_ = before[trees.roots_]
-        owners = np.searchsorted(trees.roots_, np.arange(len(is_leaf)), "right") - 1
-        forks, leaves = (before - self.starts_[owners]).T
-        numbers = np.where(is_leaf, -1 - leaves, forks).astype(np.int16)
+        is_fork = ~is_leaf
+        forks_before: Array = np.cumsum(is_fork) - is_fork
+        leaves_before: Array = np.cumsum(is_leaf) - is_leaf
+        self.starts_ = np.column_stack([forks_before, leaves_before])[trees.roots_]
+
+        tree_of_node = np.searchsorted(trees.roots_, np.arange(len(is_leaf)), "right") - 1
+        fork_numbers = forks_before - self.starts_[tree_of_node, 0]
+        leaf_numbers = leaves_before - self.starts_[tree_of_node, 1]
+        numbers = np.where(is_leaf, -1 - leaf_numbers, fork_numbers).astype(np.int16)
         self.roots_ = numbers[trees.roots_]
-        self.children_ = numbers[trees.children_[~is_leaf]]
-        self.features_ = trees.features_[~is_leaf].astype(np.min_scalar_type(trees.features_.max()))
+        self.children_ = numbers[trees.children_[is_fork]]
+
+        feature_type = np.min_scalar_type(trees.features_.max())
+        self.features_ = trees.features_[is_fork].astype(feature_type)
+        self.thresholds_ = _rounded_down(trees.thresholds_[is_fork], precision)
         self.values_ = trees.values_[is_leaf]
-        # Rounded down, a threshold sends every number of that precision the same way.
-        exact = trees.thresholds_[~is_leaf]
-        rounded: Array = exact.astype(precision)
-        self.thresholds_ = np.where(rounded > exact, np.nextafter(rounded, -np.inf), rounded)
         return self
 
     def add_leaves(self, Z: Array, totals: Array) -> None:
         from sidelearn._solvers.compiled import add_packed_leaves
 
-        forks = (self.children_, self.features_, self.thresholds_)
-        add_packed_leaves(Z, self.starts_, self.roots_, *forks, self.values_, totals)
+        add_packed_leaves(
+            Z,
+            self.starts_,
+            self.roots_,
+            self.children_,
+            self.features_,
+            self.thresholds_,
+            self.values_,
+            totals,
+        )
+
+
+def _rounded_down(thresholds: Array, precision: type) -> Array:
+    """Rounded down, a threshold still sends every number of that precision the same way."""
+    rounded: Array = thresholds.astype(precision)
+    next_lower = np.nextafter(rounded, -np.inf)
+    return np.where(rounded > thresholds, next_lower, rounded)
 
 
 class TreeSum(Learner):
-    """A learner that adds up the leaves of some trees, each of under 32,768 leaves."""
+    """A learner that adds up the leaves of some trees, each of under 32,768 leaves.
+
+    Attributes
+    ----------
+    roots_ : ndarray of shape (n_trees,)
+        The first node of each tree.
+    children_, features_, thresholds_, values_ : ndarray
+        The nodes of all trees, one after the other.
+    packed_ : PackedTrees or None
+        It takes their place in a `compact` copy.
+    """
 
     precision: type = np.float64  # in which the trees saw the features
     packed_: PackedTrees | None = None
 
-    def _store(self, trees: Sequence[Tree]) -> None:
-        self.roots_ = np.cumsum([0, *(len(tree.left) for tree in trees[:-1])])
-        pairs = zip(trees, self.roots_, strict=True)
-        children = [np.column_stack([tree.left, tree.right]) + root for tree, root in pairs]
-        self.children_ = np.vstack(children).astype(np.int32)
-        self.features_ = np.concatenate([tree.features for tree in trees]).astype(np.int32)
-        self.thresholds_ = np.concatenate([tree.thresholds for tree in trees])
-        self.values_ = np.vstack([tree.values for tree in trees])
-
     def compact(self) -> Self:
         if self.packed_ is not None:
             return self
+
         small = copy(self)
         small.packed_ = PackedTrees().fit(self, self.precision)
         del small.children_, small.features_, small.thresholds_, small.values_
         return small
 
-    def _add_leaves(self, Z: Array, totals: Array) -> None:
-        from sidelearn._solvers.compiled import add_leaves
+    def _store(self, trees: Sequence[Tree]) -> None:
+        sizes = [len(tree.left) for tree in trees]
+        self.roots_ = np.cumsum([0, *sizes[:-1]])
 
-        nodes = (self.roots_, self.children_, self.features_, self.thresholds_, self.values_)
-        add_leaves(Z, *nodes, totals)
+        children = []
+        for tree, root in zip(trees, self.roots_, strict=True):
+            children.append(root + np.column_stack([tree.left, tree.right]))
+
+        self.children_ = np.vstack(children).astype(np.int32)
+        self.features_ = np.concatenate([tree.features for tree in trees]).astype(np.int32)
+        self.thresholds_ = np.concatenate([tree.thresholds for tree in trees])
+        self.values_ = np.vstack([tree.values for tree in trees])
 
     def _sum_leaves(self, Z: Array, start: Array | float = 0.0) -> Array:
-        add = self._add_leaves if self.packed_ is None else self.packed_.add_leaves
-        totals = start + np.zeros((len(Z), (self.packed_ or self).values_.shape[1]))
+        """Return for each row and target the sum of ``start`` and the row's leaves."""
+        nodes = self.packed_ or self
+        n_targets = nodes.values_.shape[1]
+        totals = np.full((len(Z), n_targets), start, dtype=np.float64)
+
+        # Each block stays in the processor's cache while all trees pass over it.
         for block in _runtime.row_blocks(len(Z), 8 * Z.shape[1], megabytes=0.25):
-            add(np.ascontiguousarray(Z[block].astype(self.precision), np.float64), totals[block])
+            rounded: Array = Z[block].astype(self.precision)
+            nodes.add_leaves(np.ascontiguousarray(rounded, np.float64), totals[block])
         return totals
+
+    def add_leaves(self, Z: Array, totals: Array) -> None:
+        from sidelearn._solvers.compiled import add_leaves
+
+        add_leaves(
+            Z,
+            self.roots_,
+            self.children_,
+            self.features_,
+            self.thresholds_,
+            self.values_,
+            totals,
+        )
 
 
 class Forest(TreeSum):
@@ -132,33 +178,51 @@ class Forest(TreeSum):
         """Grow the trees one by one. On few rows, scikit-learn's forests take far longer."""
         Z, Y, weights, _ = problem
         rng = check_random_state(self.random_state)
-        grower = DecisionTreeRegressor(
-            splitter="random" if self.extra else "best",
-            max_features="sqrt" if self.classify else 1 / 3,
-            min_samples_leaf=2 if self.extra or self.classify else 3,
-            random_state=rng,
-        )
+        grower = self._new_grower(rng)
         Z = Z.astype(np.float32)
         targets = np.round(Y / _TARGET_GRID) * _TARGET_GRID
+
         trees = []
         with config_context(skip_parameter_validation=True):
             for rows in self._draw_rows(weights, rng):
-                tree = grower.fit(Z[rows], targets[rows], check_input=False).tree_
-                sides = (tree.children_left, tree.children_right)
-                trees.append(Tree(*sides, tree.feature, tree.threshold, tree.value[:, :, 0]))
+                grower.fit(Z[rows], targets[rows], check_input=False)
+                trees.append(_grown_tree(grower))
+
         self._store(trees)
         return self
+
+    def _new_grower(self, rng: np.random.RandomState) -> DecisionTreeRegressor:
+        """Return a tree that tries Breiman's share of the columns at each fork."""
+        grower = DecisionTreeRegressor(max_features=1 / 3, min_samples_leaf=3, random_state=rng)
+        if self.classify:
+            grower.set_params(max_features="sqrt", min_samples_leaf=2)
+        if self.extra:
+            grower.set_params(splitter="random", min_samples_leaf=2)
+        return grower
 
     def _draw_rows(self, weights: Array, rng: np.random.RandomState) -> Array:
         """Return each tree's rows: a bootstrap by weight. Extra trees take few rows whole."""
         n_rows = len(weights)
-        if self.extra and n_rows <= _MAX_TREE_ROWS and np.ptp(weights) < 1e-9:
+        has_equal_weights = np.ptp(weights) < 1e-9
+        if self.extra and has_equal_weights and n_rows <= _MAX_TREE_ROWS:
             return np.tile(np.arange(n_rows), (self.n_trees, 1))
+
         shape = (self.n_trees, min(n_rows, _MAX_TREE_ROWS))
         return rng.choice(n_rows, shape, p=weights / weights.sum())
 
     def predict(self, Z: Array) -> Array:
         return self._sum_leaves(Z) / len(self.roots_)
+
+
+def _grown_tree(grower: DecisionTreeRegressor) -> Tree:
+    nodes = grower.tree_
+    return Tree(
+        left=nodes.children_left,
+        right=nodes.children_right,
+        features=nodes.feature,
+        thresholds=nodes.threshold,
+        values=nodes.value[:, :, 0],
+    )
 
 
 class Boosting(TreeSum):
@@ -170,7 +234,11 @@ class Boosting(TreeSum):
     ----------
     models_ : list of estimator, or None
         scikit-learn's model of each target. `compact` replaces them by their nodes.
+    intercept_ : ndarray of shape (n_targets,)
+        The score to which those nodes add.
     """
+
+    intercept_: Array
 
     def __init__(
         self,
@@ -184,31 +252,54 @@ class Boosting(TreeSum):
 
     def fit(self, problem: Problem) -> Self:
         Z, Y, weights, _ = problem
-        if self.loss == "poisson":  # a split's counts may all be 0
-            Y = Y + 1e-9 * ~Y.any(axis=0)
-        given = weights if np.ptp(weights) else None
-        self.models_: list[Any] | None = [self._new_model(len(Z)).fit(Z, y, given) for y in Y.T]
+        if self.loss == "poisson":
+            Y = np.where(Y.any(axis=0), Y, _LEAST_COUNT)
+
+        sample_weight = None
+        if np.ptp(weights) > 0:
+            sample_weight = weights
+
+        models = [self._new_model(len(Z)).fit(Z, y, sample_weight) for y in Y.T]
+        self.models_: list[Any] | None = models
         return self
 
+    def predict(self, Z: Array) -> Array:
+        if self.models_ is None:
+            return self._predict_from_nodes(Z)
+
+        if self.loss == "log_loss":
+            return np.column_stack([model.predict_proba(Z)[:, 1] for model in self.models_])
+        return np.column_stack([model.predict(Z) for model in self.models_])
+
     def compact(self) -> Self:
-        """Copy the trees. scikit-learn has no public view of them, so only this reads them."""
-        small = copy(self)
-        if self.models_ is not None:
-            small.models_ = None
-            small.intercept_ = np.array([m._baseline_prediction.item() for m in self.models_])
-            pairs = zip(self.models_, np.eye(len(self.models_)), strict=True)
-            trees = [_as_tree(p.nodes, column) for m, column in pairs for (p,) in m._predictors]
-            small._store(trees)
-        return TreeSum.compact(small)
+        if self.models_ is None:
+            return super().compact()
+
+        copied = copy(self)
+        copied.models_ = None
+        copied.intercept_, trees = _boosted_trees(self.models_)
+        copied._store(trees)
+        return copied.compact()
+
+    def _predict_from_nodes(self, Z: Array) -> Array:
+        scores = self._sum_leaves(Z, start=self.intercept_)
+        if self.loss == "log_loss":
+            return expit(scores)
+        if self.loss == "poisson":
+            return np.exp(scores)
+        return scores
 
     def _new_model(self, n_rows: int) -> Any:
-        is_classifier = self.loss == "log_loss"
-        kind = HistGradientBoostingClassifier if is_classifier else HistGradientBoostingRegressor
-        return kind(
+        booster = HistGradientBoostingRegressor
+        if self.loss == "log_loss":
+            booster = HistGradientBoostingClassifier
+
+        n_leaves = int(np.clip(np.sqrt(n_rows) / 2.5, 4, 48))  # more rows fill more leaves
+        return booster(
             self.loss,
             learning_rate=0.1 * self.rate_multiplier,
             max_iter=N_ROUNDS // self.rate_multiplier,
-            max_leaf_nodes=int(np.clip(np.sqrt(n_rows) / 2.5, 4, 48)),  # more rows fill more leaves
+            max_leaf_nodes=n_leaves,
             min_samples_leaf=5,
             max_features=0.4,
             l2_regularization=2.0,
@@ -216,18 +307,28 @@ class Boosting(TreeSum):
             random_state=self.random_state,
         )
 
-    def predict(self, Z: Array) -> Array:
-        if self.models_ is not None and self.loss == "log_loss":
-            return np.column_stack([model.predict_proba(Z)[:, 1] for model in self.models_])
-        if self.models_ is not None:
-            return np.column_stack([model.predict(Z) for model in self.models_])
-        scores = self._sum_leaves(Z, self.intercept_)
-        if self.loss == "log_loss":
-            return expit(scores)
-        return np.exp(scores) if self.loss == "poisson" else scores
 
+def _boosted_trees(models: list[Any]) -> tuple[Array, list[Tree]]:
+    """Return the intercepts and the trees of scikit-learn's models, which have one target each.
 
-def _as_tree(nodes: Array, column: Array) -> Tree:
-    features = np.where(nodes["is_leaf"], -1, nodes["feature_idx"])
-    values = nodes["value"][:, None] * column
-    return Tree(nodes["left"], nodes["right"], features, nodes["num_threshold"], values)
+    scikit-learn has no public view of them, so this reads two private attributes. Only ``compact``
+    depends on it, and a test compares the copies' predictions with the models' own.
+    """
+    intercepts = np.zeros(len(models))
+    trees = []
+    for target, model in enumerate(models):
+        intercepts[target] = model._baseline_prediction.item()
+
+        for (predictor,) in model._predictors:
+            nodes = predictor.nodes
+            values = np.zeros((len(nodes), len(models)))
+            values[:, target] = nodes["value"]
+            tree = Tree(
+                left=nodes["left"],
+                right=nodes["right"],
+                features=np.where(nodes["is_leaf"], -1, nodes["feature_idx"]),
+                thresholds=nodes["num_threshold"],
+                values=values,
+            )
+            trees.append(tree)
+    return intercepts, trees
