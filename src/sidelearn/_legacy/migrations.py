@@ -1,7 +1,14 @@
-"""The changes that bring the state of a stored object from each format to the next."""
+"""The changes that bring the state of a stored object from each format to the next.
+
+A migration changes the dict of an object's attributes in place. `MIGRATIONS`, at the end, enters it
+under the format that it reads and the class that it is for; it then serves that class's subclasses
+too. An object of format 1 passes through those of formats 1, 2, 3 and 4 in turn. The objects that
+it holds are already up to date by then.
+
+The functions stand by area, and within an area by format.
+"""
 
 from collections.abc import Callable, Iterator
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,8 +17,9 @@ from sidelearn._base.estimators import Estimator
 from sidelearn._legacy import readers
 from sidelearn._legacy.retired import NoHeldOutErrors, NoReference
 from sidelearn._solvers.scaling import RobustScaler
+from sidelearn._solvers.survival import TINY
 from sidelearn._storage import Part, State
-from sidelearn._targets.base import Calibration
+from sidelearn._targets.base import Calibration, Target
 from sidelearn._targets.classes import ClassCoding, Classes
 from sidelearn._targets.survival import Survival
 from sidelearn._targets.values import ValueCoding, Values
@@ -24,7 +32,7 @@ from sidelearn.lupi._distillation import DistillationClassifier
 from sidelearn.lupi._kt import KTLUPIClassifier, KTLUPIRegressor
 from sidelearn.model_selection._results import Comparison, PrivilegedLearningCurve
 from sidelearn.model_selection._statistics import RowScores
-from sidelearn.preprocessing._columns import LeftOut, Numbers
+from sidelearn.preprocessing._columns import LeftOut, Numbers, Reader
 from sidelearn.preprocessing._dates import Dates, TimesOfDay
 from sidelearn.preprocessing._encoder import TableEncoder
 from sidelearn.preprocessing._imputation import Imputer
@@ -38,6 +46,17 @@ from sidelearn.synergy._learners.trees import Boosting
 from sidelearn.synergy._summary import Summary, column_table, member_rows, summarize
 from sidelearn.synergy._survival import SynergySurvival
 from sidelearn.synergy._synergy import Synergy, SynergyRegressor
+
+# Any estimator
+
+
+def _add_number_formats(state: State) -> None:
+    """Numbers that came as text had no format of their own."""
+    if "n_features_in_" in state:
+        state.setdefault("_formats_", {})
+
+
+# The ELMs
 
 
 def _extend_elm_summary(state: State) -> None:
@@ -84,15 +103,7 @@ def _add_intercept(state: State) -> None:
         state.setdefault("_formats_", {})
 
 
-def _scale_in_best_estimator(state: State) -> None:
-    if "best_estimator_" not in state:
-        return
-    scaler = state["scaler_"]
-    features.record_columns(scaler, state["n_features_in_"], state.get("feature_names_in_"), {})
-    scaler._fitted_sparse_ = state.get("_fitted_sparse_", False)
-    svc = ScaledSVC(scale="robust" if isinstance(scaler, RobustScaler) else scaler.enabled)
-    svc.__setstate__(vars(state["best_estimator_"]) | {"scaler_": scaler})
-    state["best_estimator_"] = svc
+# The tuned SVM, and learning with privileged data
 
 
 def _move_scalers_into_transfer(state: State) -> None:
@@ -103,35 +114,84 @@ def _move_scalers_into_transfer(state: State) -> None:
         transfer.estimate_scaler_ = state.pop("_estimate_scaler_")
 
 
-def _leave_unguarded(state: State) -> None:
-    if "final_regressor_" in state:
-        state.setdefault("_guard_", None)
-
-
 def _leave_student_uncalibrated(state: State) -> None:
     if "student_" in state:
         state["_platt_"] = None
 
 
+def _leave_unguarded(state: State) -> None:
+    if "final_regressor_" in state:
+        state.setdefault("_guard_", None)
+
+
+def _scale_in_best_estimator(state: State) -> None:
+    """The best estimator was a plain SVC, which read scaled rows."""
+    if "best_estimator_" not in state:
+        return
+
+    scaler = state["scaler_"]
+    features.record_columns(scaler, state["n_features_in_"], state.get("feature_names_in_"), {})
+    scaler._fitted_sparse_ = state.get("_fitted_sparse_", False)
+
+    svc = ScaledSVC(scale=scaler.enabled)
+    if isinstance(scaler, RobustScaler):
+        svc.scale = "robust"
+    svc.__setstate__(state["best_estimator_"].__dict__ | {"scaler_": scaler})
+    state["best_estimator_"] = svc
+
+
+# Reading tables
+
+
 def _give_columns_readers(state: State) -> None:
+    """The encoder held a word for each column's kind, and one ``OneHotEncoder`` for them all."""
     kinds = state.pop("kinds_")
     one_hot = state.pop("one_hot_")
-    n_columns = len(kinds) if kinds else 0 if state["medians_"] is None else len(state["medians_"])
+
+    state["readers_"] = None
+    if kinds:
+        state["readers_"] = _old_readers(kinds, one_hot)
+
+    n_columns = _count_old_columns(state)
+    state["titles_"] = list(range(n_columns))
+    state["gap_shares_"] = np.ones(n_columns)
+    state["scores_"] = None
+
+
+def _count_old_columns(state: State) -> int:
     if state["reduction_"] is not None:
-        n_columns = max(state["fullest_"].max(), state["used_"].max()) + 1
-    state |= {"titles_": list(range(n_columns)), "gap_shares_": np.ones(n_columns), "scores_": None}
+        return max(state["fullest_"].max(), state["used_"].max()) + 1
+    if state["readers_"]:
+        return len(state["readers_"])
+    if state["medians_"] is not None:
+        return len(state["medians_"])
+    return 0
+
+
+def _old_readers(kinds: list[str], one_hot: Any) -> list[Reader]:
     categories = _old_categories(one_hot)
-    makers: Any = {"number": Numbers, "ids": partial(LeftOut, "it looks like an id")}
-    state["readers_"] = kinds and [makers[k]() if k in makers else next(categories) for k in kinds]
+
+    by_column: list[Reader] = []
+    for kind in kinds:
+        if kind == "number":
+            by_column.append(Numbers())
+        elif kind == "ids":
+            by_column.append(LeftOut("it looks like an id"))
+        else:
+            by_column.append(next(categories))
+    return by_column
 
 
 def _old_categories(one_hot: Any) -> Iterator[Categories]:
     """Yield the readers that do what a ``OneHotEncoder`` did: its rare values share the last."""
     for values, rare in zip(one_hot.categories_, one_hot.infrequent_categories_, strict=True):
+        is_common = np.ones(len(values), dtype=bool)
+        if rare is not None:
+            is_common = ~np.isin(values, rare)
+
         reader = Categories()
         reader.codes_ = {value: code for code, value in enumerate(values)}
-        common = ~np.isin(values, [] if rare is None else rare)
-        reader.indicators_ = np.where(common, np.cumsum(common) - 1, common.sum())
+        reader.indicators_ = np.where(is_common, np.cumsum(is_common) - 1, is_common.sum())
         reader.novelty_ = 0.5
         reader.kept_marks_ = sorted(spelling.GAP_MARKS - {""})
         yield reader
@@ -142,6 +202,10 @@ def _keep_marks(state: State) -> None:
     state["kept_marks_"] = sorted(spelling.GAP_MARKS - {""})
     if "is_scored" in state:
         state["is_target_encoded"] = state.pop("is_scored")
+
+
+def _leave_date_order_open(state: State) -> None:
+    state["order_"] = ""
 
 
 def _rename_target_encoding(state: State) -> None:
@@ -164,26 +228,46 @@ def _keep_lenient_readers(state: State) -> None:
             reader.__dict__.setdefault("format_", readers.NumberFormat())
 
 
-def _add_number_formats(state: State) -> None:
-    if "n_features_in_" in state:
-        state.setdefault("_formats_", {})
+def _keep_narrow_imputer(state: State) -> None:
+    state["is_wide_"] = False
+
+
+# Synergy
 
 
 def _specialize_coding(state: State) -> None:
+    """One class coded both labels and values."""
     old = state["coding"]
-    state["coding"] = ValueCoding() if old.order_ is None else ClassCoding()
-    state["coding"].__dict__.update(vars(old))
+    if old.order_ is None:
+        state["coding"] = ValueCoding()
+    else:
+        state["coding"] = ClassCoding()
+    state["coding"].__dict__.update(old.__dict__)
 
 
 def _wrap_members(state: State) -> None:
+    """The blend had classes in place of a target, and held the user's estimators bare."""
     classes = state.pop("classes_")
-    target = state["target_"] = Values() if classes is None else Classes(classes)
+    target: Target = Values()
+    if classes is not None:
+        target = Classes(classes)
+
     raw_readers = state.pop("raw_readers_")
-    voices = state["voices_"] = state.pop("members_")
-    for name in [name for name in voices if not isinstance(voices[name], FittedMember)]:
-        voices[name] = ExternalMember(voices[name], target, name in raw_readers)
     calibrators = state.pop("calibrators_")
-    state["calibrations_"] = {name: calibrators.get(name, Calibration()) for name in voices}
+    members = {}
+    for name, member in state.pop("members_").items():
+        if not isinstance(member, FittedMember):
+            member = ExternalMember(member, target, reads_raw=name in raw_readers)
+        members[name] = member
+
+    state["target_"] = target
+    state["voices_"] = members
+    state["calibrations_"] = {name: calibrators.get(name, Calibration()) for name in members}
+
+
+def _name_real_target(state: State) -> None:
+    if "_blend_" in state:
+        state["target_"] = "real"
 
 
 def _rename_blend(state: State) -> None:
@@ -195,39 +279,38 @@ def _rename_blend(state: State) -> None:
 
 
 def _store_summary(state: State) -> None:
-    """A model of format 2 has no census, also if release 0.3 stored it again."""
+    """A summary was made on each call, from a census of the rows.
+
+    A model of format 2 has no census, also if release 0.3 stored it again.
+    """
     if "_blend_" not in state:
         return
-    blend, readings = state["_blend_"], state["encoder_"].describe()
-    if census := state.pop("_census_", None):
+
+    blend = state["_blend_"]
+    readings = state["encoder_"].describe()
+    census = state.pop("_census_", None)
+    if census is not None:
         state["_summary_"] = summarize(readings, census.priv_readings_, census.counts_, blend)
         return
+
     members = [["member", "weight", "held-out score"], *member_rows(blend)]
-    note = "This model is from release 0.2. Refit it for more."
-    state["_summary_"] = Summary([column_table("X", readings), members], [note])
-    state["_intervals_"] = state["_sets_"] = NoHeldOutErrors()
+    state["_summary_"] = Summary(
+        tables=[column_table("X", readings), members],
+        sentences=["This model is from release 0.2. Refit it for more."],
+    )
+    state["_intervals_"] = NoHeldOutErrors()
+    state["_sets_"] = NoHeldOutErrors()
 
 
 def _keep_copied_trees(state: State) -> None:
+    """Boosting always copied the trees, and kept none of scikit-learn's models."""
     state["models_"] = None
     state["rate_multiplier"] = state.pop("haste")
 
 
-def _keep_level_curves(state: State) -> None:
-    """Curves were 1 at time 0, and level past the last event. All rows were censored alike."""
-    state.update({name: np.maximum(state[name], 1e-300) for name in ("steps", "times")})
-    state["log_followed"] = np.log(np.maximum(state.pop("followed"), 1e-300))
-    state.update(causes=np.ones(1, int), tail_start=0, tail_span=np.inf)
-
-
-def _name_one_cause(state: State) -> None:
-    if "_blend_" in state:
-        state["causes_"] = np.ones(1, int)
-
-
-def _name_real_target(state: State) -> None:
-    if "_blend_" in state:
-        state["target_"] = "real"
+def _rename_units(state: State) -> None:
+    state["n_groups_"] = state.pop("n_units_")
+    state["noun_"] = state.pop("unit_")
 
 
 def _rename_scores(state: State) -> None:
@@ -235,8 +318,30 @@ def _rename_scores(state: State) -> None:
 
 
 def _keep_plain_intervals(state: State) -> None:
+    """Intervals did not grow with the prediction, nor away from the training rows."""
     _rename_scores(state)
-    state.update(reference_=NoReference(), power_=0.0, unit_=1.0)
+    state["reference_"] = NoReference()
+    state["power_"] = 0.0
+    state["unit_"] = 1.0
+
+
+def _keep_level_curves(state: State) -> None:
+    """Curves were 1 at time 0, and level past the last event. All rows were censored alike."""
+    state["steps"] = np.maximum(state["steps"], TINY)
+    state["times"] = np.maximum(state["times"], TINY)
+    state["log_followed"] = np.log(np.maximum(state.pop("followed"), TINY))
+
+    state["causes"] = np.ones(1, int)
+    state["tail_start"] = 0
+    state["tail_span"] = np.inf
+
+
+def _name_one_cause(state: State) -> None:
+    if "_blend_" in state:
+        state["causes_"] = np.ones(1, int)
+
+
+# The results of comparisons
 
 
 def _complete_comparison(state: State) -> None:
@@ -245,61 +350,85 @@ def _complete_comparison(state: State) -> None:
         state.setdefault(name, None)
     for name in ("baselines", "further"):
         state.setdefault(name, ())
-    is_regression = state["predictions"] is not None and state["classes"] is None
-    inferred = Values() if is_regression else Classes(state["classes"])
-    state["_target"] = state.pop("_predicted", None) or inferred
+
+    target = state.pop("_predicted", None)
+    if target is not None:
+        state["_target"] = target
+    elif state["predictions"] is not None and state["classes"] is None:
+        state["_target"] = Values()
+    else:
+        state["_target"] = Classes(state["classes"])
 
 
 def _complete_row_scores(state: State) -> None:
-    state.update(groups=state.pop("units"), rows=state.get("rows"), weights=state.get("weights"))
+    state["groups"] = state.pop("units")
+    state.setdefault("rows", None)
+    state.setdefault("weights", None)
 
 
 def _complete_curve(state: State) -> None:
     """Release 0.1 kept too little for a test of the gains, so their intervals are NaN."""
     state.setdefault("shares", None)
-    if state.get("gains") is None:
-        means = {arm: scores.mean(axis=1) for arm, scores in state["scores"].items()}
-        standard = means.pop("standard")
-        unknown = np.full((len(standard), 3), np.nan)
-        state["gains"] = {arm: np.c_[mean - standard, unknown] for arm, mean in means.items()}
+    if state.get("gains") is not None:
+        return
+
+    means = {arm: scores.mean(axis=1) for arm, scores in state["scores"].items()}
+    standard = means.pop("standard")
+    unknown = np.full((len(standard), 3), np.nan)
+
+    state["gains"] = {}
+    for arm, mean in means.items():
+        state["gains"][arm] = np.column_stack([mean - standard, unknown])
 
 
-OTHER_NAMES: dict[str, type] = {"Member": FittedMember, "Rule": FittedMember}
-OTHER_NAMES |= {"Guest": ExternalMember, "Misses": Nonconformity, "LabelScores": TargetEncoding}
+# The names under which classes were stored before they got their present ones.
+OTHER_NAMES: dict[str, type] = {
+    "Guest": ExternalMember,
+    "LabelScores": TargetEncoding,
+    "Member": FittedMember,
+    "Misses": Nonconformity,
+    "Rule": FittedMember,
+}
 
 MIGRATIONS: dict[tuple[int, type], Callable[[State], None]] = {
+    # Any estimator
+    (3, Part): _add_number_formats,
+    (3, Estimator): _add_number_formats,
+    # The ELMs
     (1, ELMClassifier): _extend_elm_summary,
     (1, ELMRegressor): _extend_elm_summary,
-    (1, DistillationClassifier): _leave_student_uncalibrated,
+    (3, HiddenLayerModel): _add_intercept,
+    (4, ELMClassifier): _name_elm_sums,
+    (4, ELMRegressor): _name_elm_sums,
+    (4, RandomHiddenLayer): _add_layer_variance,
+    # The tuned SVM, and learning with privileged data
     (1, KTLUPIClassifier): _move_scalers_into_transfer,
     (1, KTLUPIRegressor): _move_scalers_into_transfer,
-    (2, TableEncoder): _give_columns_readers,
-    (2, Blend): _wrap_members,
-    (3, Boosting): _keep_copied_trees,
-    (3, Survival): _keep_level_curves,
-    (3, SynergySurvival): _name_one_cause,
-    (3, Blend): _rename_blend,
-    (3, Synergy): _store_summary,
-    (2, SynergyRegressor): _name_real_target,
-    (2, FittedMember): _specialize_coding,
-    (3, HiddenLayerModel): _add_intercept,
+    (1, DistillationClassifier): _leave_student_uncalibrated,
     (3, KTLUPIRegressor): _leave_unguarded,
     (3, TunedSVC): _scale_in_best_estimator,
+    # Reading tables
+    (2, TableEncoder): _give_columns_readers,
     (3, Categories): _keep_marks,
     (3, Text): _keep_marks,
+    (3, Dates): _leave_date_order_open,
+    (3, TableEncoder): _rename_target_encoding,
+    (4, TableEncoder): _keep_lenient_readers,
+    (4, Imputer): _keep_narrow_imputer,
+    # Synergy
+    (2, FittedMember): _specialize_coding,
+    (2, Blend): _wrap_members,
+    (2, SynergyRegressor): _name_real_target,
+    (3, Blend): _rename_blend,
+    (3, Synergy): _store_summary,
+    (3, Boosting): _keep_copied_trees,
+    (3, Nonconformity): _rename_units,
+    (3, Sets): _rename_scores,
+    (3, Intervals): _keep_plain_intervals,
+    (3, Survival): _keep_level_curves,
+    (3, SynergySurvival): _name_one_cause,
+    # The results of comparisons
     (3, Comparison): _complete_comparison,
     (3, RowScores): _complete_row_scores,
     (3, PrivilegedLearningCurve): _complete_curve,
-    (3, Dates): lambda state: state.update(order_=""),
-    (3, Part): _add_number_formats,
-    (3, Estimator): _add_number_formats,
-    (3, TableEncoder): _rename_target_encoding,
-    (3, Nonconformity): lambda s: s.update(n_groups_=s.pop("n_units_"), noun_=s.pop("unit_")),
-    (3, Sets): _rename_scores,
-    (3, Intervals): _keep_plain_intervals,
-    (4, ELMClassifier): _name_elm_sums,
-    (4, ELMRegressor): _name_elm_sums,
-    (4, TableEncoder): _keep_lenient_readers,
-    (4, Imputer): lambda state: state.update(is_wide_=False),
-    (4, RandomHiddenLayer): _add_layer_variance,
 }

@@ -1,7 +1,7 @@
-"""How the models of release 0.4 and before read later tables.
+"""How the models of release 0.4 and before read new data.
 
-They stored too little to know the one format of a column, and settled the rest anew from each
-table. These classes go on doing so. No new fit makes them.
+They stored too little to know the one format of a column, and determined the rest anew from
+each table. These classes go on doing so. No new fit makes them.
 """
 
 import re
@@ -33,7 +33,7 @@ _SAS_COLON = re.compile(r"(?<=[A-Za-z]\d{4}):")  # 04MAR2021:10:30
 
 @register
 class NumberFormat(NamedTuple):
-    """Stands in for a `Notation`. The decimal mark that a later table shows overrules its own."""
+    """Stands in for a `Notation`. The decimal mark that new data shows overrules its own."""
 
     decimal: str = ""
     unit: str = ""
@@ -52,39 +52,50 @@ class NumberFormat(NamedTuple):
         numbers = {}
         for text in texts:
             numbers[text] = numerals.require_number(spelling.plain_spelling(text), label, remedy)
+
         units = {number.unit for number in numbers.values()} - {""}
-        if len(units | {self.unit} - {""}) > 1:
+        with_own_unit = (units | {self.unit}) - {""}
+        if len(with_own_unit) > 1:
             raise ValueError(f"{label} has another unit than in fit. Convert {units} to that.")
 
         decimal = self._decimal_mark(numbers, label)
-        found = {text: n.values.get(decimal, max(n.values.values())) for text, n in numbers.items()}
-        values = numerals.as_floats(cells, found, label, remedy)
+        by_text = {}
+        for text, number in numbers.items():
+            by_text[text] = number.values.get(decimal, max(number.values.values()))
+
+        values = numerals.as_floats(cells, by_text, label, remedy)
         return self._on_scale_of_fit(values, max(units, default=""))
 
     def _decimal_mark(self, numbers: dict[str, TypedNumber], label: str) -> str:
-        shown = {mark for n in numbers.values() if len(n.values) == 1 for mark in n.values}
-        doubtful = [text for text, n in numbers.items() if len(set(n.values.values())) > 1]
+        """Return the mark that the numbers show, or else that of the fit, or else the likeliest."""
+        shown: set[str] = set()
+        ambiguous = []
+        for text, number in numbers.items():
+            if len(number.values) == 1:
+                shown.update(number.values)
+            elif len(set(number.values.values())) > 1:
+                ambiguous.append(text)
+
         if len(shown) == 1:
             return shown.pop()
-        if not doubtful or (self.decimal and not shown):
+        if not ambiguous or (self.decimal and not shown):
             return self.decimal
 
-        marks = {mark for text in doubtful for mark in ".," if mark in text.rstrip(". ")}
-        if not shown and len(marks) == 1:
-            # Beside "950", three digits after every mark are thousands.
-            if any(100 <= max(map(abs, n.values.values())) < 1000 for n in numbers.values()):
-                return "." if marks == {","} else ","
-            if marks == {"."} or any(n.unit in ("$", "£") for n in numbers.values()):
-                return "."
+        if not shown:
+            likeliest = _likeliest_mark(ambiguous, list(numbers.values()))
+            if likeliest:
+                return likeliest
         raise ValueError(
-            f"{label} has numbers such as {doubtful[0]!r}, whose separator could be a decimal mark "
-            "or group the thousands. Convert it, as with decimal= or thousands= in pd.read_csv."
+            f"{label} has numbers such as {ambiguous[0]!r}, whose separator could be a decimal "
+            "mark or group the thousands. Convert it, as with decimal= or thousands= in "
+            "pd.read_csv."
         )
 
     def _on_scale_of_fit(self, values: Array, unit: str) -> Array:
         """Reconcile "40%" in one table with 40 or 0.4 in the other, by the sizes of the values."""
         if unit == "%" and self.unit != "%" and self.small_share > 0.9:
             return values / 100
+
         if self.unit == "%" and unit != "%":
             sizes = np.abs(values[~np.isnan(values)])
             if (sizes <= 1).all() and self.small_share ** len(sizes) < CHANCE:
@@ -92,15 +103,35 @@ class NumberFormat(NamedTuple):
         return values
 
 
+def _likeliest_mark(ambiguous: list[str], numbers: list[TypedNumber]) -> str | None:
+    """Guess the decimal mark of a column in which no number shows it."""
+    has_point = any("." in text.rstrip(". ") for text in ambiguous)
+    has_comma = any("," in text for text in ambiguous)
+    if has_point == has_comma:
+        return None
+
+    # Beside "950", three digits after every mark are thousands.
+    sizes = [max(abs(value) for value in number.values.values()) for number in numbers]
+    if any(100 <= size < 1000 for size in sizes):
+        if has_comma:
+            return "."
+        return ","
+
+    if has_point or any(number.unit in ("$", "£") for number in numbers):
+        return "."
+    return None
+
+
 class DatesByDateutil(Dates):
-    """Reads text by dateutil, in the ``order_`` of fit if that suits the later table."""
+    """Reads text by dateutil, in the ``order_`` of fit if that suits the new data."""
 
     order_: str  # "dmy", "mdy", "ymd", or "" if no training cell needed one
     span_ = (-np.inf, np.inf)
     has_placeholders_ = False
 
     def _moments(self, column: Column) -> list[Any]:
-        return parse_cells(column, partial(_as_moment, order=self._order(column)), "dates")
+        parse = partial(_as_moment, order=self._order(column))
+        return parse_cells(column, parse, "dates")
 
     def _order(self, column: Column) -> str:
         texts = numerals.distinct_texts(column.cells)
@@ -109,15 +140,23 @@ class DatesByDateutil(Dates):
             return self.order_
 
         first, second, third = np.array([match.group(1, 3, 4) for match in matches], dtype=int).T
-        fields = {"dmy": (first, second), "mdy": (second, first), "ymd": (third, second)}
-        orders = [order for order, (d, m) in fields.items() if d.max() <= 31 and m.max() <= 12]
+        days_and_months = {"dmy": (first, second), "mdy": (second, first), "ymd": (third, second)}
+        orders = []
+        for order, (days, months) in days_and_months.items():
+            if days.max() <= 31 and months.max() <= 12:
+                orders.append(order)
+
         if self.order_ in orders:
             return self.order_
-        if ({"dmy", "mdy"} <= set(orders) and (first != second).any()) or not orders:
+
+        is_ambiguous = "dmy" in orders and "mdy" in orders and (first != second).any()
+        if is_ambiguous or not orders:
             raise ValueError(
                 f"{column.label} holds dates such as {matches[0].string!r}, and does not show "
                 "whether they are day-first or month-first. Convert it with pd.to_datetime."
             )
+
+        # Years vary less than days.
         if "ymd" in orders and np.ptp(first) < np.ptp(third):
             return "ymd"
         return orders[0]
@@ -127,14 +166,19 @@ def _as_moment(cell: Any, order: str) -> datetime | None:
     if not isinstance(cell, str | Real):
         return time_formats.date_readings(cell).get("")
 
-    text = str(cell).strip() if isinstance(cell, str) else str(cell).removesuffix(".0")
+    text = str(cell).strip()
+    if not isinstance(cell, str):
+        text = text.removesuffix(".0")
+
     if text[4:5] == "-":
         with suppress(ValueError):
             return datetime.fromisoformat(text)
 
-    text = " ".join(_SAS_COLON.sub(" ", text.translate(_SEPARATORS)).split())
+    text = _SAS_COLON.sub(" ", text.translate(_SEPARATORS))
+    text = " ".join(text.split())
     if numerals.parse_number(text) and not _PACKED.fullmatch(text):
         return None
+
     if not _FIELDS.search(text):
         order = ""
     try:
@@ -152,7 +196,10 @@ def _as_moment(cell: Any, order: str) -> datetime | None:
         return None
     if str(moment.year) in text:
         return moment
-    if len(re.findall(r"\d+|[^\W\d]{3,}", text)) < 3:
+
+    # A year of two digits counts only beside a day and a month.
+    numbers_and_words = re.findall(r"\d+|[^\W\d]{3,}", text)
+    if len(numbers_and_words) < 3:
         return None
     last = time_formats.LAST_SHORT_YEAR
     return moment.replace(year=last - (last - moment.year) % 100)
@@ -179,6 +226,5 @@ class TagsInAnyCase(Tags):
     """Does the same for tags, which its fit kept in plain spelling."""
 
     def _known_spellings(self, texts: Iterable[str]) -> dict[str, str]:
-        return {
-            text: tag for text in texts if (tag := spelling.plain_spelling(text)) in self.codes_
-        }
+        tags = {text: spelling.plain_spelling(text) for text in texts}
+        return {text: tag for text, tag in tags.items() if tag in self.codes_}

@@ -45,8 +45,9 @@ class LogLinearAverage(Learner):
     limit_: float
 
     def predict(self, Z: Array) -> Array:
-        logs = (Z @ self.coef_ + self.intercept_).clip(self.limit_ - 30, self.limit_)
-        return np.exp(logs) @ self.shares_[:, None]
+        logs = Z @ self.coef_ + self.intercept_
+        bounded = logs.clip(self.limit_ - 30, self.limit_)
+        return np.exp(bounded) @ self.shares_[:, None]
 
 
 class CoxAverage(Learner):
@@ -57,7 +58,8 @@ class CoxAverage(Learner):
     baseline_: Array
 
     def predict(self, Z: Array) -> Array:
-        return np.exp(-np.outer(relative_hazards((Z - self.origin_) @ self.coef_), self.baseline_))
+        hazards = relative_hazards((Z - self.origin_) @ self.coef_)
+        return np.exp(-np.outer(hazards, self.baseline_))
 
 
 class CurvesFromRisks(Calibration):
@@ -70,5 +72,6 @@ class CurvesFromRisks(Calibration):
     def transform(self, predictions: Array) -> Array:
         if predictions.shape[1] > 1:
             return predictions
+
         hazards = relative_hazards(self.scaler_.transform(predictions) @ self.coef_)
         return np.exp(-np.outer(hazards, self.baseline_))
