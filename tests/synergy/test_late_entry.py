@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 
 from sidelearn._targets.censoring import CENSORING_SCORES
 from sidelearn._targets.survival import Survival
-from sidelearn.model_selection._statistics import calibration_line
+from sidelearn.model_selection._results.calibration import calibration_line
 
 N_ROWS = 1200
 HORIZON = 15

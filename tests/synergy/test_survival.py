@@ -25,7 +25,7 @@ from sidelearn.model_selection import (
     privileged_importance,
     privileged_learning_curve,
 )
-from sidelearn.model_selection._statistics import calibration_line
+from sidelearn.model_selection._results.calibration import calibration_line
 from sidelearn.model_selection._study import read_study_rows
 from tests.estimators import quick
 

@@ -121,7 +121,10 @@ def log_relative_hazards(Z: Array, clock: Clock, weights: Array) -> Array:
     rows = np.append(np.arange(len(Z)), divided)
     is_censored = np.append(clock.censored > 0, np.zeros(len(divided), dtype=bool))
     shares = np.append(np.where(is_divided, clock.censored, 1), 1 - clock.censored[divided])
-    groups = rows if len(divided) else None
+
+    groups = None
+    if len(divided):
+        groups = rows
 
     # Ranks of the times leave room to end the exempt rows before the censored ones.
     steps = np.unique(clock.y[:, TIME])

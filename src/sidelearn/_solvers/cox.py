@@ -11,6 +11,7 @@ from scipy.linalg import cho_solve
 from scipy.special import softmax
 
 from sidelearn._solvers import glm, kernels
+from sidelearn._solvers.arrays import take
 from sidelearn._solvers.risk_sets import RiskSets, relative_hazards
 from sidelearn._solvers.survival import CAUSE, ENTRY, START, TIME, TINY, curves_of
 from sidelearn._typing import Array
@@ -187,7 +188,7 @@ def cox_by_cause(
                 continue
 
             if n_periods > 1:
-                own_groups = None if groups is None else groups[rows]
+                own_groups = take(groups, rows)
                 own = averaged_cox(Z[rows], part, weights[rows], own_groups, common.held_out[rows])
                 # Its held-out scores are centred on the period's rows, and the others on all.
                 changes = centered @ own.coef
@@ -200,7 +201,7 @@ def cox_by_cause(
             cumulative = sets.baseline(scores[sets.order], times)
             baseline[k, period] = np.diff(cumulative, prepend=0)
 
-    intercept = -np.tensordot(origin, coef, 1)
+    intercept = -np.tensordot(origin, coef, axes=1)
     return CauseSpecificCox(coef, intercept, baseline, held_out)
 
 

@@ -1,4 +1,4 @@
-"""Confidence intervals for cross-validated scores, their differences, and calibration.
+"""Confidence intervals for cross-validated scores and their differences.
 
 The splits of a cross-validation share training rows, so their scores are not independent, and a
 plain t-test finds gains that are not there. There are two corrected tests:
@@ -13,23 +13,29 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import stats
-from scipy.optimize import minimize
-from scipy.special import expit, logit
 
 from sidelearn._solvers.arrays import or_ones, take
 from sidelearn._storage import Stored, register
-from sidelearn._targets.base import CalibrationData
 from sidelearn._typing import Array
 
-_LEVEL = 0.05
+_LEVEL = 0.05  # of the two-sided tests, so that the intervals have 95% confidence
 # Each row also trains the models that other rows test, which can double the variance of the rows'
 # mean. Even then, this factor holds false claims of a gain to 5%.
 _SHARED_TRAINING = 1.4
-_UP_TO_ONE = {"accuracy", "balanced_accuracy", "average_precision", "roc_auc", "r2", "concordance"}
-_UP_TO_ONE |= {"f1", "f1_macro", "precision", "recall"}
 _ROUNDING = 1e-12  # relative to the size of the scores
-_MIN_PROBABILITY = 1e-6  # keeps the logit of a certain prediction finite
-_MIN_INFORMATION = 1e-8  # the Fisher information under which a coefficient is not defined
+
+_METRICS_UP_TO_ONE = {
+    "accuracy",
+    "average_precision",
+    "balanced_accuracy",
+    "concordance",
+    "f1",
+    "f1_macro",
+    "precision",
+    "r2",
+    "recall",
+    "roc_auc",
+}
 
 
 @register
@@ -57,31 +63,47 @@ class Interval(NamedTuple):
 
 def has_spread(estimate: Difference | Interval) -> bool:
     """Tell whether the values behind an interval varied, without which it says nothing."""
-    return estimate.high - estimate.low not in (0, np.inf)
+    width = estimate.high - estimate.low
+    return width not in (0, np.inf)
 
 
 def as_interval(score: Difference, metric: str) -> Interval:
     """Return a score's interval, cut at the best value that a metric of that name can have."""
-    best = 0.0 if metric.startswith("neg_") else 1.0 if metric in _UP_TO_ONE else np.inf
     if not has_spread(score):
         return Interval(score.mean, -np.inf, np.inf)
-    return Interval(score.mean, score.low, min(score.high, max(best, score.mean)))
+
+    ceiling = max(_best_score(metric), score.mean)
+    return Interval(score.mean, score.low, min(score.high, ceiling))
+
+
+def _best_score(metric: str) -> float:
+    if metric.startswith("neg_"):
+        return 0.0
+    if metric in _METRICS_UP_TO_ONE:
+        return 1.0
+    return np.inf
 
 
 def difference_by_split(
-    first: Array, second: Array, test_to_train: float, shares: Array | None = None
+    first: Array,
+    second: Array,
+    test_to_train: float,
+    shares: Array | None = None,
 ) -> Difference:
     """Run the t-test of Nadeau and Bengio, "Inference for the Generalization Error".
 
     Splits share training rows, so the variance of their mean is not ``1 / n`` of one split's
     but about ``1 / n + test rows / training rows`` of it. Splits count by their ``shares``.
     """
-    differences = first - second
-    shares = np.full(len(first), 1 / len(first)) if shares is None else shares
+    if shares is None:
+        shares = np.full(len(first), 1 / len(first))
     n = 1 / (shares @ shares)  # Kish's effective number of splits
+
+    differences = first - second
     mean = shares @ differences
-    variance = (1 / n + test_to_train) * (shares @ (differences - mean) ** 2) * n / (n - 1)
-    return _t_test(mean, variance, n - 1, np.abs(second).mean())
+    mean_square = shares @ (differences - mean) ** 2
+    variance = (1 / n + test_to_train) * mean_square * n / (n - 1)
+    return _t_test(mean, variance, freedom=n - 1, size=np.abs(second).mean())
 
 
 @dataclass
@@ -107,13 +129,20 @@ class RowScores(Stored):
 
     def subset(self, kept: Array) -> "RowScores":
         """Return the scores at some positions, with their splits numbered anew."""
-        values = {arm: values[kept] for arm, values in self.values.items()}
-        splits = np.unique(self.splits[kept], return_inverse=True)[1]
-        others = (take(field, kept) for field in (self.rows, self.weights))
-        return RowScores(values, splits, self.groups[kept], *others)
+        _, splits = np.unique(self.splits[kept], return_inverse=True)
+        return RowScores(
+            values={arm: values[kept] for arm, values in self.values.items()},
+            splits=splits,
+            groups=self.groups[kept],
+            rows=take(self.rows, kept),
+            weights=take(self.weights, kept),
+        )
 
     def difference(
-        self, first: str, second: str | None, split_shares: Array | None = None
+        self,
+        first: str,
+        second: str | None,
+        split_shares: Array | None = None,
     ) -> Difference:
         """Test the rows' paired differences, or without a ``second`` arm the scores themselves.
 
@@ -121,24 +150,41 @@ class RowScores(Stored):
         Error". A group counts once however often it is tested. What the splits vary by beyond their
         test rows comes from the fits, and is added.
         """
-        reference = 0.0 if second is None else self.values[second]
-        differences = self.values[first] - reference
-        sizes = np.bincount(self.splits, self.weights)
-        shares = (1 / len(sizes) if split_shares is None else split_shares) / sizes
-        shares = shares[self.splits] * or_ones(self.weights, len(differences))
+        differences = self.values[first]
+        if second is not None:
+            differences = differences - self.values[second]
+
+        shares = self._shares(split_shares)
         mean = float(shares @ differences)
         residuals = shares * (differences - mean)
+
         of_groups, n_groups = _clustered_variance(residuals, self.groups)
         of_splits, n_splits = _clustered_variance(residuals, self.splits)
         of_both, _ = _clustered_variance(residuals, self.groups * n_splits + self.splits)
         of_fits = max(of_splits - of_both, 0.0)
         variance = _SHARED_TRAINING * of_groups + of_fits
-        # Satterthwaite's degrees of freedom.
-        share = of_fits / (variance or 1.0)
+
         if self.weights is not None:  # Kish's effective number of groups
-            n_groups = round(1 / (np.bincount(self.groups, shares) ** 2).sum())
-        freedom = 1 / ((1 - share) ** 2 / max(n_groups - 1, 1) + share**2 / max(n_splits - 1, 1))
-        return _t_test(mean, variance, freedom, np.abs(self.values[second or first]).mean())
+            group_shares = np.bincount(self.groups, shares)
+            n_groups = round(1 / (group_shares**2).sum())
+
+        # Satterthwaite's degrees of freedom.
+        share_of_fits = of_fits / (variance or 1.0)
+        by_groups = (1 - share_of_fits) ** 2 / max(n_groups - 1, 1)
+        by_splits = share_of_fits**2 / max(n_splits - 1, 1)
+        freedom = 1 / (by_groups + by_splits)
+
+        size = np.abs(self.values[second or first]).mean()
+        return _t_test(mean, variance, freedom, size)
+
+    def _shares(self, split_shares: Array | None) -> Array:
+        """Return each score's share in the mean, in which by default the splits count alike."""
+        split_weights = np.bincount(self.splits, self.weights)
+        if split_shares is None:
+            split_shares = np.full(len(split_weights), 1 / len(split_weights))
+
+        per_weight = split_shares / split_weights
+        return per_weight[self.splits] * or_ones(self.weights, len(self.splits))
 
 
 @dataclass(repr=False, eq=False)
@@ -155,7 +201,9 @@ class PairedScores:
     @property
     def test(self) -> str:
         """The test behind the intervals: "rows" or "splits"."""
-        return "splits" if self.row_scores is None else "rows"
+        if self.row_scores is None:
+            return "splits"
+        return "rows"
 
     def difference(self, first: str, second: str | None) -> Difference:
         """Return by how much one arm beats another: ``mean, low, high, p_value``.
@@ -164,7 +212,10 @@ class PairedScores:
         """
         if self.row_scores is not None:
             return self.row_scores.difference(first, second, self.shares)
-        reference = 0 * self.scores[first] if second is None else self.scores[second]
+
+        reference = np.zeros(len(self.scores[first]))
+        if second is not None:
+            reference = self.scores[second]
         return difference_by_split(self.scores[first], reference, self.test_to_train, self.shares)
 
     @property
@@ -176,67 +227,36 @@ class PairedScores:
         return {arm: as_interval(self.difference(arm, None), self.metric) for arm in self.scores}
 
 
-def calibration_line(data: CalibrationData, groups: Array) -> tuple[Interval, Interval]:
-    """Return the calibration slope and intercept.
-
-    The slope is b in the regression ``observed ~ a + b * predicted``, and the intercept is a with b
-    held at 1. For probabilities the regression is logistic, on the logit of the prediction.
-    """
-    scores = data.predicted
-    if data.are_chances:
-        scores = logit(scores.clip(_MIN_PROBABILITY, 1 - _MIN_PROBABILITY))
-    ones = np.ones((len(scores), 1))
-    spread = float(scores.std()) or 1.0
-    standardized = np.column_stack([ones, (scores - scores.mean()) / spread])
-    slope = _last_coefficient(standardized, np.zeros(len(scores)), data, groups)
-    intercept = _last_coefficient(ones, scores, data, groups)
-    return Interval(*(value / spread for value in slope)), intercept
+def cluster_sums(values: Array, clusters: Array) -> Array:
+    """Return the sum of the values in each cluster that occurs."""
+    _, codes = np.unique(clusters, return_inverse=True)
+    return np.bincount(codes, values)
 
 
-def _last_coefficient(A: Array, offsets: Array, data: CalibrationData, groups: Array) -> Interval:
-    """Regress the outcomes on ``A``. The interval has cluster-robust standard errors."""
-    shares = data.weights / data.weights.sum()
-    if data.are_chances:
-        coef = _fit_logistic(A, offsets, data.observed, shares)
-        fitted = expit(A @ coef + offsets)
-        curvatures = shares * fitted * (1 - fitted)
-    else:
-        weighted = shares * A.T
-        coef = np.linalg.lstsq(weighted @ A, weighted @ (data.observed - offsets), rcond=None)[0]
-        fitted = A @ coef + offsets
-        curvatures = shares
-    information = (curvatures * A.T) @ A
-    if np.linalg.eigvalsh(information)[0] < _MIN_INFORMATION:  # as where classes are separated
-        return Interval(np.nan, -np.inf, np.inf)
-    influence = shares * (data.observed - fitted) * (A @ np.linalg.inv(information)[-1])
-    by_group = np.bincount(np.unique(groups, return_inverse=True)[1], influence)
-    freedom = max(len(by_group) - len(coef), 1)
-    error = np.sqrt(by_group @ by_group * len(by_group) / freedom)
-    half_width = stats.t.isf(_LEVEL / 2, freedom) * error
-    return Interval(*map(float, coef[-1] + np.array([0, -half_width, half_width])))
-
-
-def _fit_logistic(A: Array, offsets: Array, outcomes: Array, shares: Array) -> Array:
-    def loss(coef: Array) -> tuple[float, Array]:
-        scores = A @ coef + offsets
-        value = shares @ (np.logaddexp(0, scores) - outcomes * scores)
-        return value, (shares * (expit(scores) - outcomes)) @ A
-
-    return minimize(loss, np.zeros(A.shape[1]), jac=True, tol=1e-10).x
+def half_width(error: float, freedom: float) -> float:
+    """Return half the width of a 95% interval, from a standard error."""
+    return float(stats.t.isf(_LEVEL / 2, freedom) * error)
 
 
 def _clustered_variance(residuals: Array, clusters: Array) -> tuple[float, int]:
     """Return the variance of a sum over independent clusters, and their number."""
-    sums = np.bincount(np.unique(clusters, return_inverse=True)[1], residuals)
-    return float(sums @ sums) * len(sums) / max(len(sums) - 1, 1), len(sums)
+    sums = cluster_sums(residuals, clusters)
+    n_clusters = len(sums)
+    variance = float(sums @ sums) * n_clusters / max(n_clusters - 1, 1)
+    return variance, n_clusters
 
 
 def _t_test(mean: float, variance: float, freedom: float, size: float) -> Difference:
     """Test a mean against 0, given its variance and the ``size`` of the scores behind it."""
-    mean, error = float(mean), float(np.sqrt(variance))
-    if error <= _ROUNDING * size:
-        tied = abs(mean) <= _ROUNDING * size
-        return Difference(0.0, 0.0, 0.0, 1.0) if tied else Difference(mean, -np.inf, np.inf, 1.0)
-    half_width = float(stats.t.isf(_LEVEL / 2, freedom)) * error
+    mean = float(mean)
+    error = float(np.sqrt(variance))
+
+    rounding = _ROUNDING * size
+    if error <= rounding and abs(mean) <= rounding:
+        return Difference(mean=0.0, low=0.0, high=0.0, p_value=1.0)
+    if error <= rounding:
+        return Difference(mean=mean, low=-np.inf, high=np.inf, p_value=1.0)
+
+    margin = half_width(error, freedom)
     p_value = 2 * stats.t.sf(abs(mean) / error, freedom)
-    return Difference(mean, mean - half_width, mean + half_width, float(p_value))
+    return Difference(mean, mean - margin, mean + margin, float(p_value))
