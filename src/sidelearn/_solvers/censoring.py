@@ -43,7 +43,7 @@ def clocks(y: Array, weights: Array) -> list[Clock]:
 
     At one time the events come first, then censoring by the origin's clock, and then the other.
     """
-    has_event = 1.0 * (y[:, CAUSE] > 0)
+    has_event = (y[:, CAUSE] > 0).astype(float)
     is_censored = 1 - has_event
     if not (y[:, ENTRY] > 0).any() or not is_censored.any():
         return [Clock(y, is_censored, has_event)]
@@ -121,7 +121,10 @@ def log_relative_hazards(Z: Array, clock: Clock, weights: Array) -> Array:
     rows = np.append(np.arange(len(Z)), divided)
     is_censored = np.append(clock.censored > 0, np.zeros(len(divided), dtype=bool))
     shares = np.append(np.where(is_divided, clock.censored, 1), 1 - clock.censored[divided])
-    groups = rows if len(divided) else None
+
+    groups = None
+    if len(divided):
+        groups = rows
 
     # Ranks of the times leave room to end the exempt rows before the censored ones.
     steps = np.unique(clock.y[:, TIME])
