@@ -1,9 +1,12 @@
 """A Dask merge or shuffle orders its rows anew on each pass."""
 
+import dask.array as da
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
+from numpy.testing import assert_allclose
+from sklearn.preprocessing import PowerTransformer
 
 from sidelearn import ELMClassifier, ELMRegressor
 
@@ -43,3 +46,19 @@ def test_labels_from_another_pass_are_refused_until_the_table_is_persisted(form)
         ELMClassifier(50).fit(*arguments(merged()))
     X, y = arguments(merged().persist())
     assert ELMClassifier(50, random_state=0).fit(X, y).score(X, y) > 0.97
+
+
+def test_indexing_keeps_the_order_and_is_accepted():
+    X, y = TABLE[["u", "v"]].to_numpy()[:90], TABLE["y"].to_numpy()[:90]
+    rows = np.random.default_rng(0).permutation(90)[:70]
+    lazy_X, lazy_y = da.from_array(X, chunks=(30, -1)), da.from_array(y, chunks=30)
+
+    lazy = ELMClassifier(25, random_state=0).fit(lazy_X[rows], lazy_y[rows])
+    local = ELMClassifier(25, random_state=0).fit(X[rows], y[rows])
+    assert_allclose(lazy.predict_proba(X), local.predict_proba(X), atol=1e-4)
+
+
+def test_lazy_prediction_gives_the_layer_only_the_users_rows():
+    X, y = np.exp(TABLE[["u", "v"]].to_numpy()[:90]), TABLE["y"][:90]
+    model = ELMRegressor(hidden_layer=PowerTransformer("box-cox")).fit(X, y)
+    assert_allclose(model.predict(da.from_array(X, chunks=(30, -1))).compute(), model.predict(X))

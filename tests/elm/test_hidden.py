@@ -3,6 +3,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
 from scipy.special import expit
+from sklearn import config_context
 from sklearn.base import clone
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.preprocessing import scale
@@ -65,3 +66,11 @@ def test_span_layer_keeps_the_geometry_of_wide_rows(density):
         layer.transform(wide).std(),
         rtol=0.1,
     )
+
+
+def test_the_span_of_wide_rows_does_not_depend_on_the_output_setting():
+    wide = np.random.default_rng(0).normal(size=(20, 90))
+    layer = RandomHiddenLayer(15, init="span", random_state=0)
+    with config_context(transform_output="polars"):
+        weights = clone(layer).fit(wide).weights_
+    assert_allclose(weights, layer.fit(wide).weights_)

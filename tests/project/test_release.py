@@ -87,6 +87,12 @@ def test_imports_run_one_way_and_use_no_private_scikit_learn_module():
                 assert not (top == "sklearn" and any(part[0] == "_" for part in parts)), path
 
 
+@pytest.mark.parametrize("cls", ESTIMATORS)
+def test_a_public_estimator_has_at_most_three_bases_of_ours(cls):
+    ours = [base for base in cls.__mro__[1:] if base.__module__.startswith("sidelearn")]
+    assert len(ours) <= 3
+
+
 def is_private(name):
     return name.startswith("_") and not name.startswith("__")
 
