@@ -33,11 +33,14 @@ from sidelearn.elm._summary import RowSummary, Summarizer, Sums, add_by_fold
 class RowBlocks:
     """Runs functions on each block of rows, where that block lies.
 
-    It takes the arguments of ``fit``, and at once counts the rows and their classes. Call `read`
-    next, when the classes and their weights are settled.
+    It is made in two passes. The constructor takes the arguments of ``fit``, and counts the rows
+    and their classes. Call `read` before any other method, once the classes and their weights are
+    determined.
 
     Attributes
     ----------
+    is_lazy : bool
+        Whether ``X`` is a Dask collection. If not, every call runs at once, in this process.
     header : table
         A local table with the columns of ``X``.
     columns : tuple
@@ -45,7 +48,7 @@ class RowBlocks:
         of ``partial_fit`` pass the ``formats`` of the first.
     classes : ndarray
         The labels that occur. A regression has a single one, 0.
-    totals : ndarray
+    class_totals : ndarray
         The sample weight of each class.
     n_used : int
         After `read`, the number of rows of positive weight.
@@ -116,16 +119,20 @@ class RowBlocks:
         if classes is None and not declared:
             class_labels.refuse_doubtful_marks(self.classes)
 
-        self.totals = np.bincount(codes, np.concatenate(totals))
-        labels.require_weight(self.totals.sum())
+        self.class_totals = np.bincount(codes, np.concatenate(totals))
+        labels.require_weight(self.class_totals.sum())
         self._group_names = np.unique(np.concatenate(names))
 
     def _delay(self, value: Any) -> Any:
         """Return a function or object whose calls run on the workers. It is sent to each once."""
-        return import_dask().delayed(value, traverse=False) if self.is_lazy else value
+        if self.is_lazy:
+            return import_dask().delayed(value, traverse=False)
+        return value
 
     def _compute(self, results: list[Any]) -> Any:
-        return import_dask().compute(*results) if self.is_lazy else results
+        if self.is_lazy:
+            return import_dask().compute(*results)
+        return results
 
     def read(self, classes: Array | None = None, class_weights: Array | None = None) -> None:
         """Check the blocks, code their labels as positions in ``classes``, and take moments."""
@@ -133,6 +140,8 @@ class RowBlocks:
         names = self._delay(self._group_names)
         target = Values(several=True) if classes is None else Classes(classes)
         self._blocks = [read(X, target, class_weights, names, **rest) for X, rest in self._parts]
+
+        # Block k holds the rows of positive weight from number _edges[k] up to _edges[k + 1].
         self._moments = self._compute([self._delay(_moments)(block) for block in self._blocks])
         self._edges = np.cumsum([0, *(count for _, _, count in self._moments)])
         self.n_used = int(self._edges[-1])
@@ -159,7 +168,7 @@ class RowBlocks:
         return self.take(numbers)[0]
 
     def summarize(self, summarizer: Summarizer, first_row: int, verbose: int) -> RowSummary:
-        """Summarise each block, and merge the summaries."""
+        """Summarise each block, and merge. ``first_row`` counts the rows of earlier calls."""
         summarizer = self._delay(summarizer)
         starts = np.cumsum([first_row, *self._lengths[:-1]]).tolist()
         parts = [
@@ -207,7 +216,10 @@ def _count_block(
 def _read_block(
     X: Data, target: Target, class_weights: Any, group_names: Array, groups: Data, **rest: Data
 ) -> Rows:
-    """Check a block. Its groups are numbered among the ``group_names`` of all blocks."""
+    """Check a block. Its groups are numbered among the ``group_names`` of all blocks.
+
+    The rows of a frequency table are repeated by their counts, so that one can be left out.
+    """
     rows = read_rows(X, target=target, form="stored", is_part=True, **rest)
     if groups is not None:
         names, positions = read_groups(groups, len(rows))

@@ -5,14 +5,25 @@ its outputs on the training rows as the rows of H, targets T and sample weights 
 weights are
 
     B = argmin |B|^2 / 2 + C sum_i w_i |h(x_i)' B - t_i|^2 / 2
-      = inv(I / C + H'WH) H'WT.
+      = inv(I / C + H'WH) H'WT            (the primal form)
+      = H' inv(inv(W) / C + HH') T        (the dual form)
 
-A classifier's targets are +1 for a row's own class and -1 for the others.
+With W = I, the dual form is that of Scardapane, Comminiello, Scarpiniti and Uncini, "A Preliminary
+Study on Transductive Extreme Learning Machines". Their beta is B, or ``coef_.T``, their C_S is
+``C``, their L is ``n_hidden``, and their y is T. A classifier's targets are +1 for a row's own
+class and -1 for the others, and Platt scaling turns f(x) into probabilities.
 
-B depends on the rows only through the sums H'WH and H'WT. So the rows can be read in blocks,
-whether those come from one array, from calls of ``partial_fit``, or from the workers of a Dask
-cluster. `_summary` takes those sums, `_blocks` supplies the blocks, `_selection` chooses C and
-solves for B, `_hidden` and `_layers` have h, and `_output` evaluates f.
+The dual form is solved unless the rows outnumber the units. The primal form depends on the rows
+only through the sums H'WH and H'WT. So the rows can be read in blocks, whether those come from one
+array, from calls of ``partial_fit``, or from the workers of a Dask cluster.
+
+A fit and a prediction go through these modules in turn:
+
+- `_blocks` checks the input, and supplies the blocks.
+- `_layers` and `_hidden` make h.
+- `_summary` keeps a sample of the rows, and takes the sums.
+- `_selection` chooses C and solves for B, with the solvers of `sidelearn._solvers.ridge`.
+- `_output` evaluates f.
 """
 
 import warnings
@@ -46,7 +57,8 @@ from sidelearn.elm._output import Convert, Network, split_weights
 from sidelearn.elm._selection import Selection
 from sidelearn.elm._summary import RowSummary, Summarizer, Sums
 
-_MAX_CLIENT_ROWS = 10_000  # of a Dask table, that a layer of the user's is fitted to
+_MAX_CLIENT_ROWS = 10_000  # fetched from a Dask table to fit a user's layer
+_NORM_ROWS = 100  # that measure the layer's outputs, to size a constant unit
 
 
 class BaseELM(Estimator):
@@ -75,27 +87,33 @@ class BaseELM(Estimator):
         groups : array-like of shape (n_samples,), optional
             Rows of one group are held out together when settings are chosen and calibrated.
         """
+        # Check the input. Data in memory is a single block.
         blocks = RowBlocks(X, y, sample_weight, groups, classify=is_classifier(self))
-        self._read_targets(blocks)
+        self._read_blocks(blocks)
         features.record_columns(self, *blocks.columns)
 
-        # Draw h.
-        n_varying = int(np.count_nonzero(blocks.column_moments()[1]))
+        # Draw h. The default layer adapts to data with many columns for its rows.
+        _, deviations = blocks.column_moments()
+        n_varying = int(np.count_nonzero(deviations))
         self._draw_hidden_layer(blocks, **_layers.options_for_shape(blocks.n_used, n_varying))
 
-        # Sum H'WH and H'WT.
+        # Keep the rows, or a sample of many. If they outnumber the units, sum H'WH and H'WT.
         summary, fold_sums = self._summarize(blocks)
 
-        # B = inv(I / C + H'WH) H'WT, at the C of the least leave-one-out error.
+        # Solve for B, at the C of the least held-out error.
         self._solve(summary, fold_sums)
         return self
 
-    def _read_targets(self, blocks: RowBlocks) -> None:
+    def _read_blocks(self, blocks: RowBlocks) -> None:
+        """Finish checking the blocks. A classifier first determines ``classes_`` and weights."""
         blocks.read()
 
     def _draw_hidden_layer(self, blocks: RowBlocks, **options: Any) -> None:
-        """Fix h. The ``options`` are for the default layer."""
-        check_grid(self.C, "C", 1)
+        """Fix h, and all else that ``partial_fit`` must keep the same from call to call.
+
+        The ``options`` are for the default layer.
+        """
+        check_grid(self.C, "C", 1)  # only to refuse a bad C before the work begins
         classify = is_classifier(self)
         layer = _layers.make_layer(
             self.hidden_layer,
@@ -105,32 +123,40 @@ class BaseELM(Estimator):
             **options,
         )
 
-        if type(layer) is RandomHiddenLayer:
+        if type(layer) is RandomHiddenLayer:  # its fit, from blocks that may be remote
             layer._draw(blocks)
         else:
-            step = 1 + blocks.n_used // _MAX_CLIENT_ROWS if blocks.is_lazy else 1
-            layer = layer.fit(*blocks.take(np.arange(0, blocks.n_used, step)))
+            step = 1
+            if blocks.is_lazy:
+                step = 1 + blocks.n_used // _MAX_CLIENT_ROWS
+            X, y = blocks.take(np.arange(0, blocks.n_used, step))
+            layer = layer.fit(X, y)
 
-        sample = np.arange(0, blocks.n_used, 1 + blocks.n_used // 100)
+        # `_layer_` is h with any constant unit that we add; `hidden_layer_` will be h without it.
+        sample = np.arange(0, blocks.n_used, 1 + blocks.n_used // _NORM_ROWS)
         self._layer_ = _layers.with_intercept(layer, lambda: blocks.take_features(sample), classify)
+
+        # The seed of the summary's sample, and what a regressor subtracts from y to get T.
         self._seed_ = draw_seed(self.random_state)
         self._offsets_ = np.zeros(1)
         if not classify:
             self._offsets_ = _layers.target_offsets(self._layer_, *blocks.target_moments())
 
-        # The scale of the rows that shaped the layer, against which a stream can drift.
+        # The means and deviations of the rows that shaped the layer, for `_handle_drift`.
         self._first_rows_ = None
         if not isinstance(layer, FrozenEstimator) and getattr(layer, "init", None) != "uniform":
             self._first_rows_ = Standardizer().fit_moments(blocks.n_columns, blocks.column_moments)
 
     def _summarizer(self) -> Summarizer:
-        n_classes = len(self.classes_) if is_classifier(self) else 0
+        n_classes = 0
+        if is_classifier(self):
+            n_classes = len(self.classes_)
         return Summarizer(self._layer_, n_classes, self._offsets_, self._seed_)
 
     def _summarize(self, blocks: RowBlocks) -> tuple[RowSummary, dict[int, Sums] | None]:
         """Return the summary of the rows, and the sums of each fold if C needs those."""
         summarizer = self._summarizer()
-        summary = blocks.summarize(summarizer, 0, self.verbose)
+        summary = blocks.summarize(summarizer, first_row=0, verbose=self.verbose)
         if summary.needs_folds():
             return summary, blocks.sum_by_fold(summarizer, summary.single)
         return summary, None
@@ -144,17 +170,18 @@ class BaseELM(Estimator):
         self.hidden_layer_, self.coef_, self.intercept_ = split_weights(
             self._layer_, B, self._offsets_
         )
-        self._single_ = summary.single
-        self._summary_ = summary
+        self._single_ = summary.single  # whether B was found in single precision
+        self._summary_ = summary  # which partial_fit adds to
 
         if summarizer.n_classes:
+            # Platt scaling is fitted to the held-out outputs of the sampled rows.
             self._platt_ = PlattScaler().fit(
                 arrays.class_scores(held_out),
                 summary.sample.y,
                 summary.represented_weights(summarizer.n_classes),
                 known=summary.class_totals(summarizer.n_classes) > 0,
             )
-        elif summary.sample.y.ndim == 1:
+        elif summary.sample.y.ndim == 1:  # a vector y gives a vector coef_, as in scikit-learn
             self.coef_ = self.coef_[0]
             self.intercept_ = self.intercept_[0]
 
@@ -238,7 +265,8 @@ class ELMClassifier(BaseELM, ProbabilisticClassifier):
     """Extreme learning machine: ridge regression of +1 and -1 on a random hidden layer.
 
     Time is linear in the rows, which are read in blocks. Platt scaling of leave-one-out outputs,
-    on a sample of 2,000 rows where there are more, gives the probabilities.
+    on a sample of 2,000 rows where there are more, gives the probabilities. ``predict`` and
+    ``decision_function`` follow from those, and not directly from the outputs.
 
     Parameters
     ----------
@@ -265,7 +293,7 @@ class ELMClassifier(BaseELM, ProbabilisticClassifier):
     coef_ : ndarray of shape (n_classes, n_hidden), or (1, n_hidden) for two classes
         The output weights.
     intercept_ : ndarray of shape (n_classes,), or (1,) for two classes
-        Added to the outputs. It is 0 with a `RandomHiddenLayer`, whose units span a constant.
+        Added to the outputs. It is 0 with a `RandomHiddenLayer`, whose units can fit a constant.
     best_params_ : dict
         The chosen ``C``.
 
@@ -295,10 +323,10 @@ class ELMClassifier(BaseELM, ProbabilisticClassifier):
         self.random_state = random_state
         self.verbose = verbose
 
-    def _read_targets(self, blocks: RowBlocks) -> None:
+    def _read_blocks(self, blocks: RowBlocks) -> None:
         class_labels.check_classes(blocks.classes)
-        class_weights = labels.class_factors(self.class_weight, blocks.classes, blocks.totals)
-        labels.require_two_weighted_classes(blocks.totals * class_weights)
+        class_weights = labels.class_factors(self.class_weight, blocks.classes, blocks.class_totals)
+        labels.require_two_weighted_classes(blocks.class_totals * class_weights)
         self.classes_ = blocks.classes
         blocks.read(self.classes_, class_weights)
 
@@ -341,9 +369,17 @@ class ELMClassifier(BaseELM, ProbabilisticClassifier):
         return self._partial_fit(X, y, sample_weight, known, class_weights)
 
     def _map_proba(self, X: Data, convert: Convert) -> Array:
+        """Serve the inherited ``predict``, ``predict_proba`` and ``decision_function``.
+
+        Each passes a ``convert`` from probabilities to its result, which is applied by blocks.
+        """
         check_is_fitted(self)
         network = Network(
-            self.hidden_layer_, self.coef_, self.intercept_, self._single_, self._platt_
+            self.hidden_layer_,
+            self.coef_,
+            self.intercept_,
+            single=self._single_,
+            calibration=self._platt_,
         )
         return network.check_and_predict(self, X, convert)
 
@@ -428,7 +464,7 @@ class ELMRegressor(MultiOutputMixin, BaseELM, Regressor):
 
     def _check_and_predict(self, X: Data) -> Array:
         check_is_fitted(self)
-        network = Network(self.hidden_layer_, self.coef_, self.intercept_, self._single_)
+        network = Network(self.hidden_layer_, self.coef_, self.intercept_, single=self._single_)
         return network.check_and_predict(self, X)
 
     def _score(self, X: Data, y: Data, sample_weight: Data) -> float:

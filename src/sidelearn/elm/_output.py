@@ -21,9 +21,11 @@ def split_weights(layer: Any, B: Array, offsets: Array | float = 0.0) -> tuple[A
 
     B holds the (units, targets) weights that were fitted to the targets less ``offsets``.
     """
+    # The constant unit, which is the last, adds the offsets again. Without one they are 0.
     coef = B.T.copy()
     coef[:, -1] += offsets / (constant_unit(layer) or 1.0)
-    if isinstance(layer, WithConstant):
+
+    if isinstance(layer, WithConstant):  # a unit that we added is shown as the intercept
         return layer.layer, coef[:, :-1], layer.constant * coef[:, -1]
     return layer, coef, np.zeros(len(coef))
 
@@ -51,8 +53,10 @@ class Network:
         """Predict the user's rows, which must have the columns of the ``estimator``'s fit."""
         if not is_lazy(X):
             return self.predict(check_new_rows(estimator, X, as_stored=True), convert)
+
+        # Dask must be told the dtype and shape of the result before it computes any.
         n_outputs = len(np.atleast_2d(self.coef))
-        example = convert(self._from_outputs(np.zeros((1, n_outputs))))
+        example = convert(self._to_predictions(np.zeros((1, n_outputs))))
         return lazy_predictions(estimator, X, self.predict, convert, example[:0])
 
     def predict(self, X: Array, convert: Convert = np.asarray) -> Array:
@@ -60,7 +64,7 @@ class Network:
         result = None
         for block in layer_blocks(X, max(self.coef.shape), megabytes=8):
             H = hidden_features(self.layer, X[block], self.single)
-            part = convert(self._from_outputs(self._outputs(H)))
+            part = convert(self._to_predictions(self._outputs(H)))
             if result is None:
                 result = np.empty((X.shape[0], *part.shape[1:]), dtype=part.dtype)
             result[block] = part
@@ -83,7 +87,8 @@ class Network:
         outputs = H @ (coef.T / size).astype(H.dtype)
         return size * outputs.astype(np.float64) + intercept
 
-    def _from_outputs(self, outputs: Array) -> Array:
+    def _to_predictions(self, outputs: Array) -> Array:
+        """Turn f(x) into a classifier's probabilities, or into targets of the shape of ``y``."""
         if self.calibration is not None:
             return self.calibration.predict_proba(class_scores(outputs))
         return outputs.reshape(-1, *self.coef.shape[:-1])

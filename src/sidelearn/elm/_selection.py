@@ -1,12 +1,14 @@
-"""The choice of an ELM's C by leave-one-out error, from the summary of its rows.
+"""The choice of an ELM's C, and its output weights at that C, from the summary of its rows.
 
-A row's leave-one-out residual is its residual over 1 - h, for its leverage h. The sums give the
-squared residuals of all rows. What leaving a row out adds to its square is computed for the sampled
-rows, with leverages from all rows, and counted as often as each stands for others. While the sample
-holds every row, that is the exact leave-one-out error.
+A row's leave-one-out residual is ``r / (1 - leverage)``, for its residual r in the fit to all rows.
+The error of a C is found in one of three ways:
 
-A group, or a row with its copies, is left out whole. Once the sample lacks some rows of them, C is
-cross-validated instead, from the sums of five folds.
+- If the sample holds every row, it is the exact leave-one-out error. A group, or a row with its
+  duplicates, is left out whole.
+- If not, the sums give the training error of all rows. What leaving rows out adds to it is
+  estimated from the sampled rows, each weighted by the rows that it stands for.
+- If the sample lacks some rows of its groups, or many duplicates, it cannot leave them out whole.
+  ``fit`` then supplies the sums of five folds, and C is cross-validated on those.
 """
 
 from typing import NamedTuple
@@ -39,12 +41,17 @@ class Selection:
         self.H = hidden_features(summarizer.layer, self.rows.X, summary.single)
         self.T = summarizer.targets(self.rows.y)
 
-        groups = held_out_groups(self.rows) if summary.is_complete else None
-        self.is_sole = sole_rows(self.rows)
-        if self.is_sole.any():  # in the sample, but perhaps not among all rows
-            totals = summary.class_totals(summarizer.n_classes)
-            self.is_sole &= np.isclose(totals[self.rows.y], self.rows.weights, atol=0)
+        groups = None
+        if summary.is_complete:
+            groups = held_out_groups(self.rows)
 
+        # The only row of a class cannot be left out, so its fitted output is used instead.
+        self.is_singleton = sole_rows(self.rows)
+        if self.is_singleton.any():  # in the sample, but perhaps not among all rows
+            totals = summary.class_totals(summarizer.n_classes)
+            self.is_singleton &= np.isclose(totals[self.rows.y], self.rows.weights, atol=0)
+
+        # There are no sums unless the rows outnumber the units; HH' is then the smaller matrix.
         self.solver: ridge.DualRidge | ridge.PrimalRidge
         if summary.sums is None:
             self.solver = ridge.DualRidge(self.H @ self.H.T, self.T, self.rows.weights, groups)
@@ -53,6 +60,7 @@ class Selection:
 
     def solve(self, C: Grid, fold_sums: dict[int, Sums] | None = None) -> Solution:
         """Choose among the values of the parameter ``C``, and solve at the best."""
+        # The default grid follows the scale of H.
         sums = self.summary.sums
         if sums is None:
             variation = ridge.variation(self.H, self.rows.weights)
@@ -62,20 +70,30 @@ class Selection:
 
         best = Cs[0]
         if len(Cs) > 1:
-            errors = self._fold_errors(Cs, fold_sums) if fold_sums else self._left_out_errors(Cs)
+            if fold_sums:
+                errors = self._cross_validated_errors(Cs, fold_sums)
+            else:
+                errors = self._leave_one_out_errors(Cs)
             best = Cs[ridge.least_error(self._combine_targets(errors))]
 
+        # A path is indexed first by C, of which this one has only the best.
         if len(Cs) == 1 and isinstance(self.solver, ridge.PrimalRidge):
-            path = self.solver.solve(best)
+            path = self.solver.solve(best)  # by Cholesky, as no search needed the eigenvectors
         else:
             path = self.solver.path(np.array([best]))
-        coef = path.coef[0] if sums else self.H.T @ path.coef[0]
-        held_out = path.tested(self.is_sole)[0]
+
+        coef = path.coef[0]
+        if sums is None:  # these are the dual coefficients, inv(inv(W) / C + HH') T
+            coef = self.H.T @ coef
+
+        held_out = path.tested(self.is_singleton)[0]
         if fold_sums:
-            held_out = np.where(self.is_sole[:, None], held_out, self._by_folds(best, fold_sums))
+            out_of_fold = self._out_of_fold_outputs(best, fold_sums)
+            held_out = np.where(self.is_singleton[:, None], held_out, out_of_fold)
         return Solution(float(best), coef, held_out)
 
     def _primal_solver(self, sums: Sums, rows: Array, groups: Array | None) -> ridge.PrimalRidge:
+        """Return a solver that fits to ``sums``, and gives the outputs of these sampled rows."""
         weights = self.rows.weights[rows]
         return ridge.PrimalRidge(
             sums.gram, sums.cross_products, self.H[rows], self.T[rows], weights, groups
@@ -86,37 +104,41 @@ class Selection:
         n_numbers = sum(self.H.shape) * self.T.shape[1]
         return [Cs[block] for block in row_blocks(len(Cs), 32 * n_numbers)]
 
-    def _left_out_errors(self, Cs: Array) -> Array:
+    def _leave_one_out_errors(self, Cs: Array) -> Array:
         """Return the summed squared leave-one-out error, by C and target."""
         errors = []
         for batch in self._batches(Cs):
             path = self.solver.path(batch)
-            error = self.weights @ (path.tested(self.is_sole) - self.T) ** 2
-            if self.summary.sums and not self.summary.is_complete:
+            error = self.weights @ (path.tested(self.is_singleton) - self.T) ** 2
+            if self.summary.sums is not None and not self.summary.is_complete:
+                # Replace the sample's estimate of the training error by the exact one.
                 sampled = self.weights @ (path.fitted - self.T) ** 2
                 error += self.summary.sums.squared_errors(path.coef) - sampled
             errors.append(error)
         return np.concatenate(errors)
 
-    def _without(self, fold: Sums, rows: Array) -> ridge.PrimalRidge:
+    def _solver_without(self, fold: Sums, rows: Array) -> ridge.PrimalRidge:
+        """Return the solver of all rows but those of one fold."""
         assert self.summary.sums is not None
         return self._primal_solver(self.summary.sums.plus(fold, sign=-1), rows, None)
 
-    def _fold_errors(self, Cs: Array, fold_sums: dict[int, Sums]) -> Array:
+    def _cross_validated_errors(self, Cs: Array, fold_sums: dict[int, Sums]) -> Array:
         """Return the summed squared error of a cross-validation, by C and target."""
+        no_rows = np.arange(0)  # a fold's error follows from its sums
         errors = np.zeros((len(Cs), self.T.shape[1]))
         for fold in fold_sums.values():
-            solver = self._without(fold, np.arange(0))
+            solver = self._solver_without(fold, no_rows)
             batches = self._batches(Cs)
             errors += np.concatenate([fold.squared_errors(solver.path(b).coef) for b in batches])
         return errors
 
-    def _by_folds(self, C: float, fold_sums: dict[int, Sums]) -> Array:
+    def _out_of_fold_outputs(self, C: float, fold_sums: dict[int, Sums]) -> Array:
         """Return each sampled row's outputs by the fit without its fold."""
         outputs = np.empty_like(self.T)
         folds = fold_of(self.rows)
         for k, fold in fold_sums.items():
-            outputs[folds == k] = self._without(fold, np.flatnonzero(folds == k)).solve(C).fitted[0]
+            rows = np.flatnonzero(folds == k)
+            outputs[rows] = self._solver_without(fold, rows).solve(C).fitted[0]
         return outputs
 
     def _combine_targets(self, errors: Array) -> Array:

@@ -2,6 +2,13 @@
 
 Its size does not grow with the rows, and two summaries merge into that of all their rows. That
 serves ``fit``, ``partial_fit`` and a Dask cluster alike.
+
+The sums give the output weights. The sample gives the leave-one-out outputs, which choose C and
+calibrate a classifier. It holds every row up to `SAMPLE_ROWS`, or up to the number of units if that
+is more. Until the rows outnumber the units there are no sums, and the sample alone is the data.
+
+Here ``width`` is the number of units, ``single`` means single precision (float32), and ``copies``
+are duplicate rows.
 """
 
 import zlib
@@ -33,10 +40,10 @@ class Sums(Stored):
 
     gram: Array  # H'WH
     cross_products: Array  # H'WT
-    outputs: Array  # of each column of H
-    targets: Array  # of each column of T
-    target_squares: Array
-    weight: float
+    outputs: Array  # H'w, the sum of each column of H
+    targets: Array  # T'w, the sum of each column of T
+    target_squares: Array  # the diagonal of T'WT
+    weight: float  # the sum of the weights w
 
     def plus(self, other: "Sums", sign: int = 1) -> "Sums":
         """Return the sums over the rows of both, or with ``sign=-1`` without those of ``other``."""
@@ -54,6 +61,7 @@ class Sums(Stored):
         return float(self._variation(self.outputs, self.gram.diagonal()).sum())
 
     def target_variations(self) -> Array:
+        """Return each target's sum of squared deviations from its mean."""
         return self._variation(self.targets, self.target_squares)
 
     def _variation(self, sums: Array, squares: Array) -> Array:
@@ -62,15 +70,17 @@ class Sums(Stored):
 
     def squared_errors(self, coef: Array) -> Array:
         """Return by C and target the summed squared error of (C, units, targets) weights."""
+        # |T - HB|² = T'WT - B'(2 H'WT - H'WH B), for each column of T.
         explained = coef * (2 * self.cross_products - self.gram @ coef)
         return self.target_squares - explained.sum(axis=1)
 
 
 @dataclass
 class Sample(Stored):
-    """The rows with the smallest random keys, which follow the weights, and more of rare classes.
+    """A priority sample of the rows, with extra rows of rare classes; all rows while they are few.
 
-    It holds all rows while they are few.
+    A row's key is a uniform random number over its weight, and the smallest keys are kept. So a
+    heavy row is more likely to be in it, and two samples merge by keeping the smallest again.
     """
 
     X: Any
@@ -122,6 +132,8 @@ class RowSummary(Stored):
         """Return the weight of each class, over all rows."""
         if self.sums is None or self.is_complete:
             return np.bincount(self.sample.y, self.sample.weights, n_classes)
+
+        # Targets are +1 and -1, so a column of T sums to its class's weight less the others'.
         own_less_others = class_scores(self.sums.targets[np.newaxis])[0]
         totals = (self.sums.weight + own_less_others) / 2
         is_sampled = np.bincount(self.sample.y, minlength=n_classes) > 0
@@ -176,7 +188,8 @@ class Summarizer:
         width = hidden_features(self.layer, rows.X[:1]).shape[1]
         self._require_memory(len(used), width, n_targets=self.targets(rows.y[:1]).shape[1])
 
-        keys = np.random.Generator(np.random.PCG64(self.seed).advance(first_row)).random(len(rows))
+        rng = np.random.Generator(np.random.PCG64(self.seed).advance(first_row))
+        keys = rng.random(len(rows))
         keys[used] = splits.sampling_keys(keys[used], weights[used])
         groups = np.full(len(rows), -1) if rows.groups is None else rows.groups
         kept = used[self._choose_sample(keys[used], rows.y[used], width)]
@@ -185,7 +198,10 @@ class Summarizer:
         # Single precision pays only on many rows.
         single = rows.X.dtype == np.float32 and len(used) > len(kept)
         single = single and _suits_single_precision(hidden_features(self.layer, sample.X, True))
-        sums = self.sum_products(rows, single, verbose) if len(used) > width else None
+
+        sums = None  # the dual form needs none
+        if len(used) > width:
+            sums = self.sum_products(rows, single, verbose)
         return RowSummary(len(used), width, sample, sums, single)
 
     def _require_memory(self, n_rows: int, width: int, n_targets: int) -> None:
@@ -210,7 +226,9 @@ class Summarizer:
         return merged
 
     def _sums_of(self, summary: RowSummary) -> Sums:
-        return summary.sums or self.sum_products(summary.sample.as_rows(), single=False)
+        if summary.sums is None:  # its sample then holds all its rows
+            return self.sum_products(summary.sample.as_rows(), single=False)
+        return summary.sums
 
     def _choose_sample(self, keys: Array, y: Array, width: int) -> Array:
         """Return the rows of the smallest keys, and a few more of each rare class."""
@@ -233,8 +251,10 @@ class Summarizer:
         """
         weights = rows.weights
         typical = hidden_features(self.layer, rows.X[:: 1 + len(rows) // 100], single)
-        shift = typical.mean(axis=0, dtype=np.float64).astype(np.float32) * single
-        width = len(shift)
+        width = typical.shape[1]
+        shift = np.zeros(width, dtype=np.float32)
+        if single:
+            shift = typical.mean(axis=0, dtype=np.float64).astype(np.float32)
         n_targets = self.targets(rows.y[:1]).shape[1]
 
         # A column of ones follows the targets, so that one product also sums the outputs.
@@ -258,6 +278,8 @@ class Summarizer:
             totals += T[:, -1] @ T
             squares += np.einsum("ij,ij->j", T, T)
 
+        # Put the shift s back. With G = H - s, H'WH = G'WG + s (G'w)' + (H'w) s'. The order
+        # matters: the middle line turns the last column of the products from G'w into H'w.
         gram += np.outer(shift, products[:, -1])
         products += np.outer(shift, totals)
         gram += np.outer(products[:, -1], shift)

@@ -64,7 +64,10 @@ def read_privileged_rows(
         allow_nan=allow_nan,
         needs_dense=name_dense_only(parts),
     )
-    return rows.with_copies()  # rounding shows only before the scaling
+
+    # Duplicate rows are held out together. They are found now, since one that was rounded can be
+    # recognised by its digits only before X is scaled.
+    return rows.with_copies()
 
 
 def _refuse_precomputed(part: Any, name: str) -> None:
@@ -78,7 +81,10 @@ def _refuse_precomputed(part: Any, name: str) -> None:
 
 
 def fit_default_svm(svm: TunedSVC, rows: Rows, table: UserTable | None = None) -> Any:
-    """Fit our own SVM to labelled rows, which are not checked again."""
+    """Fit our own SVM to labelled rows, which are not checked again.
+
+    ``table`` is the ``X`` that a callable ``scoring`` gets; by default it is that of ``rows``.
+    """
     classes = np.unique(rows.y[rows.weights > 0])
     if len(classes) == 1:  # as a fold can have; the model is then a constant
         return fit_probabilistic(svm, rows)

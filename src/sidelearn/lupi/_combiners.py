@@ -1,4 +1,7 @@
-"""The ways in which SKT combines the predictions of its rules, which lie along the first axis."""
+"""The ways in which SKT combines the predictions of its rules, which lie along the first axis.
+
+The mean of the rules' probabilities is the paper's "synergy method". The others are our additions.
+"""
 
 from collections.abc import Callable, Mapping
 from typing import TypeAlias
@@ -38,6 +41,7 @@ FOR_VALUES: dict[str, Combiner] = {
 
 
 def find_combiner(combiner: str | Combiner, named: Mapping[str, Combiner]) -> Combiner:
+    """Return the function that the ``combiner`` parameter stands for, or refuse its name."""
     if callable(combiner):
         return combiner
     check_option(combiner, "combiner, unless a callable,", named)
@@ -55,6 +59,7 @@ def combine_probabilities(probabilities: Array, combiner: str | Combiner) -> Arr
     if not (np.isfinite(combined) & (combined >= 0)).all():
         raise ValueError("combiner gave negative or non-finite values. Return probabilities.")
 
+    # A row of zeros, which only a user's combiner can give, becomes uniform.
     has_some_class = combined.any(axis=1, keepdims=True)
     combined = np.where(has_some_class, combined, 1.0)
     return combined / combined.sum(axis=1, keepdims=True)

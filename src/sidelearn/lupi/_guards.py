@@ -3,13 +3,19 @@
 The papers append every estimate to X as it is, which can make a model worse than one without
 privileged features. In the order in which they apply:
 
-- `keep_linear_tails`: robust scaling is not used where it would bend a linear effect on y.
-- `drop_unpredictable`: a column that X predicts no better than chance is estimated by its mean.
-- `replace_memorized`: a flexible regressor memorises its training rows, and so passes their
-  privileged noise, and with it the label, to the final model. Such estimates are replaced by
-  cross-validated ones.
-- `weigh_estimates`: an estimate counts in the final model's distances according to how well X
-  predicts its column, and how well that column predicts y.
+- `keep_linear_tails`, for a real-valued y: robust scaling is not used where it would bend a linear
+  effect on y.
+- `drop_unpredictable`, for ``regressor="ridge"``: a column that X predicts no better than chance is
+  estimated by its mean.
+- `replace_memorized`, for any other regressor that shares rows with the final model: a flexible one
+  memorises its training rows, and so passes their privileged noise, and with it the label, to the
+  final model. Such estimates are replaced by cross-validated ones.
+- `weigh_estimates`, always: an estimate counts in the final model's distances according to how well
+  X predicts its column, and how well that column predicts y.
+
+All but `replace_memorized` change the fitted `Transfer` in place, so they apply to new rows too.
+The ``guards`` parameter also sets the ridge's options in `sidelearn.lupi._regressors`, and the
+default final model in `sidelearn.lupi._kt`.
 """
 
 from typing import Any
@@ -35,10 +41,10 @@ _MIN_EVIDENCE = 6  # rows times R² / (1 - R²), which about one column of noise
 
 # A regressor whose R² on its training rows is so much above the held-out one has memorised them.
 _MAX_OPTIMISM = 0.1
-_MIN_LINEARITY = 0.9  # from here a fit counts as linear
-_MIDPOINTS = 200  # that measure it
+_MIN_LINEARITY = 0.9  # the `_linearity` from which a fit counts as linear
+_LINEARITY_PAIRS = 200  # the pairs of rows on which that is measured
 
-_FULL_SUPPORT = 0.05  # the held-out R² below which an estimate's weight falls linearly to 0
+_FULL_WEIGHT_R2 = 0.05  # the held-out R² below which an estimate's weight falls linearly to 0
 _FULL_RELEVANCE = 0.25  # the share of y that an estimate must explain for the greatest weight
 _MAX_LEAK = 0.2  # the share of y that an estimate has memorised, at which its weight is 0
 
@@ -81,7 +87,10 @@ def guard_estimates(
     *,
     r2: Array,
 ) -> Array:
-    """Return safe estimates for all rows, and fit their scaling. ``r2`` is their held-out R²."""
+    """Apply the last three guards to ``validation.transfer``, and return all rows' estimates.
+
+    ``r2`` is each privileged column's held-out R².
+    """
     transfer = validation.transfer
     labeled = roles.final & rows.labeled
 
@@ -101,6 +110,7 @@ def guard_estimates(
         estimates = estimates.copy()
         estimates[roles.transfer] = replace_memorized(estimates[roles.transfer], validation, r2=r2)
 
+    # Training R² less held-out R². It stays 0 if the transfer saw none of the labelled rows.
     optimism = np.zeros(len(r2))
     if (roles.transfer & labeled).any():
         fitted = estimates[roles.transfer]
@@ -140,7 +150,7 @@ def drop_unpredictable(
 
 
 def replace_memorized(fitted: Array, validation: TransferValidation, *, r2: Array) -> Array:
-    """Return the estimates of the regressors' own rows, with memorised columns held out.
+    """Return the training rows' estimates, with cross-validated ones for memorised columns.
 
     A memorised column brings its own noise along, and with it the label. A linear fit is left
     alone: the final model could read that noise from its difference to a held-out one.
@@ -162,7 +172,7 @@ def replace_memorized(fitted: Array, validation: TransferValidation, *, r2: Arra
 def _linearity(transfer: Transfer, inputs: Array, fitted: Array) -> Array:
     """Return by column how nearly the estimate midway between two rows is the mean of theirs."""
     rng = np.random.RandomState(0)
-    first, second = rng.randint(len(fitted), size=(2, _MIDPOINTS))
+    first, second = rng.randint(len(fitted), size=(2, _LINEARITY_PAIRS))
 
     at_midpoints = transfer.predict(inputs[first] / 2 + inputs[second] / 2)
     return column_r2(fitted[first] / 2 + fitted[second] / 2, at_midpoints)
@@ -179,9 +189,14 @@ def weigh_estimates(
 ) -> None:
     """Scale the estimates by their held-out R², and by their relevance to ``y``.
 
-    An estimate is measured in its column's own spread, and starts with its held-out ``r2`` times
-    the variance of one column of ``X``. The relevant ones then share out up to the total variance
-    of ``X``. The rows are the final model's labelled ones.
+    This sets ``transfer.estimate_scaler_``. The rows are the final model's labelled ones. Each
+    estimate is centred, divided by its column's spread, and multiplied by a factor::
+
+        relevance = r2 * (R² of y on the privileged column)
+        bonus     = relevance / sum(relevance) * (up to the total variance of X)
+        factor    = sqrt(r2 * (variance of one column of X) + bonus)
+
+    The factor then shrinks if ``r2`` is small, if the estimate leaks the label, or if it overfits.
 
     ``optimism`` is the part of each column that its estimates for these rows have memorised: their
     R² less the held-out one. Where the column is close to ``y``, that part is a leak of the label.
@@ -207,7 +222,7 @@ def weigh_estimates(
     factors = np.sqrt(r2 * column_variance + bonus)
 
     # An estimate fades if X barely predicts it, or if it leaks the label.
-    factors *= np.minimum(r2 / _FULL_SUPPORT, 1)
+    factors *= np.minimum(r2 / _FULL_WEIGHT_R2, 1)
     leak = optimism * explained
     factors *= np.maximum(1 - leak / _MAX_LEAK, 0) ** 2
 

@@ -8,7 +8,10 @@ New rows have only standard features. KT learns in three steps::
     3. F     = classifier or regressor of y on X_bar                   (the final model)
 
 The prediction for a new row x is ``F(x, phi_1(x), ..., phi_m(x))``. A transfer together with its
-final model is called a decision rule, or *rule*. KT fits one rule, with all rows in every step.
+final model is called a *rule* here; the papers' "decision rule" is F alone. In a fitted estimator,
+the phi_j are ``transfer_``, and F is ``classifier_`` or ``final_regressor_``.
+
+KT fits one rule, with the same labelled rows in every step.
 Split knowledge transfer (`sidelearn.lupi._skt`) fits several, each step to different rows.
 
 See Vapnik and Izmailov, "Knowledge Transfer in SVM and Neural Networks", and section 2 of Gauraha,
@@ -84,13 +87,14 @@ class BaseKT(Estimator):
         raise NotImplementedError
 
     def _new_target(self) -> Target:
-        """Return the reader of ``y``."""
+        """Return the kind of target, classes or real values, which checks and encodes ``y``."""
         raise NotImplementedError
 
     def _class_weight(self) -> ClassWeight:
+        """Return the ``class_weight`` parameter, or None for a regressor."""
         raise NotImplementedError
 
-    def _fit_final(self, augmented: Array, rows: Rows, table: UserTable) -> None:
+    def _fit_final(self, augmented: Array, rows: Rows, user_table: UserTable) -> None:
         """Fit the final model to the augmented features of ``rows``, and set ``best_params_``."""
         raise NotImplementedError
 
@@ -121,19 +125,21 @@ class BaseKT(Estimator):
         groups : array-like of shape (n_samples,), optional
             Rows of one group stay on one side of every inner split.
         """
+        # Check the input. `rows` holds X, y, X_priv, the weights and the groups, row for row.
         if self.regressor == "drop":
-            X_priv = Privileged.WITHHELD
+            X_priv = Privileged.WITHHELD  # as None, but without the warning
         rows = self._check_input(X, y, X_priv, sample_weight=sample_weight, groups=groups)
         self._warn_if_missing(X_priv)
         warn_if_unweighted(self.scoring, sample_weight)
-        self._record_rows(rows)
+        self._record_input_attributes(rows)
 
+        # Only a callable `scoring` reads this table: it gets X as the user passed it.
         check = partial(check_new_rows, self)
-        rows, table = keep_user_table(rows, X, scoring=self.scoring, check=check)
+        rows, user_table = keep_user_table(rows, X, scoring=self.scoring, check=check)
         rows, X_priv = split_off_privileged(rows)
         roles = RowRoles(
             transfer=np.ones(len(rows), dtype=bool),
-            final=self._final_rows(rows, rows.labeled),
+            final=self._final_mask(rows, rows.labeled),
         )
 
         # 1. Regress each privileged column on X.
@@ -144,7 +150,7 @@ class BaseKT(Estimator):
         augmented = self.transfer_.append(final_rows.X, estimates)
 
         # 3. Fit the final model to the augmented features.
-        self._fit_final(augmented, final_rows, table)
+        self._fit_final(augmented, final_rows, user_table)
         return self
 
     @takes_only_X
@@ -171,33 +177,39 @@ class BaseKT(Estimator):
         return tags
 
     def _fit_transfer(self, rows: Rows, X_priv: Array, roles: RowRoles) -> Array:
-        """Fit and score ``transfer_``, and return its estimates for the final model's rows."""
+        """Fit and score ``transfer_``, and return its estimates for the final model's rows.
+
+        The estimates are in the units of ``X_priv``. Their scaling, which includes any weights
+        that the guards give them, is fitted here and applied by `Transfer.append`.
+        """
         transfer = self.transfer_ = self._new_transfer()
-        source = rows[roles.transfer]
+        transfer_rows = rows[roles.transfer]
         labeled = roles.final & rows.labeled
-        known = rows[labeled]
+        labeled_rows = rows[labeled]
 
         # The scalings serve the final model, so its labelled rows determine them.
-        transfer.fit_scalers(known.X, known.sample_weight)
+        transfer.fit_scalers(labeled_rows.X, labeled_rows.sample_weight)
         if transfer.guarded:
-            _guards.keep_linear_tails(transfer, known)
+            _guards.keep_linear_tails(transfer, labeled_rows)
         self.scaler_ = transfer.scaler_
 
+        # The papers' step: fit phi_1, ..., phi_m, and evaluate them.
         transfer.fit_regressions(
-            source.X,
+            transfer_rows.X,
             X_priv[roles.transfer],
-            sample_weight=source.sample_weight,
-            groups=source.groups,
+            sample_weight=transfer_rows.sample_weight,
+            groups=transfer_rows.groups,
         )
         estimates = transfer.estimate(rows.X)
 
-        validation = TransferValidation(
+        # Score each phi_j on held-out rows. KT has no test rows, so it cross-validates.
+        validation = TransferValidation(  # fits nothing until it is asked
             transfer,
-            source.X,
+            transfer_rows.X,
             X_priv[roles.transfer],
-            sample_weight=source.sample_weight,
-            groups=source.groups,
-            n_folds=fold_count(source.cv, DEFAULT_FOLDS),  # a splitter may need classes
+            sample_weight=transfer_rows.sample_weight,
+            groups=transfer_rows.groups,
+            n_folds=fold_count(transfer_rows.cv, DEFAULT_FOLDS),  # a splitter may need classes
         )
         if roles.test is None:
             r2 = validation.r2()
@@ -205,13 +217,15 @@ class BaseKT(Estimator):
             r2 = column_r2(X_priv, estimates[roles.test], rows.sample_weight, roles.test)
         self.transfer_scores_ = by_column_name(rows, r2)
 
+        # Either branch sets transfer.estimate_scaler_.
         if transfer.guarded:
             estimates = _guards.guard_estimates(estimates, rows, X_priv, roles, validation, r2=r2)
         else:
-            transfer.fit_estimate_scaler(estimates[labeled], known.sample_weight)
+            transfer.fit_estimate_scaler(estimates[labeled], labeled_rows.sample_weight)
         return estimates[roles.final]
 
     def _new_transfer(self) -> Transfer:
+        """Return an unfitted transfer, with ``scale="auto"`` and ``guards="auto"`` resolved."""
         scale = parameters.resolve_scale(self.scale, self.gamma)
         guarded = _guards.has_guards(self.guards, self.regressor, scale)
         if self.scale == "auto" and not guarded:
@@ -220,7 +234,7 @@ class BaseKT(Estimator):
         regressor = make_regressor(self.regressor, guarded=guarded, random_state=self.random_state)
         return Transfer(regressor, scale=scale, guarded=guarded)
 
-    def _final_rows(self, rows: Rows, labeled: Array) -> Array:
+    def _final_mask(self, rows: Rows, labeled: Array) -> Array:
         """Add all unlabelled rows to a mask of labelled ones, if the final model can use them."""
         if learns_from_unlabeled(self._final_model()):
             return labeled | ~rows.labeled
@@ -264,13 +278,14 @@ class BaseKT(Estimator):
             allow_nan=get_tags(self).input_tags.allow_nan,
         )
 
-    def _record_rows(self, rows: Rows) -> None:
+    def _record_input_attributes(self, rows: Rows) -> None:
+        """Set ``n_features_in_``, ``classes_``, ``priv_feature_names_in_`` and the like."""
         self._record_inputs(rows)
         self._record_privileged(rows)
 
 
 def split_off_privileged(rows: Rows) -> tuple[Rows, Array]:
-    """Return the rows without their privileged features, and those."""
+    """Return the rows without ``X_priv``, so that no final model can see it, and ``X_priv``."""
     return rows.with_features(rows.X), rows.X_priv
 
 
@@ -309,16 +324,18 @@ class KTLUPIClassifier(BaseKT, ProbabilisticClassifier):
         The splits that tune and calibrate the classifier.
     scoring : str, scorer or None, default=None
         The metric that tunes the default classifier. None is as in `TunedSVC`: the Brier score,
-        or accuracy, as in the papers, if ``C`` or ``gamma`` is given.
+        or accuracy, as in the papers, without guards or if ``C`` or ``gamma`` is given.
     scale : {"auto", "robust"} or bool, default="auto"
         "robust" scales ``X`` by quantiles, True standardises, and False changes
         nothing. "auto" is "robust", or True where ``gamma`` is given.
     guards : "auto" or bool, default="auto"
-        False is exactly the paper: every estimate is appended as it is, scaled only as ``X`` is,
-        and ``scale="auto"`` standardises. The SVM is tuned as by ``GridSearchCV``, and its sign
-        decides, not its probabilities. True has every guard. "auto" is False for
-        ``regressor="linear"`` or ``"kernel_ridge"`` unless the
-        scaling is robust, and else True.
+        Whether to add our safeguards to the published method. Chiefly, they weigh each estimate by
+        how well ``X`` predicts its column, and how well that column predicts ``y``. With False,
+        every estimate is appended as it is, scaled as ``X`` is, and ``scale="auto"`` standardises.
+        The SVM is then tuned as by ``GridSearchCV``, and predicts by its decision values, not its
+        probabilities. The default grids are not the paper's.
+        "auto" is True, except for ``regressor="linear"`` or ``"kernel_ridge"`` together with
+        ``scale=True``, ``scale=False``, or ``scale="auto"`` and a given ``gamma``.
     priv_transformer : transformer or None, default=None
         Fitted to the training rows of ``X_priv``, for example to encode text.
     unlabeled : "auto", None or label, default="auto"
@@ -367,9 +384,9 @@ class KTLUPIClassifier(BaseKT, ProbabilisticClassifier):
 
     _final_name = "classifier"
 
-    # Whether the classifier's own output stands for ``decision_function``, and for ``predict``.
-    _decides_by_sign_ = False
-    _follows_classifier_ = False
+    # Set by fit. If both are False, all predictions follow from ``predict_proba``.
+    _decides_by_sign_ = False  # no guards: use the classifier's predict and decision_function
+    _follows_classifier_ = False  # it has its own probabilities or threshold: use its predict
 
     def __init__(
         self,
@@ -408,7 +425,8 @@ class KTLUPIClassifier(BaseKT, ProbabilisticClassifier):
     def predict(self, X: Data) -> Array:
         """Return each row's most probable class, or the classifier's own choice.
 
-        The classifier decides without guards, and if it has its own probabilities or threshold.
+        The classifier's ``predict`` is used if the guards are off, or if it is the user's and has
+        its own probabilities or threshold.
 
         Parameters
         ----------
@@ -462,13 +480,13 @@ class KTLUPIClassifier(BaseKT, ProbabilisticClassifier):
     def _class_weight(self) -> ClassWeight:
         return self.class_weight
 
-    def _fit_final(self, augmented: Array, rows: Rows, table: UserTable) -> None:
+    def _fit_final(self, augmented: Array, rows: Rows, user_table: UserTable) -> None:
         rows = rows.with_features(augmented).with_class_weight(self.class_weight)
 
         if self.classifier is None:
             svm = self._default_svm(rows)
-            table = table.followed_by(self.transfer_.transform)
-            self.classifier_ = fit_default_svm(svm, replace(rows, cv=svm.cv), table)
+            user_table = user_table.followed_by(self.transfer_.transform)
+            self.classifier_ = fit_default_svm(svm, replace(rows, cv=svm.cv), user_table)
         else:
             classifier = seeded_clone(self.classifier, self.random_state)
             self.classifier_ = fit_probabilistic(classifier, rows)
@@ -479,11 +497,13 @@ class KTLUPIClassifier(BaseKT, ProbabilisticClassifier):
         self.best_params_ = dict(getattr(self.classifier_, "best_params_", {}))
 
     def _default_svm(self, rows: Rows) -> TunedSVC:
-        """Return our SVM, or without guards the papers'."""
-        kind: type[TunedSVC] = TunedSVC
+        """Return an unfitted `TunedSVC`, or without guards one that tunes as the papers do."""
+        svm_class: type[TunedSVC] = TunedSVC
         cv = rows.cv
         if not self.transfer_.guarded:
-            kind = PublishedSVC
+            svm_class = PublishedSVC
+
+            # Use the unshuffled folds of GridSearchCV, where every class can fill them.
             smallest_class = np.bincount(rows.y[rows.weights > 0]).min()
             if isinstance(cv, int) and rows.groups is None and smallest_class >= cv:
                 cv = StratifiedKFold(cv)
@@ -492,12 +512,12 @@ class KTLUPIClassifier(BaseKT, ProbabilisticClassifier):
         if rows.class_weights is not None:
             class_weight = dict(zip(rows.classes.tolist(), rows.class_weights, strict=True))
 
-        return kind(
+        return svm_class(
             C=self.C,
             gamma=self.gamma,
             cv=cv,
             scoring=self.scoring,
-            scale=False,
+            scale=False,  # the transfer has scaled the columns; again would undo their weights
             class_weight=class_weight,
             n_jobs=self.n_jobs,
             random_state=self.random_state,
@@ -505,6 +525,7 @@ class KTLUPIClassifier(BaseKT, ProbabilisticClassifier):
         )
 
     def _proba(self, X: Array) -> Array:
+        """Return ``F(x, phi(x))`` for checked rows, with 0 for a class that F never saw."""
         augmented = self.transfer_.transform(X)
         if self.classifier is None and isinstance(self.classifier_, TunedSVC):
             proba = self.classifier_.predict_proba_unchecked(augmented)
@@ -512,6 +533,7 @@ class KTLUPIClassifier(BaseKT, ProbabilisticClassifier):
         return Classes(self.classes_).predictions_of(self.classifier_, augmented)
 
     def _uncalibrated(self) -> Any:
+        """Return the fitted classifier without the Platt scaling that we wrapped it in."""
         if isinstance(self.classifier_, PlattClassifier):
             return self.classifier_.estimator_
         return self.classifier_
@@ -530,10 +552,11 @@ class KTLUPIRegressor(BaseKT, Regressor):
         "robust" scales ``X`` by quantiles, True standardises, and False changes
         nothing. "auto" is "robust", or True where ``gamma`` is given.
     guards : "auto" or bool, default="auto"
-        False is exactly the paper: every estimate is appended as it is, scaled only as ``X`` is,
-        and ``scale="auto"`` standardises. True has every guard. "auto" is False for
-        ``regressor="linear"`` or ``"kernel_ridge"`` unless the
-        scaling is robust, and else True.
+        Whether to add our safeguards to the published method. Chiefly, they weigh each estimate by
+        how well ``X`` predicts its column, and how well that column predicts ``y``. With False,
+        every estimate is appended as it is, scaled as ``X`` is, and ``scale="auto"`` standardises.
+        "auto" is True, except for ``regressor="linear"`` or ``"kernel_ridge"`` together with
+        ``scale=True``, ``scale=False``, or ``scale="auto"`` and a given ``gamma``.
     priv_transformer : transformer or None, default=None
         Fitted to the training rows of ``X_priv``, for example to encode text.
     random_state : int, RandomState or None, default=None
@@ -620,7 +643,7 @@ class KTLUPIRegressor(BaseKT, Regressor):
     def _class_weight(self) -> ClassWeight:
         return None
 
-    def _fit_final(self, augmented: Array, rows: Rows, table: UserTable) -> None:
+    def _fit_final(self, augmented: Array, rows: Rows, user_table: UserTable) -> None:
         transfer = self.transfer_
         has_default_settings = (
             self.final_regressor is None and transfer.scale == "robust" and transfer.guarded
@@ -635,8 +658,8 @@ class KTLUPIRegressor(BaseKT, Regressor):
                 averaged=has_default_settings and self.scoring is None,
                 verbose=self.verbose,
             )
-            table = table.followed_by(transfer.transform)
-            self.final_regressor_: Any = ridge.fit_rows(rows.with_features(augmented), table)
+            user_table = user_table.followed_by(transfer.transform)
+            self.final_regressor_: Any = ridge.fit_rows(rows.with_features(augmented), user_table)
         else:
             self.final_regressor_ = fit_regressor(
                 seeded_clone(self.final_regressor, self.random_state),

@@ -43,7 +43,11 @@ def make_regressor(
     guarded: bool,
     random_state: Seed,
 ) -> Any:
-    """Return an unfitted estimator for the checked parameter."""
+    """Return the regression algorithm, A in the SKT paper, for the checked parameter.
+
+    With guards, "ridge" winsorises its targets, and rounds its fit so that the stored coefficients
+    do not reveal the privileged values of single rows.
+    """
     if not isinstance(regressor, str):
         return seeded_clone(regressor, random_state)
     if regressor == "ridge":
@@ -51,6 +55,7 @@ def make_regressor(
     if regressor == "kernel_ridge":
         return TunedKernelRidge()
 
+    # "linear", or "drop", which leaves it no column to learn.
     linear = LinearRegression()
     if "tol" in linear.get_params():  # since scikit-learn 1.9; its default drops small directions
         linear.set_params(tol=RANK_TOLERANCE)

@@ -16,6 +16,18 @@ See section 3 of Gauraha, Söderdahl and Spjuth, "Split Knowledge Transfer in Le
 Privileged Information Framework". Their Algorithm 1 differs from their text: it fits Phi_k to the
 other folds too, which is ``transfer_on="rest"``. Averaging the rules follows Vapnik and Izmailov,
 "Synergy of Monotonic Rules".
+
+A *rule* is the pair (Phi_k, F_k), held in one KT estimator. The paper's symbols are::
+
+    X*       X_priv
+    K        n_folds
+    A        regressor
+    Phi_k    estimators_[k].transfer_
+    X_bar_k  augmented, in `_fit_rule`
+    F_k      estimators_[k].classifier_, or final_regressor_
+
+The defaults are not the paper's. Its experiments have ``regressor="linear"`` or ``"kernel_ridge"``,
+``guards=False``, ``C=2**np.arange(-5, 5.5, 0.5)`` and ``gamma=2**np.arange(-6, 6.5, 0.5)``.
 """
 
 from functools import partial
@@ -59,7 +71,7 @@ from sidelearn.lupi._thresholds import apply_threshold, check_threshold, has_thr
 from sidelearn.lupi._transfer import RowRoles
 from sidelearn.lupi._transfer_scores import column_r2
 
-# From here an SVM spends its time in compiled code, and threads need no start-up or copies.
+# From this many rows an SVM spends its time in compiled code. Threads need no start-up or copies.
 _MIN_ROWS_FOR_THREADS = 1000
 
 
@@ -117,31 +129,36 @@ class BaseSKT(Estimator):
         groups : array-like of shape (n_samples,), optional
             Rows of one group stay on one side of every inner split.
         """
-        # Check the input.
+        # Check the input. `rows` holds X, y, X_priv, the weights and the groups, row for row.
         if self.regressor == "drop":
-            X_priv = Privileged.WITHHELD
+            X_priv = Privileged.WITHHELD  # as None, but without the warning
         rows = self._check_input(X, y, X_priv, sample_weight=sample_weight, groups=groups)
         self._warn_if_missing(X_priv)
         warn_if_unweighted(self.scoring, sample_weight)
 
+        # Only a callable `scoring` reads this table: it gets X as the user passed it.
         check = partial(check_new_rows, self)
-        rows, table = keep_user_table(rows, X, scoring=self.scoring, check=check)
+        rows, user_table = keep_user_table(rows, X, scoring=self.scoring, check=check)
         rows, X_priv = split_off_privileged(rows)
 
         # Partition the training set into K folds.
         rng = check_random_state(self.random_state)
-        folds = _deal_folds(rows, self.n_folds, rng)
-        self.folds_ = rows.by_given_row(folds)
+        folds = _assign_folds(rows, self.n_folds, rng)
+        self.folds_ = rows.by_given_row(folds)  # the checks may have dropped or repeated rows
 
-        # For each fold, learn a rule: see `_fit_rule`.
+        # For each fold k, learn Phi_k and F_k: see `_fit_rule`.
         rules = self._new_rules(rng)
         roles = [self._assign_roles(rule, rows, folds, k) for k, rule in enumerate(rules)]
+        tasks = [
+            (rule, rows, X_priv, role, user_table) for rule, role in zip(rules, roles, strict=True)
+        ]
+
         prefer = None
         if self._prefers_threads(len(rows)):
             prefer = "threads"
         self.estimators_: list[Any] = parallel_map(
             _fit_rule,
-            [(rule, rows, X_priv, role, table) for rule, role in zip(rules, roles, strict=True)],
+            tasks,
             n_jobs=self.n_jobs,
             verbose=self.verbose,
             label="Folds",
@@ -170,6 +187,7 @@ class BaseSKT(Estimator):
         X = check_new_rows(self, X)
         transfers = [rule.transfer_ for rule in self.estimators_]
 
+        # A column is averaged over the transfers that learned it.
         total = sum(np.where(t.learned_, t.estimate(X), 0) for t in transfers)
         counts = np.sum([t.learned_ for t in transfers], axis=0)
         return total / np.where(counts > 0, counts, np.nan)
@@ -188,7 +206,10 @@ class BaseSKT(Estimator):
         sample_weight: Data,
         groups: Data,
     ) -> Rows:
-        """Check our own parameters, and let a rule check the others and the data."""
+        """Check our own parameters, and let a rule check the others and the data.
+
+        This also sets ``n_features_in_``, ``classes_`` and the other attributes of the input.
+        """
         self._check_combination()
         check_option(self.transfer_on, "transfer_on", ("fold", "rest"))
         check_count(self.n_folds, "n_folds", 2)
@@ -200,10 +221,10 @@ class BaseSKT(Estimator):
         return rows
 
     def _assign_roles(self, rule: BaseKT, rows: Rows, folds: Array, k: int) -> RowRoles:
-        """Return what rule k does with each row. Rows in no fold have no label or no weight."""
-        fold = folds == k
-        rest = (folds >= 0) & ~fold
-        final = rule._final_rows(rows, rest)
+        """Return the rows from which Phi_k and F_k learn, and those on which Phi_k is scored."""
+        fold = folds == k  # the paper's X_k
+        rest = (folds >= 0) & ~fold  # its X_{-k}; a row of fold -1 has no label or no weight
+        final = rule._final_mask(rows, rest)
 
         # The transfer needs no labels, so it also learns from every unlabelled row.
         if self.transfer_on == "fold":
@@ -211,13 +232,13 @@ class BaseSKT(Estimator):
         return RowRoles(transfer=rest | ~rows.labeled, final=final, test=fold)
 
     def _new_rule(self) -> BaseKT:
-        """Return an unfitted KT estimator with those of our parameters that it has."""
+        """Return an unfitted KT estimator. Each of its parameters is ours of the same name."""
         rule = self._rule_class()
         shared = {name: getattr(self, name) for name in rule.get_params(deep=False)}
         return rule.set_params(**shared)
 
     def _new_rules(self, rng: np.random.RandomState) -> list[BaseKT]:
-        """Return one for each fold, with its own seed and its share of the workers."""
+        """Return an unfitted rule for each fold, with its own seed and share of the workers."""
         rules = []
         for n_jobs in _share_workers(self.n_jobs, self.n_folds):
             rule = self._new_rule().set_params(random_state=draw_seed(rng), verbose=0)
@@ -227,53 +248,69 @@ class BaseSKT(Estimator):
         return rules
 
 
-def _fit_rule(rule: BaseKT, rows: Rows, X_priv: Array, roles: RowRoles, table: UserTable) -> BaseKT:
-    """Fit one rule: the body of the loop in the paper's Algorithm 1."""
-    # 1. Regress each privileged column on X, within the fold.
+def _fit_rule(
+    rule: BaseKT,
+    rows: Rows,
+    X_priv: Array,
+    roles: RowRoles,
+    user_table: UserTable,
+) -> BaseKT:
+    """Fit one rule: the body of the loop in the paper's Algorithm 1.
+
+    These are the steps of `BaseKT.fit`, which cannot be called since it takes no ``roles``.
+    """
+    # 1. Fit Phi_k to fold k (or with transfer_on="rest" to the others), and get Phi_k(X_{-k}).
     estimates = rule._fit_transfer(rows, X_priv, roles)
 
-    # 2. Append the estimates to the rows of the other folds.
+    # 2. X_bar_k = [X_{-k}, Phi_k(X_{-k})]
     rest = rows[roles.final]
     augmented = rule.transfer_.append(rest.X, estimates)
 
-    # 3. Fit the final model to those augmented rows.
-    rule._fit_final(augmented, rest, table)
+    # 3. Fit F_k to X_bar_k and y_{-k}.
+    rule._fit_final(augmented, rest, user_table)
 
-    # The rule is a KT estimator in its own right, which predicts from raw X.
-    rule._record_rows(rows)
+    # The rule is a KT estimator in its own right, which predicts from raw X. If its cv is a list
+    # of splits, they are renumbered for the labelled rows of its final model.
+    rule._record_input_attributes(rows)
     labeled = np.flatnonzero(roles.final & rows.labeled)
     return rule.set_params(cv=restrict_cv(rows.cv, labeled, len(rows)))
 
 
-def _deal_folds(rows: Rows, n_folds: int, rng: np.random.RandomState) -> Array:
-    """Return the fold of each row; -1 for a row of weight 0 or without a label."""
-    has_weight = or_ones(rows.sample_weight, len(rows)) > 0
-    is_dealt = rows.labeled & has_weight
-    dealt = rows[is_dealt]
+def _assign_folds(rows: Rows, n_folds: int, rng: np.random.RandomState) -> Array:
+    """Return the fold of each row; -1 for a row of weight 0 or without a label.
 
-    if dealt.groups is None:
-        count, unit = len(dealt), "rows"
+    The folds are shuffled and stratified, and keep a group, or duplicate rows, together.
+    """
+    has_weight = or_ones(rows.sample_weight, len(rows)) > 0
+    in_a_fold = rows.labeled & has_weight
+    usable = rows[in_a_fold]
+
+    if usable.groups is None:
+        count, unit = len(usable), "rows"
     else:
-        count, unit = len(np.unique(dealt.groups)), "groups"
+        count, unit = len(np.unique(usable.groups)), "groups"
     if n_folds > count:
         raise ValueError(
-            f"n_folds={n_folds} is more than the {count} {unit} (n_samples={len(dealt)}). "
+            f"n_folds={n_folds} is more than the {count} {unit} (n_samples={len(usable)}). "
             "Lower n_folds, or use KT, which has no folds."
         )
 
     folds = np.full(len(rows), -1)
-    folds[is_dealt] = deal_folds(dealt.strata, fold_groups(dealt, n_folds), n_folds, rng)
+    folds[in_a_fold] = deal_folds(usable.strata, fold_groups(usable, n_folds), n_folds, rng)
     return folds
 
 
 def _share_workers(n_jobs: int | None, n_rules: int) -> list[int]:
-    """Return each rule's own ``n_jobs``. Those of a last, incomplete round share all workers."""
+    """Return each rule's own ``n_jobs``, so that no worker is idle while the last rules run.
+
+    With 4 workers and 6 rules, the first four get one each, and the last two get two each.
+    """
     shares = [1] * n_rules
     if n_jobs:
         n_workers = effective_n_jobs(n_jobs)
-        n_late = n_rules % n_workers
-        for k in range(n_rules - n_late, n_rules):
-            shares[k] = n_workers // n_late
+        n_left_over = n_rules % n_workers
+        for k in range(n_rules - n_left_over, n_rules):
+            shares[k] = n_workers // n_left_over
     return shares
 
 
@@ -328,15 +365,17 @@ class SKTLUPIClassifier(BaseSKT, ProbabilisticClassifier):
         The splits that tune and calibrate the classifier.
     scoring : str, scorer or None, default=None
         The metric that tunes the default classifier. None is as in `TunedSVC`: the Brier score,
-        or accuracy, as in the papers, if ``C`` or ``gamma`` is given.
+        or accuracy, as in the papers, without guards or if ``C`` or ``gamma`` is given.
     scale : {"auto", "robust"} or bool, default="auto"
         "robust" scales ``X`` by quantiles, True standardises, and False changes
         nothing. "auto" is "robust", or True where ``gamma`` is given.
     guards : "auto" or bool, default="auto"
-        False is exactly the paper: every estimate is appended as it is, scaled only as ``X`` is,
-        and ``scale="auto"`` standardises. Each SVM is tuned as by ``GridSearchCV``. True has every
-        guard. "auto" is False for ``regressor="linear"`` or ``"kernel_ridge"`` unless the
-        scaling is robust, and else True.
+        Whether to add our safeguards to the published method. Chiefly, they weigh each estimate by
+        how well ``X`` predicts its column, and how well that column predicts ``y``. With False,
+        every estimate is appended as it is, scaled as ``X`` is, and ``scale="auto"`` standardises.
+        Each SVM is then tuned as by ``GridSearchCV``, but the default grids are not the paper's.
+        "auto" is True, except for ``regressor="linear"`` or ``"kernel_ridge"`` together with
+        ``scale=True``, ``scale=False``, or ``scale="auto"`` and a given ``gamma``.
     priv_transformer : transformer or None, default=None
         Fitted to the training rows of ``X_priv``, for example to encode text.
     unlabeled : "auto", None or label, default="auto"
@@ -351,8 +390,9 @@ class SKTLUPIClassifier(BaseSKT, ProbabilisticClassifier):
         "fold" follows the paper's text. "rest" follows its Algorithm 1, which learns the
         transfer from the same rows as the classifier.
     combiner : {"mean", "vote"} or callable, default="mean"
-        Averages the probabilities or counts the votes. A callable maps a (rules, rows, classes)
-        array to (rows, classes) values, which are rescaled to sum to 1.
+        "mean" averages the probabilities, which is the paper's synergy method, and "vote" counts
+        the votes. A callable maps a (rules, rows, classes) array to (rows, classes) values, which
+        are rescaled to sum to 1.
     n_jobs : int or None, default=None
         Rules fitted at once, through joblib.
     random_state : int, RandomState or None, default=None
@@ -466,6 +506,7 @@ class SKTLUPIClassifier(BaseSKT, ProbabilisticClassifier):
         return is_compiled and n_rows >= _MIN_ROWS_FOR_THREADS
 
     def _proba(self, X: Array) -> Array:
+        """Combine ``F_k(x, Phi_k(x))`` over k. The inherited methods that predict end here."""
         by_rule = np.stack([rule._proba(X) for rule in self.estimators_])
         return _combiners.combine_probabilities(by_rule, self.combiner)
 
@@ -496,10 +537,11 @@ class SKTLUPIRegressor(BaseSKT, Regressor):
         "robust" scales ``X`` by quantiles, True standardises, and False changes
         nothing. "auto" is "robust", or True where ``gamma`` is given.
     guards : "auto" or bool, default="auto"
-        False is exactly the paper: every estimate is appended as it is, scaled only as ``X`` is,
-        and ``scale="auto"`` standardises. True has every guard. "auto" is False for
-        ``regressor="linear"`` or ``"kernel_ridge"`` unless the
-        scaling is robust, and else True.
+        Whether to add our safeguards to the published method. Chiefly, they weigh each estimate by
+        how well ``X`` predicts its column, and how well that column predicts ``y``. With False,
+        every estimate is appended as it is, scaled as ``X`` is, and ``scale="auto"`` standardises.
+        "auto" is True, except for ``regressor="linear"`` or ``"kernel_ridge"`` together with
+        ``scale=True``, ``scale=False``, or ``scale="auto"`` and a given ``gamma``.
     priv_transformer : transformer or None, default=None
         Fitted to the training rows of ``X_priv``, for example to encode text.
     n_folds : int, default=5

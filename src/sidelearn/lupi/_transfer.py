@@ -33,8 +33,11 @@ class RowRoles(NamedTuple):
 class Transfer(Estimator):
     """Estimates each privileged column from the rows in which it was measured, and appends it.
 
-    `fit` takes three steps on the same rows. SKT gives them different rows, so it calls them one
-    by one.
+    This is the papers' Phi = (phi_1, ..., phi_m). `estimate` gives Phi(X), and `transform` the
+    augmented matrix [X, Phi(X)], scaled for the final model.
+
+    `fit` takes three steps on the same rows. KT and SKT do not call it: `BaseKT._fit_transfer`
+    takes the steps one by one, each on its own rows, with the guards between them.
 
     Parameters
     ----------
@@ -56,6 +59,7 @@ class Transfer(Estimator):
         Which columns had the two measured values that a regression needs.
     scaler_, input_scaler_, estimate_scaler_ : transformer
         The scalings of ``X`` for the final model and for the regressors, and of the estimates.
+        The guards weigh an estimate through its ``scale_``, which is infinite for a weight of 0.
     """
 
     def __init__(
@@ -87,10 +91,11 @@ class Transfer(Estimator):
         """Fit the scalings of ``X``."""
         self.scaler_ = fit_scaler(self.scale, X, sample_weight)
 
-        is_ours = isinstance(self.regressor, TunedRidge | TunedKernelRidge)
+        is_builtin_ridge = isinstance(self.regressor, TunedRidge | TunedKernelRidge)
         if isinstance(self.regressor, FrozenEstimator):  # it was fitted to raw rows
             self.input_scaler_ = Standardizer(enabled=False).fit(X)
-        elif self.scale == "robust" and not is_ours:  # robust scaling would bend a linear fit
+        elif self.scale == "robust" and not is_builtin_ridge:
+            # Robust scaling compresses the tails, so a linear fit would not be linear in X.
             self.input_scaler_ = fit_scaler(True, X, sample_weight)
         else:
             self.input_scaler_ = self.scaler_
@@ -105,7 +110,7 @@ class Transfer(Estimator):
     ) -> None:
         """Regress each column of ``X_priv`` on the rows of ``X`` in which it was measured."""
         n_columns = X_priv.shape[1]
-        if isinstance(self.regressor, FrozenEstimator) and n_columns:
+        if isinstance(self.regressor, FrozenEstimator) and n_columns:  # it is already fitted
             self.learned_ = np.ones(n_columns, dtype=bool)
             self.columns_ = [np.arange(n_columns)]
             self.estimators_ = [self.regressor]
@@ -116,6 +121,7 @@ class Transfer(Estimator):
         measured = ~np.isnan(X_priv) & (rows.weights > 0)[:, None]
         self.learned_ = measured.sum(axis=0) >= 2
 
+        # Columns that were measured in the same rows share one fit, if the regressor allows it.
         regressor = self.regressor
         jointly = takes_several_targets(regressor)
         if groups is not None and getattr(regressor, "alpha_per_target", False):
@@ -135,6 +141,7 @@ class Transfer(Estimator):
             if len(columns) == 1 and takes_one_target(regressor):
                 targets = targets[:, 0]
 
+            # To a semi-supervised regressor, a row without a measurement is an unlabelled row.
             problem = replace(rows, y=targets)
             if not learns_from_unlabeled(regressor):
                 problem = problem[measured[:, columns[0]]]
