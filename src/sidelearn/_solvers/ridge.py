@@ -11,7 +11,8 @@ to all rows, then those of a group of rows g, by the fit without that group, are
     inv(I - S[g, g]) r[g]
 
 `solve_by_group` is that step, for every linear smoother in the library. For single rows it is the
-usual leave-one-out formula. `held_out_residuals` extends it to the splits of a cross-validation.
+usual leave-one-out formula, and a group of more rows than F has columns is solved in the space of
+those columns. `held_out_residuals` extends it to the splits of a cross-validation.
 """
 
 from collections.abc import Iterator
@@ -58,14 +59,43 @@ def solve_by_group(
     # The groups of one size are solved in one call.
     for members in _groups_by_size(groups):
         blocks = factors[members].astype(np.float64, copy=False)
-        identity = np.eye(members.shape[1])
+        size, n_features = blocks.shape[1:]
+        if from_identity and size > n_features:
+            solved[:, members] = _solve_by_features(blocks, gains, values[:, members])
+        else:
+            solved[:, members] = _solve_by_rows(blocks, gains, values[:, members], from_identity)
+    return solved
 
-        for k, gain in enumerate(gains):
-            matrices = (blocks * gain) @ blocks.transpose(0, 2, 1)
-            if from_identity:
-                matrices = identity - matrices
-            matrices += _MIN_SLACK * np.abs(matrices).max() * identity
-            solved[k, members] = np.linalg.solve(matrices, values[k, members])
+
+def _solve_by_rows(blocks: Array, gains: Array, values: Array, from_identity: bool) -> Array:
+    """Solve for groups of one size, whose factors are ``blocks``, with an equation for each row."""
+    identity = np.eye(blocks.shape[1])
+
+    solved = np.empty(values.shape)
+    for k, gain in enumerate(gains):
+        matrices = (blocks * gain) @ blocks.transpose(0, 2, 1)
+        if from_identity:
+            matrices = identity - matrices
+        matrices += _MIN_SLACK * np.abs(matrices).max() * identity
+        solved[k] = np.linalg.solve(matrices, values[k])
+    return solved
+
+
+def _solve_by_features(blocks: Array, gains: Array, values: Array) -> Array:
+    """Solve for groups of one size with an equation for each feature, at a cost linear in the rows.
+
+    With U = F diag(sqrt(gains)), Woodbury's identity is ``inv(I - U U') = I + U inv(I - U'U) U'``.
+    """
+    transposed = blocks.transpose(0, 2, 1)
+    grams = transposed @ blocks
+    identity = (1 + _MIN_SLACK) * np.eye(blocks.shape[2])
+
+    solved = np.empty(values.shape)
+    for k, gain in enumerate(gains):
+        root = np.sqrt(gain)[:, None]
+        matrices = identity - grams * (root * root.T)
+        components = np.linalg.solve(matrices, root * (transposed @ values[k]))
+        solved[k] = values[k] + blocks @ (root * components)
     return solved
 
 
