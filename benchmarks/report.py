@@ -1,6 +1,7 @@
-"""Timing, saved runs and tables."""
+"""Timing, memory, saved runs and tables."""
 
 import json
+import re
 import time
 from pathlib import Path
 
@@ -20,8 +21,16 @@ def seconds(call, repeats=1):
     return min(times)
 
 
+def resident(field):
+    """Return in MB the process's resident size, "VmRSS", or its peak, "VmHWM". Linux only."""
+    status = Path("/proc/self/status").read_text()
+    return int(re.search(rf"{field}:\s+(\d+)", status)[1]) / 1024
+
+
 def mean_and_error(values, digits=2):
-    """Format a mean with its standard error."""
+    """Format a mean with its standard error, if there are values enough for one."""
+    if len(values) == 1:
+        return f"{np.mean(values):.{digits}f}"
     error = np.std(values, ddof=1) / np.sqrt(len(values))
     return f"{np.mean(values):.{digits}f} ± {error:.{digits}f}"
 

@@ -1,9 +1,13 @@
 """Problems with few labels. Each returns X, the truth, and labels that are -1 where hidden."""
 
 import numpy as np
-from sklearn.datasets import make_circles, make_moons
+from sklearn.datasets import load_digits, make_circles, make_moons
+from sklearn.preprocessing import normalize
 
 from problems.files import load_chapelle
+from problems.texts import TEXT_SETS, load_embeddings
+
+EMBEDDED_SETS = (*TEXT_SETS, "digits")
 
 
 def hide_labels(X, truth, per_class, seed):
@@ -28,6 +32,30 @@ def gaussians(seed):
     truth = np.arange(202) % 2
     X = np.random.default_rng(seed).normal(size=(202, 2)) + 2 * truth[:, None]
     return hide_labels(X, truth, 1, seed)
+
+
+def clusters(seed, n_rows, n_columns, n_classes, per_class):
+    """Equal classes that overlap, shaped like embeddings: float32 rows of unit length.
+
+    The variance falls from one direction to the next, so that a few tens hold most of it.
+    """
+    rng = np.random.default_rng(seed)
+    truth = rng.permutation(n_rows) % n_classes
+    centers = rng.normal(size=(n_classes, n_columns))
+    points = centers[truth] + 1.5 * rng.normal(size=(n_rows, n_columns))
+
+    spreads = 1 / np.sqrt(np.arange(n_columns) + 5)
+    rotation, _ = np.linalg.qr(rng.normal(size=(n_columns, n_columns)))
+    X = normalize((points * spreads) @ rotation)
+    return hide_labels(X.astype(np.float32), truth, per_class, seed)
+
+
+def embedded(name, seed, per_class):
+    """The embeddings of a set of texts, or the pixels of scikit-learn's digits."""
+    if name == "digits":
+        pixels, truth = load_digits(return_X_y=True)
+        return hide_labels(pixels / 16, truth, per_class, seed)
+    return hide_labels(*load_embeddings(name), per_class, seed)
 
 
 def chapelle(name, split):

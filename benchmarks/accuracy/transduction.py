@@ -1,27 +1,40 @@
-"""Error on the unlabelled rows, beside other semi-supervised methods."""
+"""Error, time and confidence on the unlabelled rows, beside other methods and an earlier commit.
+
+The first of --methods is compared with each of the others, on the seeds that both have run. Seconds
+are CPU time on one thread. A summary is over the problems, each of which is a mean over its seeds.
+
+The method "earlier" is the T-ELM of --commit. It is slow on many classes, so --earlier-runs limits
+it, and its results are saved under --out. With an empty folder there, all times are of one run.
+"""
 
 import argparse
-import time
-import warnings
 from functools import partial
+from pathlib import Path
 
+import joblib
 import numpy as np
-from scipy import sparse
-from sklearn.calibration import CalibratedClassifierCV
-from sklearn.ensemble import RandomForestClassifier
-from sklearn.linear_model import LogisticRegression
+import pandas as pd
+from scipy.stats import gmean
 from sklearn.model_selection import train_test_split
-from sklearn.neighbors import NearestNeighbors
-from sklearn.semi_supervised import LabelSpreading, SelfTrainingClassifier
-from sklearn.svm import SVC
-from threadpoolctl import threadpool_limits
 
+from benchmarks import fits
 from benchmarks.accuracy.real_tasks import encoder
-from benchmarks.report import mean_and_error, print_header, print_row
+from benchmarks.report import RESULTS, mean_and_error, print_header, print_row, saved
 from benchmarks.tasks import HELD_OUT_TABLES, MORE_TABLES, TABLES, load_task
+from benchmarks.worker import RELEASE_0_4, Worker
 from problems.files import CHAPELLE_SETS
-from problems.transductive import chapelle, circles, gaussians, hide_labels, moons
-from sidelearn import ELMClassifier, SynergyClassifier, TELMClassifier, TSVMClassifier, TunedSVC
+from problems.transductive import (
+    EMBEDDED_SETS,
+    chapelle,
+    circles,
+    embedded,
+    gaussians,
+    hide_labels,
+    moons,
+)
+
+EARLIER = "earlier"
+DEFAULT_METHODS = ["T-ELM", EARLIER, "Poisson", "logistic", "ELM"]
 
 
 def table(name, seed):
@@ -49,44 +62,6 @@ def equal_labels(name, seed, thinning=1.0):
     return encoder().fit(X[y >= 0]).transform(X.iloc[rows]), truth[rows], y[rows]
 
 
-def supervised(model, X, y):
-    return model.fit(X[y >= 0], y[y >= 0]).predict(X)
-
-
-def self_training(X, y, seed):
-    few = np.bincount(y[y >= 0]).min() < 5  # too few to calibrate an SVM
-    linear = few or sparse.issparse(X)
-    base = LogisticRegression(C=10) if linear else CalibratedClassifierCV(SVC(), ensemble=False)
-    return SelfTrainingClassifier(base).fit(X, y).predict(X)
-
-
-def poisson(X, y, seed):
-    import graphlearning
-
-    X, labeled = X.toarray() if sparse.issparse(X) else X, np.flatnonzero(y >= 0)
-    neighbors = NearestNeighbors(n_neighbors=11).fit(X).kneighbors(X)[::-1]
-    graph = graphlearning.weightmatrix.knn(None, 10, knn_data=neighbors)
-    return graphlearning.ssl.poisson(graph, solver="gradient_descent").fit_predict(
-        labeled, y[labeled]
-    )
-
-
-METHODS = {
-    "ELM": lambda X, y, seed: supervised(ELMClassifier(random_state=seed), X, y),
-    "T-ELM": lambda X, y, seed: TELMClassifier(random_state=seed).fit(X, y).transduction_,
-    "Synergy": lambda X, y, seed: (
-        SynergyClassifier(unlabeled=-1, random_state=seed).fit(X, y).transduction_
-    ),
-    "Synergy supervised": lambda X, y, seed: supervised(SynergyClassifier(random_state=seed), X, y),
-    "T-SVM": lambda X, y, seed: TSVMClassifier().fit(X, y).transduction_,
-    "SVM": lambda X, y, seed: supervised(TunedSVC(scale=False), X, y),
-    "forest": lambda X, y, seed: supervised(RandomForestClassifier(300, random_state=seed), X, y),
-    "LabelSpreading": lambda X, y, seed: (
-        LabelSpreading("knn", n_neighbors=10, alpha=0.9, max_iter=1000).fit(X, y).transduction_
-    ),
-    "SelfTraining": self_training,
-    "Poisson": poisson,
-}
 SHAPES = {
     "moons-2": (moons, 100),
     "moons-100": (partial(moons, per_class=50), 100),
@@ -99,6 +74,12 @@ SHAPES = {
 ALL_TABLES = TABLES | MORE_TABLES | HELD_OUT_TABLES
 # Each set of problems, with the number of runs of each.
 SETS = {
+    "embedded-1": {
+        f"{name}-1": (partial(embedded, name, per_class=1), 10) for name in EMBEDDED_SETS
+    },
+    "embedded-5": {
+        f"{name}-5": (partial(embedded, name, per_class=5), 10) for name in EMBEDDED_SETS
+    },
     "shapes": SHAPES,
     "chapelle": {name: (partial(chapelle, name), 12) for name in CHAPELLE_SETS},
     "tables": {name: (partial(table, name), 10) for name in TABLES | MORE_TABLES},
@@ -111,64 +92,139 @@ SETS = {
 PROBLEMS = {name: problem for problems in SETS.values() for name, problem in problems.items()}
 
 
-def measure(method, problem, runs):
-    """Return the error in percent and the seconds of each run."""
-    results = []
-    for seed in range(runs):
+# Running
+
+
+def new_rows(y, share, seed):
+    """Return a mask of about this share of the unlabelled rows."""
+    draws = np.random.default_rng([seed, 1]).random(len(y))
+    return (y < 0) & (draws < share)
+
+
+def measure_earlier(worker, out, data, seed):
+    """Return the figures of the earlier commit's T-ELM, which are saved by the data's hash."""
+    path = out / f"transduction-{worker.commit}" / f"{joblib.hash(data)}-{seed}.json"
+    return saved(path, partial(worker.call, fits.measure, "T-ELM", *data), seed)
+
+
+def run(name, worker, arguments):
+    """Return a table of one problem's fits. The methods take turns, so that noise hits all."""
+    problem, n_runs = PROBLEMS[name]
+    records = []
+    for seed in range(min(n_runs, arguments.runs)):
         X, truth, y = problem(seed)
-        start = time.perf_counter()
-        guesses = method(X, y, seed)
-        results.append([100 * np.mean((guesses != truth)[y < 0]), time.perf_counter() - start])
-    return np.transpose(results)
+        data = (X, truth, y, new_rows(y, arguments.new_rows, seed))
+
+        for method in arguments.methods:
+            if method != EARLIER:
+                figures = fits.measure(method, *data, seed)
+            elif seed < arguments.earlier_runs:
+                figures = measure_earlier(worker, arguments.out, data, seed)
+            else:
+                continue
+            records.append({"problem": name, "seed": seed, "method": method, **figures})
+    return pd.DataFrame(records)
 
 
-def calibration(cls, problem, seed):
-    """Return the mean confidence less the accuracy, and the Brier score, both in points."""
-    X, truth, y = problem(seed)
-    model = cls(random_state=seed).fit(X, y)
-    proba = model.predict_proba(X[y < 0])
-    is_true = truth[y < 0, None] == model.classes_
-    is_right = model.classes_[proba.argmax(axis=1)] == truth[y < 0]
-    brier = ((proba - is_true) ** 2).sum(axis=1)
-    return 100 * np.mean(proba.max(axis=1) - is_right), 100 * brier.mean()
+# Reporting
 
 
-def print_errors(problems, methods, most_runs):
-    print_header("error % (seconds a fit)", *methods)
-    means = []
-    for name in problems:
-        problem, runs = PROBLEMS[name]
-        results = [measure(METHODS[method], problem, min(runs, most_runs)) for method in methods]
-        print_row(name, *(f"{mean_and_error(e, 1)} ({np.median(s):.1f})" for e, s in results))
-        means.append([errors.mean() for errors, _ in results])
-    excess = np.array(means) - np.array(means)[:, :1]
-    for name, summary in [("mean", np.mean), ("median", np.median), ("worst", np.max)]:
-        print_row(f"{name} less {methods[0]}", *(f"{e:+.1f}" for e in summary(excess, axis=0)))
+def by_method(results, figure):
+    """Return one figure with a row for each problem and seed, and a column for each method."""
+    table = results.pivot(index=["problem", "seed"], columns="method", values=figure)
+    return table.loc[results["problem"].unique(), results["method"].unique()]
 
 
-def print_confidence(problems):
-    print_header("confidence less accuracy, points", "mean size", "least", "most", "Brier score")
-    for cls in (TELMClassifier, TSVMClassifier):
-        runs = [
-            [calibration(cls, PROBLEMS[name][0], seed) for seed in range(10)] for name in problems
-        ]
-        gaps, briers = np.mean(runs, axis=1).T
-        figures = np.abs(gaps).mean(), gaps.min(), gaps.max(), briers.mean()
-        print_row(cls.__name__, *(f"{figure:.1f}" for figure in figures))
+def by_problem(table):
+    """Return the means over the seeds that each method has run."""
+    return table.groupby("problem", sort=False).mean()
+
+
+def print_table(heading, table, spec, summaries):
+    print_header(heading, *table.columns)
+    for name, row in table.iterrows():
+        print_row(name, *(format(value, spec) for value in row))
+    for name, summary in summaries.items():
+        print_row(f"**{name}**", *(format(summary(table[column]), spec) for column in table))
+
+
+def largest_in_size(values):
+    return max(values, key=abs)
+
+
+def print_summaries(results):
+    errors = by_method(results, "error")
+    seconds = by_method(results, "seconds")
+    first = errors.columns[0]
+    of_gains = {"mean": np.mean, "median": np.median, "worst": np.min}
+    of_losses = {"mean": np.mean, "median": np.median, "worst": np.max}
+    of_times = {"geometric mean": gmean, "median": np.median, "worst": np.max}
+    of_gaps = {"mean": np.mean, "median": np.median, "worst": largest_in_size}
+
+    print_table("right %", 100 - by_problem(errors), ".1f", of_gains)
+    print_table("CPU seconds", by_problem(seconds), ".3f", of_times)
+    if len(errors.columns) > 1:
+        excess = errors.drop(columns=first).rsub(errors[first], axis=0)
+        ratios = seconds.drop(columns=first).rdiv(seconds[first], axis=0)
+        mean_ratios = np.exp(by_problem(np.log(ratios)))
+        print_table(f"{first}'s error less that of", by_problem(excess), "+.1f", of_losses)
+        print_table(f"{first}'s time over that of", mean_ratios, ".2f", of_times)
+
+    if "brier" not in results:
+        return
+    models = results.dropna(subset="brier")
+    for heading, figure, spec, summaries in [
+        ("confidence less accuracy", "overconfidence", "+.1f", of_gaps),
+        ("the same of `predict_proba`", "predict_overconfidence", "+.1f", of_gaps),
+        ("Brier score, points", "brier", ".1f", of_losses),
+        ("error of `predict` less that of `transduction_`", "predict_gap", "+.1f", of_losses),
+    ]:
+        print_table(heading, by_problem(by_method(models, figure)), spec, summaries)
+
+
+def report(title, names, worker, arguments):
+    """Print each problem's errors as they come in, and then the summaries."""
+    print_header(f"{title}: error %", *arguments.methods)
+    tables = []
+    for name in names:
+        results = run(name, worker, arguments)
+        errors = by_method(results, "error")
+        print_row(name, *(mean_and_error(errors[method].dropna(), 1) for method in errors))
+        tables.append(results)
+
+    print_summaries(pd.concat(tables))
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--set", nargs="+", choices=SETS, default=["tables"])
+    parser.add_argument("--problems", nargs="+", choices=PROBLEMS, help="in place of a set")
+    parser.add_argument(
+        "--methods", nargs="+", choices=[*fits.METHODS, EARLIER], default=DEFAULT_METHODS
+    )
+    parser.add_argument("--runs", type=int, default=100, help="at most, of each problem")
+    parser.add_argument("--earlier-runs", type=int, default=100, help="at most; 0 skips the commit")
+    parser.add_argument("--commit", default=RELEASE_0_4, help="a hash; by default release 0.4's")
+    parser.add_argument(
+        "--new-rows",
+        type=float,
+        default=0,
+        metavar="SHARE",
+        help="keep this share of the unlabelled rows from the fits, and test predict on them",
+    )
+    parser.add_argument("--out", type=Path, default=RESULTS)
+    arguments = parser.parse_args()
+    if arguments.earlier_runs == 0:
+        arguments.methods = [method for method in arguments.methods if method != EARLIER]
+
+    sets = {name: SETS[name] for name in arguments.set}
+    if arguments.problems:
+        sets = {"problems": arguments.problems}
+
+    with Worker(arguments.commit) as worker:
+        for title, names in sets.items():
+            report(title, names, worker, arguments)
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--set", choices=SETS, default="tables")
-    parser.add_argument("--problems", nargs="+", choices=PROBLEMS)
-    parser.add_argument("--methods", nargs="+", choices=METHODS, default=list(METHODS))
-    parser.add_argument("--runs", type=int, default=100, help="at most, of each problem")
-    parser.add_argument("--confidence", action="store_true", help="measure calibration instead")
-    arguments = parser.parse_args()
-    problems = arguments.problems or SETS[arguments.set]
-    threadpool_limits(1)
-    warnings.simplefilter("ignore")  # the peers warn of disconnected graphs
-    if arguments.confidence:
-        print_confidence(problems)
-    else:
-        print_errors(problems, arguments.methods, arguments.runs)
+    main()

@@ -6,7 +6,6 @@ peak resident size, less any memory-mapped input. Linux only.
 
 import argparse
 import multiprocessing
-import re
 import tempfile
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
@@ -18,7 +17,7 @@ from threadpoolctl import threadpool_limits
 
 import sidelearn
 from benchmarks.performance.speed import many_classes, noisy
-from benchmarks.report import print_header, print_row, seconds
+from benchmarks.report import print_header, print_row, resident, seconds
 
 USUAL_ROWS = {
     "TunedSVC": 2000,
@@ -47,10 +46,6 @@ USUAL_CLASSES = {  # of ten rows each
     "ELMClassifier": 20,
     "SynergyClassifier": 10,
 }
-
-
-def resident(field):
-    return int(re.search(rf"{field}:\s+(\d+)", Path("/proc/self/status").read_text())[1]) / 1024
 
 
 def prepare(name, n_rows, n_classes=2):

@@ -14,9 +14,8 @@ from sklearn.utils.validation import has_fit_parameter
 from threadpoolctl import threadpool_limits
 
 import sidelearn
-from benchmarks.performance.growth import resident
 from benchmarks.performance.speed import noisy
-from benchmarks.report import print_header, print_row, seconds
+from benchmarks.report import print_header, print_row, resident, seconds
 from problems.words import word_counts
 
 SHAPES = [(300, 34_000), (5000, 100_000)]

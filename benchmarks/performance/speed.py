@@ -20,7 +20,7 @@ from sklearn.preprocessing import scale
 from sklearn.svm import SVC, SVR
 from threadpoolctl import threadpool_limits
 
-from benchmarks.accuracy.transduction import poisson
+from benchmarks.fits import poisson
 from benchmarks.report import print_header, print_row, seconds
 from problems.files import PAPER_GRID, load_paper_set
 from problems.transductive import chapelle, hide_labels
