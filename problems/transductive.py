@@ -37,12 +37,13 @@ def gaussians(seed):
 def clusters(seed, n_rows, n_columns, n_classes, per_class):
     """Equal classes that overlap, shaped like embeddings: float32 rows of unit length.
 
-    The variance falls from one direction to the next, so that a few tens hold most of it.
+    The variance falls from one direction to the next, so that a few tens hold most of it. The noise
+    leaves many rows doubtful, as in real sets, since a fit spends its time on those.
     """
     rng = np.random.default_rng(seed)
     truth = rng.permutation(n_rows) % n_classes
     centers = rng.normal(size=(n_classes, n_columns))
-    points = centers[truth] + 1.5 * rng.normal(size=(n_rows, n_columns))
+    points = centers[truth] + 2.3 * rng.normal(size=(n_rows, n_columns))
 
     spreads = 1 / np.sqrt(np.arange(n_columns) + 5)
     rotation, _ = np.linalg.qr(rng.normal(size=(n_columns, n_columns)))
