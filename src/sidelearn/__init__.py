@@ -11,7 +11,8 @@ from sidelearn.preprocessing._encoder import TableEncoder
 from sidelearn.svm._tuned import TunedSVC
 from sidelearn.synergy._survival import SynergySurvival
 from sidelearn.synergy._synergy import SynergyClassifier, SynergyRegressor
-from sidelearn.transductive._telm import TELMClassifier, TELMRegressor
+from sidelearn.transductive._telm import TELMClassifier
+from sidelearn.transductive._telm_regressor import TELMRegressor
 from sidelearn.transductive._tsvm import TSVMClassifier
 from sidelearn.two_stage._two_stage import TwoStageClassifier, TwoStageRegressor
 

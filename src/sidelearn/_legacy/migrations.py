@@ -45,7 +45,8 @@ from sidelearn.synergy._learners.trees import Boosting
 from sidelearn.synergy._summary import Summary, column_table, member_rows, summarize
 from sidelearn.synergy._survival import SynergySurvival
 from sidelearn.synergy._synergy import Synergy, SynergyRegressor
-from sidelearn.transductive._telm import TELMClassifier, TELMRegressor
+from sidelearn.transductive._telm import TELMClassifier
+from sidelearn.transductive._telm_regressor import TELMRegressor
 
 # Any estimator
 

@@ -40,9 +40,20 @@ _MAX_INTERCEPTS = 1000  # more classes have too few rows in any sample to fit th
 class PlattScaler(Part):
     """Turns class scores into probabilities. A class with no weight gets probability 0."""
 
-    def fit(self, scores: Array, codes: Array, weights: Array, known: Array | None = None) -> Self:
-        """Fit to (rows, classes) scores. ``known`` marks classes that count even without a row."""
-        slopes, intercepts = fit_platt(scores[np.newaxis], codes, weights, known)
+    def fit(
+        self,
+        scores: Array,
+        codes: Array,
+        weights: Array,
+        known: Array | None = None,
+        class_size: float | None = None,
+    ) -> Self:
+        """Fit to (rows, classes) scores.
+
+        ``known`` marks classes that count even without a row. Labels are softened as those of a
+        class of ``class_size`` rows, by default the mean size.
+        """
+        slopes, intercepts = fit_platt(scores[np.newaxis], codes, weights, known, class_size)
         self.slope_ = float(slopes[0])
         self.intercepts_ = intercepts[0]
         return self
@@ -95,7 +106,11 @@ def cautious_prior(codes: Array, n_classes: int) -> SoftmaxPrior:
 
 
 def fit_platt(
-    scores: Array, codes: Array, weights: Array, known: Array | None = None
+    scores: Array,
+    codes: Array,
+    weights: Array,
+    known: Array | None = None,
+    class_size: float | None = None,
 ) -> tuple[Array, Array]:
     """Return the slope and the intercepts of each model, from (models, rows, classes) scores."""
     n_models, _, n_classes = scores.shape
@@ -124,7 +139,7 @@ def fit_platt(
     scores /= spreads[:, None, None]
 
     # The mean class size: smoothing a small class more would push the boundary into it.
-    targets = _softened(codes, len(seen), class_size=len(codes) / len(seen))
+    targets = _softened(codes, len(seen), class_size or len(codes) / len(seen))
     prior = cautious_prior(codes, len(seen))._replace(offsets=centers / spreads[:, None])
     theta = fit_softmax(
         scores,

@@ -211,10 +211,12 @@ def _shares_and_steps(X: Any, weights: Array, medians: Array) -> tuple[Array, Ar
         values = densify(X[:, columns])
         halves = np.abs(values / 2 - medians[columns] / 2)  # whole distances could overflow
         is_off = halves > _ROUNDING * np.abs(medians[columns])
-        log_halves = np.log(np.where(is_off, halves, 1))
-
         measured_weight[columns] = weights @ ~np.isnan(values)
         off_weight[columns] = weights @ is_off
+        if (off_weight[columns] > 0.6 * measured_weight[columns]).all():  # no step will be used
+            continue
+
+        log_halves = np.log(np.where(is_off, halves, 1))
         log_sums[columns] = weights @ log_halves + np.log(2) * off_weight[columns]
 
     with np.errstate(invalid="ignore", over="ignore"):  # a constant column has no step

@@ -28,7 +28,9 @@ from sidelearn.synergy._training import (
     rank_scaler,
     robust_task,
 )
-from sidelearn.transductive._telm import TELMClassifier, TELMRegressor, limit_unlabeled
+from sidelearn.transductive._telm import TELMClassifier
+from sidelearn.transductive._telm_regressor import TELMRegressor
+from sidelearn.transductive._unlabeled import limit_unlabeled
 
 # With fewer labels, boosting adds noise and no accuracy. With more, the transfers add little.
 MANY_LABELS = 200

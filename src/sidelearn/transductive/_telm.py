@@ -26,24 +26,38 @@ from functools import partial
 from typing import Any, Literal, Self
 
 import numpy as np
-from sklearn.base import MultiOutputMixin
-from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from sidelearn._base.estimators import GROUPS_REQUESTED, Regressor, fresh_fit
+from sidelearn._base.estimators import fresh_fit
 from sidelearn._base.held_out import held_out_groups
-from sidelearn._base.rows import Rows, read_rows
-from sidelearn._solvers.arrays import class_scores, signed_targets
+from sidelearn._base.rows import Rows
+from sidelearn._solvers.arrays import class_scores, safe_log, signed_targets
 from sidelearn._solvers.platt import PlattScaler
-from sidelearn._targets.values import Values
 from sidelearn._typing import Array, ClassWeight, Data, Grid, Seed
 from sidelearn.elm._output import Convert, Network, split_weights
-from sidelearn.transductive._balance import Balance, class_balance, correct_label_shift
-from sidelearn.transductive._priors import ENOUGH_LABELS, Candidate, PriorSelection
-from sidelearn.transductive._search import LabelObjective, check_search, search_labels
-from sidelearn.transductive._unlabeled import TransductiveClassifier, with_guesses, without_outliers
+from sidelearn.transductive._annealing import probabilities
+from sidelearn.transductive._balance import Balance, Shares, class_balance, is_given
+from sidelearn.transductive._objective import LabelObjective, Objective
+from sidelearn.transductive._search import LabelSearch
+from sidelearn.transductive._shares import Expectation, expect_shares
+from sidelearn.transductive._soft_labels import soft_labels
+from sidelearn.transductive._start import ENOUGH_LABELS, Start, StartSelection
+from sidelearn.transductive._unlabeled import (
+    TransductiveClassifier,
+    limit_unlabeled,
+    with_best_class,
+    with_guesses,
+    without_outliers,
+)
 
-MAX_UNLABELED = 30_000  # rows that shape the model; more are only predicted
+# The search takes so many rows times classes, so that its cost does not grow with either.
+_SEARCH_SIZE = 2000
+_ANNEALED_SEARCH_SIZE = 400
+_DOUBTFUL_MARGIN = 0.2  # of annealed log probabilities, between the two likeliest classes
+_RELABELINGS = 5
+
+_ANNEALING_C = 2.0  # over the variance of the features
+_MAX_CUT = 0.2  # the share of edge weight that classes may cut, if they are the graph's clusters
 
 
 class TELMClassifier(TransductiveClassifier):
@@ -198,52 +212,220 @@ class TELMClassifier(TransductiveClassifier):
         given : Rows
             Labelled and unlabelled rows.
         """
-        # Our safeguards: which rows take part, and how many of them each class may get.
+        # Our safeguards: which rows take part, and what shares of the classes to expect.
         self._record_inputs(given)
         given = without_outliers(given)
-        used = limit_unlabeled(given, self.random_state, MAX_UNLABELED)
-        rows, shares = correct_label_shift(self, given[used])
-        balance = class_balance(shares, rows)
-        check_search(self, rows)
+        used = limit_unlabeled(given, self.random_state)
+        expectation = expect_shares(
+            given[used],
+            setting=self.class_balance,
+            class_weight=self.class_weight,
+            C_unlabeled=self.C_unlabeled,
+        )
+        rows = expectation.rows
+        balance = class_balance(expectation.setting, rows)
+        self._search().check(int(np.count_nonzero(~rows.labeled)), rows.n_classes)
 
-        # Draw the hidden layer, and choose the prior, C_S and C_U.
-        start = PriorSelection(self, rows, self.sharpen).choose(balance)
-        default = _default_C_unlabeled(start, rows)
+        # Draw the hidden layer, fit the labelled rows, and choose C_S and C_U.
+        selection = StartSelection(
+            rows,
+            n_hidden=self.n_hidden,
+            hidden_layer=self.hidden_layer,
+            C=self.C,
+            manifold=self.manifold,
+            sharpen=self.sharpen,
+            random_state=self.random_state,
+            allow_single=self.C_unlabeled is None,
+        )
+        start, balance = self._choose_start(selection, given[used], expectation, balance)
+        is_annealed = self._is_annealed(start)
+
+        default = _default_C_unlabeled(start, rows, is_annealed)
         C_unlabeled = self._choose_C_unlabeled(default, rows, balance, partial(_guess, start))
-        settings = {"manifold": start.prior.manifold, "sharpen": start.prior.sharpen}
-        self.best_params_ = {"C": start.C, "C_unlabeled": C_unlabeled} | settings
+        self.best_params_ = {
+            "C": start.C,
+            "C_unlabeled": C_unlabeled,
+            "manifold": start.kernel.manifold,
+            "sharpen": start.kernel.sharpen,
+        }
+
+        # Find y*, and the B that goes with it.
+        guesses = None
+        proba = None
+        if rows.labeled.all() or not C_unlabeled:
+            self._fit_labeled(start, rows)
+        elif is_annealed:
+            logits = soft_labels(selection, start, expectation, balance.shares, C_unlabeled)
+            logits += _log_class_weights(given[used])
+            guesses, proba = self._fit_soft_labels(start, rows, balance, logits)
+        else:
+            guesses = self._fit_hard_labels(start, rows, balance)
+
+        self.objective_ = float(self.search_history_[-1])
+        self._complete_labels(given, used, guesses, proba)
+        return self
+
+    def _choose_start(
+        self,
+        selection: StartSelection,
+        unshifted: Rows,
+        expectation: Expectation,
+        balance: Balance,
+    ) -> tuple[Start, Balance]:
+        """Return the start, and the balance that suits it."""
+        usual = selection.usual()
+        shape = selection.of_shape()
+        if shape is None or selection.is_far_better(usual, shape):
+            return usual, balance
+        if not selection.has_few_labels:
+            if selection.is_far_better(shape, usual):
+                return shape, balance
+            return usual, balance
+
+        # With few labels, the manifold kernel is used if its classes are the graph's clusters.
+        # Those also show which shares are right: the labels', the estimated ones, or neither.
+        assert selection.graph is not None
+        rows = expectation.rows
+        scores = class_scores(shape.outputs[~rows.labeled])
+        balances = [class_balance(self.class_balance, unshifted), balance]
+
+        labelings = [with_guesses(rows, balance.assign(scores)).y for balance in balances]
+        cuts = [selection.graph.cut(codes) for codes in labelings]
+        if min(cuts) > _MAX_CUT:
+            return usual, balance
+        return shape, balances[int(np.argmin(cuts))]
+
+    def _is_annealed(self, start: Start) -> bool:
+        """Annealing stands in for a search of all rows, unless the objective is to decide alone."""
+        kernel = start.kernel
+        is_plain = not (kernel.manifold or kernel.sharpen)
+        is_papers = is_plain and self.manifold is not None and self.sharpen is not None
+        return self.solver == "genetic" and kernel.penalty is None and not is_papers
+
+    def _fit_labeled(self, start: Start, rows: Rows) -> None:
+        """Without the last term of the objective, the start is final."""
+        labeled = rows[rows.labeled]
+        self._set_weights(start, *start.weights())
+
+        T = signed_targets(labeled.y, rows.n_classes)
+        losses = labeled.weights @ (T * (T - start.outputs[rows.labeled]))
+        self.search_history_ = np.array([start.C / 2 * losses.sum()])
+
+        self._platt_ = PlattScaler()
+        self._platt_.fit(class_scores(start.held_out), labeled.y, labeled.weights)
+
+    def _fit_hard_labels(self, start: Start, rows: Rows, balance: Balance) -> Array:
+        """Search for y* as the paper does, and solve for B. Return the guesses."""
+        objective = _objective(start, rows, self.best_params_["C_unlabeled"])
+        unlabeled = ~rows.labeled
+        scores = class_scores(start.outputs[unlabeled])
+
+        n_searched = len(scores)
+        if self.solver == "genetic":
+            n_searched = _SEARCH_SIZE // rows.n_classes
+
+        # Rows that are too many to search are relabelled together. J is concave, so that lowers it.
+        if n_searched < len(scores):
+            for _ in range(_RELABELINGS):
+                codes = with_guesses(rows, balance.assign(scores)).y
+                scores = objective.scores(codes)[unlabeled]
+
+        guesses = self._search_doubtful(objective, rows, balance, scores, n_searched)
+        completed = with_guesses(rows, guesses)
+        coef = objective.coef(completed.y)
+        self._set_weights(start, coef, np.zeros(coef.shape[1]))
 
         labeled = rows[rows.labeled]
-        guesses = None
-        if C_unlabeled and not rows.labeled.all():
-            # Eliminate B, search for y*, and solve for the B that goes with it.
-            objective = _objective(start, rows, balance, C_unlabeled)
-            first_scores = class_scores(start.outputs(start.coef)[~rows.labeled])
-            guesses, self.search_history_ = search_labels(self, objective, first_scores)
-            coef = objective.coef(guesses)
-
-            scores = class_scores(start.outputs(coef))
-            held_out = class_scores(objective.held_out_outputs(guesses, held_out_groups(labeled)))
-            self._calibrate(with_guesses(rows, guesses), scores, labeled, held_out)
-        else:  # without the last term of the objective, the fit to the labelled rows is final
-            coef = start.coef
-            targets = signed_targets(labeled.y, rows.n_classes)
-            # From the very features that were fitted, since a large C magnifies any rounding.
-            outputs = start.prior.features(start.space.F[rows.labeled]) @ coef
-            losses = labeled.weights @ (targets * (targets - outputs))
-            self.search_history_ = np.array([start.C / 2 * losses.sum()])
-            self._platt_ = PlattScaler()
-            self._platt_.fit(class_scores(start.held_out), labeled.y, labeled.weights)
-        self.hidden_layer_, self.coef_, self.intercept_ = split_weights(
-            start.space.layer, start.layer_weights(coef).T
+        held_out = objective.held_out_scores(
+            completed.y,
+            np.flatnonzero(rows.labeled),
+            held_out_groups(labeled),
         )
-        self.objective_ = float(self.search_history_[-1])
-        self.transduction_ = self._complete_labels(given, used, guesses, shares)
-        return self
+        self._calibrate(completed, class_scores(start.features.outputs(coef)), labeled, held_out)
+        return guesses
+
+    def _fit_soft_labels(
+        self,
+        start: Start,
+        rows: Rows,
+        balance: Balance,
+        logits: Array,
+    ) -> tuple[Array, Array]:
+        """Search the rows that annealing leaves in doubt, and fit B to all rows' log probabilities.
+
+        Hard labels would lose how sure each guess is. Return the guesses and the probabilities.
+        """
+        unlabeled = ~rows.labeled
+        scores = logits[unlabeled]
+        n_doubtful = int(np.count_nonzero(_margins(scores, scores.argmax(1)) < _DOUBTFUL_MARGIN))
+        n_searched = min(n_doubtful, _ANNEALED_SEARCH_SIZE // rows.n_classes)
+
+        if not is_given(self.class_balance):  # annealing has determined the shares
+            counts = np.bincount(scores.argmax(axis=1), minlength=rows.n_classes)
+            balance = Balance(counts, counts, counts / len(scores))
+
+        objective = _objective(start, rows, self.best_params_["C_unlabeled"])
+        guesses = self._search_doubtful(objective, rows, balance, scores, n_searched)
+        logits[unlabeled] = with_best_class(scores, guesses)
+
+        targets = logits - logits.mean(axis=1, keepdims=True)
+        if rows.n_classes == 2:
+            targets = targets[:, 1:]
+        self._set_weights(start, *start.features.imitate(targets))
+
+        self._platt_ = PlattScaler()
+        self._platt_.slope_ = 1.0
+        self._platt_.intercepts_ = np.where(np.isin(np.arange(rows.n_classes), rows.y), 0, -np.inf)
+        return guesses, probabilities(logits)
+
+    def _search_doubtful(
+        self,
+        objective: Objective,
+        rows: Rows,
+        balance: Balance,
+        scores: Array,
+        n_searched: int,
+    ) -> Array:
+        """Label the unlabelled rows by their scores, and search those of the least margin."""
+        guesses = balance.assign(scores)
+        is_searched = np.zeros(len(guesses), dtype=bool)
+        is_searched[np.argsort(_margins(scores, guesses), kind="stable")[:n_searched]] = True
+
+        labelings = LabelObjective(
+            objective,
+            with_guesses(rows, np.where(is_searched, -1, guesses)).y,
+            balance.without(guesses[~is_searched]),
+        )
+        found, self.search_history_ = self._search().run(labelings, scores[is_searched])
+        guesses[is_searched] = found
+        return guesses
+
+    def _search(self) -> LabelSearch:
+        return LabelSearch(
+            solver=self.solver,
+            population_size=self.population_size,
+            max_generations=self.max_generations,
+            mutation_rate=self.mutation_rate,
+            n_iter_no_change=self.n_iter_no_change,
+            random_state=self.random_state,
+            verbose=self.verbose,
+        )
+
+    def _set_weights(self, start: Start, coef: Array, intercept: Array) -> None:
+        features = start.features
+        B = features.layer_weights(coef)
+        self.hidden_layer_, self.coef_, of_constant_unit = split_weights(features.layer, B)
+        self.intercept_ = intercept + of_constant_unit
 
     def _network(self) -> Network:
         check_is_fitted(self)
-        return Network(self.hidden_layer_, self.coef_, self.intercept_, False, self._platt_)
+        return Network(
+            self.hidden_layer_,
+            self.coef_,
+            self.intercept_,
+            single=False,
+            calibration=self._platt_,
+        )
 
     def _map_proba(self, X: Data, convert: Convert) -> Array:
         return self._network().check_and_predict(self, X, convert)
@@ -252,152 +434,55 @@ class TELMClassifier(TransductiveClassifier):
         return self._network().predict(X)
 
 
-class TELMRegressor(MultiOutputMixin, Regressor):
-    """An ELM whose outputs are kept smooth along the neighbour graph of all rows.
+def _objective(start: Start, rows: Rows, C_unlabeled: float) -> Objective:
+    costs = rows.weights * np.where(rows.labeled, start.C, C_unlabeled)
+    return Objective(start.features, costs, rows.n_classes, start.kernel.penalty)
 
-    Free real targets for the unlabelled rows would simply equal the predictions, and leave the
-    plain ELM. So those rows act through the graph term of `TELMClassifier` alone. Past 30,000
-    of them, a sample of that size makes the graph.
 
-    Parameters
-    ----------
-    n_hidden : int or None, default=None
-        Units of the default hidden layer. None is the ELM's 1000, or 2000 for between 500 and
-        10,000 rows of which some are unlabelled. Past 2,000 rows in few dimensions, only the
-        steeper of the two layers that are tried has 2000.
-    C : float, sequence of float or None, default=None
-        Weight of a labelled row's squared error.
-    hidden_layer : transformer or None, default=None
-        Replaces the default `RandomHiddenLayer`. A ``FrozenEstimator`` is used as fitted.
-    random_state : int, RandomState or None, default=None
-        Seeds the hidden layer.
-    manifold : float, sequence of float or None, default=None
-        Weight of the outputs' roughness on the graph: a value, a grid to search, or None to
-        average several, 0 among them, by their leave-one-out error.
+def _guess(start: Start, rows: Rows, balance: Balance, C_unlabeled: float) -> Array:
+    """Return the unlabelled rows' class scores after some relabelling, to compare values of C_U."""
+    objective = _objective(start, rows, C_unlabeled)
+    scores = objective.scores(rows.y)[~rows.labeled]
+    for _ in range(_RELABELINGS):
+        codes = with_guesses(rows, balance.assign(scores)).y
+        scores = objective.scores(codes)[~rows.labeled]
+    return scores
 
-    Attributes
-    ----------
-    transduction_ : ndarray of shape (n_samples,) or (n_samples, n_targets)
-        The given target of each labelled row, and the prediction for the others.
-    best_params_ : dict
-        The chosen ``C`` and ``manifold``.
-    hidden_layer_ : transformer
-        The fitted layer.
-    coef_ : ndarray of shape (n_hidden,) or (n_targets, n_hidden)
-        The output weights.
-    intercept_ : float or ndarray of shape (n_targets,)
-        Added to the outputs. It is 0 where the layer has its own constant unit, as the default has.
 
-    Examples
-    --------
-    >>> import numpy as np
-    >>> from sklearn.datasets import make_swiss_roll
-    >>> from sidelearn import TELMRegressor
-    >>> X, position = make_swiss_roll(500, random_state=0)
-    >>> y = np.where(np.arange(500) < 30, position, np.nan)
-    >>> TELMRegressor(random_state=0).fit(X, y).score(X, position) > 0.9
-    True
+def _margins(scores: Array, labels: Array) -> Array:
+    """Return how far each row's score for its label lies above its best other score."""
+    is_own = labels[:, None] == np.arange(scores.shape[1])
+    return scores[is_own] - np.where(is_own, -np.inf, scores).max(axis=1)
+
+
+def _log_class_weights(rows: Rows) -> Array:
+    """Return the log of each class's mean weight, by which the weights shift its odds."""
+    labeled = rows[rows.labeled]
+    totals = np.bincount(labeled.y, labeled.weights / labeled.weights.mean(), rows.n_classes)
+    counts = np.bincount(labeled.y, minlength=rows.n_classes)
+    return np.log(np.divide(totals, counts, out=np.ones(rows.n_classes), where=counts > 0))
+
+
+def _default_C_unlabeled(start: Start, rows: Rows, is_annealed: bool) -> float:
+    """Return C_U.
+
+    In a search of all rows, the unlabelled rows together weigh as the labelled ones do, times the
+    held-out R². Annealing uses leave-one-out outputs, so it can give them more.
     """
-
-    _takes_unlabeled = True
-    __metadata_request__fit = GROUPS_REQUESTED
-
-    def __init__(
-        self,
-        n_hidden: int | None = None,
-        *,
-        C: Grid = None,
-        manifold: Grid = None,
-        hidden_layer: Any = None,
-        random_state: Seed = None,
-    ) -> None:
-        self.n_hidden = n_hidden
-        self.C = C
-        self.manifold = manifold
-        self.hidden_layer = hidden_layer
-        self.random_state = random_state
-
-    @fresh_fit
-    def fit(self, X: Data, y: Data, sample_weight: Data = None, *, groups: Data = None) -> Self:
-        """Choose the settings, and solve for the output weights.
-
-        Parameters
-        ----------
-        X : array-like or sparse matrix of shape (n_samples, n_features)
-            Labelled and unlabelled rows together.
-        y : array-like of shape (n_samples,) or (n_samples, n_targets)
-            Targets, missing in the unlabelled rows.
-        sample_weight : array-like of shape (n_samples,), optional
-            Weighs each labelled row's loss. A row of weight 0 is left out of the graph too.
-        groups : array-like of shape (n_samples,), optional
-            Rows of one group are held out together when settings are chosen.
-        """
-        read = partial(read_rows, target=Values(several=True, allow_unlabeled=True), form="stored")
-        return self.fit_rows(read(X, y, sample_weight=sample_weight, groups=groups))
-
-    def fit_rows(self, given: Rows) -> Self:
-        """Fit to rows that another of sidelearn's estimators has checked. Users call `fit`.
-
-        Parameters
-        ----------
-        given : Rows
-            Labelled and unlabelled rows.
-        """
-        self._record_inputs(given)
-        given = without_outliers(given)
-        rows = given[limit_unlabeled(given, self.random_state, MAX_UNLABELED)]
-        best = PriorSelection(self, rows, sharpen=0).choose()
-        self.hidden_layer_, self.coef_, self.intercept_ = split_weights(
-            best.space.layer, best.layer_weights(best.coef).T, best.offsets
-        )
-        if rows.y.ndim == 1:
-            self.coef_ = self.coef_[0]
-            self.intercept_ = self.intercept_[0]
-        self.best_params_ = {"C": best.C, "manifold": best.prior.manifold}
-        completed = self._network().predict(given.X)
-        completed[given.labeled] = given.y[given.labeled]
-        self.transduction_ = given.by_given_row(completed)
-        return self
-
-    def _network(self) -> Network:
-        check_is_fitted(self)
-        return Network(self.hidden_layer_, self.coef_, self.intercept_, single=False)
-
-    def _check_and_predict(self, X: Data) -> Array:
-        return self._network().check_and_predict(self, X)
-
-
-def _objective(start: Candidate, rows: Rows, balance: Balance, C_U: float) -> LabelObjective:
-    """Return the objective as a function of y* alone."""
-    costs = rows.weights * np.where(rows.labeled, start.C, C_U)
-    return LabelObjective(start.prior.features(start.space.F), costs, rows.y, balance)
-
-
-def _guess(start: Candidate, rows: Rows, balance: Balance, C_U: float) -> Array:
-    """Return the unlabelled rows' class scores after one local search, to compare values of C_U."""
-    objective = _objective(start, rows, balance, max(C_U, 1e-12 * start.C))
-    labels = balance.assign(objective.first_decisions())
-    return objective.decisions(objective.refine(labels[None]))[0]
-
-
-def _default_C_unlabeled(start: Candidate, rows: Rows) -> float:
-    """Let the unlabelled rows together weigh as the labelled ones do, times the held-out R²."""
     if rows.labeled.all():
         return 0.0
+    if is_annealed:
+        return _ANNEALING_C / start.features.variance
+
     weights = rows.weights[rows.labeled]
     parity = weights.sum() / rows.weights[~rows.labeled].sum() / (rows.n_classes - 1)
+
     # A flexible model would fit any guess, right or wrong. The graph makes it less flexible.
-    cap = (15.0 if start.prior.manifold else 1.0) / start.variance / weights.mean()
-    # Above 0, so that the search and the class balance still apply.
-    r_squared = max(1 - start.error, 0.01) if len(weights) >= ENOUGH_LABELS else 1.0
+    cap = 1 / start.variance / weights.mean()
+    if start.kernel.penalty is not None:
+        cap *= 15
+
+    r_squared = 1.0
+    if len(weights) >= ENOUGH_LABELS:
+        r_squared = max(1 - start.error, 0.01)  # above 0, so that the class balance still applies
     return float(min(start.C, cap) * min(parity, 1.0) * r_squared)
-
-
-def limit_unlabeled(rows: Rows, random_state: Seed, most: int) -> Array:
-    """Mark the rows that shape the model: those with weight, but of many unlabelled a sample."""
-    used = rows.weights > 0
-    unlabeled = np.flatnonzero(used & ~rows.labeled)
-    if len(unlabeled) > most:
-        shuffled = check_random_state(random_state).permutation(unlabeled)
-        used[shuffled[most:]] = False
-    return used

@@ -31,7 +31,9 @@ from sidelearn._validation import parameters
 from sidelearn._validation.parameters import resolve_scale
 from sidelearn.svm._grid import default_grid, held_out_scores, setting_risks
 from sidelearn.svm._tuned import MAX_TUNING_ROWS
-from sidelearn.transductive._balance import Balance, class_balance, correct_label_shift
+from sidelearn.transductive._balance import Balance, class_balance
+from sidelearn.transductive._graph import Graph
+from sidelearn.transductive._shares import expect_shares
 from sidelearn.transductive._unlabeled import TransductiveClassifier, with_guesses, without_outliers
 
 MAX_SWITCHES = 200  # rounds of relabelling at each weight
@@ -143,11 +145,15 @@ class TSVMClassifier(TransductiveClassifier):
         scale = resolve_scale(self.scale, self.gamma)
         given = self._read_rows(X, y, sample_weight, groups, cv=splits.TUNING_FOLDS)
         self._record_inputs(given)
+        job = f"A transductive SVM on {len(given):,} rows"
+        require_memory(8 * len(given) ** 2, job, "Use TELMClassifier, which is linear in rows.")
+
+        # Our safeguards: which rows take part, and how many of them each class may get.
         given = without_outliers(given)
-        rows, shares = correct_label_shift(self, given[given.weights > 0])
-        balance = class_balance(shares, rows)
-        job = f"A transductive SVM on {len(rows):,} rows"
-        require_memory(8 * len(rows) ** 2, job, "Use TELMClassifier, which is linear in rows.")
+        used = _within_reach(given)
+        expectation = expect_shares(given[used], setting=self.class_balance, class_weight=self.class_weight, C_unlabeled=self.C_unlabeled)
+        rows = expectation.rows
+        balance = class_balance(expectation.setting, rows)
         self.scaler_ = scaling.fit_scaler(scale, rows.X, rows.sample_weight, self.kernel)
         rows = rows.with_features(self.scaler_.transform(rows.X))
 
@@ -181,7 +187,7 @@ class TSVMClassifier(TransductiveClassifier):
             self._calibrate(with_guesses(rows, guesses), scores, search.rows, stretched)
         else:
             self._platt_ = search.calibrate(held_out, best, self._scores(search.rows.X))
-        self.transduction_ = self._complete_labels(given, given.weights > 0, guesses, shares)
+        self._complete_labels(given, used, guesses)
         return self
 
     def _scores(self, X: Array) -> Array:
@@ -191,6 +197,19 @@ class TSVMClassifier(TransductiveClassifier):
 
     def _proba(self, X: Array) -> Array:
         return self._platt_.predict_proba(self._scores(self.scaler_.transform(X)))
+
+
+def _within_reach(rows: Rows) -> Array:
+    """Mark the rows that have weight, but for clusters that hold no label.
+
+    Those may be of a class that nobody labelled. The machine would be sure of any guess for them.
+    """
+    used = rows.weights > 0
+    labeled = rows.labeled[used]
+    if not labeled.all():
+        graph = Graph(rows.X[used])
+        used[used] = labeled | graph.is_reached(np.flatnonzero(labeled))
+    return used
 
 
 def _anneal(

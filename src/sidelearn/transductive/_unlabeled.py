@@ -10,6 +10,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from sklearn.utils import check_random_state
 
 from sidelearn._base.estimators import GROUPS_REQUESTED, ProbabilisticClassifier
 from sidelearn._base.rows import Rows, read_rows
@@ -18,9 +19,11 @@ from sidelearn._solvers.arrays import full_columns, or_ones, safe_log
 from sidelearn._solvers.platt import PlattScaler, caution
 from sidelearn._splitting.splits import DEFAULT_FOLDS
 from sidelearn._targets.classes import Classes
-from sidelearn._typing import Array, Data
+from sidelearn._typing import Array, Data, Seed
 from sidelearn._validation.parameters import check_grid
-from sidelearn.transductive._balance import Balance, class_balance
+from sidelearn.transductive._balance import Balance, class_balance, is_given
+
+MAX_UNLABELED = 30_000  # rows that shape a T-ELM; more are only predicted
 
 
 class TransductiveClassifier(ProbabilisticClassifier):
@@ -77,24 +80,70 @@ class TransductiveClassifier(ProbabilisticClassifier):
         has_given_shares = not isinstance(self.class_balance, str | None)
         self._platt_.intercepts_ += log_prior(completed if has_given_shares else labeled)
 
-    def _complete_labels(self, rows: Rows, used: Array, guesses: Any, shares: Any) -> Array:
-        """Return each row's given label, else its guess, else its prediction.
+    def _complete_labels(
+        self,
+        rows: Rows,
+        used: Array,
+        guesses: Array | None,
+        proba: Array | None = None,
+    ) -> None:
+        """Set ``transduction_`` and ``label_distributions_``.
 
-        ``guesses`` are for the unlabelled rows among those ``used``, or None without a search. The
-        other unlabelled rows of positive weight then keep the class balance of ``shares`` too.
+        Parameters
+        ----------
+        rows : Rows
+        used : ndarray of bool
+            The rows that shaped the model. The others are predicted.
+        guesses : ndarray or None
+            Of the unlabelled rows among those used, or None without a search.
+        proba : ndarray, optional
+            Of the rows used, if they have better probabilities than the predicted ones.
         """
-        codes = rows.y.copy()
+        distributions = np.zeros((len(rows), rows.n_classes))
+        predicted = ~rows.labeled
+        if proba is not None:
+            distributions[used] = proba
+            predicted &= ~used
+        if predicted.any():
+            distributions[predicted] = self._proba(rows.X[predicted])
+
+        codes = np.where(rows.labeled, rows.y, distributions.argmax(axis=1))
         if guesses is not None:
-            codes[~rows.labeled & used] = guesses
-        rest = codes < 0
-        if rest.any():
-            proba = self._proba(rows.X[rest])
-            codes[rest] = proba.argmax(axis=1)
-            balanced = rest & (rows.weights > 0)
-            if guesses is not None and balanced.any():
-                counted = rows.with_features(rows.X_priv)[balanced | (rows.labeled & used)]
-                codes[balanced] = class_balance(shares, counted).assign(proba[balanced[rest]])
-        return rows.by_given_row(replace(rows, y=codes).labels)
+            codes[used & ~rows.labeled] = guesses
+
+            # Given shares also hold for the rows beyond the sample.
+            beyond = ~used & ~rows.labeled & (rows.weights > 0)
+            if is_given(self.class_balance) and beyond.any():
+                balance = class_balance(self.class_balance, rows.with_features(rows.X_priv)[beyond])
+                codes[beyond] = balance.assign(distributions[beyond])
+
+        distributions = with_best_class(distributions, codes)
+        distributions[rows.labeled] = rows.y[rows.labeled, None] == np.arange(rows.n_classes)
+
+        self.transduction_ = rows.by_given_row(replace(rows, y=codes).labels)
+        self.label_distributions_ = rows.by_given_row(distributions)
+
+
+def with_best_class(scores: Array, labels: Array) -> Array:
+    """Return a copy in which each row's best score has changed places with that of its label."""
+    rows = np.arange(len(scores))
+    best = scores.argmax(axis=1)
+
+    swapped = scores.copy()
+    swapped[rows, best] = scores[rows, labels]
+    swapped[rows, labels] = scores[rows, best]
+    return swapped
+
+
+def limit_unlabeled(rows: Rows, random_state: Seed, most: int | None = None) -> Array:
+    """Mark the rows that shape the model: those with weight, but of many unlabelled a sample."""
+    most = most or MAX_UNLABELED
+    used = rows.weights > 0
+    unlabeled = np.flatnonzero(used & ~rows.labeled)
+    if len(unlabeled) > most:
+        shuffled = check_random_state(random_state).permutation(unlabeled)
+        used[shuffled[most:]] = False
+    return used
 
 
 def with_guesses(rows: Rows, guesses: Array) -> Rows:
@@ -118,8 +167,10 @@ def without_outliers(rows: Rows) -> Rows:
     X = full_columns(rows.X)[1]
     sample = X[np.flatnonzero(used)[:: 1 + len(X) // 20_000]]  # enough for the quantiles
     labeled = X[used & rows.labeled]
-    low = np.minimum(np.quantile(sample, 0.02, 0, method="higher"), labeled.min(0), dtype=float)
-    high = np.maximum(np.quantile(sample, 0.98, 0, method="lower"), labeled.max(0), dtype=float)
+    ordered = np.sort(np.ascontiguousarray(sample.T), axis=1)
+    n_ignored = int(np.ceil(0.02 * (len(sample) - 1)))
+    low = np.minimum(ordered[:, n_ignored], labeled.min(0), dtype=float)
+    high = np.maximum(ordered[:, -1 - n_ignored], labeled.max(0), dtype=float)
     widths = np.where(high > low, high - low, np.inf)  # a rare flag is no outlier
     distances = np.empty(len(X))
     for block in row_blocks(len(X), 32 * X.shape[1]):

@@ -154,9 +154,13 @@ def column_quantiles(X: Array, weights: Array | None, levels: Sequence[float]) -
 
 def _row_quantiles(values: Array, weights: Array, levels: Sequence[float]) -> Array:
     """Return by level the quantile of each row, whose cells have these weights."""
-    order = np.argsort(values, axis=1)
-    values = np.take_along_axis(values, order, axis=1)
-    cumulative = np.cumsum(weights[order] * ~np.isnan(values), axis=1)
+    if weights.min() == weights.max() and not np.isnan(values).any():  # all rows then count alike
+        values = np.sort(np.ascontiguousarray(values), axis=1)
+        cumulative = np.cumsum(weights)[np.newaxis]
+    else:
+        order = np.argsort(values, axis=1)
+        values = np.take_along_axis(values, order, axis=1)
+        cumulative = np.cumsum(weights[order] * ~np.isnan(values), axis=1)
     total = cumulative[:, -1:]
 
     rows = np.arange(len(values))

@@ -1,0 +1,217 @@
+"""T-ELM's soft labels: the class probabilities of all rows, from the start by annealing.
+
+What can be learned from the labels depends on how many of them can be held out:
+
+- With many, the start's held-out scores are calibrated. That sets the hardness of the annealing,
+  the classes' prior odds, and the final confidence.
+- With one label a class, nothing can be held out. The start is then Poisson learning (Calder, Cook,
+  Thorpe and Slepčev, "Poisson Learning: Graph Based Semi-Supervised Learning at Very Low Label
+  Rates"), and the confidence is how often the first guesses agree with the final ones.
+
+In between, both are blended by the ``trust`` in held-out scores. The constants were chosen with
+``benchmarks.accuracy.transduction``.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.optimize import brentq
+
+from sidelearn._base.rows import Rows
+from sidelearn._solvers.arrays import class_scores, safe_log
+from sidelearn._solvers.platt import PlattScaler
+from sidelearn._typing import Array
+from sidelearn.transductive._annealing import anneal, probabilities, pulled, standardized
+from sidelearn.transductive._balance import is_given
+from sidelearn.transductive._graph import Graph, resolvent
+from sidelearn.transductive._shares import Expectation
+from sidelearn.transductive._start import ENOUGH_LABELS, Start, StartSelection
+
+_POISSON_RESTART = 0.01
+
+# The hardness of the first and the last step: with few labels, and over the calibrated one.
+_FEW_LABELS_HARDNESS = np.array([4.0, 10.0])
+_HARDNESS_BY_LOG_CLASSES = 1.5  # more rivals need a wider margin
+_RELATIVE_HARDNESS = np.array([1.0, 2.0])
+
+_LEAST_PULL = 0.3
+_HALF_PULL_LABELS = 4  # a class, at which the pull towards the shares of a random sample is 1 / 2
+
+_FULL_SUPPORT = 0.7  # of the median; a row with less is made doubtful
+_CONFIDENCE_ROWS = 1000  # on which the confidence is matched
+
+
+class _Calibrated(NamedTuple):
+    """The start's logits, as ``slope * scores + bias`` for standardised scores."""
+
+    scores: Array
+    slope: float
+    bias: Array
+
+
+def soft_labels(
+    selection: StartSelection,
+    start: Start,
+    expectation: Expectation,
+    shares: Array,
+    C_unlabeled: float,
+) -> Array:
+    """Return the logits of all rows, in a population that has about these class ``shares``."""
+    rows = expectation.rows
+    unlabeled = ~rows.labeled
+    n_labels = np.count_nonzero(rows.labeled)
+    trust = min(selection.n_held_out / ENOUGH_LABELS, 1) * selection.n_held_out / n_labels
+
+    graph = None
+    if selection.chooses_graph:
+        graph = selection.graph
+
+    # Blend the two starts.
+    plain = selection.plain()
+    plain_scores = standardized(class_scores(plain.outputs))
+    calibrated = _calibrate(start, rows, shares)
+    guessed = calibrated.scores
+    if graph is not None and trust < 1:
+        guessed = _poisson_scores(graph, rows)
+
+    scores = standardized(trust * calibrated.scores + (1 - trust) * guessed)
+    bias = trust * calibrated.bias
+    hardness = _FEW_LABELS_HARDNESS + _HARDNESS_BY_LOG_CLASSES * np.log(rows.n_classes / 2)
+    hardness = trust * calibrated.slope * _RELATIVE_HARDNESS + (1 - trust) * hardness
+
+    if expectation.is_separate:  # nothing is left to find, and annealing would even out the shares
+        logits = hardness[-1] * plain_scores
+    else:
+        pull = _pull(rows, expectation.setting)
+        scores = anneal(
+            scores,
+            rows.y,
+            features=start.features,
+            graph=graph,
+            C_unlabeled=C_unlabeled,
+            hardness=hardness,
+            bias=bias,
+            kept=_kept_share(start, plain, n_labels / rows.n_classes, trust),
+            shares=shares,
+            pull=pull,
+        )
+        logits = pulled(hardness[-1] * scores + bias, unlabeled, shares, pull)
+
+    # Annealing is sure of its own guesses, so the confidence is that of an estimated accuracy.
+    found = logits.argmax(axis=1)
+    start_logits = calibrated.slope * calibrated.scores + calibrated.bias
+    by_labels = probabilities(start_logits[unlabeled]).max(axis=1).mean()
+    by_agreement = _agreement(found, guessed, plain_scores, rows)
+    accuracy = trust * by_labels + (1 - trust) * by_agreement
+
+    logits = logits - logits.mean(axis=1, keepdims=True)
+    logits *= _support(found, plain_scores, graph)
+    return logits * _factor_for_confidence(logits[unlabeled], accuracy)
+
+
+def _calibrate(start: Start, rows: Rows, shares: Array) -> _Calibrated:
+    """Fit Platt scaling to the held-out scores, and change its prior odds to the ``shares``."""
+    labeled = rows[rows.labeled]
+    held_out = class_scores(start.held_out)
+    platt = PlattScaler().fit(held_out, labeled.y, labeled.weights, class_size=len(labeled))
+
+    totals = np.bincount(labeled.y, labeled.weights, rows.n_classes)
+    intercepts = platt.intercepts_ - safe_log(totals) + np.log(shares + 1e-3)
+    logits = platt.slope_ * class_scores(start.outputs) + intercepts
+
+    # A class whose labels all have weight 0 has no finite intercept.
+    logits = np.maximum(logits - logits.max(axis=1, keepdims=True), -60)
+    logits -= logits.mean(axis=1, keepdims=True)
+
+    bias = logits.mean(axis=0)
+    slope = float((logits - bias).max(axis=1).mean())
+    return _Calibrated(standardized(logits - bias), slope, bias)
+
+
+def _poisson_scores(graph: Graph, rows: Rows) -> Array:
+    """Spread each class's labels along the graph, as sources that sum to 0."""
+    members = np.eye(rows.n_classes)[rows.y[rows.labeled]]
+    sources = members / np.maximum(members.sum(axis=0), 1)
+    sources -= sources.mean(axis=1, keepdims=True)
+
+    labeled = np.flatnonzero(rows.labeled)
+    [scores] = graph.diffuse(labeled, sources.astype(np.float32), [resolvent(_POISSON_RESTART)])
+    return standardized(scores - scores.mean(axis=0))
+
+
+def _pull(rows: Rows, setting: object) -> float:
+    """Return how far to pull the classes' shares towards the expected ones."""
+    if setting is None:
+        return 0.0
+    if is_given(setting):
+        return 1.0
+
+    counts = np.bincount(rows.y[rows.labeled], minlength=rows.n_classes)
+    if np.ptp(counts) <= 1:  # equal counts were chosen, and say little of the shares
+        return _LEAST_PULL
+    return max(counts.mean() / (counts.mean() + _HALF_PULL_LABELS), _LEAST_PULL)
+
+
+def _kept_share(start: Start, plain: Start, labels_a_class: float, trust: float) -> float:
+    """Return the start's share of the annealed scores.
+
+    Annealing helps where the classes are clusters. With up to five labels a class, they are taken
+    to be, unless no kernel beats the plain one. With twenty, the start already follows any graph,
+    so only clouds gain: those that the sharpened kernels fit best.
+    """
+    lacks_structure = np.interp(start.error / (plain.error or 1.0), [0.8, 1], [0, 1])
+    with_few = 0.15 + 0.65 * trust * lacks_structure
+
+    sharpened = sum(share for share, kernel in start.terms if kernel.sharpen)
+    with_many = 1 - 0.7 * sharpened
+
+    position = np.log(labels_a_class)
+    return float(np.interp(position, np.log([5, 20]), [with_few, with_many]))
+
+
+def _agreement(found: Array, guessed: Array, plain_scores: Array, rows: Rows) -> float:
+    """Estimate the accuracy of the classes ``found`` without any held-out label.
+
+    They grew from the first guess, so they agree with it more often than with the truth. The plain
+    ELM has errors of its own, so they agree with it less often.
+    """
+    unlabeled = ~rows.labeled
+    with_guess = np.mean((guessed.argmax(axis=1) == found)[unlabeled])
+    with_plain = np.mean((plain_scores.argmax(axis=1) == found)[unlabeled])
+    agreement = (2 * with_guess + with_plain) / 3
+
+    # By Laplace's rule of succession, a few labels never make us sure.
+    chance = 1 / rows.n_classes
+    n_labels = np.count_nonzero(rows.labeled)
+    return float(chance + (agreement - chance) * (n_labels + 1) / (n_labels + 2))
+
+
+def _support(found: Array, plain_scores: Array, graph: Graph | None) -> Array:
+    """Return a factor on each row's logits, which is under 1 where no label supports its class.
+
+    A cluster of a class that nobody labelled agrees with itself, but is unlike all labelled rows.
+    """
+    support = np.take_along_axis(plain_scores, found[:, None], axis=1)
+    if graph is not None:
+        support = graph.smooth(support, share=0.9, n_steps=10)
+
+    full = _FULL_SUPPORT * max(np.median(support), 1e-9)
+    return np.clip(support / full, _MIN_SUPPORT, 1) ** _SUPPORT_POWER
+
+_MIN_SUPPORT=.3
+_SUPPORT_POWER=2
+
+def _factor_for_confidence(logits: Array, confidence: float) -> float:
+    """Return the factor on the logits at which the best class has this mean probability."""
+    sample = logits[:: 1 + len(logits) // _CONFIDENCE_ROWS]
+
+    def excess(factor: float) -> float:
+        return float(probabilities(factor * sample).max(axis=1).mean() - confidence)
+
+    least = 0.05
+    most = 3.0
+    if excess(least) >= 0:
+        return least
+    if excess(most) <= 0:
+        return most
+    return float(brentq(excess, least, most, xtol=1e-4))
