@@ -8,7 +8,7 @@ from sklearn.preprocessing import label_binarize
 
 from problems.transductive import moons
 from sidelearn import TELMClassifier
-from sidelearn.transductive import _search
+from sidelearn.transductive import _telm
 from sidelearn.transductive._balance import Balance
 
 PLAIN = {"manifold": 0, "sharpen": 0}
@@ -86,11 +86,10 @@ def test_genetic_beats_a_far_longer_plain_search():
     assert len(guided.search_history_) < guided.max_generations
 
 
-def test_search_of_many_rows_finds_what_the_dense_one_does(monkeypatch):
+def test_search_of_the_doubtful_rows_finds_what_that_of_all_does(monkeypatch):
     X, _, y = moons(0, sizes=(300, 300))
     dense = TELMClassifier(300, random_state=0).fit(X, y)
-    monkeypatch.setattr(_search, "_MAX_DENSE_ROWS", 10)
-    monkeypatch.setattr(_search, "_UNCERTAIN_ROWS", 60)
+    monkeypatch.setattr(_telm, "_SEARCH_SIZE", 120)
     assert_array_equal(
         TELMClassifier(300, random_state=0).fit(X, y).transduction_, dense.transduction_
     )

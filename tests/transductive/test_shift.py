@@ -10,8 +10,8 @@ from sklearn.datasets import load_breast_cancer
 from sidelearn import TELMClassifier, TSVMClassifier
 from sidelearn._base.rows import read_rows
 from sidelearn._targets.classes import Classes
-from sidelearn.transductive import _telm
-from sidelearn.transductive._balance import estimate_shares
+from sidelearn.transductive import _unlabeled
+from sidelearn.transductive._shares import estimate_shares, robustly_scaled
 
 each = pytest.mark.parametrize("cls", [TELMClassifier, TSVMClassifier])
 
@@ -26,7 +26,8 @@ def clouds(labeled, unlabeled, distance=4.0, seed=0):
 
 def estimate(X, y, groups=None):
     target = Classes(allow_unlabeled=True, unlabeled=-1)
-    return estimate_shares(read_rows(X, y, target=target, groups=groups, form="stored"))
+    rows = read_rows(X, y, target=target, groups=groups, form="stored")
+    return estimate_shares(robustly_scaled(rows))
 
 
 @each
@@ -112,6 +113,6 @@ def test_balanced_class_weight_still_finds_the_rare_class(cls):
 
 
 def test_rows_beyond_the_sample_follow_the_estimate(monkeypatch):
-    monkeypatch.setattr(_telm, "MAX_UNLABELED", 200)
+    monkeypatch.setattr(_unlabeled, "MAX_UNLABELED", 200)
     X, truth, y = clouds([20, 20], [900, 100])
     assert np.mean(TELMClassifier(50, random_state=0).fit(X, y).transduction_ == truth) > 0.98

@@ -6,13 +6,12 @@ from sklearn.datasets import load_wine
 from problems.transductive import chapelle, circles, hide_labels, mean_error, moons
 from sidelearn import (
     ELMClassifier,
-    RandomHiddenLayer,
     TELMClassifier,
     TELMRegressor,
     TSVMClassifier,
 )
-from sidelearn.transductive import _priors, _telm
-from sidelearn.transductive._priors import FeatureSpace, Graph, Prior, mix_priors
+from sidelearn.transductive import _start, _unlabeled
+from sidelearn.transductive._graph import Graph
 from tests.helpers import make_problem
 
 
@@ -69,7 +68,7 @@ def test_without_unlabeled_rows_it_is_the_elm(n_classes, settings):
 def test_graph_term_adds_the_squared_laplacian():
     X, _, y = moons(0, 3, sizes=(20, 20))
     model = TELMClassifier(30, C=5, C_unlabeled=0.2, manifold=7, random_state=0).fit(X, y)
-    W, H = Graph(X).edges.toarray(), model.hidden_layer_.transform(X)
+    W, H = Graph(X)._firm_edges.toarray(), model.hidden_layer_.transform(X)
     rough = (np.diag(W.sum(axis=1)) - W) / W.sum(axis=1).mean() @ H
     costs, t = np.where(y < 0, 0.2, 5), 2 * model.transduction_ - 1
     coef = np.linalg.solve(np.eye(30) + 7 * rough.T @ rough + H.T * costs @ H, H.T @ (costs * t))
@@ -120,67 +119,40 @@ def test_wide_rows_with_a_linear_signal(cls):
     assert cls(300, random_state=0).fit(X[:100], y).score(X[100:], truth[100:]) > 0.95
 
 
-def test_mixed_prior_is_the_weighted_sum_of_the_kernels():
-    X, _, _ = moons(0, sizes=(15, 15))
-    space = FeatureSpace(RandomHiddenLayer(12, random_state=0).fit(X), X)
-    F, roughness = space.F, Graph(X).roughness(space.F)
-    priors = [Prior(power, 0, space.gains(power)) for power in (0, 1)]
-    priors.append(Prior.build(space, 0, 5, roughness))
-    sharpened = F * space.gains(1)
-    smoothed = F @ np.linalg.solve(np.eye(12) + 5 * (roughness + np.tril(roughness, -1).T), F.T)
-    mixed = mix_priors(priors, np.array([0.2, 0.3, 0.5]), priors[0])
-    features = mixed.features(F)
-    expected = 0.2 * F @ F.T + 0.3 * sharpened @ sharpened.T + 0.5 * smoothed
-    assert_allclose(features @ features.T, expected, atol=1e-9)
-    assert_allclose(F @ mixed.weights(np.eye(12)), features, atol=1e-9)
-
-
 def two_clouds():
     X, truth = np.random.default_rng(0).normal(size=(1250, 60)), np.arange(1250) % 2
     X[:, :10] += truth[:, None]
     return X, np.where(np.arange(1050) < 60, truth[:1050], -1)
 
 
-def test_single_precision_is_used_unless_the_kernel_is_singular():
-    X, _ = two_clouds()
-    layer = RandomHiddenLayer(2000, random_state=0).fit(X[:1050])
-    assert FeatureSpace(layer, X[:1050]).F.dtype == np.float32
-    assert FeatureSpace(layer, np.repeat(X[:525], 2, axis=0)).F.dtype == np.float64
-
-
-INTERPOLATING = {"C": 1e10, "manifold": 1000, "sharpen": 0}
-
-
-@pytest.mark.parametrize("settings", [{}, INTERPOLATING, INTERPOLATING | {"C_unlabeled": 0}])
-def test_single_precision_gives_the_model_of_double_precision(settings, monkeypatch):
+def test_single_precision_gives_the_model_of_double_precision(monkeypatch):
     X, y = two_clouds()
-    single = TELMClassifier(random_state=0, **settings).fit(X[:1050], y)
-    monkeypatch.setattr(_priors, "_single_precision_eigh", lambda gram: None)
-    double = TELMClassifier(random_state=0, **settings).fit(X[:1050], y)
+    single = TELMClassifier(random_state=0).fit(X[:1050], y)
+    monkeypatch.setattr(_start, "_MIN_SINGLE_COLUMNS", 1000)
+    double = TELMClassifier(random_state=0).fit(X[:1050], y)
     assert_allclose(single.predict_proba(X), double.predict_proba(X), atol=0.01)
+    assert single.objective_ != double.objective_
     assert single.objective_ == pytest.approx(double.objective_, rel=0.01)
 
 
-def test_a_graph_prior_needs_no_principal_axes():
-    X, _, _ = moons(0, sizes=(15, 15))
-    layer, outputs = RandomHiddenLayer(12, random_state=0).fit(X), []
-    for space in (FeatureSpace(layer, X), FeatureSpace(layer, X, rotate=False)):
-        prior = Prior.build(space, 0, 5, Graph(X).roughness(space.F))
-        weights = space.layer_weights(prior.weights(prior.features(space.F).T))
-        outputs.append(layer.transform(X) @ weights)  # the prior's kernel
-    assert_allclose(*outputs, atol=1e-9)
+def test_of_many_labels_a_sample_spans_the_kernel(monkeypatch):
+    X, _, y = make_problem(300)
+    exact = TELMClassifier(40, C=3, random_state=0).fit(X, y)
+    monkeypatch.setattr(_start, "_MAX_CENTERS", 100)
+    sampled = TELMClassifier(40, C=3, random_state=0).fit(X, y)
+    assert_allclose(sampled.predict_proba(X), exact.predict_proba(X), atol=1e-4)
 
 
 @pytest.mark.parametrize("cls", [TELMClassifier, TELMRegressor])
 def test_many_unlabeled_rows_are_sampled_and_all_get_an_answer(cls, monkeypatch):
-    monkeypatch.setattr(_telm, "MAX_UNLABELED", 200)
+    monkeypatch.setattr(_unlabeled, "MAX_UNLABELED", 200)
     X, _, truth = make_problem(20_000)
     model = cls(100, random_state=0).fit(X, np.where(np.arange(20_000) < 40, truth, np.nan))
     assert np.mean(np.round(model.transduction_) == truth) > 0.95
 
 
 def test_rows_beyond_the_sample_keep_the_class_balance(monkeypatch):
-    monkeypatch.setattr(_telm, "MAX_UNLABELED", 200)
+    monkeypatch.setattr(_unlabeled, "MAX_UNLABELED", 200)
     X, _, truth = make_problem(1040)
     model = TELMClassifier(50, class_balance=[0.75, 0.25], random_state=0)
     assert model.fit(X, np.where(np.arange(1040) < 40, truth, -1)).transduction_[40:].sum() == 250

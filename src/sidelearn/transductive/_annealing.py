@@ -3,8 +3,8 @@
 After Chapelle, Sindhwani and Keerthi, "Optimization Techniques for Semi-Supervised Support Vector
 Machines". Labels are soft, as probabilities Q, and harden from step to step. Each step
 
-1. turns the class scores S into ``Q = softmax(hardness * S + b)``, where b pulls the classes' shares
-   part of the way to those expected (damped steps of Sinkhorn's scaling);
+1. turns the class scores S into ``Q = softmax(hardness * S + b)``, where b pulls the classes'
+   shares part of the way to those expected (damped steps of Sinkhorn's scaling);
 2. fits the ELM to Q on all rows, and takes each row's leave-one-out output, since a row's own guess
    would otherwise confirm itself;
 3. smooths those outputs on the neighbour graph, and mixes them with the start, to give the next S.

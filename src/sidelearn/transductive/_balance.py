@@ -94,7 +94,7 @@ def _least(values: Array, count: int) -> Array:
 
 
 def label_shares(rows: Rows) -> Shares:
-    """Return the classes' shares of the labels. Weights say what an error costs, and do not count."""
+    """Return the classes' shares of the labels. Weights are costs of errors, and do not count."""
     codes = rows.y[rows.labeled]
     shares = np.bincount(codes, minlength=rows.n_classes) / len(codes)
     return Shares(shares, np.sqrt(shares * (1 - shares) / len(codes)))

@@ -22,7 +22,7 @@ from sidelearn.elm._layers import (
 )
 
 _DEFAULT_UNITS = 1000
-_MIN_LABELS = 100
+_LABELS_A_CLASS = 50
 _MAX_ROBUST_COLUMNS = 500  # robust scaling makes sparse rows dense
 
 _HELD_OUT_STEP = 5  # every fifth row chooses the ridge of `Features.imitate`
@@ -45,12 +45,16 @@ def draw_layer(
 
     options = options_for_shape(len(rows), n_varying)
     if not rows.labeled.all():
-        octaves = np.log2(n_varying / max(np.count_nonzero(rows.labeled), _MIN_LABELS * max(rows.n_classes, 2) / 2))
-        options["weight_scale"] = min(options["weight_scale"], float(np.interp(octaves, [-2, 0], [3, 1])))
+        # With as many columns as labels, a nonlinear unit adds only noise to the kernel. Counting
+        # at least 50 labels a class keeps it for many classes, which a linear model cannot hold.
+        n_labels = max(int(rows.labeled.sum()), _LABELS_A_CLASS * max(rows.n_classes, 2))
+        by_labels = float(np.interp(np.log2(n_varying / n_labels), [-2, 0], [3, 1]))
+        options["weight_scale"] = min(options["weight_scale"], by_labels)
+
+        if n_varying <= _MAX_ROBUST_COLUMNS:
+            options["init"] = "robust"
     if weight_scale is not None:
         options["weight_scale"] = weight_scale
-    if not rows.labeled.all() and n_varying <= _MAX_ROBUST_COLUMNS:
-        options["init"] = "robust"
 
     if n_hidden is None:
         n_hidden = _DEFAULT_UNITS
@@ -123,28 +127,27 @@ class Features:
         return self.centered @ coef.astype(self.centered.dtype) + self.mean @ coef
 
     def weighted_gram(self, weights: Array) -> Array:
-        """Return ``H' diag(weights) H``. Only rows above the least weight cost any time."""
-        least = weights.min()
-        of_mean = len(weights) * np.outer(self.mean, self.mean)
-        total = least * (self.gram + of_mean)
+        """Return ``H' diag(weights) H``. Only the rows of an unusual weight cost any time."""
+        usual, others = _usual_weight(weights)
+        total = np.outer(len(weights) * self.mean, self.mean)
+        total += self.gram
+        total *= usual
 
-        heavier = np.flatnonzero(weights > least)
-        for block in row_blocks(len(heavier), 8 * len(self.mean)):
-            rows = heavier[block]
-            scaled = np.sqrt(weights[rows] - least)[:, None] * self.take(rows)
-            total += scaled.T @ scaled
+        for block in row_blocks(len(others), 8 * len(self.mean)):
+            rows = others[block]
+            H = self.take(rows)
+            total += H.T @ ((weights[rows, None] - usual) * H)
         return total
 
     def weighted_products(self, weights: Array, T: Array) -> Array:
         """Return ``H' diag(weights) T``, split as in `weighted_gram`."""
-        least = weights.min()
+        usual, others = _usual_weight(weights)
         of_centered = self.centered.T @ T.astype(self.centered.dtype)
-        total = least * (of_centered + np.outer(self.mean, T.sum(axis=0)))
+        total = usual * (of_centered + np.outer(self.mean, T.sum(axis=0)))
 
-        heavier = np.flatnonzero(weights > least)
-        for block in row_blocks(len(heavier), 8 * len(self.mean)):
-            rows = heavier[block]
-            total += self.take(rows).T @ ((weights[rows] - least)[:, None] * T[rows])
+        for block in row_blocks(len(others), 8 * len(self.mean)):
+            rows = others[block]
+            total += self.take(rows).T @ ((weights[rows, None] - usual) * T[rows])
         return total
 
     def imitate(self, scores: Array) -> tuple[Array, Array]:
@@ -163,7 +166,7 @@ class Features:
         gram_train = self.gram - H_test.T @ H_test
         products_train = products - H_test.T @ T_test
 
-        ridge = self.variance
+        ridge = self.variance / _RIDGE_STEP
         least_ridge = 10 * np.finfo(dtype).eps * self.variance * len(T)
         best_ridge = ridge
         best_error = np.inf
@@ -184,6 +187,12 @@ class Features:
         if self._basis is None:
             return coef
         return self._basis @ coef
+
+
+def _usual_weight(weights: Array) -> tuple[float, Array]:
+    """Return the median weight, and the rows that have another."""
+    usual = float(np.quantile(weights, 0.5, method="lower"))
+    return usual, np.flatnonzero(weights != usual)
 
 
 def _layer_outputs(layer: Any, X: Any, single: bool) -> Array:

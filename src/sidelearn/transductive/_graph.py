@@ -50,6 +50,8 @@ class Graph:
         Each row's node.
     edges : sparse matrix of shape (n_nodes, n_nodes)
         The symmetric weights, scaled to a mean degree of 1.
+    n_columns : int
+        The number of columns that vary.
     radius : float
         The usual distance to the last neighbour, over the spread of all rows. It is near 1 or more
         for clouds in many dimensions, and small where the rows trace out curves or surfaces.
@@ -214,7 +216,7 @@ def _weigh_by_range(Z: Any) -> Any:
     """Divide standardised columns by the cube of their range, keeping their total variance.
 
     That favours shapes and clusters over bell-shaped noise and near-blank pixels. The log ranges
-    are first shrunk by the share of their variance that chance explains, after James and Stein.
+    are first shrunk where chance explains much of their variance, as in an embedding.
     """
     ranges = np.ravel(densify(Z.max(axis=0) - Z.min(axis=0)))
     if not ranges.all():
@@ -222,7 +224,8 @@ def _weigh_by_range(Z: Any) -> Any:
 
     logs = np.log(ranges)
     logs -= logs.mean()
-    logs *= 1 - _RANGE_NOISE**2 / max(logs.var(), _RANGE_NOISE**2)
+    by_chance = _RANGE_NOISE**2 / max(logs.var(), _RANGE_NOISE**2)
+    logs *= 1 - by_chance**2
 
     factors = np.exp(-_RANGE_POWER * logs)
     factors /= np.sqrt(np.mean(factors**2))

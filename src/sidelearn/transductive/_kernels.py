@@ -24,6 +24,7 @@ from sidelearn.transductive._features import Features, ridge_factor, whiten
 from sidelearn.transductive._graph import Graph, resolvent
 
 _RESTARTS = (1.0, 0.03)  # of a short and a long walk
+_VARIANCE_ROWS = 150  # enough to measure a variance
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +33,8 @@ class Kernel:
 
     Attributes
     ----------
+    variance : float
+        The rows' mean squared distance from their center, as the kernel measures it.
     manifold, sharpen : float
         The settings that it stands for.
     weights : ndarray of shape (n_features, n_centers) or None
@@ -42,6 +45,7 @@ class Kernel:
     """
 
     features: Features
+    variance: float
     manifold: float = 0.0
     sharpen: float = 0.0
     weights: Array | None = None
@@ -75,9 +79,12 @@ def layer_kernels(
     """Return the plain kernel or a manifold one, sharpened by each of some rising powers."""
     penalty = None
     factor = None
+    variance = features.variance
     if roughness is not None:
         penalty = manifold * roughness
         factor = ridge_factor(penalty, 1.0)
+        sample = features.centered[:: 1 + len(features.centered) // _VARIANCE_ROWS]
+        variance = float(whiten(factor, sample).var(axis=0).sum()) or 1.0
 
     kernels = []
     for power in powers:
@@ -95,12 +102,19 @@ def layer_kernels(
         offsets: Array | float = 0.0
         if power:
             self_products = np.einsum("ij,ji->i", features.centered[centers], weights)
-            weights *= _factor_to_plain(features, self_products)
+            weights *= _factor_for_variance(variance, self_products)
             offsets = features.mean @ features.mean - features.mean @ weights
 
-        kernels.append(
-            Kernel(features, manifold, power, weights=weights, offsets=offsets, penalty=penalty)
+        kernel = Kernel(
+            features,
+            variance,
+            manifold=manifold,
+            sharpen=power,
+            weights=weights,
+            offsets=offsets,
+            penalty=penalty,
         )
+        kernels.append(kernel)
     return kernels
 
 
@@ -114,12 +128,14 @@ def diffusion_kernels(features: Features, centers: Array, graph: Graph) -> list[
     kernels = []
     for restart, polynomial, columns in zip(_RESTARTS, polynomials, diffused, strict=True):
         columns -= polynomial(1.0) / graph.edges.shape[0]  # the walk's stationary part
-        columns *= _factor_to_plain(features, columns[centers, np.arange(n_centers)])
+        self_products = columns[centers, np.arange(n_centers)]
+        columns *= _factor_for_variance(features.variance, self_products)
 
         # The inverse kernel weighs the outputs' roughness 1 / restart^2 times their size.
         manifold = 1 / (restart**2 * features.variance)
         offsets = float(features.mean @ features.mean)
-        kernels.append(Kernel(features, manifold, columns=columns, offsets=offsets))
+        kernel = Kernel(features, features.variance, manifold, columns=columns, offsets=offsets)
+        kernels.append(kernel)
     return kernels
 
 
@@ -140,9 +156,9 @@ def _times_gram_power(features: Features, values: Array, power: float) -> Array:
     return values
 
 
-def _factor_to_plain(features: Features, self_products: Array) -> float:
-    """Return the factor that gives a centred kernel the variance of the plain one."""
-    variance = float(self_products.mean())
-    if variance < 1e-10:  # all rows are equal
+def _factor_for_variance(variance: float, self_products: Array) -> float:
+    """Return the factor that gives a centred kernel, of which this is the diagonal, a variance."""
+    found = float(self_products.mean())
+    if found < 1e-10:  # all rows are equal
         return 0.0
-    return features.variance / variance
+    return variance / found

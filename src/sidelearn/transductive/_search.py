@@ -124,7 +124,7 @@ class LabelSearch:
         first: Array,
         breed: Callable[[Array], Array],
     ) -> tuple[Array, Array]:
-        """Keep the best labellings among parents and children, until the objective stops falling."""
+        """Keep the best labellings among parents and children, while the objective still falls."""
         patience = self.n_iter_no_change or self.max_generations
         generations = range(self.max_generations)
 

@@ -3,7 +3,7 @@
 The shares of the labels are a first guess, but people label equally many rows of each class, or add
 a class with one label. So the unlabelled rows can overrule them in two ways:
 
-- `separate_classes` finds that each row plainly lies with one class's labels. Then they are counted.
+- `separating_scores` finds that each row plainly lies with one class. Then the rows are counted.
 - `estimate_shares` finds label shift: that overlapping classes are mixed in other shares.
 """
 
@@ -23,7 +23,7 @@ from sidelearn._solvers.scaling import RobustScaler
 from sidelearn._typing import Array
 from sidelearn.transductive._balance import Shares, label_shares
 
-_MAX_ROWS = 3000  # unlabelled, from which shares are found
+_SCALING_ROWS = 700
 _MAX_ANCHORS = 100  # labelled rows that stand for a class
 
 # Where classes overlap, the 5% quantile of the margins is a seventh of their median, or less.
@@ -44,13 +44,13 @@ class Expectation:
         Under a shift from shares p to q, each labelled row is weighted by q / p of its class. The
         settings, the boundary and the probabilities are then those of the unlabelled rows.
     setting : Shares, or the ``class_balance`` parameter
-    is_separate : bool
-        Whether the classes are separate.
+    separating_scores : ndarray of shape (n_rows, n_classes) or None
+        If the classes are separate, the scores that show it.
     """
 
     rows: Rows
     setting: Any
-    is_separate: bool = False
+    separating_scores: Array | None = None
 
 
 def expect_shares(rows: Rows, *, setting: Any, class_weight: Any, C_unlabeled: Any) -> Expectation:
@@ -60,12 +60,14 @@ def expect_shares(rows: Rows, *, setting: Any, class_weight: Any, C_unlabeled: A
     if not is_auto or is_supervised:
         return Expectation(rows, setting)
 
-    sample = scaled_sample(rows)
-    counted = separate_classes(sample)
-    if counted is not None:
-        return Expectation(rows, counted, is_separate=True)
+    scaled = robustly_scaled(rows)
+    scores = separating_scores(scaled)
+    if scores is not None:
+        found = scores[~rows.labeled].argmax(axis=1)
+        shares = np.bincount(found, minlength=rows.n_classes) / len(found)
+        return Expectation(rows, Shares(shares, np.full(rows.n_classes, _COUNT_ERROR)), scores)
 
-    estimated = estimate_shares(sample)
+    estimated = estimate_shares(scaled)
     if estimated is None:
         return Expectation(rows, setting)
 
@@ -77,19 +79,15 @@ def expect_shares(rows: Rows, *, setting: Any, class_weight: Any, C_unlabeled: A
     return Expectation(rows, estimated)
 
 
-def scaled_sample(rows: Rows) -> Rows:
-    """Return the labelled rows and enough of the others, robustly scaled."""
-    shuffled = np.random.default_rng(0).permutation(np.flatnonzero(~rows.labeled))
-    kept = rows.labeled.copy()
-    kept[shuffled[:_MAX_ROWS]] = True
-
-    sample = rows[kept]
-    X = sample.X.astype(np.float64, copy=False)
-    return sample.with_features(RobustScaler().fit(X).transform(X))
+def robustly_scaled(rows: Rows) -> Rows:
+    """Return the rows in the units in which distances are measured here."""
+    X = rows.X.astype(np.float64, copy=False)
+    scaler = RobustScaler().fit(X[:: 1 + len(rows) // _SCALING_ROWS])
+    return rows.with_features(scaler.transform(X))
 
 
-def separate_classes(rows: Rows) -> Shares | None:
-    """Count each class's rows if hardly any row lies between two classes, and else return None.
+def separating_scores(rows: Rows) -> Array | None:
+    """Return all rows' class scores if hardly any row lies between two classes, and else None.
 
     A row's score for a class is its projection on the direction of that class's labelled rows.
     """
@@ -112,11 +110,9 @@ def separate_classes(rows: Rows) -> Shares | None:
 
     has_gap = low > _MIN_GAP * median
     is_like_labels = median < _MAX_MARGIN * np.median(margins[rows.labeled])
-    if not (has_gap and is_like_labels and np.array_equal(found[rows.labeled], codes)):
-        return None
-
-    shares = np.bincount(found[unlabeled], minlength=rows.n_classes) / np.count_nonzero(unlabeled)
-    return Shares(shares, np.full(rows.n_classes, _COUNT_ERROR))
+    if has_gap and is_like_labels and np.array_equal(found[rows.labeled], codes):
+        return scores
+    return None
 
 
 def estimate_shares(rows: Rows) -> Shares | None:

@@ -19,10 +19,11 @@ from scipy.optimize import brentq
 
 from sidelearn._base.rows import Rows
 from sidelearn._solvers.arrays import class_scores, safe_log
-from sidelearn._solvers.platt import PlattScaler
+from sidelearn._solvers.platt import PlattScaler, caution
 from sidelearn._typing import Array
 from sidelearn.transductive._annealing import anneal, probabilities, pulled, standardized
 from sidelearn.transductive._balance import is_given
+from sidelearn.transductive._features import Features
 from sidelearn.transductive._graph import Graph, resolvent
 from sidelearn.transductive._shares import Expectation
 from sidelearn.transductive._start import ENOUGH_LABELS, Start, StartSelection
@@ -37,8 +38,13 @@ _RELATIVE_HARDNESS = np.array([1.0, 2.0])
 _LEAST_PULL = 0.3
 _HALF_PULL_LABELS = 4  # a class, at which the pull towards the shares of a random sample is 1 / 2
 
-_FULL_SUPPORT = 0.7  # of the median; a row with less is made doubtful
-_CONFIDENCE_ROWS = 1000  # on which the confidence is matched
+_ANNEALING_GAIN = 0.25  # the share of a good start's errors that it removes
+
+_FULL_SUPPORT = 0.6  # of the median; a row with less is made doubtful
+_LEAST_SUPPORT = 0.6  # with flatter logits, the ELM would lose the row's class
+
+_MAX_LOG_FACTOR = 3.0
+_CONFIDENCE_ROWS = 700  # on which the confidence is matched
 
 
 class _Calibrated(NamedTuple):
@@ -67,8 +73,9 @@ def soft_labels(
         graph = selection.graph
 
     # Blend the two starts.
-    plain = selection.plain()
+    plain = selection.plain
     plain_scores = standardized(class_scores(plain.outputs))
+    pull = _pull(rows, expectation.setting)
     calibrated = _calibrate(start, rows, shares)
     guessed = calibrated.scores
     if graph is not None and trust < 1:
@@ -79,10 +86,17 @@ def soft_labels(
     hardness = _FEW_LABELS_HARDNESS + _HARDNESS_BY_LOG_CLASSES * np.log(rows.n_classes / 2)
     hardness = trust * calibrated.slope * _RELATIVE_HARDNESS + (1 - trust) * hardness
 
-    if expectation.is_separate:  # nothing is left to find, and annealing would even out the shares
-        logits = hardness[-1] * plain_scores
+    start_logits = calibrated.slope * calibrated.scores + calibrated.bias
+
+    kept = 1.0
+    if expectation.separating_scores is not None:
+        # Nothing is left to find, and annealing would even out the shares. The start is the better
+        # model only if every class has enough labels.
+        share = caution(rows.y[rows.labeled], rows.n_classes)
+        separating = hardness[-1] * standardized(expectation.separating_scores)
+        logits = share * separating + (1 - share) * start_logits
     else:
-        pull = _pull(rows, expectation.setting)
+        kept = _kept_share(start, plain, n_labels / rows.n_classes, trust)
         scores = anneal(
             scores,
             rows.y,
@@ -91,7 +105,7 @@ def soft_labels(
             C_unlabeled=C_unlabeled,
             hardness=hardness,
             bias=bias,
-            kept=_kept_share(start, plain, n_labels / rows.n_classes, trust),
+            kept=kept,
             shares=shares,
             pull=pull,
         )
@@ -99,14 +113,43 @@ def soft_labels(
 
     # Annealing is sure of its own guesses, so the confidence is that of an estimated accuracy.
     found = logits.argmax(axis=1)
-    start_logits = calibrated.slope * calibrated.scores + calibrated.bias
-    by_labels = probabilities(start_logits[unlabeled]).max(axis=1).mean()
+    by_labels = _expected_accuracy(start_logits[unlabeled], kept)
     by_agreement = _agreement(found, guessed, plain_scores, rows)
     accuracy = trust * by_labels + (1 - trust) * by_agreement
 
     logits = logits - logits.mean(axis=1, keepdims=True)
     logits *= _support(found, plain_scores, graph)
     return logits * _factor_for_confidence(logits[unlabeled], accuracy)
+
+
+def fit_to_logits(features: Features, logits: Array) -> tuple[Array, Array, PlattScaler]:
+    """Return the output weights, intercepts and calibration of an ELM with these probabilities.
+
+    Two kinds of target are tried. The logits suit smooth risks, of which they keep even the
+    smallest. The expected values of the paper's +1 and -1 suit classes with sharp, ragged borders.
+    """
+    n_classes = logits.shape[1]
+    Q = probabilities(logits)
+    kinds = [logits - logits.mean(axis=1, keepdims=True), 2 * Q - 1]
+    if n_classes == 2:
+        kinds = [targets[:, 1:] for targets in kinds]
+
+    spreads = [targets.std() or 1.0 for targets in kinds]
+    stacked = np.hstack([targets / spread for targets, spread in zip(kinds, spreads, strict=True)])
+    coef, intercept = features.imitate(stacked)
+    outputs = features.outputs(coef) + intercept
+
+    fits = []
+    errors = []
+    for columns, spread in zip(np.split(np.arange(len(intercept)), 2), spreads, strict=True):
+        scores = spread * class_scores(outputs[:, columns])
+        platt = PlattScaler()
+        platt.slope_ = _factor_for_confidence(scores, Q.max(axis=1).mean())
+        platt.intercepts_ = np.zeros(n_classes)
+
+        fits.append((spread * coef[:, columns], spread * intercept[columns], platt))
+        errors.append(((probabilities(platt.slope_ * scores) - Q) ** 2).sum())
+    return fits[int(np.argmin(errors))]
 
 
 def _calibrate(start: Start, rows: Rows, shares: Array) -> _Calibrated:
@@ -169,6 +212,16 @@ def _kept_share(start: Start, plain: Start, labels_a_class: float, trust: float)
     return float(np.interp(position, np.log([5, 20]), [with_few, with_many]))
 
 
+def _expected_accuracy(start_logits: Array, kept: float) -> float:
+    """Return the accuracy that the calibrated start expects, and what annealing adds to it."""
+    proba = probabilities(start_logits)
+    error = 1 - proba.max(axis=1).mean()
+    error_by_prior = 1 - proba.mean(axis=0).max()
+
+    skill = 1 - error / max(error_by_prior, 1e-9)
+    return float(1 - error * (1 - _ANNEALING_GAIN * (1 - kept) * skill))
+
+
 def _agreement(found: Array, guessed: Array, plain_scores: Array, rows: Rows) -> float:
     """Estimate the accuracy of the classes ``found`` without any held-out label.
 
@@ -196,22 +249,19 @@ def _support(found: Array, plain_scores: Array, graph: Graph | None) -> Array:
         support = graph.smooth(support, share=0.9, n_steps=10)
 
     full = _FULL_SUPPORT * max(np.median(support), 1e-9)
-    return np.clip(support / full, _MIN_SUPPORT, 1) ** _SUPPORT_POWER
+    return np.clip(support / full, _LEAST_SUPPORT, 1) ** 2
 
-_MIN_SUPPORT=.3
-_SUPPORT_POWER=2
 
 def _factor_for_confidence(logits: Array, confidence: float) -> float:
     """Return the factor on the logits at which the best class has this mean probability."""
     sample = logits[:: 1 + len(logits) // _CONFIDENCE_ROWS]
 
-    def excess(factor: float) -> float:
-        return float(probabilities(factor * sample).max(axis=1).mean() - confidence)
+    def excess(log_factor: float) -> float:
+        best = probabilities(np.exp(log_factor) * sample).max(axis=1)
+        return float(best.mean() - confidence)
 
-    least = 0.05
-    most = 3.0
-    if excess(least) >= 0:
-        return least
-    if excess(most) <= 0:
-        return most
-    return float(brentq(excess, least, most, xtol=1e-4))
+    if excess(-_MAX_LOG_FACTOR) >= 0:
+        return float(np.exp(-_MAX_LOG_FACTOR))
+    if excess(_MAX_LOG_FACTOR) <= 0:
+        return float(np.exp(_MAX_LOG_FACTOR))
+    return float(np.exp(brentq(excess, -_MAX_LOG_FACTOR, _MAX_LOG_FACTOR, xtol=1e-4)))

@@ -40,6 +40,7 @@ _FEW_LABELS_C = 1.0
 _FEW_LABELS_MANIFOLD_C = 100.0
 
 _SHAPE_RADIUS = 0.5  # of the graph, below which the usual units are too smooth to follow it
+_SHAPE_COLUMNS = 10  # in so few, any rows may be shapes
 _STEEPEST = 40.0  # a weight scale at which a unit is a step
 _MIN_SINGLE_COLUMNS = 50  # with fewer, H is too near to singular for single precision
 
@@ -57,8 +58,6 @@ class Start:
         The leave-one-out outputs.
     error : float
         Their squared error, over the variance of the targets.
-    variance : float
-        Of the kernel's features.
     offsets : ndarray
         Taken off regression targets that lie far from 0.
     """
@@ -68,7 +67,6 @@ class Start:
     dual_coef: Array
     held_out: Array
     error: float
-    variance: float
     offsets: Array
 
     @property
@@ -158,10 +156,15 @@ class StartSelection:
     @property
     def is_shape(self) -> bool:
         """Whether the rows trace out curves or surfaces."""
-        return self.graph is not None and (self.graph.radius < _SHAPE_RADIUS or self.graph.n_columns <= 10)
+        if self.graph is None:
+            return False
+        return self.graph.radius < _SHAPE_RADIUS or self.graph.n_columns <= _SHAPE_COLUMNS
 
     def usual(self) -> Start:
         """Return the average of the default kernels, or the best of the user's settings."""
+        if self.chooses_graph and self._sharpen is None and not self.n_held_out:
+            return self.plain  # nothing could weigh the kernels
+
         kernels = []
         if not self._strengths.all():
             powers = self._powers
@@ -177,10 +180,11 @@ class StartSelection:
 
         return self._average(kernels)
 
+    @cached_property
     def plain(self) -> Start:
-        """Return the fit of the plain ELM."""
+        """The fit of the plain ELM."""
         [kernel] = layer_kernels(self._features, self._centers, [0.0])
-        return self._fit([(1.0, kernel)])
+        return self._fit([(1.0, kernel)], is_rough=True)
 
     def of_shape(self) -> Start | None:
         """Return the best fit under a manifold kernel, if the rows are shapes."""
@@ -244,8 +248,7 @@ class StartSelection:
             solver = ridge.PrimalRidge(weighted @ A, weighted @ T, A, T, weights, self._groups)
             variation = ridge.variation(A, weights)
 
-        variance = self._variance(leading)
-        Cs = self._candidate_Cs(leading, max(variation, 0.0), variance, is_rough)
+        Cs = self._candidate_Cs(leading, max(variation, 0.0), is_rough)
         path = solver.path(Cs)
         held_out = path.tested(self._is_sole)
 
@@ -269,17 +272,10 @@ class StartSelection:
             dual_coef=dual_coef,
             held_out=held_out[best],
             error=float(errors[best]),
-            variance=variance,
             offsets=offsets,
         )
 
-    def _candidate_Cs(
-        self,
-        kernel: Kernel,
-        variation: float,
-        variance: float,
-        is_rough: bool,
-    ) -> Array:
+    def _candidate_Cs(self, kernel: Kernel, variation: float, is_rough: bool) -> Array:
         if self._C is not None:
             return np.unique(check_grid(self._C, "C", 1))
 
@@ -287,7 +283,7 @@ class StartSelection:
             relative = _FEW_LABELS_C
             if kernel.penalty is not None:
                 relative = _FEW_LABELS_MANIFOLD_C
-            return np.array([relative / variance / typical_weight(self._labeled.weights)])
+            return np.array([relative / kernel.variance / typical_weight(self._labeled.weights)])
 
         Cs = ridge.default_Cs(variation)
         if kernel.features.centered.dtype == np.float32:  # the rest would fit rounding errors
@@ -305,17 +301,6 @@ class StartSelection:
         Y = arrays.as_columns(y)
         offsets = target_offsets(features.layer, *arrays.column_moments(Y, None))
         return Y - offsets, offsets
-
-    def _variance(self, kernel: Kernel) -> float:
-        """Return the variance of a kernel's features. All but manifold kernels have the plain one's."""
-        features = kernel.features
-        if kernel.penalty is None or kernel.sharpen:
-            return features.variance
-
-        from sidelearn.transductive._features import ridge_factor, whiten
-        sample = features.centered[:: 1 + len(features.centered) // 150]
-        variance = whiten(ridge_factor(kernel.penalty, 1.0), sample).var(axis=0).sum()
-        return float(variance) or 1.0
 
     def _manifold_kernels(self, strengths: Array) -> list[Kernel]:
         assert self.graph is not None

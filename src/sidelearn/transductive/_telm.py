@@ -13,13 +13,18 @@ rows, and the diagonal matrix C each row's C_S or C_U. For any y*, the best weig
 
     B = H' inv(inv(C) + HH') [y; y*].
 
-Substituting them leaves a combinatorial problem in y* alone, which a genetic algorithm solves.
-`_search` has both. `TELMClassifier` fits in that order, with three additions to the paper:
+Substituting them leaves a combinatorial problem in y* alone (`_objective`), which a genetic
+algorithm solves (`_search`). With ``manifold=0`` and ``sharpen=0``, that is the whole fit.
 
-- `_priors` replaces ``|B|^2`` by a penalty that the unlabelled rows shape, which amounts to a
-  linear map of H. It also chooses C_S.
-- `_balance` bounds how many of the y* each class gets.
-- `_unlabeled` leaves out extreme outliers, searches a grid of C_U, and calibrates.
+That search has many poor local minima. So by default it is the last of these steps:
+
+1. `_shares` determines the classes' shares to expect.
+2. `_start` fits the labelled rows alone, under a kernel that the unlabelled rows shape.
+3. `_soft_labels` anneals that start to class probabilities for all rows.
+4. The search relabels the rows that are still in doubt, and B is fitted to the probabilities.
+
+Where the classes are shapes, such as two moons, the objective gets a penalty on roughness along the
+neighbour graph. Its minimum is then the right labelling, so the search takes the place of step 3.
 """
 
 from functools import partial
@@ -31,16 +36,16 @@ from sklearn.utils.validation import check_is_fitted
 from sidelearn._base.estimators import fresh_fit
 from sidelearn._base.held_out import held_out_groups
 from sidelearn._base.rows import Rows
-from sidelearn._solvers.arrays import class_scores, safe_log, signed_targets
+from sidelearn._solvers.arrays import class_scores, signed_targets
 from sidelearn._solvers.platt import PlattScaler
 from sidelearn._typing import Array, ClassWeight, Data, Grid, Seed
 from sidelearn.elm._output import Convert, Network, split_weights
 from sidelearn.transductive._annealing import probabilities
-from sidelearn.transductive._balance import Balance, Shares, class_balance, is_given
+from sidelearn.transductive._balance import Balance, class_balance, is_given
 from sidelearn.transductive._objective import LabelObjective, Objective
 from sidelearn.transductive._search import LabelSearch
-from sidelearn.transductive._shares import Expectation, expect_shares
-from sidelearn.transductive._soft_labels import soft_labels
+from sidelearn.transductive._shares import Expectation
+from sidelearn.transductive._soft_labels import fit_to_logits, soft_labels
 from sidelearn.transductive._start import ENOUGH_LABELS, Start, StartSelection
 from sidelearn.transductive._unlabeled import (
     TransductiveClassifier,
@@ -54,10 +59,14 @@ from sidelearn.transductive._unlabeled import (
 _SEARCH_SIZE = 2000
 _ANNEALED_SEARCH_SIZE = 400
 _DOUBTFUL_MARGIN = 0.2  # of annealed log probabilities, between the two likeliest classes
+_SPARE_ROWS = 3  # that the search may add to an annealed class, or take from it
 _RELABELINGS = 5
 
 _ANNEALING_C = 2.0  # over the variance of the features
-_MAX_CUT = 0.2  # the share of edge weight that classes may cut, if they are the graph's clusters
+
+# The share of their edge weight that the graph's clusters may cut, times their number. A search of
+# many classes goes astray more easily than annealing does, so it needs plainer clusters.
+_MAX_CUT = 0.2
 
 
 class TELMClassifier(TransductiveClassifier):
@@ -65,42 +74,44 @@ class TELMClassifier(TransductiveClassifier):
 
     It minimises ``(|B|^2 + C |errors on labelled rows|^2 + C_unlabeled |errors on the rest|^2)
     / 2`` over the weights B and the missing labels, after Scardapane, Comminiello, Scarpiniti and
-    Uncini, "A Preliminary Study on Transductive Extreme Learning Machines". Class balance, a
-    graph term and kernel sharpening are additions that can each be turned off.
+    Uncini, "A Preliminary Study on Transductive Extreme Learning Machines". By default the missing
+    labels are first annealed along a nearest-neighbour graph, and the genetic search decides only
+    the doubtful ones. ``manifold=0, sharpen=0, class_balance=None`` gives the published method.
 
     For ``C``, ``C_unlabeled``, ``manifold`` and ``sharpen``, a number fixes the setting, a
-    sequence is searched, and None lets the estimator choose. From 30 labels, None averages the
-    kernels of several ``manifold`` and ``sharpen`` by their leave-one-out error. Past 30,000
-    unlabelled rows, a sample of that size shapes the model, which then labels the rest.
+    sequence is searched, and None lets the estimator choose. Past 30,000 unlabelled rows, a sample
+    of that size shapes the model, which then labels the rest.
+
+    To tune or cross-validate it, pass ``cv=LabeledKFold()`` from `sidelearn.model_selection`.
+    That tests on labelled rows only. scikit-learn's splitters refuse missing labels, and its
+    scorers would count a marker such as -1 as a class.
 
     Parameters
     ----------
     n_hidden : int or None, default=None
-        Units of the default hidden layer. None is the ELM's 1000, or 2000 for between 500 and
-        10,000 rows of which some are unlabelled. Past 2,000 rows in few dimensions, only the
-        steeper of the two layers that are tried has 2000.
+        Units of the default hidden layer. None is 1000.
     C : float, sequence of float or None, default=None
         Weight of a labelled row's squared error.
     C_unlabeled : float, sequence of float or None, default=None
         Weight of an unlabelled row's squared error. 0 skips the search and the class balance.
     manifold : float, sequence of float or None, default=None
-        Weight of the outputs' roughness on a nearest-neighbour graph. 0 turns it off.
+        Weight of the outputs' roughness on a nearest-neighbour graph. 0 builds no graph.
     sharpen : float, sequence of float or None, default=None
-        Raises the layer's kernel to the power ``1 + sharpen``, which favours the directions in
-        which the rows vary most. 0 turns it off.
+        The start raises the layer's kernel to the power ``1 + sharpen``, which favours the
+        directions in which the rows vary most. 0 turns it off.
     hidden_layer : transformer or None, default=None
         Replaces the default `RandomHiddenLayer`. A ``FrozenEstimator`` is used as fitted.
     class_balance : "auto", dict, sequence or None, default="auto"
-        The classes' shares of the unlabelled rows. "auto" expects those of the labelled rows,
-        unless the unlabelled rows show others: then it estimates them, and weighs the labelled
-        rows to match. It allows two standard errors, and at most 0.27. None allows any shares.
+        The classes' shares of the unlabelled rows. Given shares are kept exactly. "auto" takes
+        those of the labels as a first guess, which the unlabelled rows can overrule. None allows
+        any shares.
     unlabeled : "auto", None or label, default="auto"
         Missing values of ``y`` always mark unlabelled rows; this names one more marker, and None
         names none. "auto" is -1, unless the labels are -1 and 1, or missing or other negative ones
         occur. It refuses a text that may be a marker, such as "Unknown" or "NA".
     solver : {"genetic", "plain_genetic", "exact"}, default="genetic"
         A genetic search with local refinement, the textbook one, or enumeration of up to
-        2**22 labellings.
+        2**22 labellings. The last two search all unlabelled rows, without annealing.
     population_size : int, default=16
         Labellings in each generation.
     max_generations : int, default=30
@@ -121,8 +132,10 @@ class TELMClassifier(TransductiveClassifier):
     classes_ : ndarray of shape (n_classes,)
         The labels.
     transduction_ : ndarray of shape (n_samples,)
-        The given or found label of each row. It keeps the class balance, so near the boundary
-        it can differ from `predict`.
+        The given or found label of each row. Near a boundary it can differ from `predict`.
+    label_distributions_ : ndarray of shape (n_samples, n_classes)
+        Each row's class probabilities, in the order of ``classes_``. The largest is that of its
+        ``transduction_``, and a labelled row has 1 there.
     objective_ : float
         The objective at those labels.
     search_history_ : ndarray
@@ -135,7 +148,7 @@ class TELMClassifier(TransductiveClassifier):
     coef_ : ndarray of shape (n_classes, n_hidden), or (1, n_hidden) for two classes
         The output weights.
     intercept_ : ndarray of shape (n_classes,), or (1,) for two classes
-        Added to the outputs. It is 0 with a `RandomHiddenLayer`, whose units span a constant.
+        Added to the outputs.
 
     Examples
     --------
@@ -216,12 +229,7 @@ class TELMClassifier(TransductiveClassifier):
         self._record_inputs(given)
         given = without_outliers(given)
         used = limit_unlabeled(given, self.random_state)
-        expectation = expect_shares(
-            given[used],
-            setting=self.class_balance,
-            class_weight=self.class_weight,
-            C_unlabeled=self.C_unlabeled,
-        )
+        expectation = self._expect_shares(given[used])
         rows = expectation.rows
         balance = class_balance(expectation.setting, rows)
         self._search().check(int(np.count_nonzero(~rows.labeled)), rows.n_classes)
@@ -291,7 +299,7 @@ class TELMClassifier(TransductiveClassifier):
 
         labelings = [with_guesses(rows, balance.assign(scores)).y for balance in balances]
         cuts = [selection.graph.cut(codes) for codes in labelings]
-        if min(cuts) > _MAX_CUT:
+        if min(cuts) > _MAX_CUT / rows.n_classes:
             return usual, balance
         return shape, balances[int(np.argmin(cuts))]
 
@@ -362,20 +370,15 @@ class TELMClassifier(TransductiveClassifier):
 
         if not is_given(self.class_balance):  # annealing has determined the shares
             counts = np.bincount(scores.argmax(axis=1), minlength=rows.n_classes)
-            balance = Balance(counts, counts, counts / len(scores))
+            shares = counts / len(scores)
+            balance = Balance(counts - _SPARE_ROWS, counts + _SPARE_ROWS, shares)
 
         objective = _objective(start, rows, self.best_params_["C_unlabeled"])
         guesses = self._search_doubtful(objective, rows, balance, scores, n_searched)
         logits[unlabeled] = with_best_class(scores, guesses)
 
-        targets = logits - logits.mean(axis=1, keepdims=True)
-        if rows.n_classes == 2:
-            targets = targets[:, 1:]
-        self._set_weights(start, *start.features.imitate(targets))
-
-        self._platt_ = PlattScaler()
-        self._platt_.slope_ = 1.0
-        self._platt_.intercepts_ = np.where(np.isin(np.arange(rows.n_classes), rows.y), 0, -np.inf)
+        coef, intercept, self._platt_ = fit_to_logits(start.features, logits)
+        self._set_weights(start, coef, intercept)
         return guesses, probabilities(logits)
 
     def _search_doubtful(
@@ -478,7 +481,7 @@ def _default_C_unlabeled(start: Start, rows: Rows, is_annealed: bool) -> float:
     parity = weights.sum() / rows.weights[~rows.labeled].sum() / (rows.n_classes - 1)
 
     # A flexible model would fit any guess, right or wrong. The graph makes it less flexible.
-    cap = 1 / start.variance / weights.mean()
+    cap = 1 / start.kernel.variance / weights.mean()
     if start.kernel.penalty is not None:
         cap *= 15
 

@@ -19,15 +19,15 @@ class TELMRegressor(MultiOutputMixin, Regressor):
     """An ELM whose outputs are kept smooth along the neighbour graph of all rows.
 
     Free real targets for the unlabelled rows would simply equal the predictions, and leave the
-    plain ELM. So those rows act through the graph term of `TELMClassifier` alone. Past 30,000
-    of them, a sample of that size makes the graph.
+    plain ELM. So those rows act through the graph alone, as in the start of `TELMClassifier`. Past
+    30,000 of them, a sample of that size makes the graph.
+
+    To tune or cross-validate it, pass ``cv=LabeledKFold()`` from `sidelearn.model_selection`.
 
     Parameters
     ----------
     n_hidden : int or None, default=None
-        Units of the default hidden layer. None is the ELM's 1000, or 2000 for between 500 and
-        10,000 rows of which some are unlabelled. Past 2,000 rows in few dimensions, only the
-        steeper of the two layers that are tried has 2000.
+        Units of the default hidden layer. None is 1000.
     C : float, sequence of float or None, default=None
         Weight of a labelled row's squared error.
     hidden_layer : transformer or None, default=None
@@ -97,6 +97,33 @@ class TELMRegressor(MultiOutputMixin, Regressor):
         """
         read = partial(read_rows, target=Values(several=True, allow_unlabeled=True), form="stored")
         return self.fit_rows(read(X, y, sample_weight=sample_weight, groups=groups))
+
+    def fit_predict(
+        self,
+        X: Data,
+        y: Data,
+        sample_weight: Data = None,
+        *,
+        groups: Data = None,
+    ) -> Array:
+        """Fit, and return ``transduction_``: the given or predicted target of each row.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            Labelled and unlabelled rows together.
+        y : array-like of shape (n_samples,) or (n_samples, n_targets)
+            Targets, missing in the unlabelled rows.
+        sample_weight : array-like of shape (n_samples,), optional
+            As in `fit`.
+        groups : array-like of shape (n_samples,), optional
+            As in `fit`.
+
+        Returns
+        -------
+        ndarray of the shape of ``y``
+        """
+        return self.fit(X, y, sample_weight, groups=groups).transduction_
 
     def fit_rows(self, given: Rows) -> Self:
         """Fit to rows that another of sidelearn's estimators has checked. Users call `fit`.

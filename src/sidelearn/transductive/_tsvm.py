@@ -7,7 +7,7 @@ seeks a function f together with the missing labels y*:
                        + C_unlabeled sum_unlabelled max(0, 1 - y*_i f(x_i)).
 
 `_anneal` alternates between f and y* while the weight of the last term rises. The class balance
-and the handling of unlabelled rows are those of T-ELM, in `_balance` and `_unlabeled`.
+and the handling of unlabelled rows are those of T-ELM, in `_shares`, `_balance` and `_unlabeled`.
 """
 
 import warnings
@@ -33,7 +33,6 @@ from sidelearn.svm._grid import default_grid, held_out_scores, setting_risks
 from sidelearn.svm._tuned import MAX_TUNING_ROWS
 from sidelearn.transductive._balance import Balance, class_balance
 from sidelearn.transductive._graph import Graph
-from sidelearn.transductive._shares import expect_shares
 from sidelearn.transductive._unlabeled import TransductiveClassifier, with_guesses, without_outliers
 
 MAX_SWITCHES = 200  # rounds of relabelling at each weight
@@ -44,6 +43,7 @@ class TSVMClassifier(TransductiveClassifier):
 
     It suits classes that form separate clouds, also in many dimensions. For curved shapes and
     very few labels, `TELMClassifier` does better. Several classes are learned one against the rest.
+    To tune or cross-validate it, pass ``cv=LabeledKFold()`` from `sidelearn.model_selection`.
 
     Parameters
     ----------
@@ -58,9 +58,9 @@ class TSVMClassifier(TransductiveClassifier):
     kernel : {"rbf", "linear"}, default="rbf"
         The kernel.
     class_balance : "auto", dict, sequence or None, default="auto"
-        The classes' shares of the unlabelled rows. "auto" expects those of the labelled rows,
-        unless the unlabelled rows show others: then it estimates them, and weighs the labelled
-        rows to match. It allows two standard errors, and at most 0.27. None allows any shares.
+        The classes' shares of the unlabelled rows. Given shares are kept exactly. "auto" takes
+        those of the labels as a first guess, which the unlabelled rows can overrule. None allows
+        any shares.
     unlabeled : "auto", None or label, default="auto"
         Missing values of ``y`` always mark unlabelled rows; this names one more marker, and None
         names none. "auto" is -1, unless the labels are -1 and 1, or missing or other negative ones
@@ -81,6 +81,9 @@ class TSVMClassifier(TransductiveClassifier):
         The labels.
     transduction_ : ndarray of shape (n_samples,)
         The given or found label of each row, within the class balance.
+    label_distributions_ : ndarray of shape (n_samples, n_classes)
+        Each row's class probabilities, in the order of ``classes_``. The largest is that of its
+        ``transduction_``, and a labelled row has 1 there.
     best_params_ : dict
         The chosen ``C``, ``C_unlabeled`` and, for the RBF kernel, ``gamma``.
     support_vectors_ : ndarray of shape (n_support, n_features)
@@ -151,42 +154,50 @@ class TSVMClassifier(TransductiveClassifier):
         # Our safeguards: which rows take part, and how many of them each class may get.
         given = without_outliers(given)
         used = _within_reach(given)
-        expectation = expect_shares(given[used], setting=self.class_balance, class_weight=self.class_weight, C_unlabeled=self.C_unlabeled)
+        expectation = self._expect_shares(given[used])
         rows = expectation.rows
         balance = class_balance(expectation.setting, rows)
         self.scaler_ = scaling.fit_scaler(scale, rows.X, rows.sample_weight, self.kernel)
         rows = rows.with_features(self.scaler_.transform(rows.X))
 
         # Choose C and gamma on the labelled rows, and then C_unlabeled.
-        search = Search.plan(rows[rows.labeled], MAX_TUNING_ROWS, random_state=self.random_state)
         Cs, gammas = default_grid(rows, self.kernel)
         grids = {"C": parameters.check_grid(self.C, "C", Cs)}
         if self.kernel == "rbf":
             grids["gamma"] = parameters.check_grid(self.gamma, "gamma", gammas)
         candidates = list_candidates(grids)
+
+        search = Search.plan(rows[rows.labeled], MAX_TUNING_ROWS, random_state=self.random_state)
         held_out = held_out_scores(search, grids["C"], grids.get("gamma", np.array([LINEAR])))
         risks = setting_risks(candidates, rows, C=self.C, gamma=self.gamma)
         best, _ = search.choose(candidates, held_out, risks=risks)
+
         C = candidates[best]["C"]
         K = gram(rows.X, candidates[best].get("gamma", LINEAR))
         C_unlabeled = self._choose_C_unlabeled(C, rows, balance, partial(_guess, K, C))
         self.best_params_ = candidates[best] | {"C_unlabeled": C_unlabeled}
 
+        # Find the missing labels and the machines.
         codes, coef, self.intercept_ = _anneal(K, rows, balance, C, C_unlabeled, self.verbose)
         support = coef.any(axis=0)
         self.support_vectors_ = rows.X[support]
         self.dual_coef_ = coef[:, support]
+
         guesses = None
         if C_unlabeled and not rows.labeled.all():
             guesses = codes[~rows.labeled]
             scores = self._scores(rows.X)
+
             # The final machine pushes rows out of its margin, and is no more accurate for that.
             # So the held-out scores are stretched to match before they set the confidence.
-            mix = balance.shares[search.rows.y] / np.bincount(search.rows.y)[search.rows.y]
-            stretched = _match_spread(search.pool(held_out, best)[0], mix, scores[~rows.labeled])
+            labels = search.rows.y
+            weights = balance.shares[labels] / np.bincount(labels)[labels]
+            pooled, _ = search.pool(held_out, best)
+            stretched = _match_spread(pooled, weights, scores[~rows.labeled])
             self._calibrate(with_guesses(rows, guesses), scores, search.rows, stretched)
         else:
             self._platt_ = search.calibrate(held_out, best, self._scores(search.rows.X))
+
         self._complete_labels(given, used, guesses)
         return self
 
@@ -242,19 +253,25 @@ def _anneal(
     decisions = refit(0.0)
     if not (C_unlabeled and free.any()):
         return codes, states[:, 0], intercepts
+
     # Until the unlabelled rows outweigh the labelled ones, the decisions are too biased towards
     # the larger class to move the shares, which stay at their expected values.
     held = Balance.around(balance.shares, 0.0, int(free.sum()))
     parity = np.abs(states[:, 0]).sum(axis=1).mean() / weights[free].sum()
     n_stages = max(0, int(np.ceil(np.log2(C_unlabeled / (0.05 * parity)))))
+
     codes[free] = held.assign(class_scores(decisions))
     for stage in progress(range(n_stages, -1, -1), n_stages + 1, "Annealing", verbose):
         cost = C_unlabeled / 2.0**stage
+        limits = balance
+        if cost < parity and stage:
+            limits = held
+
         for _ in range(MAX_SWITCHES):
             decisions = refit(cost)
-            limits = held if cost < parity and stage else balance
             guesses = limits.assign(class_scores(decisions))
-            if loss(guesses, decisions) > loss(codes[free], decisions) - 1e-2 * weights[free].min():
+            gain = loss(codes[free], decisions) - loss(guesses, decisions)
+            if gain < 1e-2 * weights[free].min():
                 break
             codes[free] = guesses
         else:

@@ -19,11 +19,16 @@ from sidelearn._solvers.arrays import full_columns, or_ones, safe_log
 from sidelearn._solvers.platt import PlattScaler, caution
 from sidelearn._splitting.splits import DEFAULT_FOLDS
 from sidelearn._targets.classes import Classes
-from sidelearn._typing import Array, Data, Seed
+from sidelearn._typing import Array, ClassWeight, Data, Grid, Seed
 from sidelearn._validation.parameters import check_grid
 from sidelearn.transductive._balance import Balance, class_balance, is_given
+from sidelearn.transductive._shares import Expectation, expect_shares
 
 MAX_UNLABELED = 30_000  # rows that shape a T-ELM; more are only predicted
+
+_OUTLIER_SHARE = 0.02
+_FAR = 5  # widths of a column's usual range
+_QUANTILE_ROWS = 20_000
 
 
 class TransductiveClassifier(ProbabilisticClassifier):
@@ -32,53 +37,111 @@ class TransductiveClassifier(ProbabilisticClassifier):
     _takes_unlabeled = True
     __metadata_request__fit = GROUPS_REQUESTED
 
+    C_unlabeled: Grid
+    class_balance: Any
+    class_weight: ClassWeight
+    unlabeled: Any
+
+    def fit_predict(
+        self,
+        X: Data,
+        y: Data,
+        sample_weight: Data = None,
+        *,
+        groups: Data = None,
+    ) -> Array:
+        """Fit, and return ``transduction_``: the given or found label of each row.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            Labelled and unlabelled rows together.
+        y : array-like of shape (n_samples,)
+            Labels, with unlabelled rows missing or marked as ``unlabeled`` says.
+        sample_weight : array-like of shape (n_samples,), optional
+            As in `fit`.
+        groups : array-like of shape (n_samples,), optional
+            As in `fit`.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+        """
+        return self.fit(X, y, sample_weight, groups=groups).transduction_
+
     def _read_rows(self, X: Data, y: Data, weights: Data, groups: Data, **options: Any) -> Rows:
-        target = Classes(allow_unlabeled=True, unlabeled=self.unlabeled, is_transductive=True)
-        options |= {"sample_weight": weights, "groups": groups, "class_weight": self.class_weight}
-        rows = read_rows(X, y, target=target, **options)
-        return rows
+        return read_rows(
+            X,
+            y,
+            target=Classes(allow_unlabeled=True, unlabeled=self.unlabeled, is_transductive=True),
+            sample_weight=weights,
+            groups=groups,
+            class_weight=self.class_weight,
+            **options,
+        )
+
+    def _expect_shares(self, rows: Rows) -> Expectation:
+        return expect_shares(
+            rows,
+            setting=self.class_balance,
+            class_weight=self.class_weight,
+            C_unlabeled=self.C_unlabeled,
+        )
 
     def _choose_C_unlabeled(
-        self, default: float, rows: Rows, balance: Balance, guess: Callable[..., Array]
+        self,
+        default: float,
+        rows: Rows,
+        balance: Balance,
+        guess: Callable[[Rows, Balance, float], Array],
     ) -> float:
         """Search a grid by withholding folds of labels. Ties go to the value nearest the default.
 
         ``guess(rows, balance, C_unlabeled)`` returns the class scores of the unlabelled rows.
         """
         grid = np.unique(check_grid(self.C_unlabeled, "C_unlabeled", default, allow_zero=True))
-        errors = np.zeros(len(grid))
+        if len(grid) == 1:
+            return float(grid[0])
+
         labeled = np.flatnonzero(rows.labeled)
-        splits = replace(rows[labeled], cv=DEFAULT_FOLDS).splits() if len(grid) > 1 else []
-        for train, test in splits:
+        errors = np.zeros(len(grid))
+        for train, test in replace(rows[labeled], cv=DEFAULT_FOLDS).splits():
             withheld = labeled[np.setdiff1d(test, train)]
             if not len(withheld):
                 continue
+
             masked = rows.without_labels(withheld)
-            places = np.searchsorted(np.flatnonzero(~masked.labeled), withheld)
+            wider_balance = balance.with_more_rows(len(withheld))
+            positions = np.searchsorted(np.flatnonzero(~masked.labeled), withheld)
             for k, value in enumerate(grid.tolist()):
-                scores = guess(masked, balance.with_more_rows(len(withheld)), value)[places]
-                errors[k] += rows.weights[withheld] @ (scores.argmax(axis=1) != rows.y[withheld])
-        return float(grid[np.lexsort((np.abs(grid - default), errors))[0]])
+                scores = guess(masked, wider_balance, value)[positions]
+                is_wrong = scores.argmax(axis=1) != rows.y[withheld]
+                errors[k] += rows.weights[withheld] @ is_wrong
+
+        best = np.lexsort((np.abs(grid - default), errors))[0]
+        return float(grid[best])
 
     def _calibrate(self, completed: Rows, scores: Array, labeled: Rows, held_out: Array) -> None:
-        """Fit Platt scaling, to the scores of all rows and the held-out scores of labelled rows.
+        """Fit Platt scaling to all rows and their guesses, and its temperature to labelled rows.
 
-        A few labels place the boundary badly, so all rows place it, with their guesses. But a
-        model is always sure of its own guesses. So the likelihood ratio, which is the posterior
-        over the prior, is tempered on labelled rows. Without signal the prior is then what is left.
+        A few labels place the boundary badly, so all rows place it. But a model is always sure of
+        its own guesses. So the likelihood ratio, which is the posterior over the prior, is tempered
+        on the ``held_out`` scores of labelled rows. Without signal the prior is then what is left.
         """
+        # A few labels cannot show a ratio large enough to overcome a prior, so it is weakened.
+        trust = len(labeled) / (len(labeled) + 5) * (1 - caution(labeled.y, 0))
 
         def log_prior(rows: Rows) -> Array:
-            # A few labels cannot show a ratio large enough to overcome a prior, so it is weakened.
-            totals = np.bincount(rows.y, rows.weights, rows.n_classes)
-            trust = len(labeled) / (len(labeled) + 5) * (1 - caution(labeled.y, 0))
-            return trust * safe_log(totals)
+            return trust * safe_log(np.bincount(rows.y, rows.weights, rows.n_classes))
 
         self._platt_ = PlattScaler().fit(scores, completed.y, completed.weights)
         self._platt_.intercepts_ -= log_prior(completed)
         self._platt_.temper(held_out, labeled.y, labeled.weights)
-        has_given_shares = not isinstance(self.class_balance, str | None)
-        self._platt_.intercepts_ += log_prior(completed if has_given_shares else labeled)
+
+        if is_given(self.class_balance):
+            self._platt_.intercepts_ += log_prior(completed)
+        else:
+            self._platt_.intercepts_ += log_prior(labeled)
 
     def _complete_labels(
         self,
@@ -164,22 +227,28 @@ def without_outliers(rows: Rows) -> Rows:
     candidates = used & ~rows.labeled
     if not candidates.any():
         return rows
-    X = full_columns(rows.X)[1]
-    sample = X[np.flatnonzero(used)[:: 1 + len(X) // 20_000]]  # enough for the quantiles
-    labeled = X[used & rows.labeled]
+
+    _, X = full_columns(rows.X)
+    sample = X[np.flatnonzero(used)[:: 1 + len(X) // _QUANTILE_ROWS]]
     ordered = np.sort(np.ascontiguousarray(sample.T), axis=1)
-    n_ignored = int(np.ceil(0.02 * (len(sample) - 1)))
-    low = np.minimum(ordered[:, n_ignored], labeled.min(0), dtype=float)
-    high = np.maximum(ordered[:, -1 - n_ignored], labeled.max(0), dtype=float)
+    n_ignored = int(np.ceil(_OUTLIER_SHARE * (len(sample) - 1)))
+
+    labeled = X[used & rows.labeled]
+    low = np.minimum(ordered[:, n_ignored], labeled.min(axis=0), dtype=float)
+    high = np.maximum(ordered[:, -1 - n_ignored], labeled.max(axis=0), dtype=float)
     widths = np.where(high > low, high - low, np.inf)  # a rare flag is no outlier
+
     distances = np.empty(len(X))
     for block in row_blocks(len(X), 32 * X.shape[1]):
         with np.errstate(over="ignore"):
             beyond = np.maximum(low - X[block], X[block] - high) / widths
         distances[block] = beyond.max(axis=1, initial=0)
-    outliers = np.flatnonzero(candidates & (distances > 5))
+
+    outliers = np.flatnonzero(candidates & (distances > _FAR))
     if not len(outliers):
         return rows
+
+    farthest_first = outliers[np.argsort(-distances[outliers])]
     weights = or_ones(rows.sample_weight, len(rows)).copy()
-    weights[outliers[np.argsort(-distances[outliers])[: 1 + int(0.02 * len(X))]]] = 0
+    weights[farthest_first[: 1 + int(_OUTLIER_SHARE * len(X))]] = 0
     return replace(rows, sample_weight=weights)
