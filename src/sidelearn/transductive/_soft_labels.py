@@ -22,7 +22,7 @@ from sidelearn._solvers.arrays import class_scores, safe_log
 from sidelearn._solvers.platt import PlattScaler, caution
 from sidelearn._typing import Array
 from sidelearn.transductive._annealing import anneal, probabilities, pulled, standardized
-from sidelearn.transductive._balance import is_given
+from sidelearn.transductive._balance import Shares, is_given
 from sidelearn.transductive._features import Features
 from sidelearn.transductive._graph import Graph, resolvent
 from sidelearn.transductive._shares import Expectation
@@ -35,8 +35,10 @@ _FEW_LABELS_HARDNESS = np.array([4.0, 10.0])
 _HARDNESS_BY_LOG_CLASSES = 1.5  # more rivals need a wider margin
 _RELATIVE_HARDNESS = np.array([1.0, 2.0])
 
-_LEAST_PULL = 0.3
-_HALF_PULL_LABELS = 4  # a class, at which the pull towards the shares of a random sample is 1 / 2
+_PULL_TO_CHOSEN = 0.3
+_PULL_TO_SAMPLE = 0.8
+_SAMPLE_LABELS = (5, 10)  # a class, between which labels come to be taken for a random sample
+_LEAST_POWER = 0.15  # to which the shares of few labels are raised, to even them out
 
 _ANNEALING_GAIN = 0.25  # the share of a good start's errors that it removes
 
@@ -75,7 +77,7 @@ def soft_labels(
     # Blend the two starts.
     plain = selection.plain
     plain_scores = standardized(class_scores(plain.outputs))
-    pull = _pull(rows, expectation.setting)
+    shares, pull = _expected_shares(rows, expectation.setting, shares)
     calibrated = _calibrate(start, rows, shares)
     guessed = calibrated.scores
     if graph is not None and trust < 1:
@@ -83,8 +85,10 @@ def soft_labels(
 
     scores = standardized(trust * calibrated.scores + (1 - trust) * guessed)
     bias = trust * calibrated.bias
-    hardness = _FEW_LABELS_HARDNESS + _HARDNESS_BY_LOG_CLASSES * np.log(rows.n_classes / 2)
-    hardness = trust * calibrated.slope * _RELATIVE_HARDNESS + (1 - trust) * hardness
+    if pull < _PULL_TO_SAMPLE:  # the odds of a few chosen labels are mostly noise
+        bias *= np.interp(n_labels / rows.n_classes, _SAMPLE_LABELS, [0, 1])
+    by_rule = _FEW_LABELS_HARDNESS + _HARDNESS_BY_LOG_CLASSES * np.log(rows.n_classes / 2)
+    hardness = trust * calibrated.slope * _RELATIVE_HARDNESS + (1 - trust) * by_rule
 
     start_logits = calibrated.slope * calibrated.scores + calibrated.bias
 
@@ -109,7 +113,12 @@ def soft_labels(
             shares=shares,
             pull=pull,
         )
-        logits = pulled(hardness[-1] * scores + bias, unlabeled, shares, pull)
+
+        # Where the shares are known, the scores go back to their calibrated hardness, at which the
+        # prior odds count in full.
+        as_known = trust * np.interp(pull, [_PULL_TO_CHOSEN, _PULL_TO_SAMPLE], [0, 1])
+        final = as_known * calibrated.slope + (1 - as_known) * hardness[-1]
+        logits = pulled(final * scores + bias, unlabeled, shares, pull)
 
     # Annealing is sure of its own guesses, so the confidence is that of an estimated accuracy.
     found = logits.argmax(axis=1)
@@ -182,17 +191,27 @@ def _poisson_scores(graph: Graph, rows: Rows) -> Array:
     return standardized(scores - scores.mean(axis=0))
 
 
-def _pull(rows: Rows, setting: object) -> float:
-    """Return how far to pull the classes' shares towards the expected ones."""
+def _expected_shares(rows: Rows, setting: object, shares: Array) -> tuple[Array, float]:
+    """Return the shares to pull the classes towards, and how far to pull them.
+
+    ``setting`` is that of an `Expectation`. Under "auto", ``shares`` are those of the labels.
+    """
     if setting is None:
-        return 0.0
+        return shares, 0.0
     if is_given(setting):
-        return 1.0
+        return shares, 1.0
 
     counts = np.bincount(rows.y[rows.labeled], minlength=rows.n_classes)
-    if np.ptp(counts) <= 1:  # equal counts were chosen, and say little of the shares
-        return _LEAST_PULL
-    return max(counts.mean() / (counts.mean() + _HALF_PULL_LABELS), _LEAST_PULL)
+    pull = float(np.interp(counts.mean(), _SAMPLE_LABELS, [_PULL_TO_CHOSEN, _PULL_TO_SAMPLE]))
+    if isinstance(setting, Shares):
+        return shares, pull
+
+    # Equal counts of labels were chosen. So are a few labels a class, mostly: a class is added
+    # with one, and doubtful rows are labelled next. Only many are taken for a random sample.
+    if np.ptp(counts) <= 1:
+        return shares, _PULL_TO_CHOSEN
+    evened = shares ** np.interp(counts.mean(), _SAMPLE_LABELS, [_LEAST_POWER, 1])
+    return evened / evened.sum(), pull
 
 
 def _kept_share(start: Start, plain: Start, labels_a_class: float, trust: float) -> float:
@@ -207,9 +226,7 @@ def _kept_share(start: Start, plain: Start, labels_a_class: float, trust: float)
 
     sharpened = sum(share for share, kernel in start.terms if kernel.sharpen)
     with_many = 1 - 0.7 * sharpened
-
-    position = np.log(labels_a_class)
-    return float(np.interp(position, np.log([5, 20]), [with_few, with_many]))
+    return float(np.interp(np.log(labels_a_class), np.log([5, 20]), [with_few, with_many]))
 
 
 def _expected_accuracy(start_logits: Array, kept: float) -> float:

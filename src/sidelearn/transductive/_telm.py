@@ -36,7 +36,7 @@ from sklearn.utils.validation import check_is_fitted
 from sidelearn._base.estimators import fresh_fit
 from sidelearn._base.held_out import held_out_groups
 from sidelearn._base.rows import Rows
-from sidelearn._solvers.arrays import class_scores, signed_targets
+from sidelearn._solvers.arrays import class_scores, safe_log, signed_targets
 from sidelearn._solvers.platt import PlattScaler
 from sidelearn._typing import Array, ClassWeight, Data, Grid, Seed
 from sidelearn.elm._output import Convert, Network, split_weights
@@ -264,7 +264,7 @@ class TELMClassifier(TransductiveClassifier):
             self._fit_labeled(start, rows)
         elif is_annealed:
             logits = soft_labels(selection, start, expectation, balance.shares, C_unlabeled)
-            logits += _log_class_weights(given[used])
+            logits += self._log_class_weights(given[used], logits)
             guesses, proba = self._fit_soft_labels(start, rows, balance, logits)
         else:
             guesses = self._fit_hard_labels(start, rows, balance)
@@ -309,6 +309,16 @@ class TELMClassifier(TransductiveClassifier):
         is_plain = not (kernel.manifold or kernel.sharpen)
         is_papers = is_plain and self.manifold is not None and self.sharpen is not None
         return self.solver == "genetic" and kernel.penalty is None and not is_papers
+
+    def _log_class_weights(self, rows: Rows, logits: Array) -> Array:
+        """Return what the weights add to each class's logits."""
+        if self.class_weight == "balanced":
+            return -np.log(probabilities(logits).mean(axis=0) + 1e-3)
+
+        labeled = rows[rows.labeled]
+        totals = np.bincount(labeled.y, labeled.weights / labeled.weights.mean(), rows.n_classes)
+        counts = np.bincount(labeled.y, minlength=rows.n_classes)
+        return safe_log(totals / np.maximum(counts, 1))
 
     def _fit_labeled(self, start: Start, rows: Rows) -> None:
         """Without the last term of the objective, the start is final."""
@@ -456,14 +466,6 @@ def _margins(scores: Array, labels: Array) -> Array:
     """Return how far each row's score for its label lies above its best other score."""
     is_own = labels[:, None] == np.arange(scores.shape[1])
     return scores[is_own] - np.where(is_own, -np.inf, scores).max(axis=1)
-
-
-def _log_class_weights(rows: Rows) -> Array:
-    """Return the log of each class's mean weight, by which the weights shift its odds."""
-    labeled = rows[rows.labeled]
-    totals = np.bincount(labeled.y, labeled.weights / labeled.weights.mean(), rows.n_classes)
-    counts = np.bincount(labeled.y, minlength=rows.n_classes)
-    return np.log(np.divide(totals, counts, out=np.ones(rows.n_classes), where=counts > 0))
 
 
 def _default_C_unlabeled(start: Start, rows: Rows, is_annealed: bool) -> float:
