@@ -291,7 +291,7 @@ def held_out_error(held_out: Array, T: Array, weights: Array, *, pooled: bool) -
     mean = np.average(T, axis=0, weights=weights)
     variance = np.average((T - mean) ** 2, axis=0, weights=weights)
     if pooled:
-        variance = variance.mean()
+        variance = variance.mean(keepdims=True)
 
     errors = np.average((held_out - T) ** 2, axis=1, weights=weights)
     shares = errors / np.where(variance > 0, variance, np.inf)

@@ -217,7 +217,7 @@ def _default_folds(
     if groups is not None:
         classes = np.unique(np.column_stack([strata, groups]), axis=0)[:, 0]
     _, class_sizes = np.unique(classes, return_counts=True)
-    n_folds = min(n_folds, class_sizes.max())
+    n_folds = min(n_folds, int(class_sizes.max()))
 
     order = order_by_content(X)
     folds = np.empty(len(strata), dtype=np.intp)
