@@ -23,7 +23,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import FixedThresholdClassifier
 from sklearn.multiclass import OneVsOneClassifier, OneVsRestClassifier, OutputCodeClassifier
 from sklearn.pipeline import Pipeline
-from sklearn.utils.metadata_routing import MetadataRequest, get_routing_for_object
+from sklearn.utils.metadata_routing import MetadataRouter
 
 from sidelearn._base.estimators import Estimator
 from sidelearn._base.rows import Rows
@@ -53,6 +53,9 @@ _ROUTING_ONLY = (
     OneVsOneClassifier,
     OutputCodeClassifier,
 )
+
+# The one value that works without routing: None, or from scikit-learn 1.10 on, ("X_val",).
+_DEFAULT_TRANSFORM_INPUT = Pipeline([]).transform_input
 
 
 def call_with_metadata(
@@ -125,9 +128,9 @@ class Delivery:
 
     @property
     def transforms_input(self) -> bool:
-        """Whether a pipeline has a ``transform_input``, which works only under routing."""
+        """Whether a pipeline has its own ``transform_input``, which works only under routing."""
         pipelines = [part for part in self.parts if isinstance(part, Pipeline)]
-        return any(pipeline.transform_input is not None for pipeline in pipelines)
+        return any(pipeline.transform_input != _DEFAULT_TRANSFORM_INPUT for pipeline in pipelines)
 
     def needs_routing(self) -> bool:
         if self.transforms_input:
@@ -230,7 +233,7 @@ def _with_index_of(X: Data, X_priv: Data) -> Data:
 
 def _transform_no_privileged(pipeline: Pipeline) -> None:
     """What stands for no ``X_priv`` is no table, and cannot pass through the steps."""
-    if pipeline.transform_input is not None:
+    if "X_priv" in (pipeline.transform_input or []):
         pipeline.transform_input = [name for name in pipeline.transform_input if name != "X_priv"]
 
 
@@ -239,9 +242,18 @@ def _transform_no_privileged(pipeline: Pipeline) -> None:
 
 def weight_request(consumer: Any, method: Literal["fit", "score"]) -> bool | str | None:
     """Return what the user has requested for ``sample_weight``, or None if nothing."""
-    routing = get_routing_for_object(consumer)
-    if not isinstance(routing, MetadataRequest):
+    if not hasattr(consumer, "get_metadata_routing"):
         return None
+
+    # Not get_routing_for_object, which adds scikit-learn's automatic requests to the user's.
+    routing = consumer.get_metadata_routing()
+
+    # A consumer that also routes, if only to its callbacks, lists its own requests by this name.
+    if isinstance(routing, MetadataRouter):
+        own = dict(routing).get("$self_request")
+        if own is None:
+            return None
+        routing = own.router
     return getattr(routing, method).requests.get("sample_weight")
 
 
