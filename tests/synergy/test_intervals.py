@@ -64,13 +64,13 @@ def test_intervals_are_in_proportion_to_a_price(unit):
     X = rng.uniform(-2, 2, size=(2400, 2))
     typical = unit * np.exp(1.2 * X[:, 0] + 0.4 * X[:, 1])
     y = typical * rng.lognormal(0, 0.2, 2400)
-    model = quick(SynergyRegressor).fit(X[:400], y[:400])
-    intervals = model.predict_interval(X[400:])
-    assert_array_equal(model.compact().predict_interval(X[400:]), intervals)
-    assert coverage(intervals, model.predict(X[400:])) == 1
-    for part in np.array_split(np.argsort(typical[400:]), 5):
-        assert coverage(intervals[part], y[400:][part]) > 0.8
-        widths = np.diff(intervals[part])[:, 0] / np.abs(typical[400:][part])
+    model = quick(SynergyRegressor).fit(X[:600], y[:600])
+    intervals = model.predict_interval(X[600:])
+    assert_array_equal(model.compact().predict_interval(X[600:]), intervals)
+    assert coverage(intervals, model.predict(X[600:])) == 1
+    for part in np.array_split(np.argsort(typical[600:]), 5):
+        assert coverage(intervals[part], y[600:][part]) > 0.8
+        widths = np.diff(intervals[part])[:, 0] / np.abs(typical[600:][part])
         assert widths.mean() == pytest.approx(2 * 1.645 * 0.2, rel=0.4)
 
 
