@@ -37,6 +37,18 @@ def slow_if_ensemble(cls):
     return [pytest.mark.slow] if issubclass(cls, tuple(ENSEMBLES)) else []
 
 
+def ensembles_slow(classes):
+    """Return the classes as test cases, of which the ensembles are slow."""
+    return [pytest.param(cls, marks=slow_if_ensemble(cls)) for cls in classes]
+
+
+def slow_after(n_quick, values):
+    """Return the values as test cases, of which only the first few are quick."""
+    values = list(values)
+    slow = [pytest.param(value, marks=pytest.mark.slow) for value in values[n_quick:]]
+    return values[:n_quick] + slow
+
+
 _QUICK = {
     "C": [1.0, 10.0],
     "gamma": 0.1,

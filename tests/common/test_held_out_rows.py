@@ -26,7 +26,7 @@ from sidelearn._splitting.copies import find_copies
 from sidelearn._splitting.splits import subsample
 from sidelearn.elm import _summary
 from sidelearn.model_selection._compare import compare_privileged
-from tests.estimators import CLASSIFIERS, PREDICTORS, answers, fit, quick
+from tests.estimators import CLASSIFIERS, PREDICTORS, answers, ensembles_slow, fit, quick
 
 SEARCH = {"C": None, "gamma": None, "n_hidden": 300}
 
@@ -61,7 +61,7 @@ def test_copies_do_not_make_noise_look_learnable(cls, copies):
     assert_learned_nothing(fit(searching(cls), X[copies], y[copies]))
 
 
-@pytest.mark.parametrize("cls", PREDICTORS)
+@pytest.mark.parametrize("cls", ensembles_slow(PREDICTORS))
 def test_groups_do_the_same_for_near_copies(cls):
     (X, y), groups = noise(60), np.arange(180) % 60
     X = X[groups] + 0.01 * noise(180, seed=2)[0]
@@ -87,7 +87,7 @@ def test_copies_stay_together_in_a_childs_folds_and_in_a_comparison():
     assert result.scores["lupi"].mean() < 0.75
 
 
-@pytest.mark.parametrize("cls", PREDICTORS)
+@pytest.mark.parametrize("cls", ensembles_slow(PREDICTORS))
 @pytest.mark.parametrize("n_columns", [3, 5])
 def test_rows_equal_by_nature_are_still_learned(cls, n_columns):
     patterns = np.array(list(itertools.product([0.0, 1.0], repeat=n_columns)))

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from sidelearn import ELMClassifier
-from tests.estimators import CLASSIFIERS, fit, quick, slow_if_ensemble
+from tests.estimators import CLASSIFIERS, ensembles_slow, fit, quick
 
 CODES = np.arange(36) % 3
 X = 5.0 * np.eye(3)[CODES] + np.random.default_rng(0).normal(0, 0.3, (36, 3))
@@ -19,9 +19,7 @@ DOUBTFUL = [
     ["H", "E", "-"],
     ["Tumor", "Normal", "NAT"],
 ]
-each_classifier = pytest.mark.parametrize(
-    "cls", [pytest.param(cls, marks=slow_if_ensemble(cls)) for cls in CLASSIFIERS]
-)
+each_classifier = pytest.mark.parametrize("cls", ensembles_slow(CLASSIFIERS))
 
 
 def assert_learned(model, y):

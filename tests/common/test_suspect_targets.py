@@ -10,7 +10,7 @@ from sklearn.base import is_regressor
 
 from sidelearn import ELMRegressor, KTLUPIClassifier
 from sidelearn._validation.suspect_values import warn_of_suspect_values
-from tests.estimators import ALL, CLASSIFIERS, LUPI, PREDICTORS, answers, fit, quick
+from tests.estimators import ALL, CLASSIFIERS, LUPI, PREDICTORS, answers, ensembles_slow, fit, quick
 from tests.helpers import make_problem
 
 X, X_priv, labels = make_problem(45)
@@ -66,7 +66,7 @@ def test_index_of_weights_and_in_a_score():
         model.score(table, other)
 
 
-@each
+@pytest.mark.parametrize("cls", ensembles_slow(PREDICTORS))
 @pytest.mark.parametrize("dtype", [int, float])
 def test_a_masked_target_is_a_missing_one(cls, dtype):
     masked = np.ma.masked_equal(np.where(ROW % 3, labels, -999).astype(dtype), -999)

@@ -10,7 +10,17 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
 
-from tests.estimators import ALL, LUPI, NUMERIC, PREDICTORS, TAKE_UNLABELED, answers, fit, quick
+from tests.estimators import (
+    ALL,
+    LUPI,
+    NUMERIC,
+    PREDICTORS,
+    TAKE_UNLABELED,
+    answers,
+    ensembles_slow,
+    fit,
+    quick,
+)
 from tests.helpers import make_problem
 
 each = pytest.mark.parametrize("cls", ALL)
@@ -87,7 +97,7 @@ def test_memory_mapped_arrays(cls, tmp_path):
     assert_allclose(answers(fit(quick(cls), rows, mapped(y), mapped(X_priv)), rows), clean(cls))
 
 
-@pytest.mark.parametrize("cls", PREDICTORS)
+@pytest.mark.parametrize("cls", ensembles_slow(PREDICTORS))
 @pytest.mark.parametrize(
     "target",
     [
@@ -102,7 +112,7 @@ def test_every_form_of_target(cls, target):
     assert_allclose(answers(fit(quick(cls), X, target, X_priv), X), clean(cls))
 
 
-@pytest.mark.parametrize("cls", LUPI)
+@pytest.mark.parametrize("cls", ensembles_slow(LUPI))
 def test_every_form_of_one_privileged_column_with_gaps(cls):
     values = [None if k % 5 == 0 else int(value) for k, value in enumerate(X_priv[:, 0])]
     expected = answers(fit(quick(cls), X, y, np.array(values, dtype=float)[:, None]), X)
@@ -143,7 +153,7 @@ def hide_half(cls):
     return np.where(np.arange(40) < 20, y, np.nan) if cls in TAKE_UNLABELED else y
 
 
-@each
+@pytest.mark.parametrize("cls", ensembles_slow(ALL))
 def test_units_do_not_change_a_default_model(cls):
     units = np.array([1e70, 1e-70, 1, 1e-70])
     plain = fit(cls(random_state=0), RAW, hide_half(cls), RAW_PRIV)

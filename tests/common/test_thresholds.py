@@ -8,7 +8,7 @@ from sklearn.datasets import make_blobs
 import sidelearn
 from tests.common.awkward import Problem, make_awkward
 from tests.common.test_invariance import new
-from tests.estimators import CLASSIFIERS, slow_if_ensemble
+from tests.estimators import CLASSIFIERS, ensembles_slow
 
 # The estimator, and the last number of rows before its limit.
 ROW_LIMITS = [
@@ -56,7 +56,7 @@ def test_one_more_column_costs_an_elm_little(cls):
 
 
 @pytest.mark.parametrize("counts", [[1] * 6, [2, 1, 1, 1, 1, 1], [2, 2, 2, 2, 2, 1], [4, 1] * 3])
-@pytest.mark.parametrize("cls", [pytest.param(c, marks=slow_if_ensemble(c)) for c in CLASSIFIERS])
+@pytest.mark.parametrize("cls", ensembles_slow(CLASSIFIERS))
 def test_a_handful_of_labels_finds_separate_classes(cls, counts):
     X, y = make_blobs(150, 30, centers=6, cluster_std=4, random_state=0)
     labeled = np.concatenate([np.flatnonzero(y == k)[:n] for k, n in enumerate(counts)])

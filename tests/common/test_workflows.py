@@ -48,6 +48,7 @@ from tests.estimators import (
     LUPI,
     PREDICTORS,
     answers,
+    ensembles_slow,
     fit,
     quick,
     slow_if_ensemble,
@@ -145,7 +146,7 @@ def test_halving_search(cls, routing):
     assert search.fit(X, y, **params).score(X, y) > GOOD
 
 
-@pytest.mark.parametrize("cls", [pytest.param(c, marks=slow_if_ensemble(c)) for c in PREDICTORS])
+@pytest.mark.parametrize("cls", ensembles_slow(PREDICTORS))
 def test_cross_val_predict_by_group_equals_a_loop(cls, routing):
     model, y, params = problem(cls)
     cv, inner = GroupKFold(2), has_fit_parameter(model, "groups")

@@ -11,7 +11,16 @@ from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
 
 from sidelearn import KTLUPIClassifier, SKTLUPIClassifier
 from sidelearn.exceptions import MissingPrivilegedWarning
-from tests.estimators import LUPI, NUMERIC_LUPI, TWO_STAGE, answers, fit, quick, target_for
+from tests.estimators import (
+    LUPI,
+    NUMERIC_LUPI,
+    TWO_STAGE,
+    answers,
+    ensembles_slow,
+    fit,
+    quick,
+    target_for,
+)
 from tests.helpers import SpyRegressor, make_problem
 
 each = pytest.mark.parametrize("cls", LUPI)
@@ -99,7 +108,7 @@ AWKWARD = {
 }
 
 
-@each
+@pytest.mark.parametrize("cls", ensembles_slow(LUPI))
 @pytest.mark.parametrize("case", AWKWARD)
 def test_awkward_data_fits(cls, case):
     features, privileged, target = AWKWARD[case]

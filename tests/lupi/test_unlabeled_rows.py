@@ -18,7 +18,15 @@ from sidelearn import (
     SVMPlusClassifier,
 )
 from sidelearn.model_selection import LabeledKFold
-from tests.estimators import NUMERIC, PREDICTORS, TEACH_UNLABELED, answers, quick, target_for
+from tests.estimators import (
+    NUMERIC,
+    PREDICTORS,
+    TEACH_UNLABELED,
+    answers,
+    ensembles_slow,
+    quick,
+    target_for,
+)
 from tests.helpers import SpyRegressor, make_problem
 
 each = pytest.mark.parametrize("cls", TEACH_UNLABELED)
@@ -91,7 +99,7 @@ def test_without_privileged_values_they_change_nothing(cls):
     )
 
 
-@each
+@pytest.mark.parametrize("cls", ensembles_slow(TEACH_UNLABELED))
 def test_search_over_a_pipeline_and_score(cls, routing):
     pipeline = Pipeline([("scale", StandardScaler()), ("lupi", quick(cls))])
     search = GridSearchCV(pipeline, {"lupi__cv": [3]}, cv=LabeledKFold(3), error_score="raise")

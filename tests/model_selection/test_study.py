@@ -40,7 +40,7 @@ from sidelearn.model_selection import (
     privileged_importance,
     privileged_learning_curve,
 )
-from tests.estimators import TAKE_UNLABELED, TEACH_UNLABELED, quick, target_for
+from tests.estimators import TAKE_UNLABELED, TEACH_UNLABELED, ensembles_slow, quick, target_for
 from tests.helpers import SpyRegressor, make_problem
 
 plt.switch_backend("Agg")
@@ -187,7 +187,7 @@ def test_both_comparisons_equal_fits_by_hand_with_unlabeled_rows():
     assert list(unlabeled.to_frame().index) == ["supervised", "semi_supervised", "line"]
 
 
-@pytest.mark.parametrize("cls", [*TAKE_UNLABELED, *TEACH_UNLABELED])
+@pytest.mark.parametrize("cls", ensembles_slow(TAKE_UNLABELED + TEACH_UNLABELED))
 def test_every_estimator_of_unlabeled_rows(cls):
     priv = X_priv if cls in TEACH_UNLABELED else None
     few = target_for(cls(), FEW)

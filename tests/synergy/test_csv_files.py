@@ -1,6 +1,7 @@
 """CSV files as users save them, through pandas: the clean result, or a message with the cause."""
 
 import io
+from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -30,6 +31,7 @@ CLEAN = STUDY.to_csv(index=False)
 IN_BRACKETS = [f"({-v})" if v < 0 else v for v in STUDY["change"]]
 
 
+@cache
 def fitted(cls, text, **options):
     table = pd.read_csv(io.StringIO(text), **options)
     X, X_priv, y = table.iloc[:, :5], table.iloc[:, 5:6], table.iloc[:, TARGETS[cls]]

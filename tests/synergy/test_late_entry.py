@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose
 from sidelearn._targets.censoring import CENSORING_SCORES
 from sidelearn._targets.survival import Survival
 from sidelearn.model_selection._results.calibration import calibration_line
+from tests.estimators import slow_after
 
 N_ROWS = 1200
 HORIZON = 15
@@ -65,7 +66,7 @@ def intercept(target, y, hazard):
 
 
 @pytest.mark.parametrize("in_whole_years", [False, True])
-@pytest.mark.parametrize("design", DESIGNS)
+@pytest.mark.parametrize("design", slow_after(1, DESIGNS))
 def test_the_true_model_is_calibrated_and_has_its_uncensored_score(design, in_whole_years):
     intercepts, too_low, ratios = [], [], []
     for seed in range(16):

@@ -10,7 +10,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import PolynomialFeatures
 
 from sidelearn import KTLUPIRegressor, SKTLUPIRegressor, SynergyClassifier, SynergyRegressor
-from tests.estimators import answers, quick
+from tests.estimators import answers, quick, slow_after
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -128,7 +128,7 @@ def loss_over_a_constants(seed):
     return np.mean((found - y[n_rows:]) ** 2) / np.mean((np.nanmean(few) - y[n_rows:]) ** 2)
 
 
-@pytest.mark.parametrize("seed", range(30))
+@pytest.mark.parametrize("seed", slow_after(6, range(30)))
 def test_any_raw_table_gives_a_clear_error_or_a_loss_near_a_constants(seed):
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", UserWarning)
