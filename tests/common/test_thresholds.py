@@ -30,7 +30,7 @@ ROW_LIMITS = [
 ]
 
 
-def losses_across(cls, n_rows, kind, seed=0):
+def losses_across(cls, n_rows, kind, seed):
     larger = make_awkward(kind, new(cls), n_rows + 1, seed)
     return larger.take(np.arange(n_rows)).loss(new(cls)), larger.loss(new(cls))
 
@@ -39,7 +39,10 @@ def losses_across(cls, n_rows, kind, seed=0):
 @pytest.mark.parametrize(("cls", "n_rows"), ROW_LIMITS)
 def test_one_more_row_costs_little(cls, n_rows):
     kinds = ["heavy-tailed", "rare class" if is_classifier(new(cls)) else "skewed"]
-    before, after = np.mean([losses_across(cls, n_rows, kind) for kind in kinds], axis=0)
+    # Among 44 rows, any one moves the loss by about 0.08, so small samples are drawn several times.
+    seeds = range(max(1, 300 // n_rows))
+    losses = [losses_across(cls, n_rows, kind, seed) for kind in kinds for seed in seeds]
+    before, after = np.mean(losses, axis=0)
     assert after < before + 0.05
 
 
