@@ -106,9 +106,9 @@ class Sets(Estimator):
     No set holds a class that the fit never saw. The Good-Turing estimate of their share of new rows
     is the share of the labels whose class has only one row or group.
 
-    A held-out row of a class of k rows also flatters its class: the stratified folds and the
-    calibration both know that share, which the row itself raised by k / (k - 1). For a rare class,
-    the odds are divided by that factor once for each.
+    A held-out row of a class of k rows also flatters its class: the stratified folds know that
+    share, which the row itself raised by k / (k - 1). For a rare class, the odds are divided by
+    that factor. Without it, sets of level 0.85 hold 0.80 of the rows of 15 classes with 60 labels.
     """
 
     def fit(self, rows: Rows, tested: Array, proba: Array) -> Self:
@@ -118,7 +118,7 @@ class Sets(Estimator):
         counts = np.bincount(pairs[:, 0])  # of each class's groups
         missing_mass = np.average(counts[labeled.y] == 1, weights=labeled.sample_weight)
 
-        rare_factors = (1 - 1 / np.maximum(counts, 2)) ** 2
+        rare_factors = 1 - 1 / np.maximum(counts, 2)
         odds_factors = np.where(counts < _MIN_COMMON_ROWS, rare_factors, 1.0)
 
         # The score is 1 - p, after the odds p / (1 - p) are multiplied by their factor.
