@@ -58,20 +58,29 @@ def as_rows(X, y, **fields):
     return Rows(X, y, np.empty((len(y), 0)), **fields)
 
 
-@pytest.mark.parametrize("unit", [1e-4, 1e5, -1.0])
-def test_intervals_are_in_proportion_to_a_price(unit):
-    rng = np.random.default_rng(0)
+def relative_widths_of_a_price(unit, seed):
+    """Check the coverage in each fifth of the prices, and return the mean width over the price."""
+    rng = np.random.default_rng(seed)
     X = rng.uniform(-2, 2, size=(2400, 2))
     typical = unit * np.exp(1.2 * X[:, 0] + 0.4 * X[:, 1])
     y = typical * rng.lognormal(0, 0.2, 2400)
-    model = quick(SynergyRegressor).fit(X[:600], y[:600])
-    intervals = model.predict_interval(X[600:])
-    assert_array_equal(model.compact().predict_interval(X[600:]), intervals)
-    assert coverage(intervals, model.predict(X[600:])) == 1
-    for part in np.array_split(np.argsort(typical[600:]), 5):
-        assert coverage(intervals[part], y[600:][part]) > 0.8
-        widths = np.diff(intervals[part])[:, 0] / np.abs(typical[600:][part])
-        assert widths.mean() == pytest.approx(2 * 1.645 * 0.2, rel=0.4)
+    model = quick(SynergyRegressor).fit(X[:400], y[:400])
+    intervals = model.predict_interval(X[400:])
+    assert_array_equal(model.compact().predict_interval(X[400:]), intervals)
+    assert coverage(intervals, model.predict(X[400:])) == 1
+
+    widths = []
+    for part in np.array_split(np.argsort(typical[400:]), 5):
+        assert coverage(intervals[part], y[400:][part]) > 0.8
+        widths.append(np.mean(np.diff(intervals[part])[:, 0] / np.abs(typical[400:][part])))
+    return widths
+
+
+@pytest.mark.parametrize("unit", [1e-4, 1e5, -1.0])
+def test_intervals_are_in_proportion_to_a_price(unit):
+    # An interval stretches to hold its prediction, so near 0 one fit's widths vary by about 0.1.
+    widths = np.mean([relative_widths_of_a_price(unit, seed) for seed in range(3)], axis=0)
+    assert widths == pytest.approx(2 * 1.645 * 0.2, rel=0.4)
 
 
 @pytest.mark.parametrize("power", [0, 0.5, 1])
