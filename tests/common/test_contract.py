@@ -25,6 +25,7 @@ from tests.estimators import (
     TAKE_UNLABELED,
     TEACH_UNLABELED,
     answers,
+    ensembles_slow,
     fit,
     privileged,
     quick,
@@ -112,7 +113,7 @@ def test_missing_target_is_an_error_that_leaves_no_model(cls):
     assert vars(model) == vars(quick(cls))
 
 
-@each_classifier
+@pytest.mark.parametrize("cls", ensembles_slow(CLASSIFIERS))
 @pytest.mark.parametrize("n_rows", [2, 3, 4, 5, 7, 10])
 def test_probabilities_are_not_reversed_on_a_few_rows(cls, n_rows):
     labels = np.arange(n_rows) % 2
@@ -124,7 +125,7 @@ def test_probabilities_are_not_reversed_on_a_few_rows(cls, n_rows):
     assert high > low or (folds and n_rows == 2 and high == low)  # each rule saw one class
 
 
-@each_classifier
+@pytest.mark.parametrize("cls", ensembles_slow(CLASSIFIERS))
 @pytest.mark.parametrize("seed", range(4))
 def test_probabilities_are_not_reversed_on_noise(cls, seed):
     rows = np.random.default_rng(seed).normal(size=(20, 3))
@@ -132,7 +133,7 @@ def test_probabilities_are_not_reversed_on_noise(cls, seed):
     assert roc_auc_score(np.arange(20) % 2, model.predict_proba(rows)[:, 1]) > 0.5
 
 
-@each_classifier
+@pytest.mark.parametrize("cls", ensembles_slow(CLASSIFIERS))
 @pytest.mark.parametrize("names", [(3, 7), (1, 2), ("no", "yes"), (False, True), (0.0, 1.0)])
 def test_any_labels_score_the_same(cls, names):
     labels, reference = np.array(names)[y], fitted_to_X(cls)

@@ -161,7 +161,7 @@ def test_units_do_not_change_a_default_model(cls):
     assert_allclose(answers(scaled, RAW * units), answers(plain, RAW), atol=1e-5)
 
 
-@each
+@pytest.mark.parametrize("cls", ensembles_slow(ALL))
 @pytest.mark.parametrize("size", [1e10, -1e300])
 def test_one_extreme_outlier_gives_no_nan(cls, size):
     wild, wild_priv = RAW.copy(), RAW_PRIV.copy()
