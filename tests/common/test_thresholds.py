@@ -8,7 +8,7 @@ from sklearn.datasets import make_blobs
 import sidelearn
 from tests.common.awkward import Problem, make_awkward
 from tests.common.test_invariance import new
-from tests.estimators import CLASSIFIERS, slow_if_ensemble
+from tests.estimators import CLASSIFIERS, ensembles_slow
 
 # The estimator, and the last number of rows before its limit.
 ROW_LIMITS = [
@@ -30,7 +30,7 @@ ROW_LIMITS = [
 ]
 
 
-def losses_across(cls, n_rows, kind, seed=0):
+def losses_across(cls, n_rows, kind, seed):
     larger = make_awkward(kind, new(cls), n_rows + 1, seed)
     return larger.take(np.arange(n_rows)).loss(new(cls)), larger.loss(new(cls))
 
@@ -39,7 +39,10 @@ def losses_across(cls, n_rows, kind, seed=0):
 @pytest.mark.parametrize(("cls", "n_rows"), ROW_LIMITS)
 def test_one_more_row_costs_little(cls, n_rows):
     kinds = ["heavy-tailed", "rare class" if is_classifier(new(cls)) else "skewed"]
-    before, after = np.mean([losses_across(cls, n_rows, kind) for kind in kinds], axis=0)
+    # Among 44 rows, any one moves the loss by about 0.08, so small samples are drawn several times.
+    seeds = range(max(1, 300 // n_rows))
+    losses = [losses_across(cls, n_rows, kind, seed) for kind in kinds for seed in seeds]
+    before, after = np.mean(losses, axis=0)
     assert after < before + 0.05
 
 
@@ -56,7 +59,7 @@ def test_one_more_column_costs_an_elm_little(cls):
 
 
 @pytest.mark.parametrize("counts", [[1] * 6, [2, 1, 1, 1, 1, 1], [2, 2, 2, 2, 2, 1], [4, 1] * 3])
-@pytest.mark.parametrize("cls", [pytest.param(c, marks=slow_if_ensemble(c)) for c in CLASSIFIERS])
+@pytest.mark.parametrize("cls", ensembles_slow(CLASSIFIERS))
 def test_a_handful_of_labels_finds_separate_classes(cls, counts):
     X, y = make_blobs(150, 30, centers=6, cluster_std=4, random_state=0)
     labeled = np.concatenate([np.flatnonzero(y == k)[:n] for k, n in enumerate(counts)])
