@@ -9,6 +9,8 @@ After Lopez-Paz, Bottou, Schölkopf and Vapnik, "Unifying Distillation and Privi
 
 Step 1 is in `sidelearn.lupi._teacher`, and steps 2 and 3 are in `sidelearn.lupi._soft_labels`.
 `sidelearn.lupi._svm_student` has quicker ways for the default student.
+
+With too few labels for that, `sidelearn.lupi._pool` teaches from the unlabelled rows instead.
 """
 
 from dataclasses import dataclass, replace
@@ -45,6 +47,14 @@ from sidelearn._validation.parameters import (
     resolve_scale,
 )
 from sidelearn.lupi._base import SupportsFit, read_privileged_rows
+from sidelearn.lupi._pool import (
+    Student,
+    has_few_labels,
+    has_pool,
+    learn_labels_alone,
+    student_scores,
+    teach_pool,
+)
 from sidelearn.lupi._soft_labels import centered_logs, fit_student, score_students, weighted_copies
 from sidelearn.lupi._svm_student import fit_svm_student, round_probabilities, score_svm_students
 from sidelearn.lupi._teacher import Teacher, teacher_features
@@ -63,6 +73,12 @@ class DistillationClassifier(ProbabilisticClassifier):
     The student gets each row once for each class, weighted by a mix of its true label and the
     teacher's held-out, softened probability. After Lopez-Paz, Bottou, Schölkopf and Vapnik,
     "Unifying Distillation and Privileged Information".
+
+    A *pool* of unlabelled rows with ``X_priv`` is taught in another way, if there are under eight
+    labels a class or ``X`` holds words. T-ELM then labels the pool from ``X_priv`` alone, and the
+    student learns those classes: a linear model for words, and else an ELM. If ``X`` cannot predict
+    them, the teacher is ignored. To distil as above even then, give ``imitation``, ``temperature``
+    or ``scoring``.
 
     Parameters
     ----------
@@ -134,6 +150,9 @@ class DistillationClassifier(ProbabilisticClassifier):
     __metadata_request__fit = PRIVILEGED_REQUESTED
     _takes_unlabeled = True
 
+    teacher_proba_: Array | None
+    _platt_: PlattScaler | None
+
     def __init__(
         self,
         student: SupportsFit | None = None,
@@ -198,6 +217,12 @@ class DistillationClassifier(ProbabilisticClassifier):
         self._warn_if_missing(X_priv)
         warn_if_unweighted(self.scoring, sample_weight)
 
+        if self._leaves_settings_open() and has_pool(rows):
+            taught = self._teach_pool(rows)
+            if taught is not None:
+                self._keep_student(taught)
+                return self
+
         check = partial(check_new_rows, self)
         rows, table = keep_user_table(rows, X, scoring=self.scoring, check=check)
         rows = self._without_unteachable(rows)
@@ -220,7 +245,7 @@ class DistillationClassifier(ProbabilisticClassifier):
             )
 
         # 2. The settings, and the soft labels of all rows.
-        self._platt_: PlattScaler | None = None
+        self._platt_ = None
         if lesson is not None and len(candidates) > 1:
             teacher_proba = self._search(lesson, candidates, table)
         else:
@@ -241,7 +266,7 @@ class DistillationClassifier(ProbabilisticClassifier):
         else:
             self.student_ = fit_student(student, rows, teacher_proba, self.best_params_)
 
-        self.teacher_proba_: Array | None = None
+        self.teacher_proba_ = None
         if self.keep_privileged:
             self.teacher_proba_ = teacher_proba
         return self
@@ -303,6 +328,40 @@ class DistillationClassifier(ProbabilisticClassifier):
         self._record_inputs(rows)
         self._record_privileged(rows)
         return rows
+
+    def _leaves_settings_open(self) -> bool:
+        return self.imitation is None and self.temperature is None and self.scoring is None
+
+    def _teach_pool(self, rows: Rows) -> Student | None:
+        """Return the student of a pool. If that fails its test, many labels can still tune one."""
+        student = None
+        if self.student is not None:
+            student = seeded_clone(self.student, self.random_state)
+        teacher = None
+        if self.teacher is not None:
+            teacher = seeded_clone(self.teacher, self.random_state)
+
+        taught = teach_pool(
+            rows,
+            teacher=teacher,
+            student=student,
+            with_X=self.teacher_input == "both",
+            random_state=self.random_state,
+        )
+        if taught is None and has_few_labels(rows):
+            return learn_labels_alone(rows, student=student, random_state=self.random_state)
+        return taught
+
+    def _keep_student(self, student: Student) -> None:
+        is_taught = student.teacher_proba is not None
+        self.student_ = student.model
+        self._platt_ = student.platt
+        self.best_params_ = {"imitation": float(is_taught), "temperature": 1.0}
+        self.cv_results_ = {"params": [self.best_params_], "mean_test_score": np.full(1, np.nan)}
+
+        self.teacher_proba_ = None
+        if self.keep_privileged:
+            self.teacher_proba_ = student.teacher_proba
 
     def _without_unteachable(self, rows: Rows) -> Rows:
         """Give weight 0 to rows with no label and no privileged value, if they are of no use."""
@@ -443,10 +502,9 @@ class DistillationClassifier(ProbabilisticClassifier):
         self._platt_ = PlattScaler().fit(scores, rows.y, rows.weights)
 
     def _proba(self, X: Array) -> Array:
-        proba = Classes(self.classes_).predictions_of(self.student_, X)
         if self._platt_ is None:
-            return proba
-        return self._platt_.predict_proba(centered_logs(proba))
+            return Classes(self.classes_).predictions_of(self.student_, X)
+        return self._platt_.predict_proba(student_scores(self.student_, self.classes_, X))
 
 
 @dataclass

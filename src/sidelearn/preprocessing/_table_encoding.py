@@ -36,7 +36,7 @@ from sidelearn.preprocessing._column_kinds import ID, ROW_NUMBERS, choose_reader
 from sidelearn.preprocessing._columns import Column, LeftOut, Numbers, Reader, split_columns
 from sidelearn.preprocessing._imputation import N_DRAWS, Imputer
 from sidelearn.preprocessing._target_encoding import SparseColumn, TargetEncoding
-from sidelearn.preprocessing._text import CHANCE
+from sidelearn.preprocessing._text import CHANCE, Text
 
 # The output is dense. So a wider sparse matrix keeps only so many of its fullest columns, beside
 # singular components that stand for all of them.
@@ -205,6 +205,30 @@ class TableEncoding(Part):
         for draws in self.imputer_.draw(without_encodings, cells):
             X[incomplete[draws.rows, None], draws.columns] = draws.values.mean(axis=0)
         return X
+
+    def transform_in_detail(self, table: Data) -> Any:
+        """Return a sparse matrix with a column for each word, in place of any summary of them.
+
+        Missing values get their medians.
+        """
+        if self.reduction_ is not None:
+            return _with_zeros_for_missing(table)
+
+        outputs = self._read(table)
+        dense = self._join(outputs)
+        is_summarized = np.array([[reader.is_target_encoded for reader in self._readers]])
+        kept = ~self._missing_outputs(is_summarized)[0]
+
+        blocks = [sparse.csr_matrix(dense[:, kept])]
+        for reader, matrix in self.sparse_columns(table):
+            if type(reader) is Text:  # pairs of words are mostly noise beside guessed labels
+                matrix = matrix[:, reader.single_words()]
+            blocks.append(matrix)
+        return sparse.hstack(blocks, format="csr")
+
+    @property
+    def has_free_text(self) -> bool:
+        return any(isinstance(reader, Text) for reader in self.readers_ or [])
 
     def read_with_medians(self, table: Data, *, with_labels: bool = True) -> tuple[Array, Array]:
         """Return numbers with medians for all missing values, and a mask of the cells to impute.

@@ -309,6 +309,11 @@ class Text(Reader):
     def sparse_features(self, column: Column) -> Any:
         return self.vectorizer_.transform(_texts(column))
 
+    def single_words(self) -> Array:
+        """Return the columns of the `sparse_features` that are not pairs of words."""
+        vocabulary = self.vectorizer_.vocabulary_
+        return np.sort([column for term, column in vocabulary.items() if " " not in term])
+
     def fit_encoding(self, features: Any, Y: Array, weights: Array) -> tuple[Array, Array]:
         """Fit a ridge regression. Its penalty need not be tuned: members rescale the result."""
         ridge = Ridge(alpha=1.0, tol=1e-6).fit(features, Y, sample_weight=weights)

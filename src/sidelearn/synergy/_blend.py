@@ -25,6 +25,7 @@ from sidelearn._validation.features import take_rows
 from sidelearn._validation.parameters import draw_seed
 from sidelearn.synergy import _privacy, _students
 from sidelearn.synergy._fitted import ExternalMember, FittedMember, NewRows
+from sidelearn.synergy._pool_member import PoolMember
 from sidelearn.synergy._tables import Tables
 from sidelearn.synergy._training import DataProfile, Member, PrivilegedUse, TrainingSet
 from sidelearn.synergy._weights import best_weights
@@ -86,7 +87,6 @@ class Blend(Part):
         used = np.append(labeled, unlabeled)
         profile, evidence = _profile(tables.take(used))
         members = choose_members(profile)
-        self._record_sources(members, profile, len(unlabeled))
 
         # Fit them to all rows, and on each split.
         known = rows[labeled]
@@ -101,7 +101,8 @@ class Blend(Part):
             n_jobs=n_jobs,
             verbose=verbose,
         )
-        self.members_: dict[str, FittedMember | ExternalMember] = fitted
+        self.members_: dict[str, FittedMember | ExternalMember | PoolMember] = fitted
+        self._record_sources(members, profile, len(unlabeled))
 
         # Calibrate and weigh them by their held-out predictions.
         tested, counted = _tested_rows(splits, len(known))
@@ -168,6 +169,10 @@ class Blend(Part):
         self.privileged_ = []
         self.unlabeled_ = []
         for name, member in members.items():
+            fitted = self.members_[name]
+            if isinstance(fitted, PoolMember) and not fitted.is_taught:
+                continue
+
             if member.privileged != "hidden" and profile.has_privileged:
                 self.privileged_.append(name)
 
@@ -312,12 +317,14 @@ def _fit_members(
 ) -> dict[str, Any]:
     """Fit the members with one use of ``X_priv``. Return them, or their test predictions."""
     members = {name: member for name, member in members.items() if member.privileged == use}
-    train_tables = tables.take(train).with_sole_rows_twice()
+    train_tables = tables.take(train)
+    if use != "pool":  # whose teacher must know that a sole label cannot be held out
+        train_tables = train_tables.with_sole_rows_twice()
     rows, target_encoding = train_tables.with_target_encodings()
 
     if use == "hidden":
         rows = replace(rows, X_priv=np.empty((len(rows), 0)))
-    elif use == "required":
+    elif use != "optional":
         rows = replace(rows, X_priv=rows.X_priv[:, profile.priv_r2 > 0])
 
     training = TrainingSet(rows, train_tables.raw, profile, seed, is_final=test is None)

@@ -110,11 +110,10 @@ def _member_table(blend: Blend) -> Table:
 
 
 def _score_table(blend: Blend) -> Table:
-    scores = {
-        "blend": blend.score_,
-        "linear member": blend.scores_["linear"],
-        "constant": blend.constant_score_,
-    }
+    scores = {"blend": blend.score_}
+    if "linear" in blend.scores_:
+        scores["linear member"] = blend.scores_["linear"]
+    scores["constant"] = blend.constant_score_
 
     table = [["model", f"held-out {blend.target_.loss_metric}", "loss over the constant's"]]
     for name, score in scores.items():

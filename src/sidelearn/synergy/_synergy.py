@@ -7,6 +7,7 @@ cross-validates and weighs them (`_blend`), and keeps the held-out errors for in
 
 from collections.abc import Callable, Sequence
 from copy import copy, deepcopy
+from functools import partial
 from typing import Any, Literal, Self, TypeAlias
 
 import numpy as np
@@ -26,6 +27,7 @@ from sidelearn.synergy import _extras, _mapie
 from sidelearn.synergy._blend import Blend
 from sidelearn.synergy._conformal import Intervals, Sets
 from sidelearn.synergy._members import built_in_members
+from sidelearn.synergy._pool_member import pool_member
 from sidelearn.synergy._summary import Summary, count_rows, summarize
 from sidelearn.synergy._tables import Tables, read_tables
 from sidelearn.synergy._training import DataProfile, Member
@@ -141,9 +143,13 @@ class Synergy(Estimator):
     def _built_in_members(self, data: DataProfile) -> dict[str, Member]:
         return built_in_members(data)
 
-    def _choose_members(self, data: DataProfile) -> dict[str, Member]:
+    def _choose_members(self, tables: Tables, data: DataProfile) -> dict[str, Member]:
         """Return the built-in members and the extras. An extra replaces a member of its name."""
         members = self._built_in_members(data)
+        taught = pool_member(tables, self.encoder_.encoding_, self.random_state)
+        if taught is not None:
+            members = {"pool_student": taught}
+
         for name, estimator in self.extra_estimators or []:
             members[name] = _extras.as_member(estimator)
         return members
@@ -174,7 +180,7 @@ class Synergy(Estimator):
         self._record_inputs(tables.raw)
 
         self._blend_ = Blend().fit(
-            self._choose_members,
+            partial(self._choose_members, tables),
             tables,
             random_state=self.random_state,
             n_jobs=self.n_jobs,
@@ -267,6 +273,9 @@ class SynergyClassifier(Synergy, ProbabilisticClassifier):
     Linear, kernel and tree members learn from ``X``. With ``X_priv``, knowledge transfer and the
     students of a privileged teacher join them; with unlabelled rows, T-ELM does. The weights come
     from rows whose label no stage saw. After Vapnik and Izmailov, "Synergy of Monotonic Rules".
+
+    With few labels a class and a pool of unlabelled rows that have ``X_priv``, one member takes
+    the place of the others: the student that `DistillationClassifier` would teach.
 
     Tables may hold text, categories, dates and missing values. It takes up to 50,000 labelled rows
     and 100 classes, and learns from a sample of 3,000 unlabelled ones.

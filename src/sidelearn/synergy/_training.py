@@ -17,10 +17,10 @@ from sidelearn._learners.guard import Guard
 from sidelearn._solvers.scaling import RankScaler, RobustScaler, Standardizer, VaryingColumns
 from sidelearn._targets.base import Coding, Target
 from sidelearn._typing import Array
-from sidelearn.synergy._fitted import ExternalMember, FittedMember
+from sidelearn.synergy._fitted import FittedMember
 
 T = TypeVar("T")
-PrivilegedUse: TypeAlias = Literal["hidden", "required", "optional"]
+PrivilegedUse: TypeAlias = Literal["hidden", "required", "optional", "pool"]
 
 
 class DataProfile(NamedTuple):
@@ -72,15 +72,16 @@ class Member(NamedTuple):
     ----------
     fit : callable
         Takes a `TrainingSet`, and returns the fitted member.
-    privileged : {"hidden", "required", "optional"}
+    privileged : {"hidden", "required", "optional", "pool"}
         Whether it gets ``X_priv``. If that is "required", it gets the columns that ``X`` predicts,
         and has weight only as far as they predict ``y``. "optional" is for the user's estimators,
-        which get all columns and may be good without them.
+        which get all columns and may be good without them. "pool" gets the columns of "required",
+        and tests for itself whether they help.
     takes_unlabeled : bool
         Whether it learns from unlabelled rows by itself, and not only through their ``X_priv``.
     """
 
-    fit: Callable[[TrainingSet], FittedMember | ExternalMember]
+    fit: Callable[[TrainingSet], Any]
     privileged: PrivilegedUse = "hidden"
     takes_unlabeled: bool = False
 
