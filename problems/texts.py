@@ -6,6 +6,7 @@ The embeddings are then kept in ``.embeddings_cache``, or in the folder ``SIDELE
 
 import hashlib
 import os
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -49,16 +50,28 @@ def cache_path(name, texts):
     return CACHE / f"{name}-{digest[:8]}.npy"
 
 
-def embed(texts):
-    """Return the mean of each text's token states, at unit length: 384 columns of float32."""
+def model_file(name="onnx/model.onnx"):
+    """Return the path of one of the model's files, which is downloaded on first use."""
     from huggingface_hub import hf_hub_download
+
+    return Path(hf_hub_download(MODEL, name))
+
+
+@cache
+def load_model():
+    """Return the tokenizer and the network."""
     from onnxruntime import InferenceSession
     from tokenizers import Tokenizer
 
-    tokenizer = Tokenizer.from_file(hf_hub_download(MODEL, "tokenizer.json"))
+    tokenizer = Tokenizer.from_file(str(model_file("tokenizer.json")))
     tokenizer.enable_padding()
     tokenizer.enable_truncation(MAX_TOKENS)
-    session = InferenceSession(hf_hub_download(MODEL, "onnx/model.onnx"))
+    return tokenizer, InferenceSession(model_file())
+
+
+def embed(texts):
+    """Return the mean of each text's token states, at unit length: 384 columns of float32."""
+    tokenizer, session = load_model()
 
     batches = []
     for start in range(0, len(texts), BATCH_SIZE):
