@@ -92,9 +92,9 @@ def encoder():
     )
 
 
-def make_trial(name, seed, n_labels=100):
+def make_trial(name, seed, n_labels=100, load=load_task):
     uncut = n_labels > 1000
-    X, X_priv, y = load_task(name, uncut)
+    X, X_priv, y = load(name, uncut)
     classify = not name.startswith("r-")
     labeled, rest = train_test_split(
         np.arange(len(y)),
