@@ -128,7 +128,7 @@ def test_useless_columns_do_no_harm_and_the_curve_says_so():
     model = logistic(X_priv=rng.normal(size=(400, 30)))
     found = model.predict_proba(X[NEW], X_priv=rng.normal(size=(3000, 30)))
     assert_allclose(found, model.predict_proba(X[NEW]), atol=0.02)
-    assert "no budget helps" in str(model.budget_curve())
+    assert "no evidence of a gain" in str(model.budget_curve())
 
 
 @pytest.mark.parametrize("estimator", [None, LogisticRegression()])

@@ -8,7 +8,7 @@ new fit makes.
 import sys
 from types import ModuleType
 
-from sidelearn._legacy import migrations, survival, svm, tables
+from sidelearn._legacy import migrations, survival, svm, tables, two_stage
 from sidelearn._legacy.former_names import FORMER_CLASSES
 from sidelearn._storage import CLASSES, MIGRATIONS
 from sidelearn.preprocessing._text import fold_text
@@ -21,6 +21,7 @@ def register() -> None:
     MIGRATIONS.update(survival.MIGRATIONS)
     MIGRATIONS.update(tables.MIGRATIONS)
     MIGRATIONS.update(svm.MIGRATIONS)
+    MIGRATIONS.update(two_stage.MIGRATIONS)
 
     for module, names in FORMER_CLASSES.items():
         for name in names:

@@ -10,7 +10,6 @@ from sidelearn.preprocessing._dates import Dates, TimesOfDay
 from sidelearn.preprocessing._encoder import TableEncoder
 from sidelearn.preprocessing._table_encoding import TableEncoding
 from sidelearn.preprocessing._text import Categories, Tags
-from sidelearn.two_stage._two_stage import TwoStageClassifier, TwoStageRegressor
 
 _LENIENT_READERS: dict[type, type] = {
     Dates: readers.DatesByDateutil,
@@ -54,7 +53,7 @@ def _split_encoder(state: State) -> None:
 
 def _unwrap_encoders(state: State) -> None:
     """They held a whole encoder, where they now hold its encoding."""
-    for name in ("encoder", "priv_encoder", "_encoder_"):
+    for name in ("encoder", "priv_encoder"):
         if state.get(name) is not None:
             state[name] = state[name].encoding_
 
@@ -62,6 +61,4 @@ def _unwrap_encoders(state: State) -> None:
 MIGRATIONS: dict[tuple[int, type], Callable[[State], None]] = {
     (4, TableEncoder): _split_encoder,
     (4, FeatureJoiner): _unwrap_encoders,
-    (4, TwoStageClassifier): _unwrap_encoders,
-    (4, TwoStageRegressor): _unwrap_encoders,
 }

@@ -11,12 +11,15 @@ from typing import Any
 import narwhals.stable.v2 as nw
 import numpy as np
 from scipy import sparse
+from sklearn import preprocessing
+from sklearn.base import clone
 from sklearn.compose import ColumnTransformer
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
 
 from sidelearn._base.rows import Rows
 from sidelearn._meta.inspection import (
+    final_estimator,
     is_among,
     nested_estimators,
     parts_of,
@@ -36,6 +39,15 @@ from sidelearn._validation.features import as_raw_table, feature_names
 from sidelearn._validation.privileged import measured_means
 from sidelearn.preprocessing._table_encoding import TableEncoding, privileged_encoding
 
+_SCALERS = (
+    preprocessing.MaxAbsScaler,
+    preprocessing.MinMaxScaler,
+    preprocessing.PowerTransformer,
+    preprocessing.QuantileTransformer,
+    preprocessing.RobustScaler,
+    preprocessing.StandardScaler,
+)
+
 
 class FeatureJoiner(Part):
     """Appends the privileged columns to ``X``, as numbers.
@@ -48,14 +60,17 @@ class FeatureJoiner(Part):
         That of ``X``, if the estimator reads raw tables.
     means : ndarray or NaN
         What stands for a missing privileged value.
+    scaler : transformer or None
+        A clone of the scaler in the user's pipeline, which the privileged columns would bypass.
     by_name : bool
-        Whether ``X`` stays a data frame, since the estimator picks its columns.
+        Whether ``X`` stays a data frame, since the estimator picks its columns or reads categories.
     """
 
     transformer: Any
     priv_encoder: TableEncoding | None
     encoder: TableEncoding | None
     means: Array | float
+    scaler: Any = None
     by_name: bool
 
     def fit_encode(self, estimator: Any, rows: Rows) -> Array:
@@ -71,20 +86,25 @@ class FeatureJoiner(Part):
         self.priv_encoder = privileged_encoding()
         return _fit_transform(self.priv_encoder, rows.X_priv, rows)
 
-    def fit_transform(self, estimator: Any, rows: Rows) -> Data:
+    def fit_transform(self, estimator: Any, rows: Rows, *, scaler: Any, is_encoded: bool) -> Data:
         """Learn the encoding from training rows, and return their joined table.
 
         ``estimator`` is the one that will be fitted to that table. Pass a clone, because each
         ``ColumnTransformer`` that ``X`` passes inside it is changed to let the new columns through.
+        ``scaler`` is the `bypassed_scaler`. With ``is_encoded``, ``X_priv`` is taken as it is.
         """
-        priv = self.fit_encode(estimator, rows)
+        if is_encoded:
+            self.transformer = None
+            self.priv_encoder = None
+            priv = rows.X_priv
+        else:
+            priv = self.fit_encode(estimator, rows)
 
         selectors = _column_selectors(estimator)
         new_columns = list(range(-priv.shape[1], 0))
         for selector in selectors:
             appended = ("privileged", "passthrough", new_columns)
             selector.transformers = [*selector.transformers, appended]
-        self.by_name = bool(selectors) and feature_names(rows.X) is not None
 
         X = rows.X
         self.encoder = None
@@ -96,6 +116,11 @@ class FeatureJoiner(Part):
         else:
             self.means = np.nan_to_num(measured_means(priv, weights=None))
 
+        has_names = feature_names(X) is not None
+        self.by_name = has_names and (bool(selectors) or _has_categories(X))
+
+        if scaler is not None:
+            self.scaler = clone(scaler).fit(np.where(np.isnan(priv), self.means, priv))
         return self._join(X, priv)
 
     def encode(self, X_priv: Data) -> Array:
@@ -111,6 +136,8 @@ class FeatureJoiner(Part):
 
     def _join(self, X: Data, priv: Array) -> Data:
         priv = np.where(np.isnan(priv), self.means, priv)
+        if self.scaler is not None:
+            priv = np.asarray(self.scaler.transform(priv))
 
         if self.by_name:
             columns = {f"privileged {k}": values for k, values in enumerate(priv.T)}
@@ -119,6 +146,23 @@ class FeatureJoiner(Part):
         if not sparse.issparse(X):
             X = np.asarray(X)
         return join_columns([X, priv])
+
+
+def bypassed_scaler(estimator: Any) -> Any:
+    """Return the last scaler that ``X`` passes before it is joined, or in a column transformer."""
+    final = final_estimator(estimator)
+    after_join = list(nested_estimators(final))
+    parts = [part for part in nested_estimators(estimator) if not is_among(part, after_join)]
+    for selector in _column_selectors(final):
+        parts += nested_estimators(selector)
+
+    scalers = [part for part in parts if isinstance(part, _SCALERS)]
+    return next(reversed(scalers), None)
+
+
+def _has_categories(frame: Data) -> bool:
+    types = nw.from_native(frame, eager_only=True).schema.dtypes()
+    return any(kind in (nw.Categorical, nw.Enum) for kind in types)
 
 
 def _first_learner(estimator: Any) -> Any:

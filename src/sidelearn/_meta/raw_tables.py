@@ -14,7 +14,7 @@ from sklearn.semi_supervised import SelfTrainingClassifier
 
 from sidelearn._base.estimators import Estimator, takes_unlabeled
 from sidelearn._base.rows import Rows, read_rows
-from sidelearn._meta.all_features import FeatureJoiner, FittedModel
+from sidelearn._meta.all_features import FeatureJoiner, FittedModel, bypassed_scaler
 from sidelearn._meta.fitting import fit_child, fit_final_with
 from sidelearn._meta.inspection import (
     final_estimator,
@@ -113,16 +113,29 @@ def fit_model(estimator: Any, rows: Rows, *, semi_supervised: bool) -> Any:
     return _without_searches(fitted)
 
 
-def fit_all_features(estimator: Any, rows: Rows, *, semi_supervised: bool) -> FittedModel:
-    """Do the same, with ``X_priv`` as further columns of the final estimator's ``X``."""
-    fit_final = partial(_fit_joined, semi_supervised=semi_supervised)
+def fit_all_features(
+    estimator: Any, rows: Rows, *, semi_supervised: bool, is_encoded: bool = False
+) -> FittedModel:
+    """Do the same, with ``X_priv`` as further columns of the final estimator's ``X``.
+
+    With ``is_encoded``, they are numbers already.
+    """
+    fit_final = partial(
+        _fit_joined,
+        semi_supervised=semi_supervised,
+        scaler=bypassed_scaler(estimator),
+        is_encoded=is_encoded,
+    )
     transformers, model = steps_and_model(fit_final_with(fit_final, estimator, rows))
     return FittedModel(model.final, model.joiner, transformers)
 
 
-def _fit_joined(estimator: Any, rows: Rows, *, semi_supervised: bool) -> FittedModel:
+def _fit_joined(
+    estimator: Any, rows: Rows, *, semi_supervised: bool, scaler: Any, is_encoded: bool
+) -> FittedModel:
     joiner = FeatureJoiner()
-    rows = rows.with_features(joiner.fit_transform(estimator, rows))
+    joined = joiner.fit_transform(estimator, rows, scaler=scaler, is_encoded=is_encoded)
+    rows = rows.with_features(joined)
     return FittedModel(fit_model(estimator, rows, semi_supervised=semi_supervised), joiner)
 
 
