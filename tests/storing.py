@@ -18,6 +18,7 @@ from sklearn.svm import SVC, SVR
 
 import sidelearn
 from problems.words import word_counts
+from sidelearn._targets.values import NoTarget
 from sidelearn.model_selection import (
     LabeledKFold,
     compare_privileged,
@@ -145,6 +146,7 @@ def parts():
         "comparison": (comparison, comparison.differences, comparison.verdict),
         "curve": (curve, curve.to_frame().to_numpy()),
         "results": [(result, result.to_frame().to_numpy()) for result in others],
+        "target": NoTarget(),  # no model keeps it, but every target can be stored
         "splitter": (splitter, y, [test for _, test in splitter.split(X, y)]),
     }
 

@@ -5,6 +5,7 @@ from sidelearn.elm._elm import ELMClassifier, ELMRegressor
 from sidelearn.elm._hidden import RandomHiddenLayer
 from sidelearn.lupi._distillation import DistillationClassifier
 from sidelearn.lupi._kt import KTLUPIClassifier, KTLUPIRegressor
+from sidelearn.lupi._kt_transformer import KTLUPITransformer
 from sidelearn.lupi._skt import SKTLUPIClassifier, SKTLUPIRegressor
 from sidelearn.lupi._svm_plus import SVMPlusClassifier
 from sidelearn.preprocessing._encoder import TableEncoder
@@ -24,6 +25,7 @@ __all__ = [
     "ELMRegressor",
     "KTLUPIClassifier",
     "KTLUPIRegressor",
+    "KTLUPITransformer",
     "RandomHiddenLayer",
     "SKTLUPIClassifier",
     "SKTLUPIRegressor",

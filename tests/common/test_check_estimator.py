@@ -4,21 +4,32 @@ from scipy import sparse
 from sklearn.utils import check_array
 from sklearn.utils.estimator_checks import estimator_checks_generator
 
-from sidelearn import SynergySurvival
+from sidelearn import KTLUPITransformer, SynergySurvival
 from tests.estimators import ALL, LUPI, SYNERGY, quick, slow_if_ensemble, target_for
+
+
+def privileged_of(X):
+    try:
+        return np.tanh(np.asarray(X.toarray() if sparse.issparse(X) else X, dtype=float)[:, :2])
+    except (TypeError, ValueError, IndexError, np.exceptions.ComplexWarning):
+        return None  # X is bad on purpose, and the estimator must be the one to say so
 
 
 class SuppliesPrivileged:
     """Makes privileged features from X, so that the checks run the transfer."""
 
     def fit(self, X, y, sample_weight=None):
-        try:
-            X_priv = np.tanh(
-                np.asarray(X.toarray() if sparse.issparse(X) else X, dtype=float)[:, :2]
-            )
-        except (TypeError, ValueError, IndexError, np.exceptions.ComplexWarning):
-            X_priv = None  # X is bad on purpose, and the estimator must be the one to say so
-        return super().fit(X, y, X_priv=X_priv, sample_weight=sample_weight)
+        return super().fit(X, y, X_priv=privileged_of(X), sample_weight=sample_weight)
+
+
+class SuppliedTransformer(SuppliesPrivileged, KTLUPITransformer):
+    """The checks want fit_transform to equal transform, so this one does not cross-fit.
+
+    The transformer itself is checked too, without privileged features.
+    """
+
+    def fit_transform(self, X, y=None):
+        return self.fit(X, y).transform(X)
 
 
 class SurvivalOfNumbers(SynergySurvival):
@@ -52,7 +63,7 @@ def why_weights_are_not_copies(model):
 def cases():
     # Without X_priv, the papers' LUPI estimators are only the first steps of the supplied ones.
     defaults = [cls() for cls in ALL if cls in SYNERGY or cls not in LUPI]
-    for model in defaults + [quick(cls, cv=2) for cls in SUPPLIED]:
+    for model in defaults + [quick(cls, cv=2) for cls in [*SUPPLIED, SuppliedTransformer]]:
         reason = why_weights_are_not_copies(model)
         for estimator, check in estimator_checks_generator(model):
             name = getattr(check, "func", check).__name__

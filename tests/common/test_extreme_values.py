@@ -16,6 +16,7 @@ from tests.estimators import (
     LUPI,
     NUMERIC,
     PREDICTORS,
+    TAKE_PRIVILEGED,
     TAKE_UNLABELED,
     answers,
     fit,
@@ -79,7 +80,7 @@ def test_polars_dates_name_the_column(cls):
     days = [None] + [datetime.date(2020, 1, 1) + datetime.timedelta(k) for k in range(159)]
     with pytest.raises(TypeError, match="Column 'day' of X is not numeric"):
         fit(quick(cls), pl.DataFrame({"age": X[:, 0], "day": days}), y, X_priv)
-    if cls in LUPI:
+    if cls in TAKE_PRIVILEGED:
         with pytest.raises(TypeError, match="Column 'day' of X_priv is not numeric"):
             fit(quick(cls), X, y, pl.DataFrame({"age": X[:, 0], "day": days}))
 

@@ -8,6 +8,7 @@ import polars as pl
 import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
+from scipy.spatial.distance import pdist
 from sklearn.base import is_classifier
 from sklearn.linear_model import Ridge
 from sklearn.pipeline import make_pipeline
@@ -16,7 +17,8 @@ import sidelearn
 from tests.common.awkward import KINDS, make_awkward
 from tests.estimators import ALL, ALL_SYNERGY, TWO_STAGE, slow_if_ensemble
 
-MODELS = [cls for cls in ALL if cls is not sidelearn.RandomHiddenLayer]
+TRANSFORMERS = [sidelearn.RandomHiddenLayer, sidelearn.KTLUPITransformer]
+MODELS = [cls for cls in ALL if cls not in TRANSFORMERS]
 
 
 def new(cls, seed=0):
@@ -132,3 +134,16 @@ def test_a_model_behind_a_transformer_ignores_the_form_of_the_data(cls, kind):
     expected = problem.answers(model())
     for change in CHANGES[:-2]:
         assert_allclose(change(problem).answers(model()), expected, atol=1e-3)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_the_transfer_ignores_the_form_of_the_data(kind):
+    problem = make_awkward(kind, Ridge())
+    problem = problem.with_features(lambda X: X.astype(np.float32).astype(np.float64))
+
+    def distances(given):
+        return pdist(given.answers(sidelearn.KTLUPITransformer()))
+
+    expected = distances(problem)
+    for change in CHANGES:
+        assert_same(distances(change(problem)), expected, change.__name__)

@@ -12,9 +12,9 @@ from scipy import sparse
 
 from tests.estimators import (
     ALL,
-    LUPI,
     NUMERIC,
     PREDICTORS,
+    TAKE_PRIVILEGED,
     TAKE_UNLABELED,
     answers,
     ensembles_slow,
@@ -112,7 +112,7 @@ def test_every_form_of_target(cls, target):
     assert_allclose(answers(fit(quick(cls), X, target, X_priv), X), clean(cls))
 
 
-@pytest.mark.parametrize("cls", ensembles_slow(LUPI))
+@pytest.mark.parametrize("cls", ensembles_slow(TAKE_PRIVILEGED))
 def test_every_form_of_one_privileged_column_with_gaps(cls):
     values = [None if k % 5 == 0 else int(value) for k, value in enumerate(X_priv[:, 0])]
     expected = answers(fit(quick(cls), X, y, np.array(values, dtype=float)[:, None]), X)

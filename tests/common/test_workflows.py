@@ -47,6 +47,7 @@ from tests.estimators import (
     CLASSIFIERS,
     LUPI,
     PREDICTORS,
+    TAKE_PRIVILEGED,
     answers,
     ensembles_slow,
     fit,
@@ -78,7 +79,8 @@ GROUPS, GOOD = np.arange(60) // 4, 0.75
 def problem(cls, prefix=""):
     """Return a model, its target and its fit arguments."""
     y = LABELS if cls in CLASSIFIERS else X[:, 0] + X[:, 1] / 2
-    return quick(cls), target_for(cls(), y), {f"{prefix}X_priv": X_priv} if cls in LUPI else {}
+    params = {f"{prefix}X_priv": X_priv} if cls in TAKE_PRIVILEGED else {}
+    return quick(cls), target_for(cls(), y), params
 
 
 def grid(model):

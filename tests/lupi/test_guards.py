@@ -8,7 +8,7 @@ from sklearn.calibration import CalibratedClassifierCV
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LinearRegression
 from sklearn.model_selection import GridSearchCV
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import StandardScaler, normalize
 from sklearn.svm import SVC, SVR
 
 from sidelearn import (
@@ -102,3 +102,19 @@ def test_the_default_scaling_serves_sparse_words(data_folder):
         for scale in ("auto", False)
     )
     assert default.score(X, table["y"]) > unscaled.score(X, table["y"]) - 0.04
+
+
+def test_one_label_a_class_on_rows_of_unit_length_matches_the_nearest_row():
+    rng = np.random.default_rng(0)
+    topics = rng.dirichlet(np.full(400, 0.1), size=8)
+    classes = np.arange(400) % 8
+    counts = np.array([rng.multinomial(rng.integers(4, 30), topics[k]) for k in classes])
+    words = normalize(counts)
+
+    nearest = (words[8:] @ words[:8].T).argmax(axis=1)
+    model = KTLUPIClassifier("drop").fit(words[:8], classes[:8])
+    assert model.score(words[8:], classes[8:]) > np.mean(nearest == classes[8:]) - 0.03
+
+    for scale, rows in [("robust", words), ("auto", counts), ("auto", normalize(counts[:, :40]))]:
+        model = KTLUPIClassifier("drop", scale=scale).fit(rows[:8], classes[:8])
+        assert model.transfer_.scale == "robust"

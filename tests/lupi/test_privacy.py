@@ -17,6 +17,7 @@ from sidelearn import (
     DistillationClassifier,
     KTLUPIClassifier,
     KTLUPIRegressor,
+    KTLUPITransformer,
     SKTLUPIClassifier,
     SKTLUPIRegressor,
     SVMPlusClassifier,
@@ -49,10 +50,15 @@ def parts(thing, seen):
 def guesses(model, X):
     """Yield what can be had for each training row: stored values, multipliers, and kernel sums."""
     model = pickle.loads(pickle.dumps(model))
-    yield getattr(model, "decision_function", model.predict)(X)
+    if hasattr(model, "transform"):
+        yield from model.transform(X).T
+    else:
+        yield getattr(model, "decision_function", model.predict)(X)
     for part in parts(model, {}):
         if isinstance(part, np.ndarray) and part.dtype.kind == "f" and N in part.shape:
             yield from np.moveaxis(part, part.shape.index(N), -1).reshape(-1, N)
+        elif isinstance(part, KTLUPITransformer):
+            yield from part.predict_privileged(X).T
         elif hasattr(part, "transfer_"):
             yield from part.predict_privileged(X).T
             final = getattr(part, "classifier_", None) or part.final_regressor_
@@ -122,7 +128,8 @@ def test_multiplying_out_a_kernel_model_does_not_give_a_privileged_margin(model)
 
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_matrix])
 @pytest.mark.parametrize("copies", [1, 3])
-def test_undoing_the_shrinkage_of_a_wide_transfer_does_not_give_the_noise(form, copies):
+@pytest.mark.parametrize("cls", [KTLUPIRegressor, KTLUPITransformer])
+def test_undoing_the_shrinkage_of_a_wide_transfer_does_not_give_the_noise(cls, form, copies):
     rng = np.random.default_rng(0)
     signal, noise = rng.normal(size=(2, N))
     X = np.outer(signal, rng.normal(size=300)) + rng.normal(size=(N, 300))
@@ -131,7 +138,7 @@ def test_undoing_the_shrinkage_of_a_wide_transfer_does_not_give_the_noise(form, 
 
     def solved_noise(regressor):
         """Exact coefficients are A'(AA' + alpha)^-1 b, which gives all of b."""
-        model = KTLUPIRegressor(regressor, scale=False)
+        model = cls(regressor, scale=False)
         model.fit(form(X[rows]), signal[rows], X_priv=(signal + 0.5 * noise)[rows])
         assert model.transfer_scores_["priv0"] > 0.6
         ridge = model.transfer_.estimators_[0]
@@ -152,6 +159,20 @@ def test_a_column_that_X_cannot_predict_leaves_no_trace(cls, n_columns):
     assert_allclose(first.predict_privileged(X), X_priv[:, 1].mean())
     assert_allclose(second.predict_privileged(X), X_priv[:, 1].mean())
     assert_array_equal(*(getattr(m, "predict_proba", m.predict)(X) for m in (first, second)))
+
+
+@pytest.mark.parametrize("n_columns", [4, 150])
+def test_a_stored_transformer_tells_no_more_than_a_stored_classifier(n_columns):
+    X, X_priv, y = study(n_columns)
+    transformer = KTLUPITransformer()
+    transformer.fit_transform(X, X_priv=X_priv)
+    plain = fit_without(KTLUPITransformer(), X, y)
+    for secret in X_priv.T:
+        found = recovered(transformer, X, y, secret)
+        assert found < max(recovered(plain, X, y, secret) + 0.1, 0.35)
+
+    assert_allclose(transformer.predict_privileged(X)[:, 1], X_priv[:, 1].mean())
+    assert_array_equal(transformer.transform(X)[:, -1], 0)
 
 
 def test_the_correcting_function_needs_the_rows():

@@ -14,6 +14,7 @@ from sidelearn.exceptions import MissingPrivilegedWarning
 from tests.estimators import (
     LUPI,
     NUMERIC_LUPI,
+    TAKE_PRIVILEGED,
     TWO_STAGE,
     answers,
     ensembles_slow,
@@ -23,7 +24,7 @@ from tests.estimators import (
 )
 from tests.helpers import SpyRegressor, make_problem
 
-each = pytest.mark.parametrize("cls", LUPI)
+each = pytest.mark.parametrize("cls", TAKE_PRIVILEGED)
 each_numeric = pytest.mark.parametrize("cls", NUMERIC_LUPI)
 X, X_priv, y = make_problem(40)
 
@@ -61,7 +62,7 @@ def test_index_is_checked_against_y_where_X_has_none(cls):
         )
 
 
-@each_numeric
+@pytest.mark.parametrize("cls", [cls for cls in NUMERIC_LUPI if cls in LUPI])
 def test_no_privileged_data_warns_and_still_learns(cls):
     with pytest.warns(MissingPrivilegedWarning, match="learns from X alone") as caught:
         model = quick(cls).fit(X, y)
@@ -136,7 +137,7 @@ def test_privileged_rows_stay_aligned_in_every_fold(cls, tool, routing):
         assert_array_equal(features[:, 0], -privileged)
 
 
-@each
+@pytest.mark.parametrize("cls", LUPI)
 def test_wrong_length_is_caught_inside_folds(cls, routing):
     target, params = target_for(cls(), y), {"X_priv": X_priv[1:]}
     with pytest.raises(ValueError, match="X_priv has 39 rows"):

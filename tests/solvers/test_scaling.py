@@ -5,7 +5,7 @@ from scipy import sparse
 from sklearn.preprocessing import StandardScaler
 
 from sidelearn._solvers.scaling import RobustScaler, Standardizer
-from tests.estimators import ALL, answers, fit, quick
+from tests.estimators import PREDICTORS, answers, fit, quick
 from tests.helpers import make_problem
 
 
@@ -43,7 +43,7 @@ def test_weights_act_as_copies_and_gaps_as_absent_cells(cls):
     assert_allclose(cls().fit(gaps, np.r_[weights, np.ones(5)]).transform(X), expected)
 
 
-@pytest.mark.parametrize("cls", [cls for cls in ALL if "scale" in cls().get_params()])
+@pytest.mark.parametrize("cls", [cls for cls in PREDICTORS if "scale" in cls().get_params()])
 def test_auto_scaling_shrugs_off_an_outlier_but_standardizes_under_a_given_gamma(cls):
     X, _, y = make_problem(200)
     X[0, 0] = 1e6

@@ -113,6 +113,16 @@ class Values(Target):
         return as_columns(predictions)
 
 
+class NoTarget(Target):
+    """For a fit that needs no ``y``. Every row counts as labelled, and its parts get ``y=None``."""
+
+    def read(self, y: Data, n_rows: int) -> Array:
+        return np.zeros(n_rows)
+
+    def as_given(self, y: Array) -> Any:
+        return None
+
+
 class NotNegative(Calibration):
     """Raises negative predictions to 0."""
 

@@ -3,6 +3,8 @@
 The papers append every estimate to X as it is, which can make a model worse than one without
 privileged features. In the order in which they apply:
 
+- `keep_unit_length`, for classes and under ``scale="auto"``: wide rows of length 1, such as TF-IDF
+  weights or embeddings, are not scaled again.
 - `keep_linear_tails`, for a real-valued y: robust scaling is not used where it would bend a linear
   effect on y.
 - `drop_unpredictable`, for ``regressor="ridge"``: a column that X predicts no better than chance is
@@ -11,7 +13,8 @@ privileged features. In the order in which they apply:
   memorises its training rows, and so passes their privileged noise, and with it the label, to the
   final model. Such estimates are replaced by cross-validated ones.
 - `weigh_estimates`, always: an estimate counts in the final model's distances according to how well
-  X predicts its column, and how well that column predicts y.
+  X predicts its column, and how well that column predicts y. The transformer has no y, and calls
+  `balance_estimates` in its place.
 
 All but `replace_memorized` change the fitted `Transfer` in place, so they apply to new rows too.
 The ``guards`` parameter also sets the ridge's options in `sidelearn.lupi._regressors`, and the
@@ -22,6 +25,7 @@ from typing import Any
 
 import numpy as np
 from sklearn.frozen import FrozenEstimator
+from sklearn.utils.extmath import row_norms
 
 from sidelearn._base.rows import Rows
 from sidelearn._learners.ridge import TunedRidge
@@ -32,6 +36,9 @@ from sidelearn._typing import Array
 from sidelearn._validation.privileged import measured_means
 from sidelearn.lupi._transfer import RowRoles, Transfer
 from sidelearn.lupi._transfer_scores import TransferValidation, column_r2
+
+_MIN_UNIT_COLUMNS = 50  # fewer may be a table that only happens to have rows of length 1
+_LENGTH_TOLERANCE = 1e-3  # of a squared length, which covers half precision
 
 # X is standardised, not robustly scaled, if a ridge's held-out error is then under this share.
 _STANDARDIZING_GAIN = 0.5
@@ -55,6 +62,21 @@ def has_guards(guards: bool | str, regressor: Any, scale: bool | str) -> bool:
         return bool(guards)
     is_published = regressor in ("linear", "kernel_ridge") and scale != "robust"
     return not is_published
+
+
+def keep_unit_length(transfer: Transfer, X: Array) -> None:
+    """Leave ``X`` unscaled if it is wide, and each row is empty or has length 1.
+
+    Scaling the columns would make the lengths unequal. With few labels a kernel then favours the
+    class of the shortest row, and the words that no labelled row has would be lost to the transfer.
+    """
+    if transfer.scale != "robust" or X.shape[1] < _MIN_UNIT_COLUMNS:
+        return
+
+    squares = row_norms(X, squared=True)
+    is_unit = np.abs(squares - 1) < _LENGTH_TOLERANCE
+    if is_unit.any() and (is_unit | (squares == 0)).all():
+        transfer.scale = False
 
 
 def keep_linear_tails(transfer: Transfer, rows: Rows) -> None:
@@ -236,6 +258,27 @@ def weigh_estimates(
     with np.errstate(divide="ignore", over="ignore"):  # a factor of 0 gives an infinite unit
         units = np.maximum(priv_scaler.scale_, spread) / factors
     transfer.estimate_scaler_ = affine_scaler(center, units)
+
+
+def balance_estimates(transfer: Transfer, rows: Rows, estimates: Array, *, r2: Array) -> None:
+    """Scale the estimates so that together they vary as much as the scaled ``X`` does.
+
+    This sets ``transfer.estimate_scaler_``, and needs no labels. Each estimate is standardised,
+    and gets a share of the variance of X in proportion to its held-out R². It then fades, as in
+    `weigh_estimates`, if that R² is small.
+    """
+    learned = transfer.learned_
+    r2 = np.nan_to_num(r2[learned]).clip(0, 1)
+
+    _, total_variance = _variances_of_X(transfer, rows)
+    shares = r2 / (r2.sum() or 1.0)
+    factors = np.sqrt(shares * total_variance)
+    factors *= np.minimum(r2 / _FULL_WEIGHT_R2, 1)
+
+    scaler = Standardizer().fit(estimates[:, learned], rows.sample_weight)
+    with np.errstate(divide="ignore", over="ignore"):  # a factor of 0 gives an infinite unit
+        units = scaler.scale_ / factors
+    transfer.estimate_scaler_ = affine_scaler(scaler.mean_, units)
 
 
 def _variances_of_X(transfer: Transfer, rows: Rows) -> tuple[float, float]:

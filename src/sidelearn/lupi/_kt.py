@@ -182,12 +182,20 @@ class BaseKT(Estimator):
         The estimates are in the units of ``X_priv``. Their scaling, which includes any weights
         that the guards give them, is fitted here and applied by `Transfer.append`.
         """
-        transfer = self.transfer_ = self._new_transfer()
+        transfer = self.transfer_ = new_transfer(
+            self.regressor,
+            scale=self.scale,
+            guards=self.guards,
+            gamma=self.gamma,
+            random_state=self.random_state,
+        )
         transfer_rows = rows[roles.transfer]
         labeled = roles.final & rows.labeled
         labeled_rows = rows[labeled]
 
         # The scalings serve the final model, so its labelled rows determine them.
+        if self.scale == "auto" and rows.n_classes:
+            _guards.keep_unit_length(transfer, rows.X[rows.weights > 0])
         transfer.fit_scalers(labeled_rows.X, labeled_rows.sample_weight)
         if transfer.guarded:
             _guards.keep_linear_tails(transfer, labeled_rows)
@@ -209,7 +217,7 @@ class BaseKT(Estimator):
             X_priv[roles.transfer],
             sample_weight=transfer_rows.sample_weight,
             groups=transfer_rows.groups,
-            n_folds=fold_count(transfer_rows.cv, DEFAULT_FOLDS),  # a splitter may need classes
+            cv=fold_count(transfer_rows.cv, DEFAULT_FOLDS),  # a splitter may need classes
         )
         if roles.test is None:
             r2 = validation.r2()
@@ -223,16 +231,6 @@ class BaseKT(Estimator):
         else:
             transfer.fit_estimate_scaler(estimates[labeled], labeled_rows.sample_weight)
         return estimates[roles.final]
-
-    def _new_transfer(self) -> Transfer:
-        """Return an unfitted transfer, with ``scale="auto"`` and ``guards="auto"`` resolved."""
-        scale = parameters.resolve_scale(self.scale, self.gamma)
-        guarded = _guards.has_guards(self.guards, self.regressor, scale)
-        if self.scale == "auto" and not guarded:
-            scale = True
-
-        regressor = make_regressor(self.regressor, guarded=guarded, random_state=self.random_state)
-        return Transfer(regressor, scale=scale, guarded=guarded)
 
     def _final_mask(self, rows: Rows, labeled: Array) -> Array:
         """Add all unlabelled rows to a mask of labelled ones, if the final model can use them."""
@@ -284,6 +282,24 @@ class BaseKT(Estimator):
         self._record_privileged(rows)
 
 
+def new_transfer(
+    regressor: RegressorName | SupportsFit,
+    *,
+    scale: Scale,
+    guards: bool | Literal["auto"],
+    gamma: Grid = None,
+    random_state: Seed,
+) -> Transfer:
+    """Return an unfitted transfer, with ``scale="auto"`` and ``guards="auto"`` resolved."""
+    scaling = parameters.resolve_scale(scale, gamma)
+    guarded = _guards.has_guards(guards, regressor, scaling)
+    if scale == "auto" and not guarded:
+        scaling = True
+
+    estimator = make_regressor(regressor, guarded=guarded, random_state=random_state)
+    return Transfer(estimator, scale=scaling, guarded=guarded)
+
+
 def split_off_privileged(rows: Rows) -> tuple[Rows, Array]:
     """Return the rows without ``X_priv``, so that no final model can see it, and ``X_priv``."""
     return rows.with_features(rows.X), rows.X_priv
@@ -327,7 +343,8 @@ class KTLUPIClassifier(BaseKT, ProbabilisticClassifier):
         or accuracy, as in the papers, without guards or if ``C`` or ``gamma`` is given.
     scale : {"auto", "robust"} or bool, default="auto"
         "robust" scales ``X`` by quantiles, True standardises, and False changes
-        nothing. "auto" is "robust", or True where ``gamma`` is given.
+        nothing. "auto" is "robust", or True where ``gamma`` is given. It leaves wide rows of
+        length 1, such as TF-IDF weights, as they are.
     guards : "auto" or bool, default="auto"
         Whether to add our safeguards to the published method. Chiefly, they weigh each estimate by
         how well ``X`` predicts its column, and how well that column predicts ``y``. With False,

@@ -368,7 +368,8 @@ class SKTLUPIClassifier(BaseSKT, ProbabilisticClassifier):
         or accuracy, as in the papers, without guards or if ``C`` or ``gamma`` is given.
     scale : {"auto", "robust"} or bool, default="auto"
         "robust" scales ``X`` by quantiles, True standardises, and False changes
-        nothing. "auto" is "robust", or True where ``gamma`` is given.
+        nothing. "auto" is "robust", or True where ``gamma`` is given. It leaves wide rows of
+        length 1, such as TF-IDF weights, as they are.
     guards : "auto" or bool, default="auto"
         Whether to add our safeguards to the published method. Chiefly, they weigh each estimate by
         how well ``X`` predicts its column, and how well that column predicts ``y``. With False,

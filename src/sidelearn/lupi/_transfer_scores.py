@@ -14,7 +14,7 @@ from sidelearn._learners.kernel_ridge import TunedKernelRidge
 from sidelearn._learners.ridge import TunedRidge, least_squares_r2
 from sidelearn._solvers.arrays import or_ones, take
 from sidelearn._solvers.scaling import Standardizer
-from sidelearn._typing import Array
+from sidelearn._typing import Array, Splits
 from sidelearn.lupi._transfer import Transfer
 
 
@@ -55,14 +55,14 @@ class TransferValidation:
         *,
         sample_weight: Array | None,
         groups: Array | None,
-        n_folds: int,
+        cv: int | Splits,
     ) -> None:
         self.transfer = transfer
         self.X = X
         self.X_priv = X_priv
         self.sample_weight = sample_weight
         self.groups = groups
-        self.n_folds = n_folds
+        self.cv = cv
 
     @cached_property
     def regression(self) -> Rows:
@@ -72,7 +72,7 @@ class TransferValidation:
             self.X_priv,
             sample_weight=self.sample_weight,
             groups=self.groups,
-            cv=self.n_folds,
+            cv=self.cv,
         )
 
     @cached_property
