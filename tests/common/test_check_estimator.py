@@ -68,6 +68,7 @@ def cases():
         for estimator, check in estimator_checks_generator(model):
             name = getattr(check, "func", check).__name__
             fails = name.startswith("check_sample_weight_equivalence")
+            fails &= type(model) is not KTLUPITransformer  # without X_priv it has no folds
             xfail = pytest.mark.xfail(fails, reason=reason, raises=AssertionError, strict=True)
             marks = [xfail, *slow_if_ensemble(type(model))]
             yield pytest.param(estimator, check, marks=marks, id=f"{type(model).__name__}-{name}")

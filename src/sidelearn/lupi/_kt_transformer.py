@@ -333,7 +333,10 @@ def _cross_fitting_splits(rows: Rows) -> int | Splits:
     if isinstance(rows.cv, int):
         return rows.cv
 
-    splits = rows.splits()
+    splits = rows.cv
+    if hasattr(rows.cv, "split"):
+        splits = list(rows.cv.split(rows.given_X, None, rows.groups))
+
     is_held_out = np.zeros(len(rows), dtype=bool)
     for _, test in splits:
         is_held_out[test] = True
