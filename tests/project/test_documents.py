@@ -41,6 +41,7 @@ CLAIMS = {
         model.score(X[300:], y[300:]) > 0.66 and competing.causes_.tolist() == ['death', 'relapse']
     )""",
     "synergy.md": "model.score(X[300:], y[300:]) > 0.85 and 'student' in model.weights_",
+    "teaching.md": "model.score(halves[1200:], truth[1200:]) > 0.65",
     "two_stages.md": "model.score(X_new, y_new, X_priv=measured) > model.score(X_new, y_new)",
     "tables.md": "model[0].describe() == {'dose': 'numbers in mg', 'site': '2 categories'}",
     "transduction.md": "(model.transduction_ == truth).mean() > 0.97",

@@ -82,7 +82,7 @@ def has_pool(rows: Rows) -> bool:
     """Tell whether there is a pool to teach, and ordinary distillation is ill suited to it."""
     measured = rows.measured & (rows.weights > 0)
     known = rows.y[measured & rows.labeled]
-    n_pool = np.count_nonzero(measured & ~rows.labeled)
+    n_pool = int(np.count_nonzero(measured & ~rows.labeled))
 
     is_teachable = len(np.unique(known)) == rows.n_classes and n_pool >= max(len(known), _MIN_POOL)
     return is_teachable and (has_few_labels(rows) or holds_words(rows.X))
@@ -139,9 +139,14 @@ def teach_pool(
 
 
 def learn_labels_alone(rows: Rows, *, student: Any = None, random_state: Seed = None) -> Student:
-    """Return the student that learns from ``X`` and the labels, as if there were no teacher."""
+    """Return the student that learns from ``X`` and the labels, as if there were no teacher.
+
+    By default it is logistic regression on words, and on other columns T-ELM.
+    """
     if student is None:
-        student = _default_student(rows, "log", random_state)
+        student = TELMClassifier(unlabeled=None, random_state=random_state)
+        if holds_words(rows.X):
+            student = WordClassifier(loss="log")
 
     used = rows.weights > 0
     if not learns_from_unlabeled(student):
@@ -182,16 +187,12 @@ def _teacher_proba(rows: Rows, teacher: Any, with_X: bool, random_state: Seed) -
     return rows.target.predictions_of(fitted, named_columns(fitted, features))
 
 
-def _default_student(rows: Rows, loss: Any, random_state: Seed) -> Any:
-    if holds_words(rows.X):
-        return WordClassifier(loss)
-    return ELMClassifier(_STUDENT_UNITS, random_state=random_state)
-
-
 def _fit_student(student: Any, rows: Rows, random_state: Seed) -> Any:
     """Fit a student to labels and guesses. It is calibrated afterwards, so it is not wrapped."""
     if student is None:
-        student = _default_student(rows, "squared", random_state)
+        student = ELMClassifier(_STUDENT_UNITS, random_state=random_state)
+        if holds_words(rows.X):
+            student = WordClassifier(loss="squared")
 
     rows = rows.with_plain_folds(TUNING_FOLDS)
     if learns_from_unlabeled(student):

@@ -68,6 +68,14 @@ class Kernel:
         assert self.columns is not None
         return self.columns @ dual_coef.astype(self.columns.dtype) + intercept
 
+    def layer_fit(self, dual_coef: Array) -> tuple[Array, Array]:
+        """Return the weights on H and the intercepts that give those outputs, or come nearest."""
+        if self.weights is None:
+            return self.features.imitate(self.outputs(dual_coef))
+
+        intercept = np.broadcast_to(self.offsets, len(dual_coef)) @ dual_coef
+        return self.weights @ dual_coef, intercept
+
 
 def layer_kernels(
     features: Features,

@@ -55,7 +55,7 @@ class LabelSearch:
         ``scores`` is a first guess of the searched rows' class scores.
         """
         if self.solver == "exact" or not objective.n_rows:
-            return _try_all(objective)
+            return _try_all(objective, self.verbose)
         if self.solver == "plain_genetic":
             return self._plain(objective)
         return self._refined(objective, scores)
@@ -169,14 +169,15 @@ def _normalized(scores: Array) -> Array:
     return scores / np.sqrt(np.maximum(mean_squares, 1e-300))
 
 
-def _try_all(objective: LabelObjective) -> tuple[Array, Array]:
+def _try_all(objective: LabelObjective, verbose: int) -> tuple[Array, Array]:
     """Try every balanced labelling, in batches. Labelling k is the digits of k."""
     n_classes = objective.n_classes
     places = n_classes ** np.arange(objective.n_rows)
 
     best = places
     least = np.inf
-    for batch in gen_batches(n_classes**objective.n_rows, _EXACT_BATCH):
+    batches = list(gen_batches(n_classes**objective.n_rows, _EXACT_BATCH))
+    for batch in progress(batches, len(batches), "Search", verbose):
         numbers = np.arange(batch.start, batch.stop)
         labelings = numbers[:, None] // places % n_classes
         labelings = labelings[objective.balance.holds(labelings)]

@@ -85,10 +85,13 @@ class Start:
 
     def weights(self) -> tuple[Array, Array]:
         """Return the output weights and intercepts of an ELM with these outputs."""
-        kernel = self.kernel
-        if len(self.terms) > 1 or kernel.weights is None or kernel.sharpen:
-            return self.features.imitate(self.outputs)
-        return kernel.weights @ self.dual_coef, np.zeros(self.dual_coef.shape[1])
+        coef = np.zeros((len(self.features.mean), self.dual_coef.shape[1]))
+        intercept = np.zeros(self.dual_coef.shape[1])
+        for share, kernel in self.terms:
+            of_kernel, offset = kernel.layer_fit(self.dual_coef)
+            coef += share * of_kernel
+            intercept += share * offset
+        return coef, intercept
 
 
 class StartSelection:

@@ -55,7 +55,7 @@ class PricedTests(Part):
             part = replace(rows, X_priv=_take_columns(rows.X_priv, columns))
             encoder = FeatureJoiner()
             block = np.array(encoder.fit_encode(estimator, part), dtype=float)
-            block[~_has_value(part.X_priv)] = np.nan
+            block[~_may_have_value(part.X_priv, encoder)] = np.nan
 
             self.encoders.append(encoder)
             blocks.append(block)
@@ -68,7 +68,7 @@ class PricedTests(Part):
         V = np.full((X_priv.shape[0], len(self.owners)), np.nan)
         for test, (columns, encoder) in enumerate(zip(self.columns, self.encoders, strict=True)):
             table = _take_columns(X_priv, columns)
-            given = np.flatnonzero(_has_value(table))
+            given = np.flatnonzero(_may_have_value(table, encoder))
             if len(given):
                 V[np.ix_(given, self.owners == test)] = encoder.encode(take_rows(table, given))
         return V
@@ -187,5 +187,9 @@ def _take_columns(table: Data, columns: list[int]) -> Data:
     return nw.from_native(table, eager_only=True)[:, columns].to_native()
 
 
-def _has_value(table: Data) -> Array:
-    return ~blank_among(np.ones(table.shape[0], dtype=bool), table)
+def _may_have_value(table: Data, encoder: FeatureJoiner) -> Array:
+    """Mark the rows to encode. A user's transformer, unlike ours, may fill in a blank row."""
+    rows = np.ones(table.shape[0], dtype=bool)
+    if encoder.transformer is None:
+        return rows
+    return ~blank_among(rows, table)
