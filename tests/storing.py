@@ -10,6 +10,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import sklearn
+from scipy import sparse
+from sklearn.linear_model import Ridge
 from sklearn.kernel_approximation import RBFSampler
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.preprocessing import StandardScaler
@@ -113,6 +115,24 @@ def rare_calls():
             yield copy, method, given[:24], getattr(copy, method)(given[:24])
 
 
+def pool_calls():
+    """Yield the same for the student of a pool, and for a policy with prices."""
+    rng = np.random.default_rng(0)
+    classes = np.arange(90) % 3
+    words = sparse.csr_matrix(np.eye(120)[40 * classes + rng.integers(4, size=90)])
+    few = np.where(np.arange(90) < 3, classes, np.nan)
+    view = rng.normal(5 * np.eye(3)[classes])
+    for cls in (sidelearn.DistillationClassifier, sidelearn.SynergyClassifier):
+        model = cls(random_state=0).fit(words, few, X_priv=view)
+        yield model, "predict_proba", words[:9], model.predict_proba(words[:9])
+
+    rows = rng.normal(size=(90, 2))
+    model = sidelearn.TwoStageRegressor(Ridge(), tests={0: 1, "pair": (2, [1, 2])}, cv=2)
+    model.fit(rows, rows[:, 0] + view[:, 0], X_priv=view)
+    for copy in (model, model.without_second_stage()):
+        yield copy, "priority", rows[:9], copy.priority(rows[:9])
+
+
 def streams():
     for cls, options in [
         (sidelearn.ELMClassifier, {"classes": [0, 1, 2]}),
@@ -141,7 +161,7 @@ def parts():
     ]
     splitter = LabeledKFold(3)
     return {
-        "calls": [*calls(), *study_calls(), *rare_calls()],
+        "calls": [*calls(), *study_calls(), *rare_calls(), *pool_calls()],
         "streams": list(streams()),
         "comparison": (comparison, comparison.differences, comparison.verdict),
         "curve": (curve, curve.to_frame().to_numpy()),

@@ -21,7 +21,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import sidelearn
 from sidelearn import TunedSVC, _storage
 from sidelearn._base.estimators import Estimator
-from sidelearn._legacy import readers, retired
+from sidelearn._legacy import readers, retired, two_stage
 from sidelearn._storage import CLASSES, Stored
 from tests.estimators import ALL, answers, fit, quick
 from tests.helpers import make_problem
@@ -172,4 +172,5 @@ def test_every_stored_class_has_a_fixture(monkeypatch):
     made_on_opening = {retired.NoReference, retired.NoHeldOutErrors}
     made_on_opening |= {readers.DatesByDateutil, readers.TimesByDateutil}
     made_on_opening |= {readers.CategoriesInAnyCase, readers.TagsInAnyCase}
+    made_on_opening |= {two_stage.Quantiles, two_stage.UnguardedPlan}
     assert STORED_CLASSES - covered - made_on_opening == set()

@@ -9,6 +9,8 @@ Machines". Labels are soft, as probabilities Q, and harden from step to step. Ea
    would otherwise confirm itself;
 3. smooths those outputs on the neighbour graph, and mixes them with the start, to give the next S.
 
+It stops early if those outputs begin to miss the classes of the labelled rows.
+
 Scores are kept `standardized`, so that one hardness suits every problem.
 """
 
@@ -22,6 +24,7 @@ _N_STEPS = 6
 _SINKHORN_STEPS = 10
 _NEIGHBORS_SHARE = 0.6
 _SMOOTHING_STEPS = 3
+_LEAST_FIT = 0.9  # of the best so far, to the labelled rows' classes
 _EQUALIZING_POWER = 0.6  # 1 would give every class's own rows the same mean output
 
 
@@ -69,6 +72,7 @@ def anneal(
     slack = np.maximum(1 - leverages, 1e-6)
 
     scores = start
+    best_fit = 0.0
     for beta in np.linspace(hardness[0], hardness[1], _N_STEPS).tolist():
         logits = beta * scores + bias.astype(start.dtype)
         Q = probabilities(pulled(logits, ~known, shares, pull))
@@ -83,7 +87,15 @@ def anneal(
 
         if graph is not None:
             outputs = graph.smooth(outputs, _NEIGHBORS_SHARE, _SMOOTHING_STEPS)
-        scores = kept * start + (1 - kept) * standardized(outputs)
+        outputs = standardized(outputs)
+
+        # Clusters that cut across the classes draw the guesses away from the labels.
+        fit = float((outputs[known] * given).sum(axis=1).mean())
+        if fit < _LEAST_FIT * best_fit:
+            break
+        best_fit = max(best_fit, fit)
+
+        scores = kept * start + (1 - kept) * outputs
     return scores
 
 

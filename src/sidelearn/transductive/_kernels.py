@@ -23,7 +23,11 @@ from sidelearn._typing import Array
 from sidelearn.transductive._features import Features, ridge_factor, whiten
 from sidelearn.transductive._graph import Graph, resolvent
 
-_RESTARTS = (1.0, 0.03)  # of a short and a long walk
+# The long walk must reach from label to label, so it restarts less often where labels are sparse.
+_SHORT_RESTART = 1.0
+_LONG_RESTARTS = (0.004, 0.03)
+_RESTART_BY_DENSITY = 1.5  # times the labelled share of the rows
+
 _VARIANCE_ROWS = 150  # enough to measure a variance
 
 
@@ -129,12 +133,15 @@ def layer_kernels(
 def diffusion_kernels(features: Features, centers: Array, graph: Graph) -> list[Kernel]:
     """Return the kernels of a short and a long walk, in the units of the plain kernel."""
     n_centers = len(centers)
+    density = n_centers / graph.edges.shape[0]
+    restarts = [_SHORT_RESTART, float(np.clip(_RESTART_BY_DENSITY * density, *_LONG_RESTARTS))]
+
     sources = np.eye(n_centers, dtype=features.centered.dtype)
-    polynomials = [resolvent(restart) ** 2 for restart in _RESTARTS]
+    polynomials = [resolvent(restart) ** 2 for restart in restarts]
     diffused = graph.diffuse(centers, sources, polynomials)
 
     kernels = []
-    for restart, polynomial, columns in zip(_RESTARTS, polynomials, diffused, strict=True):
+    for restart, polynomial, columns in zip(restarts, polynomials, diffused, strict=True):
         columns -= polynomial(1.0) / graph.edges.shape[0]  # the walk's stationary part
         self_products = columns[centers, np.arange(n_centers)]
         columns *= _factor_for_variance(features.variance, self_products)

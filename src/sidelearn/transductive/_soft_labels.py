@@ -221,7 +221,10 @@ def _kept_share(start: Start, plain: Start, labels_a_class: float, trust: float)
     to be, unless no kernel beats the plain one. With twenty, the start already follows any graph,
     so only clouds gain: those that the sharpened kernels fit best.
     """
-    lacks_structure = np.interp(start.error / (plain.error or 1.0), [0.8, 1], [0, 1])
+    # With many classes the errors are near 1, and their ratio hides a gain that the R² shows.
+    by_error = np.interp(start.error / (plain.error or 1.0), [0.8, 1], [0, 1])
+    by_r_squared = np.interp((1 - start.error) / max(1 - plain.error, 0.05), [1, 1.3], [1, 0])
+    lacks_structure = min(by_error, by_r_squared)
     with_few = 0.15 + 0.65 * trust * lacks_structure
 
     sharpened = sum(share for share, kernel in start.terms if kernel.sharpen)

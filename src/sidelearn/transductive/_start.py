@@ -42,7 +42,11 @@ _FEW_LABELS_MANIFOLD_C = 100.0
 _SHAPE_RADIUS = 0.5  # of the graph, below which the usual units are too smooth to follow it
 _SHAPE_COLUMNS = 10  # in so few, any rows may be shapes
 _STEEPEST = 40.0  # a weight scale at which a unit is a step
-_MIN_SINGLE_COLUMNS = 50  # with fewer, H is too near to singular for single precision
+
+# Single precision serves clouds in so many dimensions, whose H is far from singular. With so many
+# rows it is worth its slight loss in any cloud.
+_MIN_SINGLE_COLUMNS = 50
+_MIN_SINGLE_ROWS = 10_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -320,7 +324,8 @@ class StartSelection:
         rows = self._rows
         layer = draw_layer(rows, **self._layer_options)
         is_cloud = self.graph is not None and not self.is_shape
-        single = self._allow_single and is_cloud and rows.X.shape[1] >= _MIN_SINGLE_COLUMNS
+        is_large = rows.X.shape[1] >= _MIN_SINGLE_COLUMNS or len(rows) >= _MIN_SINGLE_ROWS
+        single = self._allow_single and is_cloud and is_large
         return Features(layer, rows.X, single)
 
     @cached_property

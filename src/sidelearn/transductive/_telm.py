@@ -58,7 +58,7 @@ from sidelearn.transductive._unlabeled import (
 # The search takes so many rows times classes, so that its cost does not grow with either.
 _SEARCH_SIZE = 2000
 _ANNEALED_SEARCH_SIZE = 400
-_DOUBTFUL_MARGIN = 0.2  # of annealed log probabilities, between the two likeliest classes
+_DOUBTFUL_MARGIN = 0.1  # of annealed log probabilities, between the two likeliest classes
 _SPARE_ROWS = 3  # that the search may add to an annealed class, or take from it
 _RELABELINGS = 5
 
