@@ -130,6 +130,7 @@ def parts():
     comparison = compare_privileged(model, X, y, scoring=["neg_brier_score", "f1_macro"], **options)
     curve = privileged_learning_curve(model, X, y, train_sizes=[9, 16], **options)
     survival = quick(sidelearn.SynergySurvival)
+    two_stages = fit(quick(sidelearn.TwoStageClassifier), X, y, X_priv)
     others = [
         compare_unlabeled(model, X, FEW, **options),
         privileged_importance(model, X, y, **options),
@@ -137,6 +138,7 @@ def parts():
         comparison.by_subgroup(y),
         comparison.calibration(),
         fit(quick(sidelearn.TwoStageClassifier), X, y).budget_curve(),
+        two_stages.evaluate(X, y, X_priv=X_priv),
     ]
     splitter = LabeledKFold(3)
     return {

@@ -2,7 +2,7 @@
 
 Start at `_compare`, which has the public functions. Each names some variants of a fit, its `_arms`.
 `_study` trains and scores the arms on the same splits, `_statistics` tests their differences, and
-`_results` reports them.
+`_results` reports them. `_policy_scorer` scores a two-stage model under its policy.
 """
 
 from sidelearn.model_selection._compare import (
@@ -12,6 +12,7 @@ from sidelearn.model_selection._compare import (
     privileged_learning_curve,
 )
 from sidelearn.model_selection._labeled_kfold import LabeledKFold
+from sidelearn.model_selection._policy_scorer import policy_scorer
 from sidelearn.model_selection._results import (
     CalibrationLines,
     PrivilegedComparison,
@@ -31,6 +32,7 @@ __all__ = [
     "UnlabeledComparison",
     "compare_privileged",
     "compare_unlabeled",
+    "policy_scorer",
     "privileged_importance",
     "privileged_learning_curve",
 ]
