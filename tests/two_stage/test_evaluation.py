@@ -9,18 +9,12 @@ from numpy.testing import assert_allclose
 from scipy import stats
 from sklearn.metrics import accuracy_score, mean_squared_error, recall_score
 
-from sidelearn.two_stage._budget import Decision
+from sidelearn.two_stage._decision import Decision
 from sidelearn.two_stage._evaluation import ARMS, evaluate_policy
 from sidelearn.two_stage._intervals import mean_with_interval
 
 CLASSES = np.array(["cancer", "healthy"])
 NOISE = {"nobody": 2.0, "policy": 0.9, "everybody": 0.4}
-
-
-def decision_for(classify, cutoff=None, positive=1):
-    decision = Decision(classify, cutoff)
-    decision.positive = positive
-    return decision
 
 
 def evaluate(y, predictions, decision, classes=None, *, weights=None, groups=None, test="TSH"):
@@ -65,7 +59,7 @@ def regression():
 @pytest.mark.parametrize(("cutoff", "positive"), [(None, 1), (0.2, 1), (0.2, 0), (0.8, 0)])
 def test_two_classes_match_the_metrics_and_the_formula_of_net_benefit(cutoff, positive):
     y, predictions, weights = classification()
-    decision = decision_for(True, cutoff, positive)
+    decision = Decision(True, cutoff, positive)
     result = evaluate(y, predictions, decision, CLASSES, weights=weights)
     frame = result.to_frame()
     assert list(frame.index) == ["nobody", "policy", "everybody"]
@@ -95,7 +89,7 @@ def test_two_classes_match_the_metrics_and_the_formula_of_net_benefit(cutoff, po
 def test_several_classes_have_rates_for_each_and_no_net_benefit():
     y, predictions, weights = classification(3)
     classes = np.array(["a", "b", "c"])
-    frame = evaluate(y, predictions, decision_for(True), classes, weights=weights).to_frame()
+    frame = evaluate(y, predictions, Decision(True, None), classes, weights=weights).to_frame()
     row = frame.loc["policy"]
     chosen = predictions["policy"].argmax(axis=1)
 
@@ -109,7 +103,7 @@ def test_several_classes_have_rates_for_each_and_no_net_benefit():
 
 def test_a_regressor_is_judged_by_its_side_of_the_cutoff():
     y, predictions, weights = regression()
-    frame = evaluate(y, predictions, decision_for(False, 0.5), weights=weights).to_frame()
+    frame = evaluate(y, predictions, Decision(False, 0.5), weights=weights).to_frame()
     flagged = predictions["policy"][:, 0] > 0.5
 
     sensitivity = recall_score(y > 0.5, flagged, sample_weight=weights)
@@ -119,7 +113,7 @@ def test_a_regressor_is_judged_by_its_side_of_the_cutoff():
 
 def test_a_regressor_without_a_cutoff_is_judged_by_its_squared_error():
     y, predictions, weights = regression()
-    frame = evaluate(y, predictions, decision_for(False), weights=weights).to_frame()
+    frame = evaluate(y, predictions, Decision(False, None), weights=weights).to_frame()
 
     errors = [mean_squared_error(y, predictions[arm], sample_weight=weights) for arm in ARMS]
     assert_allclose(frame.squared_error, errors)
@@ -129,18 +123,18 @@ def test_a_regressor_without_a_cutoff_is_judged_by_its_squared_error():
 def test_rows_without_weight_and_the_scale_of_the_weights_change_nothing():
     y, predictions, weights = regression()
     first = {arm: values[:200] for arm, values in predictions.items()}
-    expected = evaluate(y[:200], first, decision_for(False), weights=weights[:200])
+    expected = evaluate(y[:200], first, Decision(False, None), weights=weights[:200])
 
     y[200:] = 1e6
     weights[200:] = 0
-    found = evaluate(y, predictions, decision_for(False), weights=1000 * weights)
+    found = evaluate(y, predictions, Decision(False, None), weights=1000 * weights)
     assert_allclose(found.to_frame(), expected.to_frame())
     assert repr(found) == repr(expected)
 
 
 def test_an_absent_class_has_no_sensitivity():
     y, predictions, _ = classification()
-    result = evaluate(0 * y, predictions, decision_for(True), CLASSES)
+    result = evaluate(0 * y, predictions, Decision(True, None), CLASSES)
     assert result.to_frame().sensitivity.isna().all()
     assert "lack the outcome to estimate: sensitivity." in repr(result)
 
@@ -224,8 +218,8 @@ def test_groups_widen_the_intervals_of_every_measure():
     y, predictions, _ = classification()
     rows = np.repeat(np.arange(40), 10)
     copies = {arm: values[rows] for arm, values in predictions.items()}
-    alone = evaluate(y[rows], copies, decision_for(True), CLASSES)
-    grouped = evaluate(y[rows], copies, decision_for(True), CLASSES, groups=rows)
+    alone = evaluate(y[rows], copies, Decision(True, None), CLASSES)
+    grouped = evaluate(y[rows], copies, Decision(True, None), CLASSES, groups=rows)
 
     for name in ("wrong", "sensitivity", "specificity", "net_benefit"):
         assert np.ptp(grouped.measures[name]["policy"]) > 2 * np.ptp(alone.measures[name]["policy"])
@@ -239,7 +233,7 @@ def test_groups_widen_the_intervals_of_every_measure():
 @pytest.mark.parametrize("cutoff", [None, 0.3])
 def test_the_sentences_tell_a_gain_from_a_loss(cutoff):
     y, predictions, _ = classification(n_rows=2000)
-    *_, nobody, everybody = evaluate(y, predictions, decision_for(True, cutoff), CLASSES).sentences
+    *_, nobody, everybody = evaluate(y, predictions, Decision(True, cutoff), CLASSES).sentences
     assert nobody.startswith("Against testing nobody")
     assert nobody.endswith("the policy is better.")
     assert everybody.endswith("the policy is worse.")
@@ -248,7 +242,7 @@ def test_the_sentences_tell_a_gain_from_a_loss(cutoff):
 def test_equal_decisions_on_few_rows_are_no_proof_of_no_gain():
     y, predictions, _ = classification(n_rows=12)
     same = dict.fromkeys(ARMS, predictions["nobody"])
-    result = evaluate(y, same, decision_for(True), CLASSES)
+    result = evaluate(y, same, Decision(True, None), CLASSES)
 
     mean, low, high = result.differences["wrong"]["nobody"]
     assert low < -0.15 < mean == 0 < 0.15 < high
@@ -258,7 +252,7 @@ def test_equal_decisions_on_few_rows_are_no_proof_of_no_gain():
 def test_it_is_shown_and_stored_with_the_users_text_as_text():
     y, predictions, _ = classification()
     classes = np.array(["$a_$", "<i>b"])
-    result = evaluate(y, predictions, decision_for(True, 0.3), classes, test="<b>$x^$")
+    result = evaluate(y, predictions, Decision(True, 0.3), classes, test="<b>$x^$")
 
     assert "<b>$x^$" in repr(result)
     assert "<b>" not in result._repr_html_()

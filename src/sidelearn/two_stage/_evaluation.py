@@ -14,11 +14,14 @@ import numpy as np
 from sidelearn._base.report import Report, Table
 from sidelearn._runtime import import_extra
 from sidelearn._typing import Array
-from sidelearn.two_stage._budget import Decision
+from sidelearn.two_stage._decision import Decision
 from sidelearn.two_stage._evaluation_plot import plot_evaluation
 from sidelearn.two_stage._intervals import mean_with_interval
 
 ARMS = ("nobody", "policy", "everybody")
+
+# The measures that judge all rows. The first that applies is the one to judge by.
+_COMPARED: tuple[str, ...] = ("net_benefit", "wrong", "squared_error")
 
 _TITLES = {
     "cost": "cost for a row",
@@ -166,8 +169,7 @@ def evaluate_policy(
     for name, measure in outcomes.items():
         measures[name] = sample.by_arm(measure)
 
-    # The first of these is the one to judge by.
-    compared = [name for name in ("net_benefit", "wrong", "squared_error") if name in outcomes]
+    compared = [name for name in _COMPARED if name in outcomes]
     differences = {name: sample.differences(outcomes[name]) for name in compared}
 
     n_rows = int(np.count_nonzero(weights))
