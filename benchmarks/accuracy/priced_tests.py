@@ -117,12 +117,12 @@ def run(method, estimator, name, seed):
         everything = share_wrong(trial, model.predict(trial.X_test, X_priv=results))
 
     curve = model.budget_curve().to_frame()["loss"]
-    claimed = curve.iloc[0] - np.interp(CLAIMED_AT, curve.index, curve)
     figures = {
         "nothing": errors[0],
         "everything": everything,
-        "claimed gain": claimed,
-        "real gain": errors[0] - errors[REPLAYED.index(CLAIMED_AT)],
+        "real": errors[REPLAYED.index(CLAIMED_AT)],
+        "claimed": np.interp(CLAIMED_AT, curve.index, curve),
+        "claimed with nothing": curve.iloc[0],
         "seconds": seconds,
         "tests": len(model.prices_),
     }
@@ -165,7 +165,9 @@ def report_promises(method, table):
     print_figures("mean size", excess.abs().mean(), ".1f")
     print_figures("largest size", excess.abs().max(), ".1f")
 
-    gains = table[["claimed gain", "real gain"]].div(table["nothing"], axis=0)
+    claimed = 1 - table["claimed"] / table["claimed with nothing"]
+    real = 1 - table["real"] / table["nothing"]
+    gains = pd.concat([claimed, real], axis=1)
     print_header(f"{method}: wrong decisions removed at {CLAIMED_AT:.0%}", "claimed", "real")
     for name, row in gains.iterrows():
         print_figures(name, row, ".0%")
