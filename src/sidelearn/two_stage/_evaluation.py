@@ -20,6 +20,9 @@ from sidelearn.two_stage._intervals import mean_with_interval
 
 ARMS = ("nobody", "policy", "everybody")
 
+# The measures that judge all rows. The first that applies is the one to judge by.
+_COMPARED: tuple[str, ...] = ("net_benefit", "wrong", "squared_error")
+
 _TITLES = {
     "cost": "cost for a row",
     "wrong": "share of wrong decisions",
@@ -166,8 +169,7 @@ def evaluate_policy(
     for name, measure in outcomes.items():
         measures[name] = sample.by_arm(measure)
 
-    # The first of these is the one to judge by.
-    compared = [name for name in ("net_benefit", "wrong", "squared_error") if name in outcomes]
+    compared = [name for name in _COMPARED if name in outcomes]
     differences = {name: sample.differences(outcomes[name]) for name in compared}
 
     n_rows = int(np.count_nonzero(weights))
