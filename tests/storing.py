@@ -11,8 +11,8 @@ import numpy as np
 import pandas as pd
 import sklearn
 from scipy import sparse
-from sklearn.linear_model import Ridge
 from sklearn.kernel_approximation import RBFSampler
+from sklearn.linear_model import Ridge
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.preprocessing import StandardScaler
 from sklearn.semi_supervised import LabelSpreading

@@ -24,7 +24,12 @@ _N_STEPS = 6
 _SINKHORN_STEPS = 10
 _NEIGHBORS_SHARE = 0.6
 _SMOOTHING_STEPS = 3
-_LEAST_FIT = 0.9  # of the best so far, to the labelled rows' classes
+
+# The fit to the labelled rows may fall to this share of its best. A few labels a class have shaped
+# the start around themselves, so that their fit falls even where annealing helps.
+_LEAST_FITS = (0.0, 0.9)
+_LABELS_A_CLASS = (5, 20)
+
 _EQUALIZING_POWER = 0.6  # 1 would give every class's own rows the same mean output
 
 
@@ -73,6 +78,7 @@ def anneal(
 
     scores = start
     best_fit = 0.0
+    least_fit = np.interp(len(given) / start.shape[1], _LABELS_A_CLASS, _LEAST_FITS)
     for beta in np.linspace(hardness[0], hardness[1], _N_STEPS).tolist():
         logits = beta * scores + bias.astype(start.dtype)
         Q = probabilities(pulled(logits, ~known, shares, pull))
@@ -91,7 +97,7 @@ def anneal(
 
         # Clusters that cut across the classes draw the guesses away from the labels.
         fit = float((outputs[known] * given).sum(axis=1).mean())
-        if fit < _LEAST_FIT * best_fit:
+        if least_fit and fit < least_fit * best_fit:
             break
         best_fit = max(best_fit, fit)
 

@@ -340,7 +340,8 @@ class TwoStage(Estimator):
 
         n_rows = len(bought)
         truth, labeled = self._read_truth(y, n_rows)
-        weights = or_ones(labels.check_sample_weight(sample_weight, n_rows, ~labeled), n_rows)
+        weights = labels.check_sample_weight(sample_weight, n_rows, ignored=~labeled)
+        weights = or_ones(weights, n_rows)
         codes = labels.check_groups(groups, n_rows, ignored=~labeled)
         used = labeled & (weights > 0)
         if not used.any():
