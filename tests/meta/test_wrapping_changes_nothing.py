@@ -180,9 +180,11 @@ def test_a_pipelines_transform_input(n_labels):
     assert_allclose(stage[-1].predict_privileged(X), expected[-1].predict_privileged(X))
     assert TwoStageClassifier(part).fit(X, labels).score(X, y) > 0.6
 
-    # The second stage joins the columns as they were given, in fit and in predict alike.
-    found = model.second_stage_.scaler_.mean_[-4:]
-    assert_allclose(found, 500, atol=200)
+    # The second stage gets the columns through a scaler of their own, in fit and in predict alike.
+    assert_allclose(model.second_stage_.scaler_.mean_[-4:], 0, atol=0.5)
+    rescaled = TwoStageClassifier(part, cv=2).fit(X, labels, X_priv=priv / 1000)
+    second_stages = (fit._plan_.steps[0]._predict for fit in (model, rescaled))
+    assert_allclose(next(second_stages)(X, priv), next(second_stages)(X, priv / 1000), atol=0.01)
 
 
 def recall_of_zero(truth, guess, pos_label=0):
