@@ -7,8 +7,10 @@ import pytest
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
 from scipy import stats
+from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import accuracy_score, mean_squared_error, recall_score
 
+from sidelearn import TwoStageClassifier
 from sidelearn.two_stage._decision import Decision
 from sidelearn.two_stage._evaluation import ARMS, evaluate_policy
 from sidelearn.two_stage._intervals import mean_with_interval
@@ -137,6 +139,28 @@ def test_an_absent_class_has_no_sensitivity():
     result = evaluate(0 * y, predictions, Decision(True, None), CLASSES)
     assert result.to_frame().sensitivity.isna().all()
     assert "lack the outcome to estimate: sensitivity." in repr(result)
+
+
+def test_a_model_is_evaluated_on_what_its_public_methods_give():
+    rng = np.random.default_rng(0)
+    X, X_priv = rng.normal(size=(2, 400, 2))
+    y = np.where(X[:, 0] + X_priv.sum(axis=1) > 1, "cancer", "healthy")
+    tests = {"TSH": (3.0, [0]), "T3": (1.0, [1])}
+    model = TwoStageClassifier(LogisticRegression(), tests=tests, cutoff=0.3, pos_label="cancer")
+    model.fit(X[:200], y[:200], X_priv=X_priv[:200])
+
+    X, X_priv, y = X[200:], X_priv[200:], y[200:]
+    weights = rng.uniform(0.2, 3, 200)
+    frame = model.evaluate(X, y, X_priv=X_priv, budget=0.4, sample_weight=weights).to_frame()
+
+    bought = model.apply_policy(X, X_priv, budget=0.4)
+    cost = np.average(~np.isnan(bought) @ [3.0, 1.0], weights=weights)
+    assert_allclose(frame.cost, [0, cost, 4])
+
+    for arm, results in zip(ARMS, [None, bought, X_priv], strict=True):
+        predicted = model.predict(X, X_priv=results)
+        expected = recall_score(y, predicted, pos_label="cancer", sample_weight=weights)
+        assert_allclose(frame.sensitivity[arm], expected)
 
 
 # The intervals
