@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose
 from sklearn import config_context, metrics
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
+from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.model_selection import GridSearchCV, KFold, cross_val_score, cross_validate
 from sklearn.pipeline import make_pipeline
@@ -123,6 +124,17 @@ def test_a_pipeline_transforms_the_rows_first(output):
         expected.append(np.mean(pipeline.predict(X.iloc[test], X_priv=bought) == y[test]))
 
     assert_allclose(cross_validated(pipeline, y, "accuracy"), expected)
+
+
+@pytest.mark.parametrize("container", [list, np.array, pd.Series])
+def test_a_pipeline_may_take_texts(container):
+    texts = container(["old and tired" if age > 0 else "young" for age in X.age])
+    results = X_priv.reset_index(drop=True)
+    pipeline = make_pipeline(CountVectorizer(), classifier()).fit(texts, y, X_priv=results)
+
+    bought = pipeline[-1].apply_policy(pipeline[0].transform(texts), results)
+    expected = np.mean(pipeline.predict(texts, X_priv=bought) == y)
+    assert_allclose(policy_scorer("accuracy")(pipeline, texts, y, X_priv=results), expected)
 
 
 def test_weights_reach_the_metric_unless_its_scorer_declines_them():

@@ -120,6 +120,7 @@ def test_a_regressor_without_a_cutoff_is_judged_by_its_squared_error():
     errors = [mean_squared_error(y, predictions[arm], sample_weight=weights) for arm in ARMS]
     assert_allclose(frame.squared_error, errors)
     assert list(frame.columns[::3]) == ["cost", "squared_error"]
+    assert (frame.squared_error_high < 1.3 * frame.squared_error).all()
 
 
 def test_rows_without_weight_and_the_scale_of_the_weights_change_nothing():
@@ -212,7 +213,7 @@ def net_benefits(rng):
 
 def squared_errors(rng):
     errors = rng.normal(size=100) ** 2
-    return interval(errors, (0, errors.max())), 1.0
+    return interval(errors, (0, np.inf)), 1.0
 
 
 @pytest.mark.parametrize(

@@ -17,7 +17,7 @@ from sidelearn._base.scorers import takes_weights, warn_if_unweighted
 from sidelearn._meta.inspection import steps_and_model
 from sidelearn._typing import Array, Data
 from sidelearn._validation import class_labels, labels, privileged
-from sidelearn._validation.features import as_raw_table, count_rows, take_rows
+from sidelearn._validation.features import as_raw_table, count_rows, is_dict_of_columns, take_rows
 
 
 def policy_scorer(scoring: str | Callable[..., float]) -> Callable[..., float]:
@@ -104,7 +104,7 @@ class _PolicyScorer:
         _check_call(model, X_priv)
 
         labels.refuse_other_order(X, y=y, sample_weight=sample_weight)
-        if not isinstance(X, list):  # a pipeline may take a list of texts
+        if is_dict_of_columns(X):  # any other X stays as it is, since a pipeline may take texts
             X = as_raw_table(X)
         n_rows = count_rows(X)
         X_priv = privileged.check_alignment(X_priv, X, y, n_rows)

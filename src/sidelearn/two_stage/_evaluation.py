@@ -161,7 +161,7 @@ def evaluate_policy(
     sample = _Sample(weights, groups)
 
     if decision.is_estimate:
-        outcomes = {"squared_error": _squared_errors(y, predictions, weights > 0)}
+        outcomes = {"squared_error": _squared_errors(y, predictions)}
     else:
         outcomes = _decision_measures(y, predictions, decision, classes)
 
@@ -200,16 +200,9 @@ def _mean_costs(costs: dict[str, Array], sample: _Sample) -> dict[str, Array]:
     return means
 
 
-def _squared_errors(y: Array, predictions: dict[str, Array], counted: Array) -> _Measure:
+def _squared_errors(y: Array, predictions: dict[str, Array]) -> _Measure:
     errors = {arm: (predictions[arm][:, 0] - y) ** 2 for arm in ARMS}
-
-    # A squared error has no upper bound, so the largest that was seen stands in.
-    table = np.column_stack(list(errors.values()))[counted]
-    return _Measure(
-        errors,
-        bounds=(0.0, table.max()),
-        largest_change=np.ptp(table, axis=1).max(),
-    )
+    return _Measure(errors, bounds=(0.0, np.inf), largest_change=np.inf)
 
 
 def _decision_measures(
@@ -287,7 +280,7 @@ def _cost_sentence(costs: dict[str, Array], n_rows: int) -> str:
     paid = costs["policy"][0]
     full = costs["everybody"][0]
 
-    sentence = f"On these {n_rows} rows, the policy pays {_as_number(paid)} for a row"
+    sentence = f"Over the rows scored ({n_rows}), the policy pays {_as_number(paid)} for a row"
     if full == 0:
         return f"{sentence}."
     return f"{sentence}, or {paid / full:.0%} of the price of all tests."

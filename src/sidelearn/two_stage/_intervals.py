@@ -30,7 +30,9 @@ def mean_with_interval(
     if not len(values):
         return np.full(3, np.nan)
 
-    lowest, highest = bounds
+    # Where there is no bound, as for a squared error, the largest size that was seen stands in.
+    largest = np.abs(values).max()
+    lowest, highest = np.nan_to_num(bounds, neginf=-largest, posinf=largest)
     span = highest - lowest
     if span == 0:
         return np.full(3, float(lowest))
