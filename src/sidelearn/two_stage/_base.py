@@ -327,7 +327,7 @@ class TwoStage(Estimator):
         sample_weight : array-like of shape (n_samples,), optional
             Weighs the rows.
         groups : array-like of shape (n_samples,), optional
-            Rows of one group count as one in the intervals.
+            Rows of one group are taken as correlated, which widens the intervals.
 
         Returns
         -------

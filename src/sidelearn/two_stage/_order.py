@@ -38,7 +38,7 @@ def order_tests(tests: PricedTests, rows: Rows, first: Array, V: Array) -> list[
     prices = np.maximum(tests.prices / (tests.prices.sum() or 1.0), _MIN_PRICE)
     error = _held_out_error(problem, known)
 
-    steps = []
+    steps: list[list[int]] = []
     while len(remaining) > 1 and len(steps) < _MAX_SINGLE_STEPS:
         candidates = [np.hstack([known, Z[:, tests.owners == test]]) for test in remaining]
         errors = np.array([_held_out_error(problem, columns) for columns in candidates])

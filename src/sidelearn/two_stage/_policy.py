@@ -3,10 +3,10 @@
 Take a row's unknown outcome as normal, with the spread s_k after step k. If its prediction lies h
 such spreads from the point where the decision changes, the tests up to step j remove in expectation
 
-    2 T(h, a)   wrong decisions,   where a² = (s_k / s_j)² - 1
+    1/pi * integral of exp(-h² / (2 sin² t)) dt,   for t from 0 to arccos(s_j / s_k),
 
-and T is Owen's function. The spreads come from the held-out losses. Without a cutoff, a regression
-gains the square of the change in its prediction instead, which a kernel model estimates from X.
+wrong decisions. The spreads come from the held-out losses. Without a cutoff, a regression gains the
+square of the change in its prediction instead, which a kernel model estimates from X.
 
 A row's *priority* is the logarithm of that gain over its price, for the best later step j. The row
 takes the next step while its priority passes one threshold, which the budget sets.
@@ -30,10 +30,11 @@ from sidelearn.two_stage._decision import Decision
 from sidelearn.two_stage._selection import Support
 from sidelearn.two_stage._stages import NumericX
 
-_MIN_RATIO = 0.05  # a, so that even a useless test ranks the rows by their doubt
-_MAX_DISTANCE = 30.0  # h, beyond which the gain would underflow
+_MIN_REMOVED = 0.01  # of the variance, so that even a useless test ranks the rows by their doubt
+_MAX_DISTANCE = 30.0  # h, which keeps a priority far above that of an unsupported row
+_N_NODES = 8  # of the quadrature
 _MIN_CHANGE = 1e-3  # over the mean change
-_UNSUPPORTED = 1e4  # taken off the priority of a row unlike any that was tested
+_UNSUPPORTED = 1e5  # taken off the priority of a row unlike any that was tested
 _TIE_BREAK = 1e-6
 _MIXING = 100.0  # so that the order follows no column
 _DECIMALS = 10  # so that equal rows tie, in whatever batch they come
@@ -171,20 +172,21 @@ class Policy(Part):
         if not self.costs[step]:
             return np.full(len(predictions), np.inf)
 
-        # A squared error is a spread's square. A Brier score is in proportion to the spread itself.
-        ratios = self.losses[step] / self.losses[step + 1 :]
+        # The share of the variance that each later step removes. A squared error is a variance, and
+        # a Brier score is in proportion to the spread itself.
+        left = self.losses[step + 1 :] / self.losses[step]
         if self.decision.classify:
-            ratios = ratios**2
-        a = np.sqrt(np.maximum(ratios - 1, _MIN_RATIO**2))
+            left = left**2
+        removed = np.maximum(1 - left, _MIN_REMOVED)
 
         if changes is None:
-            gains = 2 * special.owens_t(self._distances(step, predictions)[:, None], a)
+            log_gains = _log_gains(self._distances(step, predictions), removed)
         else:
-            removed = self.losses[step] / self.losses[0] * a**2 / (1 + a**2)
-            gains = changes[:, None] ** 2 * removed
+            variance = self.losses[step] / self.losses[0]
+            log_gains = np.log(changes[:, None] ** 2 * variance * removed)
 
         prices = np.cumsum(self.costs[step:])
-        priorities = np.log((gains / prices).max(axis=1))
+        priorities = (log_gains - np.log(prices)).max(axis=1)
         priorities[~self.supports[step].holds(predictions)] -= _UNSUPPORTED
 
         # Rows that differ are put in an arbitrary but fixed order, where their predictions tie.
@@ -197,3 +199,13 @@ class Policy(Part):
         if self.decision.classify:
             return -special.ndtri(special.expit(-margins))
         return np.minimum(margins / np.sqrt(self.losses[step]), _MAX_DISTANCE)
+
+
+def _log_gains(h: Array, removed: Array) -> Array:
+    """Return by row and step the logarithm of the integral above, which itself may underflow."""
+    nodes, weights = special.roots_sh_legendre(_N_NODES)
+    ends = np.arcsin(np.sqrt(removed))
+    sines = np.sin(np.outer(ends, nodes))
+
+    exponents = -((h[:, None, None] / sines) ** 2) / 2
+    return special.logsumexp(exponents, axis=2, b=weights) + np.log(ends / np.pi)

@@ -5,8 +5,9 @@ Let R say whether a row has a column, p be its prediction before that column, an
 - Testing by p, as a policy does, leaves the chance of y given the features as it is.
 - Testing by y, as when mostly the sick get a biopsy, does not. A model would overstate the risk,
   and read a missing value as health. A weight in proportion to ``1 / P(R | p, y)`` undoes that.
-  It is stabilised by the mean of that chance over all outcomes, so it is 1 if y plays no part (after
-  Robins, Hernán and Brumback, "Marginal Structural Models and Causal Inference in Epidemiology").
+  It is stabilised by the mean of that chance over all outcomes, so it is 1 if y plays no part.
+  After Robins, Hernán and Brumback, "Marginal Structural Models and Causal Inference in
+  Epidemiology".
 
 Each column may have been measured for other rows, so each gets such a factor, given the columns
 before it. Both chances are logistic regressions.

@@ -26,6 +26,7 @@ from sidelearn._meta.inspection import (
     final_estimator,
     needs_labels,
     privileged_parts,
+    reads_raw_tables,
     steps_and_model,
 )
 from sidelearn._meta.privileged_cells import training_rows
@@ -45,6 +46,8 @@ from sidelearn.synergy._synergy import Synergy
 from sidelearn.two_stage._selection import Support, correct_selection
 
 _RARELY_MISSING = 0.05  # as a share of the tested rows, too few to learn what that means
+_ENOUGH_COMPLETE_ROWS = 300
+_ENOUGH_COMPLETE_SHARE = 0.25
 
 # The error of a mean over imputed values, as a share of their variance: a tenth from the number of
 # draws, and as much from the imputation model.
@@ -93,6 +96,9 @@ class StageFitter:
 
     def takes_weights(self, rows: Rows) -> bool:
         return children.weight_argument(final_estimator(self.new_estimator(rows, 0))) is not None
+
+    def reads_missing(self, rows: Rows) -> bool:
+        return reads_raw_tables(final_estimator(self.new_estimator(rows, 0)))
 
     def _plan(self, rows: Rows, join: bool, verbose: int) -> tuple[Callable[[Rows], Any], Array]:
         """Return the function that fits a clone, and the rows that it can learn from."""
@@ -240,7 +246,10 @@ class Step(Part):
         # The model, corrected for testing rows by their outcome.
         correction = correct_selection(rows, filled, V, tested)
         self.support = Support().fit(filled[is_held_out], tested[is_held_out])
-        kept, training = _weighted(rows, correction.fit_weights, fitter.takes_weights(rows))
+        factors = correction.fit_weights
+        if not fitter.reads_missing(rows):
+            factors = factors * _complete_if_enough(V, tested)
+        kept, training = _weighted(rows, factors, fitter.takes_weights(rows))
         self.model = fitter.fit(training, join=True)
         self._fit_imputer(X[kept], V[kept])
 
@@ -248,7 +257,7 @@ class Step(Part):
         if rows.n_classes:
             self.is_unseen = ~np.isin(np.arange(rows.n_classes), training.y)
 
-        # Its held-out predictions. Rows that were thinned out are held out from the whole model.
+        # Its held-out predictions. Rows that were left out are held out from the whole model.
         found = np.full_like(earlier, np.nan)
         found[kept] = fitter.held_out(self.model, training, join=True)
         thinned = np.setdiff1d(np.flatnonzero(tested), kept)
@@ -321,6 +330,17 @@ class Step(Part):
         signal = (means**2).sum(axis=1, keepdims=True)
         error = _IMPUTATION_ERROR * changes.var(axis=0).sum(axis=1, keepdims=True)
         return means * signal / np.maximum(signal + error, np.finfo(float).tiny)
+
+
+def _complete_if_enough(V: Array, tested: Array) -> Array:
+    """Mark the rows for a model that would get a column's mean in place of a missing value.
+
+    Many such rows flatten its fit, so they are left out if enough complete ones remain.
+    """
+    is_complete = ~np.isnan(V).any(axis=1)
+    if is_complete.sum() >= max(_ENOUGH_COMPLETE_ROWS, _ENOUGH_COMPLETE_SHARE * tested.sum()):
+        return is_complete
+    return tested
 
 
 def _weighted(rows: Rows, factors: Array, takes_weights: bool) -> tuple[Array, Rows]:
