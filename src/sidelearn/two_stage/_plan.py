@@ -80,7 +80,7 @@ class Plan(Part):
             columns = np.flatnonzero(np.isin(self.tests.owners, so_far))
 
             step = Step(tests, columns, rows.target, numeric_X)
-            tested = have_results[:, tests].any(axis=1)
+            tested = np.count_nonzero(have_results[:, tests], axis=1) > 0
             found = step.fit(
                 fitter, rows, X=X, earlier=predictions, tested=tested, n_rivals=n_rivals
             )
@@ -201,7 +201,7 @@ class Plan(Part):
         predictions = first
         for k, step in enumerate(self.steps):
             rows = rows[self._goes_on(k, X, predictions, rows, lots, budget)]
-            bought[np.ix_(rows, step.tests)] = True
+            bought[rows[:, None], step.tests] = True
 
             visible = np.where(bought[:, self.tests.owners], V, np.nan)
             predictions = self._take_step(step, X, visible, predictions)

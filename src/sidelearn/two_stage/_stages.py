@@ -337,7 +337,7 @@ def _complete_if_enough(V: Array, tested: Array) -> Array:
 
     Many such rows flatten its fit, so they are left out if enough complete ones remain.
     """
-    is_complete = ~np.isnan(V).any(axis=1)
+    is_complete = np.count_nonzero(np.isnan(V), axis=1) == 0
     if is_complete.sum() >= max(_ENOUGH_COMPLETE_ROWS, _ENOUGH_COMPLETE_SHARE * tested.sum()):
         return is_complete
     return tested
