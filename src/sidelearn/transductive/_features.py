@@ -13,6 +13,7 @@ from sidelearn._runtime import require_memory, row_blocks
 from sidelearn._solvers import arrays
 from sidelearn._solvers.scaling import varying_columns
 from sidelearn._typing import Array, Seed
+from sidelearn._validation.parameters import check_count
 from sidelearn.elm._layers import (
     hidden_features,
     layer_blocks,
@@ -31,6 +32,21 @@ _MIN_GAIN = 0.02  # the share of the held-out error that a smaller ridge must re
 _CLOSE_ENOUGH = 1e-5  # a held-out error, over the variance of the targets
 
 
+def check_size(rows: Rows, n_hidden: int | None, hidden_layer: Any) -> None:
+    """Refuse at once a T-ELM whose arrays would not fit in memory."""
+    if n_hidden is not None:
+        check_count(n_hidden, "n_hidden")
+    width = getattr(hidden_layer, "n_hidden", n_hidden or _DEFAULT_UNITS)
+
+    of_layer = width * (2 * len(rows) + 6 * min(width, len(rows)))
+    of_scores = 8 * len(rows) * rows.n_classes
+    require_memory(
+        8 * (of_layer + of_scores),
+        f"T-ELM on {len(rows):,} rows with {width:,} units",
+        "Lower n_hidden, or fit on a sample of the unlabelled rows and predict the rest.",
+    )
+
+
 def draw_layer(
     rows: Rows,
     *,
@@ -39,7 +55,7 @@ def draw_layer(
     random_state: Seed,
     weight_scale: float | None = None,
 ) -> Any:
-    """Fit the user's layer or the default one to all rows, or refuse if H would not fit."""
+    """Fit the user's layer or the default one to all rows."""
     X = rows.X.astype(np.float64, copy=False)
     n_varying = len(varying_columns(X))
 
@@ -64,13 +80,6 @@ def draw_layer(
         is_regression=not rows.n_classes,
         random_state=random_state,
         **options,
-    )
-
-    width = getattr(layer, "n_hidden", n_hidden)
-    require_memory(
-        8 * width * (2 * len(rows) + 6 * min(width, len(rows))),
-        f"T-ELM on {len(rows):,} rows with {width:,} units",
-        "Lower n_hidden, or fit on a sample of the unlabelled rows and predict the rest.",
     )
 
     layer = fit_transformer(layer, X, rows.y[rows.labeled], rows.labeled)

@@ -23,7 +23,7 @@ from sidelearn._typing import Array, Grid, Seed
 from sidelearn._validation.parameters import check_grid
 from sidelearn.elm._hidden import RandomHiddenLayer
 from sidelearn.elm._layers import target_offsets
-from sidelearn.transductive._features import Features, draw_layer
+from sidelearn.transductive._features import Features, check_size, draw_layer
 from sidelearn.transductive._graph import Graph
 from sidelearn.transductive._kernels import Kernel, diffusion_kernels, layer_kernels
 
@@ -131,6 +131,7 @@ class StartSelection:
         self._allow_single = allow_single and C is None and manifold is None
         self._is_transductive = not rows.labeled.all()
 
+        check_size(rows, n_hidden, hidden_layer)
         check_grid(C, "C", 1)
         self._strengths = np.unique(check_grid(manifold, "manifold", 0, allow_zero=True))
         self._powers = np.unique(check_grid(sharpen, "sharpen", 0, allow_zero=True)).tolist()
