@@ -5,6 +5,7 @@ made on a fit without ``X_priv``, and on a fit that keeps the values, where it m
 """
 
 import pickle
+from functools import partial
 
 import numpy as np
 import pytest
@@ -35,6 +36,14 @@ def study(n_columns=4, seed=0):
     X, diagnosis = rng.normal(size=(N, n_columns)), rng.integers(2, size=N)
     assay = X[:, 0] + 0.7 * rng.normal(size=N)
     return X, np.c_[assay, diagnosis], 1 * (assay + diagnosis + 0.3 * rng.normal(size=N) > 0.5)
+
+
+def margin_study(seed):
+    """The label is the sign of the one privileged column, which X predicts in part."""
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(N, 30))
+    margin = X[:, 0] + 0.7 * rng.normal(size=N)
+    return X, margin[:, np.newaxis], 1 * (margin > 0)
 
 
 def parts(thing, seen):
@@ -109,10 +118,8 @@ def test_the_attempt_succeeds_where_the_values_are_kept(model):
 def test_multiplying_out_a_kernel_model_does_not_give_a_privileged_margin(model):
     results = []
     for seed in range(3):
-        rng = np.random.default_rng(seed)
-        X = rng.normal(size=(N, 30))
-        margin = X[:, 0] + 0.7 * rng.normal(size=N)
-        y = 1 * (margin > 0)
+        X, X_priv, y = margin_study(seed)
+        margin = X_priv[:, 0]
         default, exact = (
             clone(model).set_params(keep_privileged=keep).fit(X, y, X_priv=margin)
             for keep in (False, True)
@@ -126,28 +133,82 @@ def test_multiplying_out_a_kernel_model_does_not_give_a_privileged_margin(model)
     assert np.mean(found - baseline) < np.mean(kept - baseline) / 2
 
 
+def solved_noise(model, seed=0, form=np.asarray, copies=1):
+    """Undo a wide transfer's shrinkage. Return the correlation with the noise, and the model's R².
+
+    Exact coefficients are A'(AA' + alpha)^-1 b, which gives all of b.
+    """
+    rng = np.random.default_rng(seed)
+    signal, noise = rng.normal(size=(2, N))
+    X = np.outer(signal, rng.normal(size=300)) + rng.normal(size=(N, 300))
+    rows = np.tile(np.arange(N), copies)
+    model.fit(form(X[rows]), signal[rows], X_priv=(signal + 0.5 * noise)[rows])
+
+    A = X - X.mean(axis=0)
+    ridge = model.transfer_.estimators_[0]
+    dual = np.linalg.lstsq(A.T, ridge.coef_[0], rcond=None)[0]
+    solved = A @ ridge.coef_[0] + ridge.alpha_[0] / copies * dual
+    return np.corrcoef(solved - signal, noise)[0, 1], model.transfer_scores_["priv0"]
+
+
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_matrix])
 @pytest.mark.parametrize("copies", [1, 3])
 @pytest.mark.parametrize("cls", [KTLUPIRegressor, KTLUPITransformer])
 def test_undoing_the_shrinkage_of_a_wide_transfer_does_not_give_the_noise(cls, form, copies):
-    rng = np.random.default_rng(0)
-    signal, noise = rng.normal(size=(2, N))
-    X = np.outer(signal, rng.normal(size=300)) + rng.normal(size=(N, 300))
-    rows = np.tile(np.arange(N), copies)
-    A = X - X.mean(axis=0)
+    exact, exact_r2 = solved_noise(cls(TunedRidge(), scale=False), form=form, copies=copies)
+    rounded, rounded_r2 = solved_noise(cls("ridge", scale=False), form=form, copies=copies)
 
-    def solved_noise(regressor):
-        """Exact coefficients are A'(AA' + alpha)^-1 b, which gives all of b."""
-        model = cls(regressor, scale=False)
-        model.fit(form(X[rows]), signal[rows], X_priv=(signal + 0.5 * noise)[rows])
-        assert model.transfer_scores_["priv0"] > 0.6
-        ridge = model.transfer_.estimators_[0]
-        dual = np.linalg.lstsq(A.T, ridge.coef_[0], rcond=None)[0]
-        solved = A @ ridge.coef_[0] + ridge.alpha_[0] / copies * dual
-        return np.corrcoef(solved - signal, noise)[0, 1]
+    assert min(exact_r2, rounded_r2) > 0.6
+    assert exact > 0.99
+    assert rounded < 0.5
 
-    assert solved_noise(TunedRidge()) > 0.99
-    assert solved_noise("ridge") < 0.5
+
+def assert_within_the_stated_bounds(default, plain=None):
+    """Check the table in docs/saving.md. The correlations have a row for each data set."""
+    assert np.max(default) < 0.7
+    assert np.mean(default, axis=0).max() < 0.45
+
+    if plain is not None:
+        assert np.max(plain) < 0.5
+        assert np.mean(plain, axis=0).max() < 0.35
+
+
+def attempts(cls, studies):
+    """Return what is recovered of each column from default fits, and from fits without X_priv."""
+    default, plain = [], []
+    for X, X_priv, y in studies:
+        with_priv = cls(random_state=0).fit(X, y, X_priv=X_priv)
+        without_priv = fit_without(cls(random_state=0), X, y)
+        default.append([recovered(with_priv, X, y, secret) for secret in X_priv.T])
+        plain.append([recovered(without_priv, X, y, secret) for secret in X_priv.T])
+    return default, plain
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "make_study",
+    [partial(study, 4), margin_study, partial(study, 150)],
+    ids=["4 features", "30 features", "150 features"],
+)
+@pytest.mark.parametrize(
+    "cls", [*TRANSFERS, KTLUPITransformer, SVMPlusClassifier, DistillationClassifier]
+)
+def test_the_stated_bounds_hold_for_each_estimator(cls, make_study):
+    studies = [make_study(seed) for seed in range(4)]
+    assert_within_the_stated_bounds(*attempts(cls, studies))
+
+
+@pytest.mark.slow
+def test_the_stated_bounds_hold_for_many_wide_transfers():
+    studies = [study(150, seed) for seed in range(100)]
+    assert_within_the_stated_bounds(*attempts(KTLUPITransformer, studies))
+
+
+@pytest.mark.slow
+def test_the_stated_bounds_hold_when_the_shrinkage_is_undone():
+    model = KTLUPITransformer(scale=False)
+    correlations = [solved_noise(model, seed)[0] for seed in range(100)]
+    assert_within_the_stated_bounds(np.abs(correlations))
 
 
 @pytest.mark.parametrize("n_columns", [4, 150])

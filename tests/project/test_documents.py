@@ -26,6 +26,7 @@ CLAIMS = {
         stack.score(X, y) > 0.9 and search.best_score_ > 0.9
         and 0.88 < sets[np.arange(100), labels[300:], 0].mean()
     )""",
+    "pitfalls.md": "result.metric == 'neg_brier_score' and 'shuffled' in result.scores",
     "privileged.md": "len(model.transfer_scores_) == 10 and model.score(X[100:], y[100:]) > 0.9",
     "reporting.md": """(
         0.84 < coverage < 0.97
@@ -36,7 +37,11 @@ CLAIMS = {
         )
         and 'student' in several.estimators_[1].weights_
     )""",
-    "saving.md": "(received.predict_interval(X[:, 1:]) == model.predict_interval(X[:, 1:])).all()",
+    "saving.md": """(
+        all((m.predict_proba(X) == model.predict_proba(X)).all() for m in (loaded, received))
+        and (received.predict_set(X) == model.predict_set(X)).all()
+        and (shared.should_measure(X) == two_stage.should_measure(X)).all()
+    )""",
     "survival.md": """(
         model.score(X[300:], y[300:]) > 0.66 and competing.causes_.tolist() == ['death', 'relapse']
     )""",
