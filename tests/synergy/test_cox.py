@@ -66,7 +66,7 @@ def test_concordance_and_brier_score_equal_scikit_survivals():
 
     target = Survival()
     y = target.read(Y, 80)
-    target.settle(y, ONES)
+    target.adapt_to(y, ONES)
     curves = np.exp(-np.outer(np.exp(X[:, 0]), np.append(0, target.times)) / 5)
     scored = target.censoring.weights(y, target.times)[1][0].sum()
     expected = metrics.brier_score(Y, Y, curves[:, 1 : scored + 1], target.times[:scored])[1]
@@ -91,7 +91,7 @@ def test_incidences_equal_scikit_survivals():
 def test_the_rows_own_curves_average_to_the_aalen_johansen_estimate(event, entry):
     target = Survival()
     y = target.read({"event": event, "time": TIME, "entry": entry.clip(0)}, 80)
-    target.settle(y, WEIGHTS)
+    target.adapt_to(y, WEIGHTS)
     target.timeline.grid = np.unique(TIME)
     mean = target.constant(y, WEIGHTS)
     own = np.average(target.own_curves(y, mean), axis=0, weights=WEIGHTS)

@@ -28,7 +28,7 @@ def fit_target(X, outcomes):
     target = Survival()
     weights = np.ones(len(X))
     y = target.read(outcomes, len(X))
-    target.settle(y, weights)
+    target.adapt_to(y, weights)
     y = target.with_features(y, X, weights)
     target.censoring_by_row = y[:, CENSORING_SCORES]
     return target, y

@@ -474,7 +474,7 @@ def cohort_whose_sick_drop_out(seed):
 def slope_of_the_true_model(X, y):
     rows = read_study_rows(SynergySurvival(), X, y, X[:, 1], None, None, 2)
     curves = rows.target.predictions_of(TrueModel(), X)
-    data = rows.target.calibration_data(curves, rows.labels_with_gaps, 2, np.arange(len(X)))
+    data = rows.target.calibration_data(curves, rows.labels_with_missing, 2, np.arange(len(X)))
     return calibration_line(data, np.arange(len(X)))[0].mean
 
 

@@ -73,7 +73,7 @@ class Rows:
         The same number for the copies of a row, once `with_copies` has looked for them.
     sources : ndarray of shape (n_rows,) or None
         The given row that each row comes from, if blank rows were left out or a frequency table
-        was `written_out`.
+        was `repeated_by_counts`.
     given_X : table of shape (n_rows, n_given_features) or None
         ``X`` before any scaling, if ``cv`` is a splitter, which may read it.
     """
@@ -140,8 +140,8 @@ class Rows:
         return self.target.as_given(self.y)
 
     @property
-    def labels_with_gaps(self) -> Array:
-        return self.target.with_gaps(self.y)
+    def labels_with_missing(self) -> Array:
+        return self.target.with_missing(self.y)
 
     @property
     def split_labels(self) -> Array:
@@ -195,7 +195,7 @@ class Rows:
         factors = labels.class_factors(class_weight, self.classes, totals)
         return replace(self, class_weights=factors)
 
-    def written_out(self) -> Self:
+    def repeated_by_counts(self) -> Self:
         """Repeat the labelled rows of a frequency table by their counts.
 
         Holding out such a row whole would remove all samples of its kind and outcome. Where the
@@ -366,7 +366,7 @@ def read_rows(
             rows = replace(rows[~blank], sources=np.flatnonzero(~blank))
 
     if form != "raw" and not allow_nan:
-        features.refuse_gaps(rows.X, features.column_labels(X))
+        features.refuse_missing(rows.X, features.column_labels(X))
     if is_part:
         return rows
 
@@ -376,7 +376,7 @@ def read_rows(
 
     if has_privileged and encode_privileged is not None:
         rows = encode_privileged(rows)
-    return rows.written_out()
+    return rows.repeated_by_counts()
 
 
 def _read_features(
@@ -454,7 +454,7 @@ def without_blank_rows(
         return X, by_row
 
     kept = np.flatnonzero(~_blank_rows(by_row["y"], X))
-    features.refuse_gaps(X[kept], titles)
+    features.refuse_missing(X[kept], titles)
 
     shortened = dict(by_row)
     for name, argument in by_row.items():

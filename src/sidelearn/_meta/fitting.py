@@ -45,7 +45,7 @@ def fit_child(estimator: Any, rows: Rows, *, warn: bool = True) -> Any:
     if is_search(estimator) and needs_row_numbers(estimator, rows):
         return fit_search(estimator, rows, fit_candidate=fit_inner)
 
-    call_with_metadata(estimator, "fit", rows, rows.labels_with_gaps, warn=warn)
+    call_with_metadata(estimator, "fit", rows, rows.labels_with_missing, warn=warn)
     return estimator
 
 

@@ -92,7 +92,7 @@ def read_raw_rows(
         rows = find_id_groups(rows)
 
     known = rows.labeled & (rows.weights > 0)
-    target.settle(rows.y[known], rows.weights[known])
+    target.adapt_to(rows.y[known], rows.weights[known])
 
     is_empty = missing_cells(rows.X_priv).all(axis=0)
     if is_empty.any():

@@ -49,7 +49,7 @@ def fit_and_transform(
             training = rows[labeled]
         y = training.labels
     elif any(isinstance(part, TableEncoder) for part in nested_estimators(transformer)):
-        y = rows.labels_with_gaps
+        y = rows.labels_with_missing
     else:
         y = None  # it may check a y that it does not use
 

@@ -71,7 +71,7 @@ class Target(Part):
         """Check the user's ``y``, and return it as numbers."""
         raise NotImplementedError
 
-    def settle(self, y: Array, weights: Array) -> None:
+    def adapt_to(self, y: Array, weights: Array) -> None:
         """Determine what depends on the labelled rows of positive weight, once they are known."""
 
     def with_features(self, y: Array, X: Array, weights: Array) -> Array:
@@ -85,7 +85,7 @@ class Target(Part):
         """Return ``y`` as the user wrote it. An unlabelled row's entry means nothing."""
         return y
 
-    def with_gaps(self, y: Array) -> Array:
+    def with_missing(self, y: Array) -> Array:
         """Return the same, with None or NaN for an unlabelled row."""
         return self.as_given(y)
 

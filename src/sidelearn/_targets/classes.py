@@ -201,7 +201,7 @@ class Classes(Target):
     def as_given(self, y: Array) -> Array:
         return self.classes[y]
 
-    def with_gaps(self, y: Array) -> Array:
+    def with_missing(self, y: Array) -> Array:
         if self.is_labeled(y).all():
             return self.classes[y]
         return np.array([*self.classes.tolist(), None], dtype=object)[y]

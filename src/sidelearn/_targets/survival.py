@@ -85,7 +85,7 @@ class Survival(Target):
                 "y has no event among its rows of positive sample_weight. Give some a weight."
             )
 
-    def settle(self, y: Array, weights: Array) -> None:
+    def adapt_to(self, y: Array, weights: Array) -> None:
         self.n_events = int(np.count_nonzero(y[:, CAUSE]))
         self.timeline = Timeline.of(y, weights, len(self.causes))
         self.censoring = Censoring.of(y, weights)

@@ -131,13 +131,13 @@ class NotNegative(Calibration):
 
 
 class Amounts(Values):
-    """Values of the ``kind`` "real", "positive" or "count". `settle` resolves "auto"."""
+    """Values of the ``kind`` "real", "positive" or "count". `adapt_to` resolves "auto"."""
 
     def __init__(self, kind: str = "auto") -> None:
         super().__init__(allow_unlabeled=True)
         self.kind = kind
 
-    def settle(self, y: Array, weights: Array) -> None:
+    def adapt_to(self, y: Array, weights: Array) -> None:
         if self.kind == "auto":
             self.kind = _recognize(y)
         elif self.kind != "real" and y.min() < 0:

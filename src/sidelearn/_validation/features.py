@@ -306,7 +306,7 @@ def check_features(
         X = with_typed_numbers(X, "X", _ENCODE, formats, is_fit=is_fit)
         X = check_array(X, "csr", dtype=dtype, ensure_all_finite="allow-nan", input_name="X")
         if not allow_nan:
-            refuse_gaps(X, titles)
+            refuse_missing(X, titles)
 
     if as_stored:
         return X
@@ -322,7 +322,7 @@ def _dtype_for(X: Data, as_stored: bool) -> Any:
     return [np.float64, np.float32]
 
 
-def refuse_gaps(X: Any, titles: Sequence[Any] = ()) -> None:
+def refuse_missing(X: Any, titles: Sequence[Any] = ()) -> None:
     """Refuse NaN in a numeric array or CSR matrix, by the name or number of its column."""
     if not has_nan(X):
         return

@@ -224,7 +224,7 @@ def _read_block(
     if groups is not None:
         names, positions = read_groups(groups, len(rows))
         groups = np.searchsorted(group_names, names)[positions]
-    return replace(rows, class_weights=class_weights, groups=groups).written_out()
+    return replace(rows, class_weights=class_weights, groups=groups).repeated_by_counts()
 
 
 def _moments(rows: Rows) -> tuple[Any, Any, Any]:

@@ -143,7 +143,7 @@ class Reader(Part):
     gap_marks: ClassVar[set[str]] = spelling.NUMBER_GAPS
     kept_marks_: Sequence[str] = ()  # `choose_reader` sets it for categories and text
 
-    def with_gaps(self, column: Column) -> Column:
+    def with_missing(self, column: Column) -> Column:
         """Return the column as the other methods take it: with None for each mark of no value."""
         return column.without(self.gap_marks.difference(self.kept_marks_))
 

@@ -200,7 +200,7 @@ def _read_targets(encoded: Array, y: Data, groups: Data) -> Rows:
             y = _as_numeric_targets(cells)
 
     rows = read_rows(encoded, y, target=target, groups=groups, form="raw")
-    target.settle(rows.y[rows.labeled], rows.weights[rows.labeled])
+    target.adapt_to(rows.y[rows.labeled], rows.weights[rows.labeled])
     return rows
 
 

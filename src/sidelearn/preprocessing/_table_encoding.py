@@ -142,7 +142,7 @@ class TableEncoding(Part):
         self.readers_ = [choose_reader(column) for column in columns]
 
         for reader, column in zip(self.readers_, columns, strict=True):
-            reader.fit(reader.with_gaps(column))
+            reader.fit(reader.with_missing(column))
             if isinstance(reader, LeftOut):
                 _warn_of_left_out(column, reader.reason)
 
@@ -281,7 +281,7 @@ class TableEncoding(Part):
     def _readers_and_columns(self, table: Data) -> Iterator[tuple[Reader, Column]]:
         columns = split_columns(densify(table), self.name)
         for reader, column in zip(self._readers, columns, strict=True):
-            yield reader, reader.with_gaps(column)
+            yield reader, reader.with_missing(column)
 
     def _read(self, table: Data) -> _Outputs:
         if self.reduction_ is not None:

@@ -116,7 +116,7 @@ def read_tables(
     _check_size(len(labeled), raw.n_classes)
     if cv is None and len(labeled) > _THREE_FOLD_LABELS:
         raw = replace(raw, cv=3)
-    raw.target.settle(raw.y[labeled], raw.weights[labeled])
+    raw.target.adapt_to(raw.y[labeled], raw.weights[labeled])
 
     tables, encoder = _encode_features(raw)
     if X_priv is None or X_priv is Privileged.WITHHELD:

@@ -53,7 +53,7 @@ class Comparison(PairedScores, Report):
     def _from_trials(cls, study: Study, trials: Trials, baselines: Any, **own_fields: Any) -> Self:
         """Return the result under the first metric, which holds those under the others."""
         rows = study.rows
-        y = rows.by_given_row(rows.labels_with_gaps).copy()
+        y = rows.by_given_row(rows.labels_with_missing).copy()
         predictions = {arm: study.mean_predictions(trials[arm]) for arm in trials}
         losses = study.losses(trials)
 
