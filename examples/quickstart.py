@@ -1,71 +1,103 @@
-"""Do costly measurements and undiagnosed patients make a better model of breast cancer?"""
+"""One case where side data gains much, and one where it gains little.
+
+Both data sets come with scikit-learn, so nothing is downloaded.
+"""
 
 from pathlib import Path
 
 import numpy as np
-from sklearn.ensemble import RandomForestClassifier
+from sklearn.datasets import load_digits
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import StratifiedShuffleSplit
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.model_selection import StratifiedShuffleSplit, train_test_split
 
-from sidelearn import KTLUPIClassifier, SKTLUPIClassifier, SynergyClassifier
+from sidelearn import DistillationClassifier, KTLUPIClassifier, SKTLUPIClassifier, TELMClassifier
 from sidelearn.datasets import load_breast_cancer_privileged
-from sidelearn.model_selection import compare_privileged, compare_unlabeled
+from sidelearn.model_selection import compare_privileged
 
-X, X_priv, truth = load_breast_cancer_privileged(as_frame=True)
-y = truth.mask(np.random.default_rng(0).permutation(len(X)) < 200)  # hides 200 diagnoses
-known = y.notna()
-print(f"""Breast cancer. Each model learns from 100 diagnosed patients, is tested on 269 others,
-and predicts from {X.shape[1]} routine columns. These costly columns are known only in training:
-  {", ".join(X_priv.columns[:5])},
-  {", ".join(X_priv.columns[5:])}
-200 more patients have all the columns, but no diagnosis.
-""")
+N_DIGIT_SPLITS = 5
+N_CANCER_SPLITS = 10
+PLOT_PATH = Path("quickstart.png")
 
-options = {
-    "cv": StratifiedShuffleSplit(10, train_size=100, random_state=0),
-    "scoring": ["neg_brier_score", "accuracy"],
-    "n_jobs": 2,
-    "random_state": 0,
-}
-baselines = {
-    "logistic regression": make_pipeline(StandardScaler(), LogisticRegression()),
-    "random forest": RandomForestClassifier(),
-}
-labeled = {"X": X[known], "y": y[known], "X_priv": X_priv[known]}
-kt = compare_privileged(KTLUPIClassifier(), **labeled, **options)
-skt = compare_privileged(SKTLUPIClassifier(), **labeled, **options)
-synergy = compare_unlabeled(
-    SynergyClassifier(), X, y, X_priv=X_priv, baselines=baselines, **options
-)
 
-print(f"{'Mean of 10 splits; lower is better':<44}{'wrong':>7}{'Brier score':>13}")
-for name, result, arm in [
-    ("logistic regression", synergy, "logistic regression"),
-    ("random forest", synergy, "random forest"),
-    ("SVM", kt, "standard"),
-    ("KT, with the costly columns", kt, "lupi"),
-    ("SKT, with the costly columns", skt, "lupi"),
-    ("Synergy, with the costly columns", synergy, "supervised"),
-    ("Synergy, with the unlabelled patients too", synergy, "semi_supervised"),
-    ("(SVM, if every patient had every column)", kt, "all_features"),
-]:
-    error = 1 - result.by_metric["accuracy"].scores[arm].mean()
-    print(f"{name:<44}{error:>7.1%}{-result.scores[arm].mean():>13.4f}")
-
-path = Path("quickstart.png")
-synergy.plot().figure.savefig(path, dpi=120)
-print(f"\nThe Brier score is the squared error of the predicted risk. {path} plots the gains.\n")
-
-for question, result, pair in [
-    ("Do the costly columns make KT better than the SVM?", kt, "lupi - standard"),
-    ("Do the unlabelled patients make Synergy better?", synergy, "semi_supervised - supervised"),
-]:
-    gain = result.differences[pair]
-    unit = -result.scores[pair.split(" - ")[1]].mean()
-    answer = "Yes" if result.helps else "Not clearly: it could be chance"
-    print(
-        f"Verdict: {question} {answer}.\n  The Brier score changes by {-gain.mean / unit:+.0%} "
-        f"(95% interval {-gain.high / unit:+.0%} to {-gain.low / unit:+.0%})."
+def score_digit_models(seed):
+    """Return each model's test accuracy, given one labelled image of each digit."""
+    images, digits = load_digits(return_X_y=True)
+    halves = images.reshape(-1, 8, 8)[:, :, :4].reshape(-1, 32)
+    X, X_test, X_priv, _, truth, y_test = train_test_split(
+        halves, images, digits, train_size=1200, random_state=seed
     )
+
+    _, labeled = np.unique(truth, return_index=True)
+    y = np.full(len(truth), np.nan)
+    y[labeled] = truth[labeled]
+
+    logistic = LogisticRegression(max_iter=1000).fit(X[labeled], y[labeled])
+    telm = TELMClassifier(random_state=0).fit(X, y)
+    student = DistillationClassifier(random_state=0).fit(X, y, X_priv=X_priv)
+    return {
+        "logistic regression, from the 10 labels": logistic.score(X_test, y_test),
+        "T-ELM, with the unlabelled halves too": telm.score(X_test, y_test),
+        "distillation, with the whole images too": student.score(X_test, y_test),
+    }
+
+
+def show_few_labels():
+    """Print what unlabelled rows and a privileged view add to ten labels."""
+    print("1. Few labels and a strong privileged view: handwritten digits\n")
+    print("Each model reads a digit from the left half of its image.")
+    print("Of 1,200 training images, 10 are labelled. Whole images are known only in training.\n")
+
+    runs = [score_digit_models(seed) for seed in range(N_DIGIT_SPLITS)]
+    print_accuracies({name: [run[name] for run in runs] for name in runs[0]})
+
+
+def show_ordinary_table():
+    """Print what privileged columns add to labelled rows, and test whether it is chance."""
+    X, X_priv, y = load_breast_cancer_privileged()
+    print("2. Privileged columns on the labelled rows of an ordinary table: breast cancer\n")
+    print(f"Each model learns from 100 diagnosed patients, and predicts from {X.shape[1]} columns.")
+    print(f"{X_priv.shape[1]} more columns are known only in training.\n")
+
+    options = {
+        "X_priv": X_priv,
+        "cv": StratifiedShuffleSplit(N_CANCER_SPLITS, train_size=100, random_state=0),
+        "scoring": "accuracy",
+        "random_state": 0,
+    }
+    kt = compare_privileged(KTLUPIClassifier(), X, y, **options)
+    skt = compare_privileged(SKTLUPIClassifier(), X, y, **options)
+    print_accuracies(
+        {
+            "SVM, without the privileged columns": kt.scores["standard"],
+            "KT, with them in training": kt.scores["lupi"],
+            "SKT, with them in training": skt.scores["lupi"],
+            "(SVM, if new patients had them too)": kt.scores["all_features"],
+        }
+    )
+
+    gain = kt.differences["lupi - standard"]
+    print(
+        f"KT gains {100 * gain.mean:.1f} points on the SVM "
+        f"(95% interval {100 * gain.low:.1f} to {100 * gain.high:.1f})."
+    )
+    if kt.helps:
+        print("Verdict: the privileged columns help.")
+    else:
+        print("Verdict: that could be chance.")
+
+    kt.plot().figure.savefig(PLOT_PATH, dpi=120)
+    print(f"{PLOT_PATH} plots this comparison.")
+
+
+def print_accuracies(accuracies):
+    """Print a table from each model's name and its accuracy on every split."""
+    n_splits = len(next(iter(accuracies.values())))
+    print(f"  {f'Test accuracy over {n_splits} splits':<42}{'mean':>7}{'worst':>8}{'best':>8}")
+    for name, scores in accuracies.items():
+        print(f"  {name:<42}{np.mean(scores):>7.1%}{min(scores):>8.1%}{max(scores):>8.1%}")
+    print()
+
+
+if __name__ == "__main__":
+    show_few_labels()
+    show_ordinary_table()
