@@ -85,6 +85,13 @@ def test_a_view_that_x_predicts_but_that_is_blind_to_the_class_is_ignored():
     assert model.best_params_["imitation"] == 0
 
 
+@each
+def test_a_view_that_is_weaker_than_x_is_ignored(cls):
+    _, embedding, _ = corpus()
+    model = fit(cls(random_state=0), embedding, 1, embedding[:, :2])
+    assert accuracy(model, embedding) > 0.9
+
+
 def test_synergy_reads_the_words_of_raw_texts():
     X, embedding, _ = corpus()
     words = np.array([f"{a}o{b}e" for a, b in product("bcdfghjklmnpqrstvwxz", repeat=2)])

@@ -35,7 +35,7 @@ _WINSOR_LIMIT = 5.0  # robust standard deviations, which a normal column never r
 _ITERATION_TOLERANCE = 1e-8  # of the iterative solver, well below the noise of any target
 RANK_TOLERANCE = 1e-12  # a direction with less of the greatest one's size is rounding error
 
-MAX_EXPOSURE = 1 / 3  # so that what is solved back has a correlation under 0.6 with the noise
+MAX_EXPOSURE = 1 / 3  # of the noise's variance, that can be solved back on average
 # Exact components are subset sums, from which a few could be solved for many binary values.
 _FINEST_STEP = 0.25
 _WIDENINGS = 30  # ample for the exposure to reach its limit

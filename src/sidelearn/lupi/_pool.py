@@ -7,8 +7,9 @@ such as an embedding is affordable for the training pool but not for every new r
     2. A trial student learns four fifths of the guesses from X, and is tested on the rest.
     3. If it passes, the student learns all guesses. If not, it learns the labels alone.
 
-The test needs no label. A useless view gives guesses that X cannot predict. Where labels can be
-held out, the student must also promise to do about as well as one that learns from them alone.
+The test needs no label. A useless view gives guesses that X cannot predict, and a weak one leaves
+T-ELM less sure than X does. Where labels can be held out, the student must also promise to do
+about as well as one that learns from them alone.
 
 The student gets classes and no probabilities. So it tells of a row's privileged values only what a
 label would.
@@ -29,7 +30,7 @@ from sidelearn._meta.children import (
     learns_from_unlabeled,
     named_columns,
 )
-from sidelearn._solvers.arrays import class_scores, spread_columns
+from sidelearn._solvers.arrays import class_scores, has_nan, spread_columns
 from sidelearn._solvers.platt import PlattScaler
 from sidelearn._solvers.softmax import fit_softmax
 from sidelearn._splitting.splits import DEFAULT_FOLDS, TUNING_FOLDS
@@ -130,6 +131,9 @@ def teach_pool(
 
     # Our teacher is calibrated, so its probabilities tell how often the student is right.
     if teacher is None:
+        if not _rivals_standard_view(teacher_proba[pool], rows[measured], random_state):
+            return None
+
         expected_accuracy = teacher_proba[test, predicted].mean()
         if not _rivals_labels_alone(expected_accuracy, rows, student, random_state):
             return None
@@ -174,8 +178,7 @@ def _teacher_proba(rows: Rows, teacher: Any, with_X: bool, random_state: Seed) -
     seen = rows.with_features(features).with_class_weight(None).with_plain_folds(TUNING_FOLDS)
 
     if teacher is None:
-        telm = TELMClassifier(unlabeled=None, random_state=random_state)
-        return telm.fit_rows(replace(seen, header=Header(), sources=None)).label_distributions_
+        return _label_distributions(seen, random_state)
 
     training = seen
     if not learns_from_unlabeled(teacher):
@@ -185,6 +188,25 @@ def _teacher_proba(rows: Rows, teacher: Any, with_X: bool, random_state: Seed) -
     if isinstance(fitted, TELMClassifier):
         return spread_columns(fitted.label_distributions_, fitted.classes_, rows.classes)
     return rows.target.predictions_of(fitted, named_columns(fitted, features))
+
+
+def _label_distributions(rows: Rows, random_state: Seed) -> Array:
+    telm = TELMClassifier(unlabeled=None, random_state=random_state)
+    return telm.fit_rows(replace(rows, header=Header(), sources=None)).label_distributions_
+
+
+def _rivals_standard_view(pool_proba: Array, rows: Rows, random_state: Seed) -> bool:
+    """Tell whether T-ELM is surer of the pool from ``X_priv`` than from ``X``.
+
+    Its confidence estimates its accuracy even with one label a class. On words it is too slow, so
+    they have a stricter test of agreement instead.
+    """
+    if holds_words(rows.X) or has_nan(rows.X):
+        return True
+
+    standard = rows.with_features(rows.X).with_class_weight(None)
+    from_standard = _label_distributions(standard, random_state)[~rows.labeled]
+    return bool(pool_proba.max(axis=1).mean() > from_standard.max(axis=1).mean())
 
 
 def _fit_student(student: Any, rows: Rows, random_state: Seed) -> Any:
