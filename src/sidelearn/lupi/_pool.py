@@ -56,6 +56,7 @@ _MIN_STANDARD_ERRORS = 2.5
 _MIN_KAPPA_OF_WORDS = 0.55
 
 _MIN_HELD_OUT_LABELS = 10  # whose accuracy says anything
+_FULL_CONFIDENCE = 0.85  # about the most that T-ELM gives clear clusters, without those
 _TEACHERS_MODESTY = 0.05  # by which its confidence tends to fall short of its accuracy
 _MIN_SLOPE = 0.01
 
@@ -206,7 +207,10 @@ def _rivals_standard_view(pool_proba: Array, rows: Rows, random_state: Seed) -> 
 
     standard = rows.with_features(rows.X).with_class_weight(None)
     from_standard = _label_distributions(standard, random_state)[~rows.labeled]
-    return bool(pool_proba.max(axis=1).mean() > from_standard.max(axis=1).mean())
+    to_beat = from_standard.max(axis=1).mean()
+    if _count_held_out(rows) < _MIN_HELD_OUT_LABELS:
+        to_beat = min(to_beat, _FULL_CONFIDENCE)
+    return bool(pool_proba.max(axis=1).mean() > to_beat)
 
 
 def _fit_student(student: Any, rows: Rows, random_state: Seed) -> Any:

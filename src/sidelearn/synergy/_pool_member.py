@@ -44,7 +44,9 @@ def pool_member(tables: Tables, encoding: TableEncoding, random_state: Seed) -> 
             return member
         rows = replace(rows, X=encoding.transform_in_detail(tables.raw.X))
 
-    if has_pool(rows) and teach_pool(_plain(rows), random_state=random_state) is not None:
+    if not has_pool(rows):
+        return None
+    if has_few_labels(rows) or teach_pool(_plain(rows), random_state=random_state) is not None:
         return member
     return None
 
