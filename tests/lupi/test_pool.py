@@ -92,6 +92,26 @@ def test_a_view_that_is_weaker_than_x_is_ignored(cls):
     assert accuracy(model, embedding) > 0.9
 
 
+@pytest.mark.parametrize("options", [{"scoring": "accuracy"}, {"cv": 2}])
+def test_settings_of_the_search_do_not_turn_the_teaching_off(options):
+    X, embedding, _ = corpus()
+    assert accuracy(fit(DistillationClassifier(**options), X, 1, embedding), X) > 0.95
+
+
+def test_a_heavy_label_does_not_sway_the_guesses():
+    X, embedding, _ = corpus()
+    y = few_labels(2)
+    model = DistillationClassifier(random_state=0)
+    model.fit(X[:N_POOL], y, X_priv=embedding[:N_POOL], sample_weight=np.where(y == 0, 10, 1))
+    assert accuracy(model, X) > 0.95
+
+
+def test_without_a_pool_a_few_labelled_texts_get_logistic_regression():
+    X, embedding, truth = corpus()
+    model = DistillationClassifier().fit(X[:12], truth[:12], X_priv=embedding[:12])
+    assert accuracy(model, X) > logistic_accuracy(X, 2) - 0.02
+
+
 def test_synergy_reads_the_words_of_raw_texts():
     X, embedding, _ = corpus()
     words = np.array([f"{a}o{b}e" for a, b in product("bcdfghjklmnpqrstvwxz", repeat=2)])

@@ -77,6 +77,15 @@ def test_digits(n_labels, tolerance):
     assert confidence == pytest.approx(right, abs=tolerance)
 
 
+def test_a_heavy_class_gains_rows_but_does_not_take_them_all():
+    X, truth, y = clouds([50] * 8, 2, noise=1.8)
+    plain, weighted = (
+        TELMClassifier(class_weight={0: weight}, random_state=0).fit_predict(X, y)
+        for weight in (1, 10)
+    )
+    assert np.sum(plain == 0) < np.sum(weighted == 0) < 2 * np.sum(truth == 0)
+
+
 def test_an_irrelevant_flag_does_not_cut_the_graph():
     found = []
     for seed in range(4):

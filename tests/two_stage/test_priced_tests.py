@@ -83,6 +83,22 @@ def test_ordering_one_test_after_another_buys_what_the_replay_does():
     pd.testing.assert_frame_equal(results, model.apply_policy(X[:300], many[:300]))
 
 
+def test_the_policy_goes_on_without_an_unavailable_test_as_in_a_replay():
+    records = LAB[:200].assign(strip=np.nan)
+    ordered = priced().next_test(X[:200], budget=0.5, unavailable=["strip"])
+    replayed = priced().apply_policy(X[:200], records, budget=0.5)["scan"].notna()
+    assert replayed.any()
+    assert (ordered[replayed] == "scan").all()
+    assert "lack 33.3% of" in str(priced().evaluate(X[:200], y[:200], X_priv=records))
+
+
+def test_new_prices_ask_for_a_refit():
+    model = fit(tests=dict(TESTS))
+    model.tests["scan"] = 1
+    with pytest.raises(ValueError, match="Refit"):
+        model.next_test(X)
+
+
 def test_one_patient_gets_the_answer_of_the_batch():
     results = LAB[:20].assign(scan=np.nan, white=np.nan, red=np.nan)
     batch = priced().next_test(X[:20], X_priv=results)

@@ -67,7 +67,7 @@ def _gather_plan(state: State) -> None:
     if "first_stage_" not in state:
         return
 
-    state["_decision_settings_"] = {"cutoff": state["cutoff"], "pos_label": None}
+    state["_decision_settings_"] = {"cutoff": state["cutoff"], "pos_label": None, "tests": None}
     state["_plan_"] = None
     state["prices_"] = {}
     state["test_order_"] = []

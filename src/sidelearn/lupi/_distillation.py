@@ -31,6 +31,7 @@ from sidelearn._base.held_out import with_unlabeled
 from sidelearn._base.rows import Rows
 from sidelearn._base.scorers import Scoring, UserTable, keep_user_table, warn_if_unweighted
 from sidelearn._base.search import HeldOut, Search, Settings, list_candidates
+from sidelearn._learners.words import holds_words
 from sidelearn._meta.children import fit_child, learns_from_unlabeled, require_weights
 from sidelearn._meta.inspection import allows_nan, seeded_clone
 from sidelearn._runtime import parallel_map
@@ -77,8 +78,8 @@ class DistillationClassifier(ProbabilisticClassifier):
     A *pool* of unlabelled rows with ``X_priv`` is taught in another way, if there are under eight
     labels a class or ``X`` holds words. T-ELM then labels the pool from ``X_priv`` alone, and the
     student learns those classes: a linear model for words, and else an ELM. If ``X`` cannot predict
-    them, the teacher is ignored. To distil as above even then, give ``imitation``, ``temperature``
-    or ``scoring``.
+    them, the teacher is ignored. To distil as above even then, give ``imitation`` or
+    ``temperature``. Words with so few labels and no pool get logistic regression.
 
     Parameters
     ----------
@@ -217,8 +218,8 @@ class DistillationClassifier(ProbabilisticClassifier):
         self._warn_if_missing(X_priv)
         warn_if_unweighted(self.scoring, sample_weight)
 
-        if self._leaves_settings_open() and has_pool(rows):
-            taught = self._teach_pool(rows)
+        if self.imitation is None and self.temperature is None:
+            taught = self._fit_without_search(rows)
             if taught is not None:
                 self._keep_student(taught)
                 return self
@@ -329,11 +330,14 @@ class DistillationClassifier(ProbabilisticClassifier):
         self._record_privileged(rows)
         return rows
 
-    def _leaves_settings_open(self) -> bool:
-        return self.imitation is None and self.temperature is None and self.scoring is None
+    def _fit_without_search(self, rows: Rows) -> Student | None:
+        """Return the student of a pool or of a few labelled texts, or None to search as usual."""
+        if not has_pool(rows):
+            is_default = self.student is None and self.teacher is None
+            if is_default and has_few_labels(rows) and holds_words(rows.X):
+                return learn_labels_alone(rows, random_state=self.random_state)
+            return None
 
-    def _teach_pool(self, rows: Rows) -> Student | None:
-        """Return the student of a pool. If that fails its test, many labels can still tune one."""
         student = None
         if self.student is not None:
             student = seeded_clone(self.student, self.random_state)

@@ -192,8 +192,10 @@ def _teacher_proba(rows: Rows, teacher: Any, with_X: bool, random_state: Seed) -
 
 
 def _label_distributions(rows: Rows, random_state: Seed) -> Array:
+    """Guess the true classes. Weights say what an error costs, so they are for the student."""
+    rows = replace(rows, sample_weight=None, class_weights=None, header=Header(), sources=None)
     telm = TELMClassifier(unlabeled=None, random_state=random_state)
-    return telm.fit_rows(replace(rows, header=Header(), sources=None)).label_distributions_
+    return telm.fit_rows(rows).label_distributions_
 
 
 def _rivals_standard_view(pool_proba: Array, rows: Rows, random_state: Seed) -> bool:
@@ -205,7 +207,7 @@ def _rivals_standard_view(pool_proba: Array, rows: Rows, random_state: Seed) -> 
     if holds_words(rows.X) or has_nan(rows.X):
         return True
 
-    standard = rows.with_features(rows.X).with_class_weight(None)
+    standard = rows.with_features(rows.X)
     from_standard = _label_distributions(standard, random_state)[~rows.labeled]
     to_beat = from_standard.max(axis=1).mean()
     if _count_held_out(rows) < _MIN_HELD_OUT_LABELS:

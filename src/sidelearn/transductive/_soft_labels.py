@@ -12,6 +12,7 @@ In between, both are blended by the ``trust`` in held-out scores. The constants 
 ``benchmarks.accuracy.transduction``.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -28,6 +29,7 @@ from sidelearn.transductive._graph import Graph, resolvent
 from sidelearn.transductive._shares import Expectation
 from sidelearn.transductive._start import ENOUGH_LABELS, Start, StartSelection
 
+_HELD_OUT_LABELS = (1, 4)  # a class; without one of so few, a fit is far worse than with it
 _POISSON_RESTART = 0.01
 
 # The hardness of the first and the last step: with few labels, and over the calibrated one.
@@ -63,12 +65,17 @@ def soft_labels(
     expectation: Expectation,
     shares: Array,
     C_unlabeled: float,
+    log_weights: Callable[[Array], Array],
 ) -> Array:
-    """Return the logits of all rows, in a population that has about these class ``shares``."""
+    """Return the logits of all rows, in a population that has about these class ``shares``.
+
+    ``log_weights`` returns for such logits what the classes' weights add to them.
+    """
     rows = expectation.rows
     unlabeled = ~rows.labeled
     n_labels = np.count_nonzero(rows.labeled)
     trust = min(selection.n_held_out / ENOUGH_LABELS, 1) * selection.n_held_out / n_labels
+    trust *= float(np.interp(n_labels / rows.n_classes, _HELD_OUT_LABELS, [0, 1]))
 
     graph = None
     if selection.chooses_graph:
@@ -127,8 +134,12 @@ def soft_labels(
     accuracy = trust * by_labels + (1 - trust) * by_agreement
 
     logits = logits - logits.mean(axis=1, keepdims=True)
-    logits *= _support(found, plain_scores, graph)
-    return logits * _factor_for_confidence(logits[unlabeled], accuracy)
+    support = _support(found, plain_scores, graph)
+    factor = _factor_for_confidence((support * logits)[unlabeled], accuracy)
+
+    # Doubt weakens the weights too, or a heavy class would take every row of which we are unsure.
+    shifts = min(factor, 1) * log_weights(factor * support * logits)
+    return support * (factor * logits + shifts)
 
 
 def fit_to_logits(features: Features, logits: Array) -> tuple[Array, Array, PlattScaler]:

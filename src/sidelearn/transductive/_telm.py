@@ -263,8 +263,14 @@ class TELMClassifier(TransductiveClassifier):
         if rows.labeled.all() or not C_unlabeled:
             self._fit_labeled(start, rows)
         elif is_annealed:
-            logits = soft_labels(selection, start, expectation, balance.shares, C_unlabeled)
-            logits += self._log_class_weights(given[used], logits)
+            logits = soft_labels(
+                selection,
+                start,
+                expectation,
+                balance.shares,
+                C_unlabeled,
+                log_weights=partial(self._log_class_weights, given[used]),
+            )
             guesses, proba = self._fit_soft_labels(start, rows, balance, logits)
         else:
             guesses = self._fit_hard_labels(start, rows, balance)

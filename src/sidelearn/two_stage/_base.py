@@ -9,6 +9,7 @@ and from unlabelled rows if it can. What follows it is a `_plan`, which is made 
 - `_curve` reports what each budget gains in training, and `_evaluation` on other rows.
 """
 
+from collections.abc import Collection
 from copy import copy, deepcopy
 from dataclasses import replace
 from numbers import Real
@@ -26,6 +27,7 @@ from sidelearn._base.estimators import Estimator
 from sidelearn._base.rows import Rows
 from sidelearn._meta import children
 from sidelearn._meta.inspection import seeded_clone
+from sidelearn._meta.privileged_cells import missing_cells
 from sidelearn._meta.raw_tables import read_raw_rows, target_for
 from sidelearn._solvers.arrays import or_ones, take
 from sidelearn._splitting.splits import DEFAULT_FOLDS
@@ -44,7 +46,7 @@ from sidelearn.two_stage._curve import BudgetCurve
 from sidelearn.two_stage._decision import Decision, check_cutoff
 from sidelearn.two_stage._evaluation import PolicyEvaluation, evaluate_policy
 from sidelearn.two_stage._plan import Plan
-from sidelearn.two_stage._priced_tests import Tests, read_tests
+from sidelearn.two_stage._priced_tests import Tests, describe_tests, read_tests
 from sidelearn.two_stage._stages import StageFitter
 
 
@@ -110,11 +112,11 @@ class TwoStage(Estimator):
         _check_budget(self.budget)
         rows = self._read_rows(X, y, X_priv, sample_weight, groups)
         self._check_decision(rows)
-        self._decision_settings_ = self._decision_settings()
 
         self._plan_ = None
         if rows.has_privileged:
             self._plan_ = Plan(read_tests(self.tests, rows.X_priv))
+        self._decision_settings_ = self._decision_settings()
 
         fitter = StageFitter(self._new_estimator, self.n_jobs)
         with config_context(enable_metadata_routing=False):
@@ -141,7 +143,7 @@ class TwoStage(Estimator):
         raise NotImplementedError
 
     def _decision_settings(self) -> dict[str, Any]:
-        return {"cutoff": self.cutoff}
+        return {"cutoff": self.cutoff, "tests": describe_tests(self.tests)}
 
     def _read_rows(self, X: Data, y: Data, X_priv: Data, weights: Data, groups: Data) -> Rows:
         """Return the raw rows of positive weight, having recorded their columns."""
@@ -249,9 +251,16 @@ class TwoStage(Estimator):
         -------
         ndarray of bool, of shape (n_samples,)
         """
-        return self._next_tests("should_measure", X, None, budget) >= 0
+        return self._next_tests("should_measure", X, None, budget, unavailable=()) >= 0
 
-    def next_test(self, X: Data, *, X_priv: Data = None, budget: float | None = None) -> Array:
+    def next_test(
+        self,
+        X: Data,
+        *,
+        X_priv: Data = None,
+        budget: float | None = None,
+        unavailable: Collection[Any] = (),
+    ) -> Array:
         """Return for each row the name of the test to order next, or None if it is time to decide.
 
         Parameters
@@ -262,12 +271,14 @@ class TwoStage(Estimator):
             Their results so far. A test without any value counts as not yet ordered.
         budget : float, optional
             In place of the estimator's ``budget``.
+        unavailable : list of names, default=()
+            Tests that gave these rows no result, or cannot be done. The policy goes on without.
 
         Returns
         -------
         ndarray of object, of shape (n_samples,)
         """
-        chosen = self._next_tests("next_test", X, X_priv, budget)
+        chosen = self._next_tests("next_test", X, X_priv, budget, unavailable)
 
         names = np.full(len(self.prices_) + 1, None)  # the last is for -1
         for number, name in enumerate(self.prices_):
@@ -334,7 +345,8 @@ class TwoStage(Estimator):
         PolicyEvaluation
             It prints, and has ``to_frame()`` and ``plot()``.
         """
-        prices = self._plan_with_steps("evaluate").tests.prices
+        plan = self._plan_with_steps("evaluate")
+        prices = plan.tests.prices
         labels.refuse_other_order(X, y=y, sample_weight=sample_weight, groups=groups)
         bought, under_policy = self._replay(X, X_priv, budget)
 
@@ -347,7 +359,7 @@ class TwoStage(Estimator):
         if not used.any():
             raise ValueError("y has no labelled row of positive weight. Pass rows with outcomes.")
 
-        return evaluate_policy(
+        evaluation = evaluate_policy(
             y=truth[used],
             weights=weights[used],
             groups=take(codes, used),
@@ -365,6 +377,14 @@ class TwoStage(Estimator):
             decision=self._decision(),
             classes=self._target_.classes,
         )
+
+        have_results = plan.tests.have_results(self._encode(X, X_priv, n_rows))[used]
+        if not have_results.all():
+            evaluation.sentences.append(
+                f"These records lack {1 - have_results.mean():.1%} of the tests' results. Such a "
+                "test costs its price and gains nothing here, so testing may do better in use."
+            )
+        return evaluation
 
     def without_second_stage(self) -> Self:
         """Return a copy to hand over. It predicts from ``X``, and says whom to test first.
@@ -421,16 +441,26 @@ class TwoStage(Estimator):
         V = self._encode(X, X_priv, len(first))
         return self._plan_with_steps("X_priv").predict(_indexable(X), V, first)
 
-    def _next_tests(self, method: str, X: Data, X_priv: Data, budget: float | None) -> Array:
+    def _next_tests(
+        self, method: str, X: Data, X_priv: Data, budget: float | None, unavailable: Collection[Any]
+    ) -> Array:
         plan = self._fitted_plan(method)
         share = self._budget(budget)
         predictions = self._predictions(X)
 
         have_results = np.zeros((len(predictions), len(self.prices_)), dtype=bool)
-        if X_priv is not None:
+        if X_priv is not None and not missing_cells(privileged.as_table(X_priv)).all():
             V = self._encode(X, X_priv, len(predictions))
             have_results = plan.tests.have_results(V)
             predictions = plan.predict(_indexable(X), V, predictions)
+
+        for name in unavailable:
+            if name not in self.prices_:
+                raise ValueError(
+                    f"unavailable has {name!r}, which is no test. Pass a list of some of "
+                    f"{list(self.prices_)}."
+                )
+            have_results[:, plan.tests.names.index(name)] = True
         return plan.next_tests(_indexable(X), have_results, predictions, share)
 
     def _replay(self, X: Data, X_priv: Data, budget: float | None) -> tuple[Array, Array]:

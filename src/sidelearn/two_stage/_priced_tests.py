@@ -143,6 +143,18 @@ def read_tests(tests: Tests, X_priv: Data) -> PricedTests:
     return PricedTests(names, np.array(prices), columns)
 
 
+def describe_tests(tests: Tests) -> dict[str, tuple[float, list[str]]] | None:
+    """Return the parameter in plain types, which later changes to it leave as they are."""
+    if tests is None:
+        return None
+
+    description = {}
+    for name, entry in tests.items():
+        price, labels = _read_entry(name, entry)
+        description[str(name)] = (price, [str(label) for label in labels])
+    return description
+
+
 def _read_entry(name: Any, entry: Any) -> tuple[float, list[Any]]:
     """Return a test's price, and the labels of its columns."""
     price = entry

@@ -165,7 +165,7 @@ class TwoStageClassifier(ClassifierMixin, TwoStage):
         return Decision(classify=True, cutoff=cutoff, positive=positive)
 
     def _decision_settings(self) -> dict[str, Any]:
-        return {"cutoff": self.cutoff, "pos_label": self.pos_label}
+        return super()._decision_settings() | {"pos_label": self.pos_label}
 
     def _read_truth(self, y: Data, n_rows: int) -> tuple[Array, Array]:
         classes = self.classes_.tolist()
