@@ -79,7 +79,7 @@ class Balance(NamedTuple):
 
             rows = np.flatnonzero(spare[labels] > 0)
             losses = scores[np.arange(n_rows), labels] - scores[:, emptiest]
-            count = min(-spare[emptiest], spare[spare > 0].min())
+            count = int(min(-spare[emptiest], spare[spare > 0].min()))
             labels[rows[_least(losses[rows], count)]] = emptiest
         return labels
 
