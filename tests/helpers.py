@@ -20,9 +20,9 @@ def make_problem(n_rows=60, n_classes=2, seed=0):
     return X, X_priv, y
 
 
-def logistic_regression(C):
+def logistic_regression(C, tol=1e-10):
     """Return scikit-learn's, solved closely. From release 1.10 on, it takes 1 / C as alpha."""
-    model = LogisticRegression(tol=1e-10)
+    model = LogisticRegression(tol=tol)
     return model.set_params(**{"alpha": 1 / C} if "alpha" in model.get_params() else {"C": C})
 
 

@@ -9,12 +9,13 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
-from sklearn.linear_model import LogisticRegression, Ridge, RidgeClassifier
+from sklearn.linear_model import Ridge, RidgeClassifier
 from sklearn.preprocessing import normalize
 
 from sidelearn import DistillationClassifier, SynergyClassifier, TELMClassifier
 from sidelearn._learners.words import WordClassifier, solve_sparse_ridge
 from sidelearn.model_selection import compare_privileged, compare_unlabeled
+from tests.helpers import logistic_regression
 from tests.lupi.test_privacy import parts
 
 N_CLASSES = 6
@@ -51,7 +52,7 @@ def accuracy(model, X):
 
 def logistic_accuracy(X, per_class):
     n_labels = per_class * N_CLASSES
-    return accuracy(LogisticRegression(C=100).fit(X[:n_labels], corpus()[2][:n_labels]), X)
+    return accuracy(logistic_regression(100, tol=1e-4).fit(X[:n_labels], corpus()[2][:n_labels]), X)
 
 
 @each

@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.datasets import load_digits, make_circles, make_moons
-from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from problems.transductive import hide_labels, moons
 from sidelearn import TELMClassifier, TELMRegressor, TSVMClassifier
+from tests.helpers import logistic_regression
 
 each = pytest.mark.parametrize("cls", [TELMClassifier, TSVMClassifier])
 
@@ -69,7 +69,7 @@ def test_digits(n_labels, tolerance):
     X, truth, y = hide_labels(X[:900], truth[:900], n_labels, 0)
     model = TELMClassifier(random_state=0).fit(X, y)
     right = np.mean((model.transduction_ == truth)[y < 0])
-    logistic = LogisticRegression(C=100).fit(X[y >= 0] / 16, y[y >= 0])
+    logistic = logistic_regression(100, tol=1e-4).fit(X[y >= 0] / 16, y[y >= 0])
 
     assert right > logistic.score(X / 16, truth) + 0.05
     assert model.score(X[y < 0], truth[y < 0]) > right - 0.015

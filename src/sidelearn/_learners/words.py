@@ -25,9 +25,8 @@ _MIN_COLUMNS = 100  # with fewer, mostly-zero columns are a table's categories
 _RIDGE = 2.0
 _LOGISTIC_C = 100.0
 
-_SMALL_CLASS_POWER = (
-    0.2  # makes up for part of the ridge, which shrinks a small class's scores most
-)
+# This makes up for part of the ridge, which shrinks a small class's scores most.
+_SMALL_CLASS_POWER = 0.2
 _SLOPE = 8.0  # from least-squares scores to rough logits
 _TOLERANCE = 1e-3  # on the residual of the normal equations, over its first size
 _MAX_STEPS = 200
@@ -68,7 +67,8 @@ class WordClassifier(ProbabilisticClassifier):
         Z = self._scaled(X)
 
         if self.loss == "log":
-            logistic = LogisticRegression(C=_LOGISTIC_C, max_iter=1000).fit(Z, rows.y, weights)
+            # C scales the weights, since scikit-learn's releases name that parameter differently.
+            logistic = LogisticRegression(max_iter=1000).fit(Z, rows.y, _LOGISTIC_C * weights)
             coef = logistic.coef_.T
             intercept = logistic.intercept_
             if rows.n_classes == 2:

@@ -171,7 +171,8 @@ def _outcome_functions(rows: Rows, n_knots: int) -> Array:
 
 
 def _fit_logistic(Z: Array, present: Array, weights: Array) -> LogisticRegression:
-    return LogisticRegression(C=_C, solver="newton-cholesky").fit(Z, present, weights)
+    """C scales the weights, since scikit-learn's releases name that parameter differently."""
+    return LogisticRegression(solver="newton-cholesky").fit(Z, present, _C * weights)
 
 
 def _evidence(before: Array, after: Array, signs: Array, weights: Array, n_terms: float) -> float:
