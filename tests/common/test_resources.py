@@ -60,7 +60,10 @@ def test_elm_never_holds_the_hidden_features_of_all_rows(tmp_path):
 def test_telm_holds_no_matrix_of_rows_by_rows():
     X, _, y = make_problem(12_000)
     model = TELMClassifier(50, random_state=0)
-    assert peak_megabytes(lambda: model.fit(X, np.where(np.arange(12_000) < 200, y, -1))) < 100
+    few = np.where(np.arange(12_000) < 200, y, -1)
+    model.fit(X[:400], few[:400])  # loads the compiled code, which is not the fit's memory
+
+    assert peak_megabytes(lambda: model.fit(X, few)) < 100
     assert model.score(X, y) > 0.95
 
 

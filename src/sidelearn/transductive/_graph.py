@@ -15,6 +15,7 @@ from numpy.polynomial import Chebyshev
 from scipy import sparse
 from sklearn.neighbors import KDTree
 from sklearn.preprocessing import normalize
+from sklearn.utils import gen_batches
 from sklearn.utils.extmath import row_norms
 
 from sidelearn._runtime import row_blocks
@@ -39,6 +40,7 @@ _REACH_RESTART = 0.003
 _MIN_VISITS = 0.02  # where their mean over all rows is 1
 
 _RESOLVENT_ERROR = 0.005  # of the polynomial that stands for an inverse
+_DIFFUSED_TOGETHER = 32  # sources; more take memory, and outgrow the processor's cache
 
 
 class Graph:
@@ -108,22 +110,16 @@ class Graph:
 
     def diffuse(self, rows: Array, sources: Array, polynomials: list[Chebyshev]) -> list[Array]:
         """Spread ``sources`` from some rows to all, as ``p(P) inv(D) sources`` for each p."""
-        current = self._sum_by_node[:, rows] @ sources / self._degrees[:, None]
-        current = current.astype(sources.dtype)
         twice_walk = (2 * self._walk).astype(sources.dtype)
+        to_nodes = self._sum_by_node[:, rows]
 
-        # Chebyshev's recurrence is T[k + 1] = 2 P T[k] - T[k - 1], where T[-1] equals T[1].
-        previous = twice_walk @ current / 2
-        totals = [np.zeros_like(current) for _ in polynomials]
-        for k in range(1 + max(polynomial.degree() for polynomial in polynomials)):
-            for polynomial, total in zip(polynomials, totals, strict=True):
-                if k <= polynomial.degree():
-                    total += float(polynomial.coef[k]) * current
-
-            following = twice_walk @ current
-            following -= previous
-            previous, current = current, following
-        return [total[self.nodes] for total in totals]
+        spread = [np.empty((len(self.nodes), sources.shape[1]), sources.dtype) for _ in polynomials]
+        for block in gen_batches(sources.shape[1], _DIFFUSED_TOGETHER):
+            start = to_nodes @ sources[:, block] / self._degrees[:, None]
+            totals = _chebyshev_sums(twice_walk, start.astype(sources.dtype), polynomials)
+            for result, total in zip(spread, totals, strict=True):
+                result[:, block] = total[self.nodes]
+        return spread
 
     def roughness(self, H: Array) -> Array:
         """Return H'L'LH over the nodes, for the Laplacian ``L = D - W``."""
@@ -165,6 +161,26 @@ def resolvent(restart: float) -> Chebyshev:
     rate = np.arccosh(1 + restart)  # at which the error falls with the degree
     degree = int(np.ceil(-np.log(_RESOLVENT_ERROR) / rate))
     return Chebyshev.interpolate(lambda x: 1 / (1 + restart - x), degree)
+
+
+def _chebyshev_sums(twice_walk: Any, start: Array, polynomials: list[Chebyshev]) -> list[Array]:
+    """Return ``p(P) start`` for each p, given 2P.
+
+    Chebyshev's recurrence is T[k + 1] = 2 P T[k] - T[k - 1], where T[-1] equals T[1].
+    """
+    current = start
+    previous = twice_walk @ current / 2
+    totals = [np.zeros_like(current) for _ in polynomials]
+
+    for k in range(1 + max(polynomial.degree() for polynomial in polynomials)):
+        for polynomial, total in zip(polynomials, totals, strict=True):
+            if k <= polynomial.degree():
+                total += float(polynomial.coef[k]) * current
+
+        following = twice_walk @ current
+        following -= previous
+        previous, current = current, following
+    return totals
 
 
 def _with_unit_degree(edges: Any) -> Any:
