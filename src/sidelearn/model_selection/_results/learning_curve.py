@@ -48,11 +48,16 @@ class PrivilegedLearningCurve(Report):
 
         Without ``ax``, the new figure has `plot_gain` below.
         """
-        if ax is None:
-            ax, below = _plots.subplots(n_panels=2, height=6, sharex=True)
-            self.plot_gain(below)
-            below.get_legend().remove()
-        return _plots.plot_scores(self.train_sizes, self._means(), self.metric, ax)
+        if ax is not None:
+            return _plots.plot_scores(self.train_sizes, self._means(), self.metric, ax)
+
+        above, below = _plots.subplots(n_panels=2, height=6, sharex=True)
+        self.plot(above)
+        above.set_xlabel("")
+
+        self.plot_gain(below)
+        below.get_legend().remove()
+        return above
 
     def plot_gain(self, ax: Any = None) -> Any:
         """Draw each arm's paired gain over "standard", with its interval; return the axes."""
