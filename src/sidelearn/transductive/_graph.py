@@ -191,12 +191,14 @@ def _nearest(Z: Any, queries: Any) -> tuple[Array, Array]:
     """Return the distances and numbers of the nearest rows of Z, a row itself among them."""
     n_rows, n_columns = Z.shape
     count = min(_NEIGHBORS + 1, n_rows)
+
+    # Single precision drops the rounding errors by which a column's unit would break ties.
+    Z = Z.astype(np.float32)
+    queries = queries.astype(np.float32)
     if n_columns <= _MAX_TREE_COLUMNS:
         return KDTree(densify(Z)).query(densify(queries), count)
 
     # Products in single precision are twice as fast as scikit-learn's search, which widens them.
-    Z = Z.astype(np.float32)
-    queries = queries.astype(np.float32)
     half_squares = row_norms(Z, squared=True) / 2
 
     neighbors = np.empty((queries.shape[0], count), dtype=np.intp)
@@ -221,20 +223,18 @@ def _coordinates(X: Any) -> Any:
         X = sparse.csr_matrix(X)
         return normalize(RobustScaler().fit(X).transform(X)) * np.sqrt(X.shape[1])
 
-    Z = Standardizer().fit(X).rescale(X)
-    Z = _weigh_by_range(Z)
-    if sparse.issparse(Z):
-        return Z
-    return _with_short_flags(Z)
+    X = densify(X)
+    Z = Standardizer().fit(X).transform(X)
+    return _with_short_flags(_weigh_by_range(Z))
 
 
-def _weigh_by_range(Z: Any) -> Any:
+def _weigh_by_range(Z: Array) -> Array:
     """Divide standardised columns by the cube of their range, keeping their total variance.
 
     That favours shapes and clusters over bell-shaped noise and near-blank pixels. The log ranges
     are first shrunk where chance explains much of their variance, as in an embedding.
     """
-    ranges = np.ravel(densify(Z.max(axis=0) - Z.min(axis=0)))
+    ranges = np.ptp(Z, axis=0)
     if not ranges.all():
         return Z
 
@@ -245,8 +245,6 @@ def _weigh_by_range(Z: Any) -> Any:
 
     factors = np.exp(-_RANGE_POWER * logs)
     factors /= np.sqrt(np.mean(factors**2))
-    if sparse.issparse(Z):
-        return Z @ sparse.diags(factors)
     return Z * factors
 
 
