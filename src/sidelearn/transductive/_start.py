@@ -206,8 +206,16 @@ class StartSelection:
         return min(fits, key=lambda fit: fit.error)
 
     def is_far_better(self, fit: Start, other: Start) -> bool:
-        """Tell whether the held-out labels all but rule out the other fit."""
-        return bool(self._evidence([fit, other])[1] < _MIN_WEIGHT)
+        """Tell whether the held-out labels all but rule out the other fit.
+
+        A label of K classes is K - 1 targets, each of which adds evidence if labels are enough.
+        """
+        n_targets = 1
+        if self._rows.n_classes and not self.has_few_labels:
+            n_targets = self._rows.n_classes - 1
+
+        _, evidence = self._evidence([fit, other])
+        return bool(evidence**n_targets < _MIN_WEIGHT)
 
     def _average(self, kernels: list[Kernel]) -> Start:
         if len(kernels) == 1:
