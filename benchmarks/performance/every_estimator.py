@@ -1,7 +1,8 @@
 """Time every public estimator with its defaults, beside its plain scikit-learn counterpart.
 
 Each is timed through a fit, a prediction of 2,000 rows and a prediction of one row, in CPU time on
-one thread. A counterpart of a self-tuning estimator searches a usual grid of its own.
+one thread. A counterpart of a self-tuning estimator searches a usual grid of its own. That of a
+blend stacks a linear model, an SVM, boosting and a forest, all untuned.
 """
 
 import argparse
@@ -12,9 +13,16 @@ from typing import NamedTuple
 import numpy as np
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.datasets import make_friedman1
-from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
+from sklearn.ensemble import (
+    HistGradientBoostingClassifier,
+    HistGradientBoostingRegressor,
+    RandomForestClassifier,
+    RandomForestRegressor,
+    StackingClassifier,
+    StackingRegressor,
+)
 from sklearn.kernel_approximation import RBFSampler
-from sklearn.linear_model import RidgeClassifierCV, RidgeCV
+from sklearn.linear_model import LogisticRegression, RidgeClassifierCV, RidgeCV
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -38,11 +46,26 @@ class Job(NamedTuple):
     unlabeled: bool = False
 
 
+def stacked_classifiers():
+    members = [
+        LogisticRegression(),
+        SVC(),
+        HistGradientBoostingClassifier(),
+        RandomForestClassifier(),
+    ]
+    return StackingClassifier([(type(member).__name__, member) for member in members])
+
+
+def stacked_regressors():
+    members = [RidgeCV(), SVR(), HistGradientBoostingRegressor(), RandomForestRegressor()]
+    return StackingRegressor([(type(member).__name__, member) for member in members])
+
+
 def jobs():
     svc = Job("grid of `SVC`", GridSearchCV(SVC(), GRID))
     svr = Job("grid of `SVR`", GridSearchCV(SVR(), GRID), "values")
-    forest = Job("random forest", RandomForestClassifier(), privileged=True)
-    regression_forest = Job("random forest", RandomForestRegressor(), "values", privileged=True)
+    stack = Job("stack", stacked_classifiers(), privileged=True)
+    regression_stack = Job("stack", stacked_regressors(), "values", privileged=True)
     features = RBFSampler(gamma="scale", n_components=1000)
     random_ridge = Job("`RBFSampler`, ridge", make_pipeline(features, RidgeCV()), "values")
     self_training = SelfTrainingClassifier(CalibratedClassifierCV(SVC(), ensemble=False))
@@ -63,11 +86,11 @@ def jobs():
         "TELMClassifier": Job("`LabelSpreading`", LabelSpreading("knn"), unlabeled=True),
         "TELMRegressor": random_ridge._replace(unlabeled=True),
         "TSVMClassifier": Job("self-training `SVC`", self_training, unlabeled=True),
-        "SynergyClassifier": forest,
-        "SynergyRegressor": regression_forest,
-        "SynergySurvival": regression_forest._replace(target="times"),
-        "TwoStageClassifier": forest,
-        "TwoStageRegressor": regression_forest,
+        "SynergyClassifier": stack,
+        "SynergyRegressor": regression_stack,
+        "SynergySurvival": regression_stack._replace(target="times"),
+        "TwoStageClassifier": stack,
+        "TwoStageRegressor": regression_stack,
     }
 
 

@@ -140,6 +140,7 @@ class _CenteredProblem:
         self.rows = rows
         weights = rows.weights
         self.root = np.sqrt(weights)[:, None]
+        self.group_codes = _group_codes(rows)
 
         Y = as_columns(rows.y)
         self.targets = Standardizer().fit(Y, weights)
@@ -205,7 +206,7 @@ class _CenteredProblem:
 
     def held_out_r2(self, U: Array, values: Array, ridges: Array) -> Array:
         """Return R² by ridge and target, given the left singular vectors and squared values."""
-        tested, groups = _tested_rows(self.rows)
+        tested, groups = _tested_rows(self.rows, self.group_codes)
         B = self.B[tested]
         components = U.T @ self.B
         gains = values / (values + ridges[:, None])
@@ -242,7 +243,7 @@ def _round(
 ) -> Array:
     """Round the (components, targets) of a fit. A group, or a row's copies, counts once."""
     rows = problem.rows
-    positions = (_group_codes(rows), np.arange(len(rows)))
+    positions = (problem.group_codes, np.arange(len(rows)))
     members = sparse.csr_matrix((problem.root[:, 0], positions))
 
     squares = (members @ U) ** 2
@@ -284,7 +285,7 @@ def _noise_variance(
 def _tuning_rows(rows: Rows) -> Rows:
     """Return the rows, or a sample where their Gram matrix would dwarf a sparse ``X``."""
     if sparse.issparse(rows.X) and min(rows.X.shape) > _MAX_TUNING_ROWS:
-        tested, _ = _tested_rows(rows)
+        tested, _ = _tested_rows(rows, _group_codes(rows))
         return rows[tested]
     return rows
 
@@ -297,9 +298,8 @@ def _group_codes(rows: Rows) -> Array:
     return np.unique(groups, return_inverse=True)[1]
 
 
-def _tested_rows(rows: Rows) -> tuple[Array, Array]:
+def _tested_rows(rows: Rows, codes: Array) -> tuple[Array, Array]:
     """Return the rows whose errors are counted, and their groups: of many, some whole groups."""
-    codes = _group_codes(rows)
     uniform = np.random.RandomState(0).random_sample(codes.max() + 1)
     keys = sampling_keys(uniform, np.bincount(codes, rows.weights))
 

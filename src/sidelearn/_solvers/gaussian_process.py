@@ -269,6 +269,9 @@ def _neighborhoods(A: Array, size: int, rng: np.random.RandomState) -> Array:
     # In single precision, distances that differ only by rounding are tied.
     distances = cdist(centers, A, "sqeuclidean").astype(np.float32)
 
-    ranks = distances.argsort(axis=1, kind="stable").argsort(axis=1)
+    nearest = distances.argsort(axis=1, kind="stable")
+    ranks = np.empty_like(nearest)
+    np.put_along_axis(ranks, nearest, np.arange(len(A)), axis=1)
+
     best_ranks = ranks.min(axis=0)
     return np.argsort(best_ranks, kind="stable")[:size]

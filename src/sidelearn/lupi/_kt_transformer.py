@@ -298,6 +298,8 @@ class KTLUPITransformer(TransformerMixin, Estimator):
 
         weights = rows.sample_weight
         groups = rows.groups_or_copies()
+        if isinstance(transfer.regressor, TunedRidge):  # without groups, it would seek copies again
+            groups = rows.group_codes()
         transfer.fit(rows.X, rows.X_priv, sample_weight=weights, groups=groups)
 
         validation = TransferValidation(

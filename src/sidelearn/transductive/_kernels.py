@@ -155,13 +155,13 @@ def diffusion_kernels(features: Features, centers: Array, graph: Graph) -> list[
 
 
 def _times_gram_power(features: Features, values: Array, power: float) -> Array:
-    """Return ``G^power @ values``, for the Gram matrix G at a size that cannot overflow."""
+    """Return ``G^power @ values``, for the Gram matrix G, at a size that cannot overflow."""
     if not power:
         return values
 
-    gram = features.gram / (np.linalg.norm(features.gram) or 1.0)
+    gram = features.gram
     if power % 1:
-        eigenvalues, vectors = arrays.eigh(gram)
+        eigenvalues, vectors = arrays.eigh(gram / (np.linalg.norm(gram) or 1.0))
         gains = np.maximum(eigenvalues, 0) ** power
         return (vectors * gains) @ (vectors.T @ values)
 
