@@ -136,7 +136,7 @@ def diffusion_kernels(features: Features, centers: Array, graph: Graph) -> list[
     density = n_centers / graph.edges.shape[0]
     restarts = [_SHORT_RESTART, float(np.clip(_RESTART_BY_DENSITY * density, *_LONG_RESTARTS))]
 
-    sources = np.eye(n_centers, dtype=features.centered.dtype)
+    sources = np.eye(n_centers, dtype=np.float32)  # the polynomials are far less exact than that
     polynomials = [resolvent(restart) ** 2 for restart in restarts]
     diffused = graph.diffuse(centers, sources, polynomials)
 
