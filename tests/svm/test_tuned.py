@@ -284,3 +284,23 @@ def test_metric_of_many_rows_is_pooled_over_tiny_folds(scoring):
     held_out = cross_val_predict(SVC(gamma=0.1), X, y, cv=LeaveOneOut(), method=method)
     model = TunedSVC(1, gamma=0.1, cv=LeaveOneOut(), scoring=scoring, scale=False).fit(X, y)
     assert model.best_score_ == pytest.approx(get_scorer(scoring)._score_func(y, held_out))
+
+
+@pytest.mark.parametrize(
+    ("n_classes", "counts"),
+    [(25, [15]), (25, [5, 3, 2]), (8, [15]), (2, [3])],
+)
+def test_more_labels_of_some_classes_do_not_swallow_the_classes_of_one_label(n_classes, counts):
+    X, y = make_blobs(40 * n_classes, 100, centers=n_classes, cluster_std=9, random_state=3)
+
+    def accuracy(first_counts, seed):
+        rng = np.random.default_rng(seed)
+        sizes = first_counts + [1] * (n_classes - len(first_counts))
+        parts = [rng.permutation(np.flatnonzero(y == k))[:size] for k, size in enumerate(sizes)]
+        labeled = np.concatenate(parts)
+        others = np.setdiff1d(np.arange(len(y)), labeled)
+        return TunedSVC().fit(X[labeled], y[labeled]).score(X[others], y[others])
+
+    with_more = np.mean([accuracy(counts, seed) for seed in range(5)])
+    with_one_each = np.mean([accuracy([], seed) for seed in range(5)])
+    assert with_more > with_one_each - 0.03

@@ -92,8 +92,12 @@ class PlattScaler(Part):
 
 def caution(codes: Array, n_classes: int) -> float:
     """Return 1 if some class has at most one row, falling to 0 where all have enough."""
-    smallest = np.bincount(codes, minlength=n_classes).min()
-    return float(np.interp(smallest, [1, _ENOUGH_ROWS], [1, 0])) ** 2
+    return caution_at(np.bincount(codes, minlength=n_classes).min())
+
+
+def caution_at(class_size: float) -> float:
+    """Return the caution that a class of so many rows calls for."""
+    return float(np.interp(class_size, [1, _ENOUGH_ROWS], [1, 0])) ** 2
 
 
 def cautious_prior(codes: Array, n_classes: int) -> SoftmaxPrior:

@@ -32,6 +32,8 @@ class InputColumns(Estimator):
 class ScaledSVC(Stored, SVC):
     """An RBF ``SVC`` that reads and scales its rows as `TunedSVC` does, also when refitted."""
 
+    pair_biases_: Array | float = 0.0  # which `TunedSVC` may set, for `worst_decisions` alone
+
     def __init__(
         self,
         *,
@@ -77,7 +79,8 @@ class ScaledSVC(Stored, SVC):
         dual_coef = densify(self.dual_coef_)
         if n_classes == 2:
             decisions = expansion(X, self.support_vectors_, self.gamma, dual_coef.T)
-            return class_scores(decisions + self.intercept_)
+            # Here a positive value favours the second class.
+            return class_scores(decisions + self.intercept_ + self.pair_biases_)
 
         # sums[a, b] is what the support vectors of class a add to the decision between a and b.
         sums = np.zeros((n_classes, n_classes, X.shape[0]))
@@ -90,6 +93,7 @@ class ScaledSVC(Stored, SVC):
 
         first, second = np.triu_indices(n_classes, 1)
         decisions = sums[first, second] + sums[second, first] + self.intercept_[:, None]
+        decisions -= np.reshape(self.pair_biases_, (-1, 1))
         return worst_of_pairs(decisions, first, second)
 
     def _scaled(self, X: Data) -> Array:

@@ -25,6 +25,7 @@ from sidelearn._targets.classes import Classes
 from sidelearn._typing import Array, ClassWeight, Data, Grid, Scale, Seed
 from sidelearn._validation.features import check_new_rows, sparse_or_dense
 from sidelearn._validation.parameters import check_grid, resolve_scale
+from sidelearn.svm._bias import pair_biases
 from sidelearn.svm._grid import default_grid, held_out_scores, refit_scores, setting_risks
 from sidelearn.svm._scaled import ScaledSVC
 
@@ -213,7 +214,7 @@ class TunedSVC(ProbabilisticClassifier):
         return search.choose(
             candidates,
             held_out,
-            by_brier=self.C is None and self.gamma is None and self.scoring is None,
+            by_brier=self._has_default_search(),
             risks=risks,
             refit=partial(refit_scores, search, candidates),
         )
@@ -226,8 +227,15 @@ class TunedSVC(ProbabilisticClassifier):
             scale=resolve_scale(self.scale, self.gamma),
             max_iter=max(MAX_STEPS, 100 * len(rows)),
         )
-        fit = partial(svc.fit_scaled, rows[rows.weights > 0], self.scaler_)
-        return interruptibly(fit, len(rows))
+        used = rows[rows.weights > 0]
+        interruptibly(partial(svc.fit_scaled, used, self.scaler_), len(rows))
+
+        if self._has_default_search():
+            svc.pair_biases_ = pair_biases(svc, used)
+        return svc
+
+    def _has_default_search(self) -> bool:
+        return self.C is None and self.gamma is None and self.scoring is None
 
     def _scores(self, X: Array) -> Array:
         """Return the class scores of scaled rows."""
@@ -272,6 +280,9 @@ class PublishedSVC(TunedSVC):
 
         means = np.nan_to_num(results["mean_test_score"], nan=-np.inf)
         return int(means.argmax()), results
+
+    def _has_default_search(self) -> bool:
+        return False
 
     def predict(self, X: Data) -> Array:
         return self.best_estimator_.predict(X)
