@@ -286,6 +286,7 @@ def test_metric_of_many_rows_is_pooled_over_tiny_folds(scoring):
     assert model.best_score_ == pytest.approx(get_scorer(scoring)._score_func(y, held_out))
 
 
+@pytest.mark.filterwarnings("ignore:The number of unique classes")  # from SVC itself
 @pytest.mark.parametrize(
     ("n_classes", "counts"),
     [(25, [15]), (25, [5, 3, 2]), (8, [15]), (2, [3])],
