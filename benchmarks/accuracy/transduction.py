@@ -38,7 +38,7 @@ DEFAULT_METHODS = ["T-ELM", EARLIER, "Poisson", "logistic", "ELM"]
 
 
 def table(name, seed):
-    """Label 40 of 640 random rows. Gaps and text are encoded as learned from the labelled rows."""
+    """Label 40 of 640 random rows. The encoding is learned from the labelled rows."""
     X, _, truth = load_task(name)
     rows = np.random.default_rng(seed).permutation(len(truth))[:640]
     X, truth = X.iloc[rows], truth[rows]

@@ -26,7 +26,7 @@ def is_available(name):
 
 @cache
 def load_task(name, uncut=False):
-    """Return raw X and X_priv, with text and gaps, and y: for classes, as codes.
+    """Return raw X and X_priv, with text and missing values, and y: for classes, as codes.
 
     A small task is cut to 1,500 random rows, and a large one to 2,500.
     """

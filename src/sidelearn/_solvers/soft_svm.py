@@ -10,7 +10,7 @@ On either side of the *kink* ``C (p - q)``, this is the problem of `sidelearn._s
 target of +1 below the kink and -1 above. So we fix each row's side, solve, and move the rows that
 end at their kink to the side that they press towards, until none presses hard enough to move.
 
-That has half the variables of the rows written out, most of which start at their optimum. And all
+That has half the variables of the repeated rows, most of which start at their optimum. And all
 pairs of classes share one kernel matrix.
 
 Importing this module loads numba, which is slow, so import it inside the function that needs it.

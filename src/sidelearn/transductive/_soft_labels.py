@@ -58,6 +58,10 @@ class _Calibrated(NamedTuple):
     slope: float
     bias: Array
 
+    @property
+    def logits(self) -> Array:
+        return self.slope * self.scores + self.bias
+
 
 def soft_labels(
     selection: StartSelection,
@@ -73,9 +77,8 @@ def soft_labels(
     """
     rows = expectation.rows
     unlabeled = ~rows.labeled
-    n_labels = np.count_nonzero(rows.labeled)
-    trust = min(selection.n_held_out / ENOUGH_LABELS, 1) * selection.n_held_out / n_labels
-    trust *= float(np.interp(n_labels / rows.n_classes, _HELD_OUT_LABELS, [0, 1]))
+    labels_a_class = np.count_nonzero(rows.labeled) / rows.n_classes
+    trust = _trust(rows, selection.n_held_out)
 
     graph = None
     if selection.chooses_graph:
@@ -93,21 +96,21 @@ def soft_labels(
     scores = standardized(trust * calibrated.scores + (1 - trust) * guessed)
     bias = trust * calibrated.bias
     if pull < _PULL_TO_SAMPLE:  # the odds of a few chosen labels are mostly noise
-        bias *= np.interp(n_labels / rows.n_classes, _SAMPLE_LABELS, [0, 1])
+        bias *= np.interp(labels_a_class, _SAMPLE_LABELS, [0, 1])
+
     by_rule = _FEW_LABELS_HARDNESS + _HARDNESS_BY_LOG_CLASSES * np.log(rows.n_classes / 2)
     hardness = trust * calibrated.slope * _RELATIVE_HARDNESS + (1 - trust) * by_rule
 
-    start_logits = calibrated.slope * calibrated.scores + calibrated.bias
-
+    # Anneal them.
     kept = 1.0
     if expectation.separating_scores is not None:
         # Nothing is left to find, and annealing would even out the shares. The start is the better
         # model only if every class has enough labels.
         share = caution(rows.y[rows.labeled], rows.n_classes)
         separating = hardness[-1] * standardized(expectation.separating_scores)
-        logits = share * separating + (1 - share) * start_logits
+        logits = share * separating + (1 - share) * calibrated.logits
     else:
-        kept = _kept_share(start, plain, n_labels / rows.n_classes, trust)
+        kept = _kept_share(start, plain, labels_a_class, trust)
         scores = anneal(
             scores,
             rows.y,
@@ -129,7 +132,7 @@ def soft_labels(
 
     # Annealing is sure of its own guesses, so the confidence is that of an estimated accuracy.
     found = logits.argmax(axis=1)
-    by_labels = _expected_accuracy(start_logits[unlabeled], kept)
+    by_labels = _expected_accuracy(calibrated.logits[unlabeled], kept)
     by_agreement = _agreement(found, guessed, plain_scores, rows)
     accuracy = trust * by_labels + (1 - trust) * by_agreement
 
@@ -170,6 +173,15 @@ def fit_to_logits(features: Features, logits: Array) -> tuple[Array, Array, Plat
         fits.append((spread * coef[:, columns], spread * intercept[columns], platt))
         errors.append(((probabilities(platt.slope_ * scores) - Q) ** 2).sum())
     return fits[int(np.argmin(errors))]
+
+
+def _trust(rows: Rows, n_held_out: int) -> float:
+    """Return 1 if held-out scores can be relied on, falling to 0 at one label a class."""
+    n_labels = np.count_nonzero(rows.labeled)
+    by_count = min(n_held_out / ENOUGH_LABELS, 1)
+    by_share = n_held_out / n_labels
+    by_class_size = np.interp(n_labels / rows.n_classes, _HELD_OUT_LABELS, [0, 1])
+    return float(by_count * by_share * by_class_size)
 
 
 def _calibrate(start: Start, rows: Rows, shares: Array) -> _Calibrated:
