@@ -1,4 +1,4 @@
-"""Writing what `tests.test_stored` reads."""
+"""Writing what `tests.legacy.test_stored` reads."""
 
 import datetime
 import gzip
@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import sklearn
+import skops.io
 from scipy import sparse
 from sklearn.kernel_approximation import RBFSampler
 from sklearn.linear_model import Ridge
@@ -173,14 +174,26 @@ def parts():
     }
 
 
+def parts_without_frames():
+    """skops can store the models of a data frame, but not the frame on which they are checked."""
+    found = parts()
+    found["calls"] = [call for call in found["calls"] if not isinstance(call[2], pd.DataFrame)]
+    return found
+
+
 def store_release():
     """Store this version's models. Those of a release, once stored, are never replaced."""
     _students.N_TREES = 4  # these keep the files small
     trees.N_ROUNDS = 6
     warnings.simplefilter("ignore", UserWarning)
-    for kind, make in [("sidelearn", estimators), ("parts", parts)]:
-        path = (
-            STORED / f"{kind}-{sidelearn.__version__}-scikit-learn-{sklearn.__version__}.pickle.gz"
-        )
+
+    versions = f"{sidelearn.__version__}-scikit-learn-{sklearn.__version__}"
+    for name, make, dumps in [
+        (f"sidelearn-{versions}.pickle.gz", estimators, pickle.dumps),
+        (f"sidelearn-{versions}.skops.gz", estimators, skops.io.dumps),
+        (f"parts-{versions}.pickle.gz", parts, pickle.dumps),
+        (f"parts-{versions}.skops.gz", parts_without_frames, skops.io.dumps),
+    ]:
+        path = STORED / name
         if "dev" in sidelearn.__version__ or not path.exists():
-            path.write_bytes(gzip.compress(pickle.dumps(make()), mtime=0))
+            path.write_bytes(gzip.compress(dumps(make()), mtime=0))

@@ -17,7 +17,7 @@ from sidelearn.transductive._telm_regressor import TELMRegressor
 from sidelearn.transductive._tsvm import TSVMClassifier
 from sidelearn.two_stage._two_stage import TwoStageClassifier, TwoStageRegressor
 
-__version__ = "0.5.0.dev0"
+__version__ = "0.5.0"
 
 __all__ = [
     "DistillationClassifier",

@@ -104,7 +104,9 @@ def test_model_pickled_before_a_parameter_existed_takes_its_default(cls):
 
 
 def test_this_release_is_stored():
-    assert len(list(STORED.glob(f"*-{sidelearn.__version__}-scikit-learn-*"))) >= 2
+    for kind in ("sidelearn", "parts"):
+        for writer in ("pickle", "skops"):
+            assert any(STORED.glob(f"{kind}-{sidelearn.__version__}-scikit-learn-*.{writer}.gz"))
 
 
 def test_pickles_carry_their_format_and_a_later_one_is_refused():
