@@ -89,6 +89,9 @@ class Standardizer(Part):
         centered = np.flatnonzero(self.mean_)
         thin = arrays.without_columns(sparse.csr_matrix(X), centered)
         thin.data = self._scale_cells(thin.data, thin.indices)
+        if not len(centered):
+            thin.eliminate_zeros()  # those of the constant columns
+            return thin
 
         values = self._scale_cells(X[:, centered].toarray(), centered)
         filled = sparse.csr_matrix(values)

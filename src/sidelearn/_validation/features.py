@@ -296,7 +296,7 @@ def check_features(
     arrays of any type and order pass through uncopied, for callers that work in row blocks.
     ``formats`` and ``is_fit`` are those of `with_typed_numbers`.
     """
-    if not is_clean(X, ndim=2):
+    if not (is_clean(X, ndim=2) or _is_clean_csr(X)):
         X = with_plain_types(X)
         titles = column_labels(X)
         dtype = _dtype_for(X, as_stored)
@@ -338,6 +338,12 @@ def is_clean(values: Data, ndim: int) -> bool:
     if type(values) is not np.ndarray or values.dtype != np.float64 or values.ndim != ndim:
         return False
     return 0 < values.size <= _MAX_QUICK_CELLS and bool(np.isfinite(values).all())
+
+
+def _is_clean_csr(X: Data) -> bool:
+    """Tell the same of a sparse matrix, whose check would dwarf the prediction of one text."""
+    is_csr = sparse.issparse(X) and X.format == "csr" and X.ndim == 2
+    return is_csr and is_clean(X.data, ndim=1)
 
 
 def with_typed_numbers(
