@@ -92,7 +92,7 @@ class PlattScaler(Part):
 
 def caution(codes: Array, n_classes: int) -> float:
     """Return 1 if some class has at most one row, falling to 0 where all have enough."""
-    return caution_at(np.bincount(codes, minlength=n_classes).min())
+    return caution_at(int(np.bincount(codes, minlength=n_classes).min()))
 
 
 def caution_at(class_size: float) -> float:
