@@ -41,13 +41,13 @@ def breast_cancer(seed):
     return errors(X, X_priv, y, *split, seed)
 
 
-def noisy_margin(seed, student=None):
+def noisy_margin(seed, **parameters):
     """Return the error of the plain and of the distilled student, against noise-free labels."""
     rng = np.random.default_rng(seed)
     X, direction = rng.normal(size=(3200, 30)), rng.normal(size=30)
     margin = X @ direction / np.linalg.norm(direction)
     y = margin + 0.7 * rng.normal(size=len(X)) > 0
-    models = (DistillationClassifier(student, imitation=value) for value in (0, None))
+    models = (DistillationClassifier(imitation=value, **parameters) for value in (0, None))
     fitted = (model.fit(X[:200], y[:200], X_priv=margin[:200]) for model in models)
     return [100 - 100 * model.score(X[200:], margin[200:] > 0) for model in fitted]
 

@@ -51,8 +51,13 @@ def mnist_plus():
 
 def distillation():
     print_header("noisy margin, error %", "plain student", "distilled")
-    for name, student in [("`TunedSVC`", None), ("`LogisticRegression`", LogisticRegression())]:
-        results = np.transpose([noisy_margin(seed, student) for seed in range(20)])
+    variants = {
+        "default": {},
+        "`keep_privileged=True`": {"keep_privileged": True},
+        "`LogisticRegression`": {"student": LogisticRegression()},
+    }
+    for name, parameters in variants.items():
+        results = np.transpose([noisy_margin(seed, **parameters) for seed in range(20)])
         print_row(name, *map(mean_and_error, results))
 
 
